@@ -1,0 +1,27 @@
+"""Timing and printing that the benchmarks share."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+
+def race(entrants: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
+    """Each entrant's best wall time in seconds, after a warm-up. They take turns, to share the noise."""
+    best = dict.fromkeys(entrants, float("inf"))
+    for round_ in range(rounds + 1):
+        for name, run in entrants.items():
+            started = time.perf_counter()
+            run()
+            if round_:
+                best[name] = min(best[name], time.perf_counter() - started)
+    return best
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print Markdown, ready for the docs."""
+    for row in (header, ["---"] * len(header), *rows):
+        print(
+            "| "
+            + " | ".join(f"{value:.3g}" if isinstance(value, float) else str(value) for value in row)
+            + " |"
+        )
+    print(flush=True)

@@ -1,0 +1,3 @@
+from carecast.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The public Python calls: read the input, then call the layers below."""

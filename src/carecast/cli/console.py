@@ -1,0 +1,67 @@
+"""What commands print. Users' text is never read as markup, and cannot carry terminal control codes."""
+
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import typer
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)
+
+
+def say(text: str = "") -> None:
+    typer.echo(plain(text))
+
+
+def warn(text: str) -> None:
+    typer.echo(f"Warning: {plain(text)}", err=True)
+
+
+def fail(text: str) -> None:
+    typer.echo(f"Error: {plain(text)}", err=True)
+
+
+def show_warning(message: Warning | str, *_origin: Any, **_more: Any) -> None:
+    warn(str(message))
+
+
+def cell(value: Any) -> str:
+    """A value as a table shows it. What is missing is a dash, never a zero."""
+    if value is None:
+        return "-"
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="minutes")
+    if isinstance(value, float):
+        return f"{value:,.1f}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return plain(str(value))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print rows under a header, numbers to the right. Format a number yourself for more decimals."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [[cell(value) for value in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, name in enumerate(header):
+        numeric = all(re.fullmatch(r"[-+]?[\d,.]*%?", row[position]) for row in cells)
+        table.add_column(Text(plain(name)), justify="right" if numeric else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def show_skipped(by_reason: Mapping[str, int]) -> None:
+    for reason, rows in sorted(by_reason.items(), key=lambda item: -item[1]):
+        if rows:
+            say(f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: {reason}")

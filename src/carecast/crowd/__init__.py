@@ -1,0 +1,1 @@
+"""Counting outpatients from pings. Frames in, frames out."""

@@ -1,0 +1,1 @@
+"""Forecasts of series. Frames in, frames out."""

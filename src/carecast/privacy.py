@@ -1,0 +1,21 @@
+"""Keyed hashes, which stand in for device and visit ids wherever those are kept."""
+
+from hashlib import blake2b
+
+import numpy as np
+import polars as pl
+
+
+def keyed_hashes(ids: pl.Series, key: bytes) -> pl.Series:
+    """64 bits of keyed BLAKE2b for each id. Without the key, an id cannot be tested against a hash."""
+    distinct = ids.drop_nulls().unique()
+    keyed = blake2b(key=key, digest_size=8)
+
+    def digest(text: bytes) -> bytes:
+        state = keyed.copy()
+        state.update(text)
+        return state.digest()
+
+    digests = b"".join(map(digest, distinct.cast(pl.String).cast(pl.Binary).to_list()))
+    hashes = pl.Series(np.frombuffer(digests, "<u8"))
+    return ids.replace_strict(distinct, hashes, default=None, return_dtype=pl.UInt64)

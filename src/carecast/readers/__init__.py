@@ -1,0 +1,1 @@
+"""Users' files, databases and frames to typed tables."""

@@ -1,0 +1,1 @@
+"""Ranking, travel times and routes."""

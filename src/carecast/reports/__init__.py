@@ -1,0 +1,1 @@
+"""What carecast writes for people: tables, plots and pages."""

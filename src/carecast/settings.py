@@ -1,0 +1,44 @@
+"""Settings. Each layer declares its own section, with defaults; a workspace keeps them in one TOML file."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+
+from carecast.errors import InputError
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """One table of the settings file. State a field's range with `msgspec.Meta`."""
+
+    table: ClassVar[str]
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
+        """Check what a user gave. Numbers may come as text, and what is left out takes its default."""
+        try:
+            return msgspec.convert(values, cls, strict=False)
+        except msgspec.ValidationError as error:
+            problem = str(error).replace("`$.", "`")
+            known = ", ".join(cls.__struct_fields__)
+            raise InputError(f"{problem}. The {cls.table} settings are: {known}.", source=source) from None
+
+
+class Region(Section, frozen=True, kw_only=True):
+    """Where the workspace is."""
+
+    table = "region"
+
+    timezone: str
+    holidays: str | None = None
+    emergency_number: str | None = None
+
+
+def zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            f'"{name}" is not a time zone. Give an IANA name, such as America/Toronto or Asia/Shanghai.'
+        ) from None

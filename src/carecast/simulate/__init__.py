@@ -1,0 +1,1 @@
+"""A synthetic city whose truth is known."""

@@ -1,0 +1,127 @@
+"""Long tables, kept as one Parquet block for each period of time.
+
+A database row for each reading costs microseconds to write and to read, and a province has millions. Blocks
+move at the speed of Polars, and an hourly run rewrites only the newest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from io import BytesIO
+
+import polars as pl
+import sqlalchemy as sa
+
+from carecast.store.schema import blocks
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The layout of one stored table. Its name, columns and period are part of the workspace format."""
+
+    name: str
+    schema: pl.Schema
+    """Times are declared in UTC. They are read back in the workspace's zone."""
+    period: timedelta
+    time: str = "time"
+    """The column, never null, that decides a row's block."""
+
+
+class StoredTable:
+    """A dataset inside one transaction. A range includes its start and excludes its end."""
+
+    def __init__(self, connection: sa.Connection, dataset: Dataset, timezone: str) -> None:
+        self._connection = connection
+        self._dataset = dataset
+        self._timezone = timezone
+        self._time_us = pl.col(dataset.time).dt.epoch("us")
+        self._period_us = dataset.period // _MICROSECOND
+        self._own = blocks.c.dataset == dataset.name
+
+    def read(self, start: datetime | None = None, end: datetime | None = None) -> pl.DataFrame:
+        """Rows in the range, block by block from the earliest."""
+        rows = self._load(self._overlapping(start, end)).filter(self._within(start, end))
+        return rows.with_columns(pl.col(pl.Datetime).dt.convert_time_zone(self._timezone))
+
+    def latest(self, until: datetime | None = None) -> datetime | None:
+        """The latest time that is not after `until`."""
+        end = None if until is None else until.astimezone(UTC) + _MICROSECOND
+        newest = sa.select(blocks.c.start_us).where(self._overlapping(None, end))
+        # The block that holds `until` may have only later rows.
+        for start_us in self._connection.scalars(newest.order_by(blocks.c.start_us.desc()).limit(2)).all():
+            times = self.read(_EPOCH + start_us * _MICROSECOND, end)[self._dataset.time]
+            if len(times):
+                return times.sort()[-1]
+        return None
+
+    def upsert(self, rows: pl.DataFrame, key: Sequence[str]) -> int:
+        """Add rows in place of stored ones with the same `key`, which includes the time.
+
+        Returns how many of them were new or different.
+        """
+        changed = 0
+        for start_us, block in self._by_block(rows).items():
+            stored = self._load(blocks.c.start_us == start_us)
+            if stored.height:
+                block = block.join(stored, on=block.columns, how="anti", nulls_equal=True)
+                stored = stored.join(block, on=key, how="anti", nulls_equal=True)
+            if block.height:
+                self._delete(blocks.c.start_us == start_us)
+                self._insert(start_us, pl.concat([stored, block]).sort(key))
+                changed += block.height
+        return changed
+
+    def replace(self, rows: pl.DataFrame, start: datetime | None = None, end: datetime | None = None) -> None:
+        """Make `rows`, which lie in the range, its whole content."""
+        touched = self._overlapping(start, end)
+        cut = [self._block_of(edge) for edge in (start, end) if edge is not None]
+        kept = self._load(touched & blocks.c.start_us.in_(cut)).filter(~self._within(start, end))
+        self._delete(touched)
+        for start_us, block in self._by_block(pl.concat([kept, self._stored_form(rows)])).items():
+            self._insert(start_us, block)
+
+    def drop_before(self, time: datetime) -> None:
+        self.replace(self._dataset.schema.to_frame(), None, time)
+
+    def _stored_form(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.select(pl.col(name).cast(kind) for name, kind in self._dataset.schema.items())
+
+    def _by_block(self, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
+        start_us = self._time_us // self._period_us * self._period_us
+        rows = self._stored_form(rows).with_columns(_start_us=start_us)
+        parts = rows.partition_by("_start_us", as_dict=True, include_key=False)
+        return {key[0]: part for key, part in parts.items()}
+
+    def _block_of(self, time: datetime) -> int:
+        return _microseconds(time) // self._period_us * self._period_us
+
+    def _overlapping(self, start: datetime | None, end: datetime | None) -> sa.ColumnElement[bool]:
+        after = sa.true() if start is None else blocks.c.start_us >= self._block_of(start)
+        before = sa.true() if end is None else blocks.c.start_us < _microseconds(end)
+        return self._own & after & before
+
+    def _within(self, start: datetime | None, end: datetime | None) -> pl.Expr:
+        after = pl.lit(True) if start is None else self._time_us >= _microseconds(start)
+        before = pl.lit(True) if end is None else self._time_us < _microseconds(end)
+        return after & before
+
+    def _load(self, which: sa.ColumnElement[bool]) -> pl.DataFrame:
+        query = sa.select(blocks.c.parquet).where(self._own & which).order_by(blocks.c.start_us)
+        found = list(self._connection.scalars(query))
+        return pl.scan_parquet(found).collect() if found else self._dataset.schema.to_frame()
+
+    def _delete(self, which: sa.ColumnElement[bool]) -> None:
+        self._connection.execute(blocks.delete().where(self._own & which))
+
+    def _insert(self, start_us: int, block: pl.DataFrame) -> None:
+        parquet = BytesIO()
+        block.write_parquet(parquet, compression="lz4", statistics=False)
+        row = {"dataset": self._dataset.name, "start_us": start_us, "parquet": parquet.getvalue()}
+        self._connection.execute(blocks.insert(), row)
+
+
+def _microseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MICROSECOND

@@ -1,0 +1,1 @@
+"""Alembic scripts that bring a database to the current schema."""

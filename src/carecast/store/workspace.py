@@ -1,0 +1,129 @@
+"""A workspace is a folder with a settings file, a secret key and a database."""
+
+import os
+import secrets
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+import tomli_w
+
+from carecast.errors import InputError, WorkspaceError
+from carecast.hospitals import Hospital, Hospitals
+from carecast.settings import Region, Section, zone
+from carecast.store.database import Database
+from carecast.store.datasets import Dataset, StoredTable
+from carecast.store.schema import documents
+
+SETTINGS_FILE = "carecast.toml"
+DATABASE_FILE = "carecast.db"
+KEY_FILE = "hash.key"
+
+AnySection = TypeVar("AnySection", bound=Section)
+Record = TypeVar("Record")
+
+
+class Workspace:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        """Open the workspace in `folder`, and migrate it if an earlier release wrote it."""
+        self.folder = Path(folder)
+        self._settings_path = self.folder / SETTINGS_FILE
+        if not (self._settings_path.is_file() and (self.folder / DATABASE_FILE).is_file()):
+            raise WorkspaceError(
+                f"{self.folder} is not a workspace. Name one with -w, or make one with carecast init."
+            )
+        try:
+            self._settings = tomllib.loads(self._settings_path.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"{error}. Correct the file.", source=self._settings_path) from None
+        self.region = self.settings(Region)
+        self.zone = zone(self.region.timezone)
+        self._database = Database(self.folder / DATABASE_FILE)
+        self._database.migrate()
+
+    @classmethod
+    def create(
+        cls, folder: str | os.PathLike[str], hospitals: Hospitals, sections: Iterable[Section]
+    ) -> Self:
+        """Make a workspace. `sections` go into its settings file, and must include a `Region`."""
+        root = Path(folder)
+        if any((root / name).exists() for name in (SETTINGS_FILE, DATABASE_FILE, KEY_FILE)):
+            raise WorkspaceError(f"{root} already holds a workspace. Choose another folder.")
+        root.mkdir(parents=True, exist_ok=True)
+        for name in (KEY_FILE, DATABASE_FILE):
+            (root / name).touch(mode=0o600)
+        (root / KEY_FILE).write_text(secrets.token_hex(32), "ascii")
+        tables = {
+            section.table: {
+                name: value for name, value in msgspec.to_builtins(section).items() if value is not None
+            }
+            for section in sections
+        }
+        (root / SETTINGS_FILE).write_text(tomli_w.dumps(tables), "utf-8")
+        workspace = cls(root)
+        with workspace.write() as session:
+            session.save_record("hospitals", list(hospitals))
+        return workspace
+
+    def settings(self, section: type[AnySection]) -> AnySection:
+        return section.parse(self._settings.get(section.table, {}), str(self._settings_path))
+
+    @cached_property
+    def key(self) -> bytes:
+        """The secret behind the keyed hashes."""
+        try:
+            key = bytes.fromhex((self.folder / KEY_FILE).read_text("ascii"))
+        except (FileNotFoundError, ValueError):
+            key = b""
+        if len(key) != 32:
+            raise WorkspaceError(f"{self.folder / KEY_FILE} is missing or damaged. Restore it from a backup.")
+        return key
+
+    @contextmanager
+    def read(self) -> Iterator["Session"]:
+        """A snapshot, which no writer changes."""
+        with self._database.transaction(write=False) as connection:
+            yield Session(self, connection)
+
+    @contextmanager
+    def write(self) -> Iterator["Session"]:
+        """One transaction: all of it is stored, or none."""
+        with self._database.transaction(write=True) as connection:
+            yield Session(self, connection)
+
+
+class Session:
+    """A workspace's content, inside one transaction: long tables, and small documents by name."""
+
+    def __init__(self, workspace: Workspace, connection: sa.Connection) -> None:
+        self.workspace = workspace
+        self.timezone = workspace.region.timezone
+        self._connection = connection
+
+    @cached_property
+    def hospitals(self) -> Hospitals:
+        return Hospitals(self.record("hospitals", list[Hospital]) or [])
+
+    def table(self, dataset: Dataset) -> StoredTable:
+        return StoredTable(self._connection, dataset, self.timezone)
+
+    def document(self, name: str) -> bytes | None:
+        return self._connection.scalar(sa.select(documents.c.content).where(documents.c.name == name))
+
+    def save_document(self, name: str, content: bytes) -> None:
+        if content != self.document(name):
+            self._connection.execute(documents.delete().where(documents.c.name == name))
+            self._connection.execute(documents.insert(), {"name": name, "content": content})
+
+    def record(self, name: str, kind: type[Record]) -> Record | None:
+        """A JSON document, as any type that msgspec can decode."""
+        content = self.document(name)
+        return None if content is None else msgspec.json.decode(content, type=kind)
+
+    def save_record(self, name: str, record: Any) -> None:
+        self.save_document(name, msgspec.json.encode(record))

@@ -1,0 +1,35 @@
+"""The tables that the layers pass to each other.
+
+Ids are text. A time is zone-aware where a zone is known, and otherwise plain clock time.
+"""
+
+from typing import Literal, get_args
+
+import polars as pl
+
+Metric = Literal["present", "waiting", "arrivals", "wait_min", "outpatients"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
+
+COUNT_VALUES = ("outpatients", "outpatients_live", "over_2h", "over_4h", "over_6h")
+VISIT_TIMES = ("ordered_at", "scheduled_at", "arrived_at", "started_at", "ended_at", "left_at")
+
+
+def time_type(timezone: str | None) -> pl.Datetime:
+    return pl.Datetime("us", timezone)
+
+
+def series_schema(timezone: str | None) -> pl.Schema:
+    """Readings at their own times. What is missing has no row."""
+    return pl.Schema({"hospital_id": pl.String, "time": time_type(timezone), "value": pl.Float64})
+
+
+def visits_schema(timezone: str | None) -> pl.Schema:
+    """Every column is there, and null where the log lacks it. Only `hospital_id` is never null."""
+    labels = dict.fromkeys(("visit_id", "hospital_id", "service", "priority"), pl.String())
+    return pl.Schema({**labels, **dict.fromkeys(VISIT_TIMES, time_type(timezone))})
+
+
+def counts_schema(timezone: str | None) -> pl.Schema:
+    """One row for each hospital and hour mark. Values are null where the feed was silent."""
+    values = dict.fromkeys(COUNT_VALUES, pl.Float64())
+    return pl.Schema({"hospital_id": pl.String, "time": time_type(timezone), **values})

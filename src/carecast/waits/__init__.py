@@ -1,0 +1,1 @@
+"""Waits from visit logs. Frames in, frames out."""

@@ -1,0 +1,38 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data, which is not part of the repository."""
+    folder = Path(os.environ.get("CARECAST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "no real data: set CARECAST_DATA to its folder"
+        )
+    return folder
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process. It must succeed, or with `fails=True` must fail."""
+    from carecast.cli import main
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr(sys, "argv", ["carecast", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        assert bool(stopped.value.code) == fails, out + err
+        return subprocess.CompletedProcess(arguments, stopped.value.code, out, err)
+
+    return run
