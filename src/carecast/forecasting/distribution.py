@@ -1,0 +1,87 @@
+"""What a model says of the steps ahead, and the figures that are read off it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from carecast.forecasting.cycles import from_root, known, to_root
+from carecast.forecasting.steps import Floats, Integers
+
+LEVELS = np.array([0.001, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.999])
+
+
+def normal_scores(levels: ArrayLike) -> Floats:
+    return np.array([NormalDist().inv_cdf(level) for level in np.ravel(levels)])
+
+
+SCORES = normal_scores(LEVELS)
+LEVEL_SHARES = np.diff(np.concatenate([[0], (LEVELS[1:] + LEVELS[:-1]) / 2, [1]]))
+"""The share of the distribution that each level stands for."""
+
+
+@dataclass
+class Distribution:
+    """A row for each step after a series' last reading."""
+
+    model: str
+    """The model that was really used."""
+    mean: Floats
+    grid: Floats
+    """The quantiles at `LEVELS`."""
+    errors: Floats
+    """The model's past errors, a row an origin, in units of each lead's spread."""
+    extras: dict[str, NDArray] = field(default_factory=dict)
+    """More columns that this model reports."""
+
+    def quantiles(self, levels: Sequence[float]) -> Floats:
+        place = np.interp(normal_scores(levels), SCORES, np.arange(len(LEVELS)))
+        below = np.minimum(place.astype(int), len(LEVELS) - 2)
+        lower = self.grid[:, below]
+        return lower + (place - below) * (self.grid[:, below + 1] - lower)
+
+    def total(self, leads: Integers, levels: Sequence[float]) -> tuple[float, Floats]:
+        """The mean and quantiles of the sum over `leads`, whose errors move together as they did before."""
+        mean = self.mean[leads]
+        spread = np.sqrt(np.square(self.grid[leads] - mean[:, None]) @ LEVEL_SHARES)
+        total = float(mean.sum())
+        if len(leads) == 1:
+            return total, self.quantiles(levels)[leads[0]]
+        parts, seen = known(self.errors[:, leads])
+        parts = parts * spread
+        # The mean correlation of two steps' errors, from the products of all pairs in each past run.
+        products = (np.square(parts.sum(axis=1)) - np.square(parts).sum(axis=1)).sum()
+        pairs = np.square(seen @ spread) - seen @ np.square(spread)
+        alone = np.square(spread).sum()
+        all_pairs = spread.sum() ** 2 - alone
+        prior_pairs = 3 * all_pairs + 1e-12
+        together = np.clip((products + 0.25 * prior_pairs) / (pairs.sum() + prior_pairs), 0, 1)
+        root = to_root(np.array(total))
+        deviation = np.sqrt(alone + together * all_pairs) / (2 * root)
+        return total, from_root(root + deviation * normal_scores(levels))
+
+
+def chance_above(quantiles: Floats, levels: ArrayLike, threshold: float, is_count: bool = True) -> Floats:
+    """For each row of quantiles at `levels`, the chance of a value over `threshold`.
+
+    The tails past the outer levels are unknown, so the chance stops at half of what is left there.
+    """
+    levels = np.asarray(levels)
+    cut = np.floor(threshold) + 0.5 if is_count else threshold
+    passed = (quantiles <= cut).sum(axis=1)
+    upper = np.clip(passed, 1, len(levels) - 1)
+    rows = np.arange(len(quantiles))
+    low, high = quantiles[rows, upper - 1], quantiles[rows, upper]
+    below = levels[upper - 1] + (cut - low) / np.maximum(high - low, 1e-12) * np.diff(levels)[upper - 1]
+    below = np.select([passed == 0, passed == len(levels)], [levels[0] / 2, (1 + levels[-1]) / 2], below)
+    return np.where(np.isnan(low), np.nan, 1 - below)
+
+
+def quantile_column(level: float) -> str:
+    """
+    >>> [quantile_column(level) for level in (0.05, 0.2, 0.975)]
+    ['q5', 'q20', 'q97.5']
+    """
+    return f"q{level * 100:.10g}"

@@ -1,0 +1,252 @@
+"""Forecast every series of a table from one start. A series that cannot be done never stops the others."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.forecasting.cycles import fold
+from carecast.forecasting.days import Calendar
+from carecast.forecasting.distribution import LEVELS, Distribution, chance_above, quantile_column
+from carecast.forecasting.model import Model
+from carecast.forecasting.series import Readings, grid_of, instant_us, split
+from carecast.forecasting.steps import (
+    HOUR_US,
+    Grid,
+    History,
+    Integers,
+    Unsuitable,
+    describe_step,
+    wall_clock_us,
+)
+from carecast.parallel import thread_map
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+DEFAULT_QUANTILES = (0.1, 0.5, 0.9)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to forecast, apart from the series and the model."""
+
+    horizon: int = 24
+    quantiles: Sequence[float] = DEFAULT_QUANTILES
+    calendar: Calendar = field(default_factory=Calendar)
+    threshold: float | None = None
+    step_us: int | None = None
+    """None for each series' own."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
+            raise InputError(f"The horizon is {self.horizon!r}. Give a whole number of steps, 1 or more.")
+        if not all(LEVELS[0] <= level <= LEVELS[-1] for level in self.quantiles):
+            raise InputError("Give each quantile as a share from 0.001 to 0.999, such as 0.9.")
+        if self.threshold is not None and not math.isfinite(self.threshold):
+            raise InputError("The threshold must be a finite number.")
+        object.__setattr__(self, "quantiles", sorted(set(self.quantiles)))
+
+
+@dataclass(frozen=True)
+class Job:
+    """One series, ready for a model."""
+
+    history: History
+    times: pl.Series
+    """The steps to forecast."""
+    leads: Integers
+    """Each one's row in the model's distribution."""
+
+
+@dataclass
+class Plan:
+    jobs: list[Job] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Hospital id to the reason."""
+    frozen: dict[str, str] = field(default_factory=dict)
+    """The same for series that end in a frozen run. They are forecast from the readings before it."""
+
+
+@dataclass
+class Forecasts:
+    request: Request
+    done: list[tuple[Job, Distribution]]
+    skipped: dict[str, str]
+    notes: list[str]
+
+    def frame(self) -> pl.DataFrame:
+        """A row for each series and step. There must be at least one series."""
+        levels, threshold = self.request.quantiles, self.request.threshold
+        parts = []
+        for job, ahead in self.done:
+            columns = {
+                "mean": ahead.mean,
+                **dict(zip(map(quantile_column, levels), ahead.quantiles(levels).T, strict=True)),
+            }
+            if threshold is not None:
+                columns["chance_above"] = chance_above(ahead.grid, LEVELS, threshold, job.history.is_count)
+            rows = {name: values[job.leads] for name, values in columns.items()}
+            extras = {name: values[job.leads] for name, values in ahead.extras.items()}
+            labelled = {
+                "hospital_id": job.history.hospital_id,
+                "time": job.times,
+                **rows,
+                "model": ahead.model,
+            }
+            parts.append(pl.DataFrame(labelled | extras, nan_to_null=True))
+        return pl.concat(parts, how="diagonal", rechunk=True)
+
+    def day_totals(self) -> pl.DataFrame:
+        """A row for each series and local date, with the sum over that date's `steps` forecast steps."""
+        levels = self.request.quantiles
+        rows = []
+        for job, ahead in self.done:
+            dates = job.times.dt.date()
+            for date in dates.unique(maintain_order=True):
+                leads = job.leads[(dates == date).to_numpy() & ~np.isnan(ahead.mean[job.leads])]
+                if len(leads):
+                    mean, quantiles = ahead.total(leads, levels)
+                    rows.append((job.history.hospital_id, date, len(leads), mean, *quantiles, ahead.model))
+        names = ["hospital_id", "date", "steps", "mean", *map(quantile_column, levels), "model"]
+        return pl.DataFrame(rows, schema=names, orient="row")
+
+
+def forecast_series(
+    series: pl.DataFrame, model: Model, request: Request, start: datetime | None = None
+) -> Forecasts:
+    """Forecast from the step that holds `start`, which has the table's kind of time, or else from its end."""
+    timezone = series.schema["time"].time_zone  # type: ignore[attr-defined]
+    forecasts = run(plan(split(series), request, start, timezone), model, request)
+    if negative := int((series["value"] < 0).sum()):
+        forecasts.notes.append(f"Left out {negative:,} negative readings: a count cannot be below zero.")
+    return forecasts
+
+
+def plan(
+    everyone: Sequence[Readings],
+    request: Request,
+    start: datetime | None,
+    timezone: str | None,
+    known_until: datetime | None = None,
+) -> Plan:
+    """Cut each series at `known_until`, by default the start, and lay out the steps to forecast."""
+    planned = Plan()
+    if not everyone:
+        return planned
+    longest = max(everyone, key=lambda readings: len(readings.values))
+    grids: dict[str, Grid] = {}
+    for readings in everyone:
+        try:
+            known = readings if start is None else readings.before(instant_us(known_until or start))
+            grids[readings.hospital_id] = grid_of(known, longest, request.step_us)
+        except Unsuitable as reason:
+            planned.skipped[readings.hospital_id] = str(reason)
+    everyone = [readings for readings in everyone if readings.hospital_id in grids]
+    if start is None and everyone:
+        latest = max(everyone, key=lambda readings: readings.instant_us[-1])
+        end = pl.Series(latest.instant_us[-1:]).cast(pl.Datetime("us", timezone))[0]
+        start = grids[latest.hospital_id].times(end, timezone, 2)[1]
+
+    @cache
+    def steps(grid: Grid) -> tuple[pl.Series, Integers, int]:
+        assert start is not None
+        if request.horizon > _reach(grid):
+            raise Unsuitable(
+                f"a horizon of {request.horizon:,} is past the limit of {_reach(grid):,} {describe_step(grid.step_us)} steps"
+            )
+        times = grid.times(start, timezone, request.horizon)
+        return times, grid.number(wall_clock_us(times)), instant_us(known_until or times[0])
+
+    for readings in everyone:
+        grid = grids[readings.hospital_id]
+        try:
+            times, numbers, cut_us = steps(grid)
+            history = _live_history(readings.before(cut_us), grid, int(numbers[0]), planned.frozen)
+            # A step that already has a reading, as when the clocks go back, is taken as the next one.
+            planned.jobs.append(Job(history, times, np.maximum(numbers - history.end, 0)))
+        except Unsuitable as reason:
+            planned.skipped[readings.hospital_id] = str(reason)
+    return planned
+
+
+def run(planned: Plan, model: Model, request: Request) -> Forecasts:
+    ready = model.prepared([job.history for job in planned.jobs])
+
+    def predict(job: Job) -> Distribution | str:
+        try:
+            ahead = ready.predict(job.history, int(job.leads.max()) + 1, request.calendar)
+        except Unsuitable as reason:
+            return str(reason)
+        except (ArithmeticError, ValueError, LookupError) as error:
+            return f"the model failed on it ({type(error).__name__}: {error})"
+        if not (np.isfinite(ahead.grid).all() and np.isfinite(ahead.mean).all()):
+            return "the model gave no finite forecast for it"
+        unread = _never_read(job.history, len(ahead.mean))
+        ahead.mean[unread] = ahead.grid[unread] = np.nan
+        return ahead
+
+    # The matrices are small: BLAS's own threads would only spin, and the cores go to other series.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        results = thread_map(predict, planned.jobs)
+    notes = [f'"{name}" is forecast from earlier readings: {why}.' for name, why in planned.frozen.items()]
+    forecasts = Forecasts(request, [], dict(planned.skipped), notes)
+    for job, result in zip(planned.jobs, results, strict=True):
+        if isinstance(result, str):
+            forecasts.skipped[job.history.hospital_id] = result
+            continue
+        forecasts.done.append((job, result))
+        if np.isnan(result.mean[job.leads]).any():
+            forecasts.notes.append(
+                f'"{job.history.hospital_id}" is never read at some of these times, so they are left empty. '
+                "If it is closed then, give those readings as 0."
+            )
+    return forecasts
+
+
+@cache
+def _thread_pools() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _reach(grid: Grid) -> int:
+    """The longest horizon, and the longest silence before the start, in steps."""
+    # An hour more, for the fortnight in which the clocks go back.
+    return 56 if grid.per_day == 1 else 14 * grid.per_day + HOUR_US // grid.step_us
+
+
+def _live_history(readings: Readings, grid: Grid, first_number: int, ends_frozen: dict[str, str]) -> History:
+    if len(readings.values) < 2:
+        raise Unsuitable("it has fewer than two readings before the start")
+    history, frozen = readings.history(grid)
+    silent_days = (first_number - history.end) / grid.per_day
+    stuck = f"its feed looks frozen, with {readings.values[-1]:g} for the last {frozen + 1:,} readings"
+    if first_number - history.end > _reach(grid):
+        raise Unsuitable(stuck if frozen else f"its last reading is {silent_days:,.0f} days before the start")
+    if len(history.values) < grid.per_day:
+        raise Unsuitable("it has less than a day of readings")
+    if frozen:
+        ends_frozen[readings.hospital_id] = stuck
+    return history
+
+
+def _never_read(history: History, leads: int) -> np.ndarray:
+    """The steps ahead in stretches of over three hours that every day, or every week, has had no reading."""
+    unread = np.zeros(leads, dtype=np.bool_)
+    values = history.values[-91 * history.per_day :]
+    for period, cycles in ((history.per_day, 7), (7 * history.per_day, 4)):
+        missing = np.isnan(fold(values, period))
+        never = missing.all(axis=0)
+        if never.any() and (~missing).sum() >= 0.8 * cycles * (~never).sum():
+            shifts = range(3 * HOUR_US // history.grid.step_us + 1)
+            long_starts = np.all([np.roll(never, -shift) for shift in shifts], axis=0)
+            unread |= np.resize(np.any([np.roll(long_starts, shift) for shift in shifts], axis=0), leads)
+    return unread

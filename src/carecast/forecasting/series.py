@@ -1,0 +1,66 @@
+"""One hospital's readings, and the history that a model may see of them at a given time."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from carecast.forecasting.frozen import frozen_values
+from carecast.forecasting.steps import DAY_US, Floats, Grid, History, Integers, Unsuitable, wall_clock_us
+
+MAX_HISTORY_DAYS = 5 * 366
+_ENOUGH_FOR_A_STEP = 12
+
+
+@dataclass(frozen=True)
+class Readings:
+    """In time order."""
+
+    hospital_id: str
+    instant_us: Integers
+    wall_us: Integers
+    values: Floats
+
+    def before(self, instant_us: int) -> "Readings":
+        """What was known by then, as far back as any model looks."""
+        end = np.searchsorted(self.instant_us, instant_us)
+        oldest_us = self.instant_us[max(end - 1, 0)] - MAX_HISTORY_DAYS * DAY_US
+        kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
+        return Readings(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
+
+    def history(self, grid: Grid) -> tuple[History, int]:
+        """The series without its frozen readings, and how many of the latest readings were frozen."""
+        frozen = frozen_values(self.values, (self.instant_us[-1] - self.instant_us[0]) / DAY_US)
+        kept = ~frozen if frozen.any() else slice(None)
+        history = History.of(self.hospital_id, self.wall_us[kept], self.values[kept], grid)
+        return history, int(frozen[::-1].argmin())
+
+
+def split(series: pl.DataFrame) -> list[Readings]:
+    """Each hospital's usable readings, by id. Of two at one instant, the later row comes last."""
+    usable = series.filter(pl.col("value").is_finite() & (pl.col("value") >= 0))
+    found = []
+    for (hospital_id,), part in usable.partition_by("hospital_id", as_dict=True, include_key=False).items():
+        if not part["time"].is_sorted():
+            part = part.sort("time", maintain_order=True)
+        times = part["time"]
+        found.append(
+            Readings(
+                hospital_id, times.dt.epoch("us").to_numpy(), wall_clock_us(times), part["value"].to_numpy()
+            )
+        )
+    return sorted(found, key=lambda readings: readings.hospital_id)
+
+
+def grid_of(readings: Readings, longest: Readings, step_us: int | None) -> Grid:
+    """A series' own grid. One with too few readings to tell takes the step of the table's longest."""
+    if not len(readings.values):
+        raise Unsuitable("it has no reading before the start")
+    if step_us is None and len(readings.values) < _ENOUGH_FOR_A_STEP:
+        step_us = Grid.of(longest.wall_us).step_us
+    return Grid.of(readings.wall_us, step_us)
+
+
+def instant_us(time: datetime) -> int:
+    return pl.Series([time]).dt.epoch("us")[0]

@@ -1,0 +1,66 @@
+"""Quantiles from a model's own past errors, on the root scale.
+
+The errors are those of forecasts made at the same time of day on earlier days, so that a column has one lead
+and one hour of the day.
+"""
+
+import numpy as np
+
+from carecast.forecasting.cycles import from_root, known, to_root
+from carecast.forecasting.distribution import LEVEL_SHARES, LEVELS, SCORES, Distribution
+from carecast.forecasting.steps import Floats
+
+T = dict(hl=120.0, vol_hl=10.0, vol_k=6.0, prior_days=4.0, shape_n=1000, infl=1.0, sm=0.5)
+_PRIOR_SHAPE = SCORES * (0.96 + 0.015 * SCORES**2)
+"""A little longer in the tails than the normal, as forecast errors are."""
+_TINY = 1e-10
+
+
+def around(model: str, centre: Floats, errors: Floats, prior_variance: Floats) -> Distribution:
+    """The distribution about `centre`. `prior_variance` stands in at leads with few errors."""
+    spread, standard = _spread(errors, prior_variance)
+    grid = from_root(centre[:, None] + spread[:, None] * _shape(standard))
+    return Distribution(model, grid @ LEVEL_SHARES, grid, standard)
+
+
+def around_point(model: str, point: Floats, errors: Floats, recent: Floats) -> Distribution:
+    """For a method that gives one number a step: that number is both the mean and the median."""
+    squares, seen = known(np.square(errors))
+    changes = np.diff(to_root(recent[~np.isnan(recent)]))
+    unscored = max(float(np.square(changes).mean()), 0.05) if len(changes) else 0.5
+    prior = (squares.sum() + 2 * unscored * bool(changes.any())) / (seen.sum() + 2)
+    spread, standard = _spread(errors, np.full(len(point), prior))
+    shape = _shape(standard)
+    grid = from_root(to_root(point)[:, None] + spread[:, None] * (shape - shape[::-1]) / 2)
+    return Distribution(model, point, grid, standard)
+
+
+def _spread(errors: Floats, prior_variance: Floats) -> tuple[Floats, Floats]:
+    """Each lead's standard deviation now, and the errors in units of the usual one."""
+    squares, seen = known(np.square(errors))
+    age_days = np.arange(len(errors))[::-1]
+    weights = 0.5 ** (age_days / T["hl"])
+    prior_variance = prior_variance + _TINY
+    # Lead by lead the prior has the right shape, so it is the ratio to it that neighbours share.
+    sums, counts = (
+        np.convolve(weights @ table, [T["sm"], 1, T["sm"]])[1:-1]
+        for table in (squares / prior_variance, seen)
+    )
+    overall = (sums.sum() + 10) / (counts.sum() + 10)
+    variance = prior_variance * (sums + T["prior_days"] * overall) / (counts + T["prior_days"])
+
+    recent = 0.5 ** (age_days / T["vol_hl"]) / errors.shape[1]
+    surprise = np.minimum(squares / variance, 12).sum(axis=1)
+    volatility = (recent @ surprise + T["vol_k"]) / (recent @ seen.sum(axis=1) + T["vol_k"])
+    return np.sqrt(variance * volatility) * T["infl"], errors / np.sqrt(variance)
+
+
+def _shape(standard: Floats) -> Floats:
+    sample = standard[-365:].ravel()
+    sample = np.sort(sample[:: 1 + len(sample) // 20_000 * 2])
+    sample = sample[: np.searchsorted(sample, np.inf)]  # Gaps sort last.
+    size = np.sqrt(np.minimum(np.square(sample), 25).mean()) if len(sample) else 0
+    if size < 1e-3:
+        return _PRIOR_SHAPE
+    trust = len(sample) / (len(sample) + T["shape_n"])
+    return trust * sample[(LEVELS * len(sample)).astype(int)] / size + (1 - trust) * _PRIOR_SHAPE

@@ -1,0 +1,129 @@
+"""Put readings into equal steps of the local clock.
+
+Habits follow the wall clock, so models see every day with the same number of steps: the hour that a clock
+change skips is a gap, and in the hour that it repeats the later reading wins.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.errors import InputError
+from carecast.tables import time_type
+
+Floats = NDArray[np.floating]
+Integers = NDArray[np.int64]
+
+MINUTE_US = 60_000_000
+HOUR_US = 60 * MINUTE_US
+DAY_US = 24 * HOUR_US
+STEPS_US = MINUTE_US * np.array([5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
+_STEP_EDGES_US = np.append(np.sqrt(STEPS_US[:-1] * STEPS_US[1:].astype(float)), 1.5 * DAY_US)
+
+
+class Unsuitable(InputError):
+    """One series cannot be forecast. The others go on."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Step number n covers the wall clock from `offset_us + n * step_us`."""
+
+    step_us: int
+    offset_us: int = 0
+
+    @property
+    def per_day(self) -> int:
+        return DAY_US // self.step_us
+
+    @classmethod
+    def of(cls, wall_us: Integers, step_us: int | None = None) -> "Grid":
+        """The grid that sorted readings keep to. Steps of hours start at the hour that they are read at."""
+        recent = wall_us[-2000:]
+        step_us = step_us or _usual_step_us(np.diff(recent))
+        hours, counts = np.unique(recent % step_us // HOUR_US, return_counts=True)
+        steady = counts.max() >= 0.95 * len(recent)
+        return cls(step_us, int(hours[counts.argmax()]) * HOUR_US if steady else 0)
+
+    def number(self, wall_us: Integers) -> Integers:
+        return (wall_us - self.offset_us) // self.step_us
+
+    def times(self, start: datetime, timezone: str | None, count: int) -> pl.Series:
+        """The starts of `count` steps, from the one that holds `start`."""
+        given = pl.Series("time", [start], time_type(timezone))
+        wall_us = wall_clock_us(given)
+        into_step_us = (wall_us - self.offset_us) % self.step_us
+        ahead_us = np.arange(count) * self.step_us - into_step_us
+        if timezone is None or self.step_us <= HOUR_US:
+            return pl.Series("time", given.dt.epoch("us")[0] + ahead_us).cast(given.dtype)
+        wall = pl.Series("time", wall_us + ahead_us).cast(time_type(None))
+        exact, later = (
+            pl.Series("time", wall.to_numpy() + np.timedelta64(hours, "h")).dt.replace_time_zone(
+                timezone, ambiguous="earliest", non_existent="null"
+            )
+            for hours in (0, 1)
+        )
+        return exact.fill_null(later)
+
+
+@dataclass(frozen=True)
+class History:
+    """One series on its grid, from its first reading to its last. A gap is NaN."""
+
+    hospital_id: str
+    values: Floats
+    grid: Grid
+    first: int
+    """The step number of `values[0]`."""
+
+    @classmethod
+    def of(cls, hospital_id: str, wall_us: Integers, values: Floats, grid: Grid) -> "History":
+        """From readings in time order. The latest in a step wins."""
+        numbers = grid.number(wall_us)
+        first = int(numbers.min())
+        stepped = np.full(numbers.max() - first + 1, np.nan)
+        stepped[numbers - first] = values  # NumPy keeps the last of a repeated index.
+        return cls(hospital_id, stepped, grid, first)
+
+    @property
+    def per_day(self) -> int:
+        return self.grid.per_day
+
+    @property
+    def end(self) -> int:
+        """The number of the step after the last reading."""
+        return self.first + len(self.values)
+
+    @property
+    def is_count(self) -> bool:
+        return not np.any(self.values[-500:] % 1 > 0)
+
+    def last_days(self, days: int) -> "History":
+        values = self.values[-days * self.per_day :]
+        values = values[np.isnan(values).argmin() :]
+        return History(self.hospital_id, values, self.grid, self.end - len(values))
+
+
+def wall_clock_us(times: pl.Series) -> Integers:
+    return times.dt.replace_time_zone(None).dt.epoch("us").to_numpy()
+
+
+def describe_step(step_us: int) -> str:
+    if step_us == DAY_US:
+        return "daily"
+    if step_us >= HOUR_US:
+        return "hourly" if step_us == HOUR_US else f"{step_us // HOUR_US}-hourly"
+    return f"{step_us // MINUTE_US}-minute"
+
+
+def _usual_step_us(gaps_us: Integers) -> int:
+    """The shortest gap that is common, so that missing readings do not lengthen the step."""
+    counts = np.bincount(np.searchsorted(_STEP_EDGES_US, gaps_us[gaps_us > 0]), minlength=len(STEPS_US) + 1)
+    if not counts.any():
+        raise Unsuitable("it has only one reading")
+    if counts[-1] > 4 * counts[:-1].sum():
+        raise Unsuitable("its readings are more than a day apart, and the longest step is a day")
+    return int(STEPS_US[np.argmax(counts[:-1] >= counts[:-1].max() / 2)])
