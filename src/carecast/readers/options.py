@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple, Self
 
+import msgspec
 import polars as pl
 
-from carecast.settings import Section
+from carecast.settings import Section, zone
+
+NOT_CHOSEN = "not chosen by --where"
 
 
 class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
@@ -27,6 +30,24 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     header: bool = True
     datum: Literal["wgs84", "gcj02", "bd09"] = "wgs84"
 
+    def __post_init__(self) -> None:
+        if self.timezone is not None:
+            zone(self.timezone)
+
+    def over(self, remembered: Self) -> Self:
+        """These options, with `remembered` ones for whatever was not given."""
+        given: dict[str, Any] = msgspec.to_builtins(self)
+        return msgspec.structs.replace(remembered, **given | {"columns": remembered.columns | self.columns})
+
+
+class Fault(NamedTuple):
+    """The first row with a fault, and what to do about it."""
+
+    source: str
+    row: int
+    column: str | None
+    remedy: str
+
 
 @dataclass
 class Report:
@@ -40,6 +61,50 @@ class Report:
     """Rows left out, by reason."""
     notes: list[str] = field(default_factory=list)
     """Sentences that the user should see."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """Where the first row left out for each reason is."""
+    faults: dict[str, Fault] = field(default_factory=dict)
+    """The reasons that mean a row is faulty, and not merely a total, a duplicate or a missing reading."""
+    forms: list[str] = field(default_factory=list)
+    """How each source was saved, without repeats: its format, encoding and separator."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order that the dates themselves showed, where they are not written year first."""
+    shape: Literal["long", "wide", "arrivals"] | None = None
+    """Of a series. "arrivals" is a list of arrival times that was turned into hourly counts."""
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def reject(self, reason: str, rows: int, example: str | None = None) -> None:
+        if rows:
+            self.rejected[reason] += rows
+            if example:
+                self.examples.setdefault(reason, example)
+
+    def add(self, other: "Report") -> None:
+        """Take in the report on another part of the input."""
+        self.rows += other.rows
+        self.columns = other.columns | self.columns
+        self.rejected.update(other.rejected)
+        self.examples = other.examples | self.examples
+        self.faults = other.faults | self.faults
+        self.notes = list(dict.fromkeys(self.notes + other.notes))
+        self.forms = list(dict.fromkeys(self.forms + other.forms))
+        self.date_order = self.date_order or other.date_order
+        self.shape = self.shape or other.shape
+
+    def left_out(self, chosen: bool = True) -> list[str]:
+        """A sentence for each reason that rows were left out, the commonest first.
+
+        Without `chosen`, the rows that the user's own `where` left out are not mentioned.
+        """
+        return [
+            f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: {reason}"
+            + (f" (first at {self.examples[reason]})." if reason in self.examples else ".")
+            for reason, rows in self.rejected.most_common()
+            if chosen or reason != NOT_CHOSEN
+        ]
 
 
 @dataclass

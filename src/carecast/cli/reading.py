@@ -1,0 +1,109 @@
+"""The options of every command that reads a user's table, and the report on how it was read."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from carecast.cli.console import plain
+from carecast.errors import InputError
+
+if TYPE_CHECKING:
+    from carecast.readers.options import Report
+
+
+def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
+    return Annotated[kind, typer.Option(flag, metavar=metavar, help=text, show_default=False)]
+
+
+_OPTIONS = {
+    "columns": _option(
+        list[str] | None,
+        "--column",
+        "NAME=THEIRS",
+        "Say which column is NAME. A time can be DATE+TIME. Repeatable.",
+    ),
+    "where": _option(
+        list[str] | None, "--where", "COLUMN=VALUE", "Read only the rows with this value. Repeatable."
+    ),
+    "timezone": _option(
+        str | None, "--timezone", "ZONE", "The zone of times with no offset, such as America/Toronto."
+    ),
+    "date_order": _option(
+        str | None, "--date-order", "dmy|mdy|ymd", "For dates that fit more than one order."
+    ),
+    "ignore_offset": _option(
+        bool, "--ignore-offset", None, "Take times as local, whatever Z or offset they end in."
+    ),
+    "decimal": _option(str | None, "--decimal", ".|,", "The decimal mark, for numbers such as 1,234."),
+    "encoding": _option(str | None, "--encoding", "NAME", "The text's encoding, such as cp1252 or gb18030."),
+    "sheet": _option(str | None, "--sheet", "NAME", "The workbook's sheet, by name or by position from 1."),
+    "query": _option(str | None, "--query", "SQL", "The rows to read, when the source is a database URL."),
+    "no_header": _option(
+        bool, "--no-header", None, "The first row is data. Columns are column_1, column_2, ..."
+    ),
+    "datum": _option(
+        str | None, "--datum", "wgs84|gcj02|bd09", "The datum of the coordinates. [default: wgs84]"
+    ),
+}
+_CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "datum": ("wgs84", "gcj02", "bd09")}
+
+Command = Callable[..., Any]
+
+
+def with_read_options(command: Command | None = None, *, without: tuple[str, ...] = ()) -> Any:
+    """Replace a command's `options` parameter with the reading options, which it then gets as `ReadOptions`.
+
+    An option that the command declares itself, such as a required `timezone`, is passed both ways.
+    `@with_read_options(without=("datum",))` leaves out those that mean nothing to it.
+    """
+    if command is None:
+        return lambda later: with_read_options(later, without=without)
+    own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "options"}
+    added = {name: kind for name, kind in _OPTIONS.items() if name not in own and name not in without}
+
+    @wraps(command)
+    def run(**arguments: Any) -> Any:
+        given = {name: arguments.pop(name) if name in added else arguments.get(name) for name in _OPTIONS}
+        return command(**arguments, options=_parsed(given))
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own.values()]
+    for name, kind in added.items():
+        default = False if kind.__origin__ is bool else None
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        )
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    del run.__wrapped__
+    return run
+
+
+def _parsed(given: dict[str, Any]) -> Any:
+    from carecast.readers.options import ReadOptions
+
+    values = {name: value for name, value in given.items() if value}
+    for name, flag in (("columns", "--column NAME=THEIRS"), ("where", "--where COLUMN=VALUE")):
+        pairs = [pair.partition("=") for pair in values.get(name, ())]
+        values[name] = {left.strip(): right for left, _, right in pairs}
+        if not all(left.strip() and equals for left, equals, _ in pairs):
+            raise InputError(f"Write {flag}, with an equals sign.")
+        if len(values[name]) < len(set(pairs)):
+            raise InputError(f"{flag} is given twice for one name. Keep one.")
+    for name, choices in _CHOICES.items():
+        if name in values:
+            values[name] = (
+                values[name].lower() if name == "date_order" else values[name].lower().replace("-", "")
+            )
+            if values[name] not in choices:
+                raise InputError(f"--{name.replace('_', '-')} must be one of: {' '.join(choices)}")
+    header = not values.pop("no_header", False)
+    return ReadOptions.parse({**values, "header": header})
+
+
+def show_report(report: "Report", err: bool = False) -> None:
+    """Say what was left out and what deserves a look. `err` keeps it out of output that a program will read."""
+    for sentence in report.left_out() + report.notes:
+        typer.echo(plain(sentence), err=err)

@@ -1,0 +1,157 @@
+"""The rows of a hospitals table, or features' properties, under our names and with our types."""
+
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.readers.cells import NOTHING, as_ids, as_text
+from carecast.readers.formats import load
+from carecast.readers.names import HOSPITALS, listing, map_columns, missing_column
+from carecast.readers.options import Reading, ReadOptions, Report
+from carecast.readers.sheet import Screen, check_any_left, check_usable
+from carecast.readers.sources import Origin, Source, origins
+
+SCHEMA = pl.Schema(
+    {
+        "position": pl.Int64,
+        "row": pl.Int64,
+        **dict.fromkeys(("id", "name"), pl.String),
+        **dict.fromkeys(("lat", "lon", "radius_m", "level", "doctors", "capacity"), pl.Float64),
+        "services": pl.List(pl.String),
+        "emergency": pl.Boolean,
+        **dict.fromkeys(("outline", "opening_hours", "phone", "address", "region"), pl.String),
+    }
+)
+"""`position` counts the source's rows from 0, those left out too, and `row` is the number that an editor shows.
+`outline` is the cell's text, such as WKT. What the source lacks is null."""
+
+_YES = ("yes", "y", "true", "t", "1", "oui", "vrai", "si", "sí", "ja", "wahr", "x", "是", "有")
+_NO = ("no", "n", "false", "f", "0", "non", "faux", "nein", "falsch", "否", "无")
+_LEVELS = {
+    "primary": 1,
+    "secondary": 2,
+    "tertiary": 3,
+    "i": 1,
+    "ii": 2,
+    "iii": 3,
+    "一级": 1,
+    "二级": 2,
+    "三级": 3,
+}
+
+
+def read_hospital_rows(source: Source, options: ReadOptions, *, features: bool = False) -> Reading:
+    """One row a hospital, with the columns of `SCHEMA`. Coordinates are as written, in `options.datum`.
+
+    A row with no name, or with no usable position, is an error: a hospital that went missing unnoticed would
+    never be recommended. With `features` the rows are properties, and the caller sees to names and positions.
+    """
+    report = Report()
+    found = origins(source)
+    frames = [_read_one(origin, options, features, report) for origin in found]
+    check_any_left(report, found[0].name if len(found) == 1 else None)
+    return Reading(pl.concat(frames), report)
+
+
+def _read_one(origin: Origin, options: ReadOptions, features: bool, report: Report) -> pl.DataFrame:
+    sheet = load(origin, options)
+    screen = Screen(sheet, options)
+    mapping = {
+        ours: names[0]
+        for ours, names in map_columns(HOSPITALS, sheet.header, options.columns, sheet.source).items()
+    }
+    if not features:
+        for ours in ("name", *(() if "outline" in mapping else ("lat", "lon"))):
+            if ours not in mapping:
+                raise missing_column(ours, HOSPITALS, sheet.header, sheet.source)
+    position = pl.int_range(sheet.frame.height, eager=True)
+    typed = {name: pl.repeat(None, len(position), dtype=kind, eager=True) for name, kind in SCHEMA.items()}
+    typed |= {"position": position, "row": position + sheet.first_row}
+    for ours, theirs in mapping.items():
+        typed[ours] = _typed(screen, ours, theirs)
+    if not features:
+        _check_rows(screen, typed, mapping)
+    check_usable(screen.report)
+    screen.report.columns = mapping
+    report.add(screen.report)
+    return screen.kept(column.alias(name) for name, column in typed.items())
+
+
+def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
+    column = screen.sheet.frame[theirs]
+    if ours == "id":
+        return as_ids(column, screen.sheet.source)
+    text = as_text(column).str.normalize("NFC")
+    text = text.set(text.str.contains(NOTHING).fill_null(False) & (text != "无").fill_null(False), None)
+    if ours == "services":
+        parts = text.str.to_lowercase().str.extract_all(r"[^;,|、，；\s](?:[^;,|、，；]*[^;,|、，；\s])?")
+        return parts.list.unique(maintain_order=True)
+    if ours == "emergency":
+        meanings = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+        values = text.str.to_lowercase().replace_strict(meanings, default=None, return_dtype=pl.Boolean)
+    elif SCHEMA[ours] == pl.Float64:
+        values = screen.numbers(theirs, grouped=ours not in ("lat", "lon", "level")).values
+        if ours in ("lat", "lon"):
+            return values.fill_null(_degrees(text, ours))
+        if ours == "level":
+            word = text.str.to_lowercase().str.extract(r"^(?:level |tier )?([一二三]级|\w+)")
+            named = word.replace_strict(_LEVELS, default=None, return_dtype=pl.Float64)
+            values = values.fill_null(named).fill_null(word.cast(pl.Float64, strict=False))
+        values = values.set((values < 0).fill_null(False), None)
+    else:
+        return text
+    unknown = screen.among_kept(values.is_null() & text.is_not_null() & (text != theirs))
+    if unknown.any():
+        examples = listing(text.filter(unknown).unique(maintain_order=True).head(3).to_list())
+        screen.report.note(
+            f'"{theirs}" is taken as unknown in {unknown.sum():,} of the rows, where it says {examples}.'
+        )
+    return values
+
+
+def _degrees(text: pl.Series, ours: str) -> pl.Series:
+    """Such as 45.5° N, or 73°33'42"W."""
+    ahead, behind = ("N", "S") if ours == "lat" else ("E", "WO")
+    number = r"(\d+(?:[.,]\d+)?)"
+    pattern = (
+        rf"""^(-)?{number}\s*°?\s*(?:{number}\s*['′]\s*(?:{number}\s*(?:"|″|'')\s*)?)?([{ahead}{behind}])?$"""
+    )
+    parts = text.str.extract_groups(pattern).struct.unnest()
+    degrees, minutes, seconds = (pl.col(n).str.replace(",", ".").cast(pl.Float64) for n in "234")
+    size = degrees + minutes.fill_null(0) / 60 + seconds.fill_null(0) / 3600
+    negative = pl.col("1").is_not_null() | pl.col("5").is_in(list(behind)).fill_null(False)
+    return parts.select(pl.when(negative).then(-size).otherwise(size)).to_series()
+
+
+def _check_rows(screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, str]) -> None:
+    lat, lon, source = typed["lat"], typed["lon"], screen.sheet.source
+    pointless = typed["outline"].is_null() & (lat.is_null() | lon.is_null())
+    screen.drop_furniture(pointless | typed["name"].is_null())
+    if screen.sheet.frame.width > 2:
+        cells = screen.sheet.frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
+        last = screen.among_kept(~pointless).arg_true().max() or 0
+        screen.leave_out(
+            pointless & (cells == 1) & (typed["position"] > last) & typed["name"].is_null(),
+            "a note below the table",
+        )
+    problems = {
+        "This hospital has no name. Add one, or delete the row.": (typed["name"].is_null(), "name"),
+        "This hospital has no position that can be read. Write it in decimal degrees, or delete the row.": (
+            pointless,
+            "lat" if screen.among_kept(pointless & lat.is_null()).any() else "lon",
+        ),
+        "The latitude is beyond 90°, so latitude and longitude look swapped. Exchange the columns' names, or use --column.": (
+            (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90),
+            "lat",
+        ),
+        "The position is out of range, or is (0, 0). Write it in decimal degrees, not in a projection's metres.": (
+            (lat.abs() > 90) | (lon.abs() > 180) | ((lat == 0) & (lon == 0)),
+            "lat",
+        ),
+    }
+    for message, (rows, ours) in problems.items():
+        if (rows := screen.among_kept(rows)).any():
+            raise InputError(message, source=source, row=screen.row_number(rows), column=mapping.get(ours))
+    for fault in screen.report.faults.values():
+        raise InputError(
+            f"The row has more cells than the header. {fault.remedy}", source=source, row=fault.row
+        )

@@ -1,0 +1,186 @@
+"""A table as its source has it, before any typing, and the tally of the rows that are left out of it."""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.readers.cells import Mark, Numbers, as_numbers, as_text, mark_shown, spread
+from carecast.readers.names import find
+from carecast.readers.options import NOT_CHOSEN, Fault, ReadOptions, Report
+
+OVERFLOW = "\0overflow"
+"""A column for whatever a row has past the header's last cell."""
+
+TOTAL = (
+    r"(?i)^\W*(?:(?:grand|sub|sous|overall|daily|monthly)[- ]?)?"
+    r"(?:totals?|totaux|totale|totales|sum|summe|gesamt|insgesamt|合计|总计|小计|总数|合計|all|tous|average|mean)"
+    r"(?:\s+(?:g[ée]n[ée]ral|r[ée]gional|provincial|hospitals|sites|for .*|of .*|\(.*\)))?\W*$|^ensemble d[ue]s? "
+)
+TOTAL_ROW = "a total, not a record"
+REPEATED_HEADER = "a repeat of the header"
+
+
+@dataclass
+class Sheet:
+    frame: pl.DataFrame
+    """Under their names. Text files and workbooks give text, and other sources their own types."""
+    source: str
+    form: str
+    """How it was saved, in words."""
+    first_row: int = 1
+    """The number that an editor or spreadsheet shows for the frame's first row."""
+    unnamed: list[str] = field(default_factory=list)
+    separator: str | None = None
+    cut: bool = False
+    """The last line has no line end, so it may be incomplete."""
+
+    @property
+    def header(self) -> list[str]:
+        return [name for name in self.frame.columns if name != OVERFLOW]
+
+
+class Screen:
+    """Decides which of a sheet's rows stay. A row is tallied once, under the first reason it meets."""
+
+    def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
+        self.sheet, self.options = sheet, options
+        self.report = Report(rows=sheet.frame.height, forms=[sheet.form])
+        self.keep: pl.Series | None = None
+        if OVERFLOW in sheet.frame.columns and sheet.frame[OVERFLOW].count():
+            spilled = as_text(sheet.frame[OVERFLOW]).is_not_null()
+            self.fault(
+                spilled, "more cells than the header", None, "Put quotes round cells that hold the separator."
+            )
+        for name, wanted in options.where.items():
+            self._choose(find(name, sheet.header, sheet.source), wanted)
+
+    def _choose(self, column: str, wanted: str) -> None:
+        text = as_text(self.sheet.frame[column])
+        chosen = (text.str.to_lowercase() == wanted.strip().lower()).fill_null(not wanted.strip())
+        self.leave_out(self._without_furniture(~chosen, blanks_only=True), NOT_CHOSEN)
+
+    def among_kept(self, rows: pl.Series) -> pl.Series:
+        rows = rows.fill_null(False)
+        return rows if self.keep is None else rows & self.keep
+
+    def _drop(self, rows: pl.Series) -> None:
+        self.keep = ~rows if self.keep is None else self.keep & ~rows
+
+    def leave_out(self, rows: pl.Series, reason: str, column: str | None = None) -> int:
+        """Leave out rows that are no sign of a misread file, however many there are."""
+        rows = self.among_kept(rows)
+        if count := int(rows.sum()):
+            place = f"{self.sheet.source}, row {self.row_number(rows)}" + (
+                f', column "{column}"' if column else ""
+            )
+            self.report.reject(reason, count, None if reason == NOT_CHOSEN else place)
+            self._drop(rows)
+        return count
+
+    def fault(self, rows: pl.Series, reason: str, column: str | None, remedy: str) -> None:
+        """Leave out faulty rows, after setting aside those that are blank, totals or repeated headers."""
+        rows = self._without_furniture(rows)
+        if rows.any():
+            self.report.faults.setdefault(
+                reason, Fault(self.sheet.source, self.row_number(rows), column, remedy)
+            )
+            self.leave_out(rows, reason, column)
+
+    def row_number(self, rows: pl.Series) -> int:
+        return self.sheet.first_row + (rows.arg_max() or 0)
+
+    def fork(self) -> "Screen":
+        """A screen that starts from the rows kept so far, and tallies into the same report."""
+        return copy(self)
+
+    def drop_furniture(self, rows: pl.Series) -> None:
+        """Leave out those of `rows` that are blank, totals or repeated headers."""
+        self._without_furniture(rows)
+
+    def drop_blank(self, rows: pl.Series) -> None:
+        self._without_furniture(rows, blanks_only=True)
+
+    def _without_furniture(self, rows: pl.Series, blanks_only: bool = False) -> pl.Series:
+        """Looking only at rows that are already suspect keeps this off the path of clean ones."""
+        rows = self.among_kept(rows)
+        if not rows.any():
+            return rows
+        cells = [
+            as_text(c)
+            for c in self.sheet.frame.filter(rows)
+            if c.dtype == pl.String or not c.dtype.is_nested()
+        ]
+        text = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(cells)])
+        named = [pl.col(str(position)) == column.name for position, column in enumerate(cells)]
+        tests = {
+            "blank": pl.all_horizontal(
+                pl.all().is_null() | pl.all().str.contains(r"^[-=_*+\x1a]{3,}$|^\x1a$")
+            )
+        }
+        if not blanks_only:
+            tests[TOTAL_ROW] = pl.any_horizontal(pl.all().str.contains(TOTAL))
+            tests[REPEATED_HEADER] = pl.sum_horizontal(named) >= min(2, len(self.sheet.header))
+        positions = rows.arg_true()
+        for found in text.select(**tests):
+            if not found.any():
+                continue
+            marked = self.among_kept(rows.clone().scatter(positions, found.fill_null(False)))
+            if found.name == "blank":
+                self.report.rows -= int(marked.sum())
+                self._drop(marked)
+            else:
+                self.leave_out(marked, found.name)
+        return self.among_kept(rows)
+
+    def numbers(self, name: str, grouped: bool = True) -> Numbers:
+        """A column as numbers. `grouped` is false where no value can reach a thousand, as in a latitude."""
+        column = self.sheet.frame[name]
+
+        def undecided(rows: pl.Series) -> Mark:
+            cell = column.filter(rows).cast(pl.String)[0].strip()
+            written: Mark = "," if "," in cell else "."
+            if not grouped:
+                return written
+            others = (spread(other, 100) for other in self.sheet.frame[:, :100] if other.dtype == pl.String)
+            if shown := mark_shown(pl.concat([pl.Series("", [], pl.String), *others])):
+                return shown
+            if self.sheet.separator == "," or (written == "." and self.sheet.separator != ";"):
+                return "."
+            whole = cell.replace(written, "")
+            raise InputError(
+                f'{cell} could be {whole} or a decimal fraction. Pass --decimal "." or --decimal ",".',
+                source=self.sheet.source,
+                row=self.row_number(rows),
+                column=name,
+            )
+
+        # A workbook's numbers reach us written with a point, whatever its author saw.
+        mark = (
+            None
+            if self.sheet.form.startswith("Excel") and mark_shown(spread(column))
+            else self.options.decimal
+        )
+        return as_numbers(column, mark, undecided)
+
+    def kept(self, columns: Iterable[pl.Series]) -> pl.DataFrame:
+        frame = pl.DataFrame(list(columns))
+        return frame if self.keep is None else frame.filter(self.keep)
+
+
+def check_usable(report: Report) -> None:
+    """Refuse a source that is mostly faulty rows: the fault is then in how it is read, or in the export."""
+    if sum(report.rejected[reason] for reason in report.faults) > report.rows - report.rejected.total():
+        reason = max(report.faults, key=report.rejected.__getitem__)
+        source, row, column, remedy = report.faults[reason]
+        message = f"{report.rejected[reason]:,} of {report.rows:,} rows have {reason}. {remedy}"
+        raise InputError(message, source=source, row=row, column=column)
+
+
+def check_any_left(report: Report, source: str | None) -> None:
+    if not report.rows:
+        raise InputError("The table is empty: it has a header but no rows. Export it again.", source=source)
+    if report.rows == report.rejected.total():
+        raise InputError(" ".join(["No rows are left.", *report.left_out()]), source=source)

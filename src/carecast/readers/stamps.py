@@ -1,0 +1,368 @@
+"""Dates and times as people write them, to microseconds since 1970.
+
+One grammar reads every form. Where a column's sample all fits one `strptime` format, Polars reads the column
+with that first, and the grammar gets only the distinct cells that are left.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+import polars as pl
+
+from carecast.readers.cells import NOTHING, as_text, spread
+
+Order = Literal["dmy", "mdy", "ymd"]
+ORDERS: tuple[Order, ...] = ("dmy", "mdy", "ymd")
+
+SECOND_US = 1_000_000
+HOUR_US = 3600 * SECOND_US
+DAY_US = 24 * HOUR_US
+
+_MONTH_NAMES = (
+    "january jan janvier janv enero ene januar",
+    "february feb février fevrier févr fevr fév febrero februar",
+    "march mar mars marzo märz mär",
+    "april apr avril avr abril abr",
+    "may mai mayo",
+    "june jun juin junio juni",
+    "july jul juillet juil julio juli",
+    "august aug août aout agosto ago",
+    "september sep sept septembre septiembre",
+    "october oct octobre octubre oktober okt",
+    "november nov novembre noviembre",
+    "december dec décembre decembre déc diciembre dic dezember dez",
+)
+_MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DATE = (
+    r"(?P<a>\d{1,4}|\pL{3,10})(?:st|nd|rd|th|er)?(?P<mark>[-/.年 ]) ?(?P<b>\d{1,2}|\pL{3,10})(?:st|nd|rd|th)?"
+    r"[-/.,月 ]{1,2}(?P<c>\d{4}|\d{1,2})[日.]?"
+)
+_CLOCK = (
+    r"(?P<before>上午|下午)? ?(?P<hour>\d{1,2})(?:[:h.时](?P<minute>\d{1,2})?分?(?:[:.]?(?P<second>\d{1,2})秒?"
+    r"(?:[.,:](?P<fraction>\d+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
+)
+_OFFSET = (
+    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?)?(?:\[[\w/+-]+\]| utc)?"
+)
+_STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
+_PACKED = r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)?"
+_EXCEL_DAY_ZERO = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]"
+
+
+@dataclass
+class Stamps:
+    """Microseconds since 1970. A row has a value in at most one of the two; None stands for all null."""
+
+    local: pl.Series | None = None
+    """What a clock showed."""
+    instant: pl.Series | None = None
+    unreadable: pl.Series | None = None
+    """True where a cell holds something that is neither a time nor a word for nothing."""
+    zone: str | None = None
+    """That a typed column came with."""
+
+    def either(self) -> pl.Series:
+        if self.local is None or self.instant is None:
+            return self.instant if self.local is None else self.local  # type: ignore[return-value]
+        return self.local.fill_null(self.instant)
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    text = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.replace_all(r"\s+", " ")
+    return text.str.replace(_PACKED, "$1-$2-$3 $4:$5:${6}").str.replace(r":($|[-+z])", "$1")
+
+
+def _whole(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Int64, strict=False)
+
+
+def _time_of_day() -> pl.Expr:
+    """From the groups of `_CLOCK`. 24:00 is the end of the day, and a leap second the next one."""
+    hour, minute, second = (_whole(name).fill_null(0) for name in ("hour", "minute", "second"))
+    half = pl.coalesce(pl.col("half").str.head(1), pl.col("before").replace({"上午": "a", "下午": "p"}))
+    valid = (minute < 60) & (second <= 60) & (half.is_null() | (hour <= 12) | (half == "p"))
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
+    total = ((hour * 60 + minute) * 60 + second) * SECOND_US + fraction
+    return pl.when(valid & (total <= DAY_US)).then(total)
+
+
+def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
+    year = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
+    return (
+        pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * DAY_US
+    )
+
+
+def _grammar(text: pl.Series) -> pl.DataFrame:
+    """For each cell: its day under each order, its time of day and offset, and the fields that hint at order."""
+    parts = _tidy(text).str.extract_groups(_STAMP).struct.unnest()
+    a, b, c = map(_whole, "abc")
+    month_a, month_b = (pl.col(n).replace_strict(_MONTHS, default=None, return_dtype=pl.Int64) for n in "ab")
+    year_first = pl.col("a").str.len_chars() == 4
+    fixed = (
+        pl.when(month_a.is_not_null()).then(_day(c, month_a, b))
+        .when(year_first).then(_day(a, pl.coalesce(b, month_b), c))
+        .when(month_b.is_not_null()).then(_day(c, month_b, a))
+    )  # fmt: skip
+    open_ = a.is_not_null() & b.is_not_null() & ~year_first
+    two_digits = (pl.col("a") + pl.col("b")).str.len_chars() == 4
+    days = {
+        "dmy": _day(c, b, a),
+        "mdy": _day(c, a, b),
+        "ymd": pl.when(pl.col("c").str.len_chars() <= 2).then(_day(a, b, c)),
+    }
+    size = (_whole("hours") * 60 + _whole("minutes").fill_null(0)) * 60 * SECOND_US
+    offset = pl.when(pl.col("sign") == "-").then(-size).when(pl.col("sign") == "+").then(size)
+    return parts.select(
+        **{order: pl.when(open_).then(day).otherwise(fixed) for order, day in days.items()},
+        clock=pl.when(offset.abs().fill_null(0) <= 15 * HOUR_US).then(_time_of_day()),
+        offset=offset.when(pl.col("utc").is_not_null()).then(0),
+        timed=pl.col("hour").is_not_null(),
+        open=open_.fill_null(False),
+        year_first_style=two_digits & (pl.col("mark") != "."),
+        a=a,
+        c=c,
+    )
+
+
+@dataclass
+class Orders:
+    """What some cells say of the order of day, month and year."""
+
+    fitting: list[Order]
+    """The orders that read the most cells, if they differ on any."""
+    example: str | None = None
+    """A cell that the first two read differently, or that only an order that lost can read."""
+    readings: tuple[date, ...] = ()
+    mixed: bool = False
+
+
+def date_orders(columns: Sequence[pl.Series]) -> Orders:
+    """Judge by whole columns. No order is listed if none is needed."""
+    texts = [
+        column.cast(pl.String) for column in columns if column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    ]
+    if not texts:
+        return Orders([])
+    days = pl.concat([text.str.head(12).unique().alias("") for text in texts]).drop_nulls()
+    days = (
+        days.str.extract(r"^\D{0,4}?(\d{1,2}[-/. ]\d{1,2}[-/. ](?:\d{4}|\d{1,2}))")
+        .drop_nulls()
+        .unique()
+        .sort()
+    )
+    if days.is_empty():
+        return Orders([])
+    cells = _grammar(days).with_columns(text=days)
+    counts = {order: cells[order].count() for order in ORDERS}
+    # Any day-first date with a two-digit year also fits year-first, but a year changes more slowly than a day.
+    if not cells["year_first_style"].all() or cells["a"].n_unique() > cells["c"].n_unique():
+        counts["ymd"] = 0
+    if not (most := max(counts.values())):
+        return Orders([])
+    best = [order for order in ORDERS if counts[order] == most]
+    for other in ("dmy", "mdy"):
+        strays = cells.filter(pl.col(best[0]).is_null() & pl.col(other).is_not_null())
+        if strays.height and best[0] != "ymd":
+            return Orders(best, strays["text"][0], mixed=True)
+    for other in best[1:]:
+        differing = cells.filter(pl.col(best[0]) != pl.col(other))
+        if differing.height:
+            both = (date.fromordinal(719_163 + differing[order][0] // DAY_US) for order in (best[0], other))
+            return Orders([best[0], other], differing["text"][0], tuple(both))
+    return Orders(best[:1] if len(best) == 1 else [])
+
+
+def from_numbers(numbers: pl.Series) -> Stamps:
+    """Epochs in any unit, Excel's day numbers and packed digits such as 202504301545, told apart by size."""
+    if numbers.dtype.is_float():
+        numbers = numbers.cast(pl.Float64).fill_nan(None)
+    else:
+        numbers = numbers.cast(pl.Int64, strict=False)
+    if not numbers.count():
+        return Stamps(local=numbers.cast(pl.Int64))
+    sample = spread(numbers.drop_nulls(), 50)
+    for digits in (8, 10, 12, 14):
+        if sample.is_between(1990 * 10 ** (digits - 4), 2100 * 10 ** (digits - 4)).mean() > 0.5:  # type: ignore[operator]
+            text = numbers.cast(pl.Int64, strict=False).cast(pl.String) + "0" * (14 - digits)
+            packed = text.str.to_datetime("%Y%m%d%H%M%S", strict=False, time_unit="us")
+            if packed.count() > 0.9 * numbers.count():
+                return Stamps(
+                    local=packed.cast(pl.Int64), unreadable=packed.is_null() & numbers.is_not_null()
+                )
+    number = pl.first()
+    if 10_000 < sample.median() < 80_000:  # type: ignore[operator]
+        seconds = pl.when(number.is_between(0, 1e6)).then(((number - 25_569) * 86_400).round())
+        local = numbers.to_frame().select(seconds.cast(pl.Int64) * SECOND_US).to_series()
+        return Stamps(local=local, unreadable=local.is_null() & numbers.is_not_null())
+    size = number.abs()
+    micros = (
+        pl.when(size < 10**11).then(number * SECOND_US)
+        .when(size < 10**14).then(number * 1000)
+        .when(size < 10**17).then(number)
+        .otherwise(number // 1000)
+    )  # fmt: skip
+    micros = micros.round() if numbers.dtype.is_float() else micros
+    instant = (
+        numbers.to_frame()
+        .select(pl.when(size >= 10**8).then(micros).otherwise(number * 0).cast(pl.Int64, strict=False))
+        .to_series()
+    )
+    return Stamps(instant=instant, unreadable=instant.is_null() & numbers.is_not_null())
+
+
+def _number_cells(text: pl.Series) -> pl.Series:
+    whole = text.cast(pl.Int64, strict=False)
+    if whole.null_count() == text.null_count():
+        return whole
+    text = text.str.strip_chars()
+    whole = text.cast(pl.Int64, strict=False)
+    real = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    # A spreadsheet shows a long epoch as 1.74E+12, and saves it so.
+    real = real.set(text.str.contains(r"^\d[.,]\d{1,7}[eE]").fill_null(False), None)
+    return whole if whole.count() >= real.is_finite().sum() else real
+
+
+def _format_of(cell: str, order: Order | None) -> str | None:
+    """The `strptime` format that a cell appears to be in."""
+    found = re.fullmatch(
+        r"(\d{4}|\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)(?:([T ])\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?)?",
+        cell,
+        re.IGNORECASE,
+    )
+    if not found or (len(found[1]) < 4 and order is None):
+        return None
+    year = "%Y" if 4 in (len(found[1]), len(found[3])) else "%y"
+    fields = {"y": year, "m": "%m", "d": "%d"}
+    layout = found[2].join(fields[field] for field in ("ymd" if len(found[1]) == 4 else str(order)))
+    if found[4]:
+        layout += (
+            found[4] + ("%I:%M" if found[7] else "%H:%M") + ":%S" * bool(found[5]) + "%.f" * bool(found[6])
+        )
+        layout += found[7][:-2] + "%p" if found[7] else ""
+    return layout
+
+
+def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_offset: bool) -> Stamps:
+    cell = sample[len(sample) // 2]
+    ending = re.search(r"(?<=:\d\d)(?:\.\d+)?(Z| UTC|[-+]\d\d:?\d\d)$", cell)
+    layout = _format_of(cell[: ending.start(1)] if ending else cell, order)
+    if layout is None:
+        return Stamps()
+    repeats = sample.n_unique() < len(sample) or text.head(2000).n_unique() < 1000
+    clock = text.str.head(-len(ending[1])) if ending else text
+    micros = clock.str.to_datetime(layout, strict=False, time_unit="us", cache=repeats).cast(pl.Int64)
+    if micros.count() and micros.min() < -(10**16):  # type: ignore[operator]
+        micros = micros.set((micros < -(10**16)).fill_null(False), None)  # %Y took a two-digit year.
+    if not ending:
+        return Stamps(local=micros)
+    endings = text.str.tail(len(ending[1]))
+    distinct = endings.drop_nulls().unique()
+    offsets = _grammar("2000-01-01 00:00" + distinct)["offset"]
+    shift = endings.replace_strict(distinct, offsets, default=None, return_dtype=pl.Int64)
+    return Stamps(local=micros + shift * 0) if ignore_offset else Stamps(instant=micros - shift)
+
+
+def _by_grammar(text: pl.Series, order: Order | None, ignore_offset: bool) -> pl.DataFrame:
+    distinct = text.unique()
+    cells = _grammar(distinct)
+    # With no order known, only a date that reads the same either way has a meaning.
+    day = pl.col(order) if order else pl.when(pl.col("dmy") == pl.col("mdy")).then("dmy")
+    clock, offset = day + pl.col("clock"), pl.lit(None, pl.Int64) if ignore_offset else pl.col("offset")
+    table = cells.select(
+        text=distinct,
+        local=pl.when(offset.is_null()).then(clock),
+        instant=clock - offset,
+        empty=as_text(distinct).str.contains(NOTHING + "|^0000-00-00").fill_null(True),
+    )
+    numbers = _number_cells(distinct)
+    if (numbers >= 10**8).any():  # Epochs among written times, as when two exports are joined.
+        table = table.with_columns(
+            pl.col("instant").fill_null(from_numbers(numbers.set(numbers < 10**8, None)).instant)
+        )
+    return text.to_frame("text").join(table, on="text", how="left", maintain_order="left")
+
+
+def read_stamps(column: pl.Series, order: Order | None, ignore_offset: bool) -> Stamps:
+    if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+        if not ignore_offset:
+            return Stamps(instant=column.dt.epoch("us"), zone=column.dtype.time_zone)
+        column = column.dt.replace_time_zone(None)
+    if column.dtype in (pl.Datetime, pl.Date):
+        return Stamps(local=column.dt.epoch("us"))
+    if column.dtype.is_numeric():
+        return from_numbers(column.cast(pl.Float64) if column.dtype.is_decimal() else column)
+    text = column if column.dtype == pl.String else as_text(column)
+    sample = spread(text)
+    if (sample != sample.str.strip_chars()).any():
+        text, sample = as_text(text), as_text(sample).drop_nulls()
+    stamps = Stamps()
+    if _number_cells(sample).count() * 2 > len(sample):
+        stamps = from_numbers(_number_cells(text))
+    elif len(sample):
+        stamps = _by_format(text, sample, order, ignore_offset)
+    blank = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+    if stamps.local is None and stamps.instant is None:
+        stamps.local = blank
+    left = stamps.either().is_null() & text.is_not_null()
+    if not left.any():
+        return Stamps(stamps.local, stamps.instant)
+    at, rest = left.arg_true(), _by_grammar(text.filter(left), order, ignore_offset)
+    for name in ("local", "instant"):
+        if rest[name].count():
+            known = getattr(stamps, name)
+            setattr(stamps, name, (blank.clone() if known is None else known.clone()).scatter(at, rest[name]))
+    stamps.unreadable = left.scatter(at, rest["local"].is_null() & rest["instant"].is_null() & ~rest["empty"])
+    return stamps
+
+
+def read_clocks(column: pl.Series) -> pl.Series:
+    """Times of day, as microseconds since midnight: 8:30, 8:30 PM, 0830, the hour 8, or Excel's 0.354."""
+    if column.dtype == pl.Time:
+        return column.cast(pl.Int64) // 1000
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds()
+    text = as_text(column)
+    distinct = text.drop_nulls().unique()
+    cells = _tidy(distinct).str.replace(_EXCEL_DAY_ZERO, "")
+    numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    if numbers.count() * 2 > len(cells) and (numbers < 1).all() and (numbers > 0).any():
+        micros = (numbers * 86_400).round().cast(pl.Int64, strict=False) * SECOND_US
+    else:
+        if (numbers > 24).any() and (numbers > 100).sum() > (numbers > 24).sum() / 2:
+            width = 6 if (numbers > 2400).sum() > (numbers > 100).sum() / 2 else 4
+            cells = (
+                cells.str.zfill(width)
+                .str.replace(r"^(\d\d)(\d\d)(\d\d)?$", "$1:$2:${3}")
+                .str.strip_suffix(":")
+            )
+        parts = cells.str.extract_groups(f"^{_CLOCK}$").struct.unnest()
+        micros = parts.select(pl.when(pl.col("hour").is_not_null()).then(_time_of_day())).to_series()
+    return text.replace_strict(distinct, micros, default=None, return_dtype=pl.Int64)
+
+
+def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", "other", "empty"]:
+    """What most of a column's cells look like. A date is a stamp that is always midnight."""
+    if column.dtype in (pl.Time, pl.Duration):
+        return "clock"
+    sample = spread(column, 60)
+    if len(sample) < 10:
+        sample = spread(column.drop_nulls(), 60)
+    text = as_text(sample).drop_nulls()
+    text = text.filter(~text.str.contains(NOTHING))
+    if text.is_empty():
+        return "empty"
+    half, cells = len(text) / 2, _tidy(text)
+    if _number_cells(text).count() > half:
+        return "number"
+    if cells.str.replace(_EXCEL_DAY_ZERO, "").str.contains(f"^{_CLOCK}$").sum() > half:
+        return "clock"
+    if cells.str.contains(_STAMP).sum() < half:
+        return "other"
+    timed = cells.str.extract_groups(_STAMP).struct.unnest().select((_time_of_day() > 0).any()).item()
+    return "stamp" if timed else "date"

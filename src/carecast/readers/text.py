@@ -1,0 +1,114 @@
+"""A text file as blocks of whole lines in UTF-8."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from carecast.errors import InputError
+from carecast.readers.sources import File
+
+MAX_LINE_BYTES = 1 << 20
+HEAD_BYTES = 1 << 16
+"""The first block is small: the layout is worked out from it."""
+
+_NOT_ASCII = re.compile(rb"[\x80-\xff][^\n]{0,200}")
+
+
+class Text:
+    """Iterate over it for the blocks. Only the last can lack a line end."""
+
+    def __init__(self, file: File, encoding: str | None, block_bytes: int, lines: bool = True) -> None:
+        """`lines` is false for a format that may put everything on one line."""
+        self.file, self.encoding, self._block_bytes, self._lines = file, encoding, block_bytes, lines
+        self.consumed = self.expanded = 0
+        if encoding is not None:
+            try:
+                b" ".decode(encoding, "ignore")
+            except LookupError:
+                raise InputError(
+                    f'"{encoding}" is not an encoding. Try utf-8, cp1252, gb18030 or utf-16.'
+                ) from None
+
+    def __iter__(self) -> Iterator[bytes]:
+        carried = b""
+        bare_returns = None
+        for block in self._decoded():
+            if bare_returns is None:
+                block = block.removeprefix(codecs.BOM_UTF8)
+                bare_returns = b"\r" in block and b"\n" not in block
+                if b"\0" in block[:4096] and block[:4096].count(b"\0") > 8:
+                    raise InputError(
+                        "This is not a text table. Save it as CSV, Excel or Parquet, or pass --encoding.",
+                        source=self.file.name,
+                    )
+            block = carried + (block.replace(b"\r", b"\n") if bare_returns else block)
+            if self._lines:
+                self._check_lines(block)
+            end = _last_row_end(block)
+            carried = block[end:]
+            if end:
+                yield block[:end]
+        if carried:
+            yield carried
+
+    def _decoded(self) -> Iterator[bytes]:
+        decoder = None
+        with self.file.open() as stream:
+            length = HEAD_BYTES
+            while raw := stream.read_lines(length, MAX_LINE_BYTES):
+                self.consumed, self.expanded = stream.consumed, stream.expanded
+                # Detection waits for the first bytes that need it, however late in the file they come.
+                if decoder is None and (self.encoding or not raw.isascii() or b"\0" in raw[:64]):
+                    self.encoding = self.encoding or _detect(raw, first=length == HEAD_BYTES)
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                length = self._block_bytes
+                yield raw if decoder is None else self._transcode(decoder, raw)
+            if decoder is not None:
+                yield self._transcode(decoder, b"")
+
+    def _transcode(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
+        try:
+            return decoder.decode(raw, final=not raw).encode()
+        except UnicodeError:
+            raise InputError(
+                f"The text is not all {self.encoding}, or is truncated. Pass --encoding, or save it as UTF-8.",
+                source=self.file.name,
+            ) from None
+
+    def _check_lines(self, block: bytes) -> None:
+        start = 0
+        while len(block) - start > MAX_LINE_BYTES:
+            start = block.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1
+            if not start:
+                raise InputError(
+                    f"A line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+                    "Check that this is a table with one row to a line.",
+                    source=self.file.name,
+                )
+
+
+def _detect(raw: bytes, first: bool) -> str:
+    import chardet
+
+    wide = first and b"\0" in raw[:64]
+    # A table is mostly digits, which say nothing of the encoding and slow the detector down.
+    telling = (raw[max(0, m.start() - 20) : m.end()] for m in islice(_NOT_ASCII.finditer(raw), 200))
+    sample = raw[:4096] if wide or raw.startswith(codecs.BOM_UTF8) else b"\n".join(telling)
+    era = chardet.EncodingEra.MODERN_WEB
+    return chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"] or "utf-8"
+
+
+def _last_row_end(block: bytes) -> int:
+    """Just past the last line end that is outside quotes. An unmatched quote far back is a stray one."""
+    last = end = block.rfind(b"\n") + 1
+    if b'"' not in block:
+        return last
+    quotes = int(np.count_nonzero(np.frombuffer(block, np.uint8, end) == ord('"')))
+    while quotes % 2 and end and last - end < HEAD_BYTES:
+        earlier = block.rfind(b"\n", 0, end - 1) + 1
+        quotes -= block.count(b'"', earlier, end)
+        end = earlier
+    return last if quotes % 2 else end

@@ -1,0 +1,174 @@
+"""Visit logs. Rows are typed and tallied; whether a visit's times make sense together is not judged here."""
+
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.parallel import thread_map
+from carecast.readers.cells import as_ids
+from carecast.readers.formats import load
+from carecast.readers.names import VISITS, map_columns, missing_column
+from carecast.readers.options import Reading, ReadOptions, Report
+from carecast.readers.sheet import Screen, Sheet, check_any_left, check_usable
+from carecast.readers.sources import Origin, Source, origins
+from carecast.readers.stamps import DAY_US, HOUR_US, Stamps, time_form
+from carecast.readers.times import (
+    TIME_REMEDY,
+    TimeColumns,
+    TimeReader,
+    as_times,
+    common_zone,
+    each_part,
+    stack,
+    time_columns,
+)
+from carecast.readers.zones import place, second_pass
+from carecast.tables import VISIT_TIMES, visits_schema
+
+ONE_HOSPITAL = "hospital"
+
+_EARLIEST_H = {
+    "arrived_at": -12,
+    "scheduled_at": -12,
+    "ordered_at": -21,
+    "started_at": -3,
+    "ended_at": -3,
+    "left_at": -3,
+}
+"""A bare time of day is put in the 24 hours that begin this long after the event before it. A start a little
+before the arrival is thus a faulty row, and not a wait of nearly a day."""
+
+
+def read_visits(sources: Source, options: ReadOptions) -> Reading:
+    """Visits in the order of the input. Rows with no visit id are never merged."""
+    found = origins(sources)
+    parts = each_part(found, _read_one, lambda part: part.report.date_order, options)
+    report = Report()
+    for part in parts:
+        report.add(part.report)
+    check_any_left(report, found[0].name if len(found) == 1 else None)
+    frame = stack([part.frame for part in parts])
+    if frame["visit_id"].count() and frame["visit_id"].hash().n_unique() < frame.height:
+        distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
+        report.reject("an exact duplicate of another visit, id included", frame.height - distinct.height)
+        frame = distinct
+    return Reading(frame, report)
+
+
+def _read_one(origin: Origin, options: ReadOptions) -> Reading:
+    sheet = load(origin, options)
+    screen = Screen(sheet, options)
+    mapping = map_columns(VISITS, sheet.header, options.columns, sheet.source)
+    if sheet.frame.is_empty():
+        check_any_left(screen.report, sheet.source)
+    columns = _time_columns(sheet, mapping)
+    reader = TimeReader(screen, options, list(columns.values()))
+    read = thread_map(reader.stamps, columns.values(), threads=0 if sheet.frame.height > 50_000 else 1)
+    stamps = {
+        ours: reader.screened(theirs, s) for (ours, theirs), s in zip(columns.items(), read, strict=True)
+    }
+    _pass_midnight(stamps, columns)
+    anchors = [ours for ours in ("arrived_at", "scheduled_at") if ours in stamps]
+    unplaced = pl.select(pl.all_horizontal(stamps[ours].either().is_null().alias(ours) for ours in anchors))
+    screen.fault(
+        unplaced.to_series(), "no arrival or appointment time", str(columns[anchors[0]]), TIME_REMEDY
+    )
+
+    blank = pl.repeat(None, sheet.frame.height, dtype=pl.String, eager=True)
+    labels = {
+        ours: as_ids(sheet.frame[mapping[ours][0]], sheet.source) if ours in mapping else blank
+        for ours in ("visit_id", "hospital_id", "service", "priority")
+    }
+    if labels["hospital_id"].count():
+        remedy = "Check --column hospital_id=THEIRS."
+        screen.fault(labels["hospital_id"].is_null(), "no hospital id", labels["hospital_id"].name, remedy)
+    else:
+        labels["hospital_id"] = blank.fill_null(ONE_HOSPITAL)
+    check_usable(screen.report)
+    screen.report.columns = {ours: mapping[ours][0] for ours in labels if ours in mapping}
+    screen.report.columns |= {ours: str(theirs) for ours, theirs in columns.items()}
+    zone = common_zone(list(stamps.values()), options, sheet.source)
+    times = _instants(stamps, labels["hospital_id"], zone)
+    typed = labels | {ours: as_times(times.get(ours, blank.cast(pl.Int64)), zone) for ours in VISIT_TIMES}
+    return Reading(screen.kept(typed[ours].alias(ours) for ours in visits_schema(zone)), screen.report)
+
+
+def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, TimeColumns]:
+    """In the order in which each is anchored on those before it."""
+    if "arrived_at" not in mapping and "scheduled_at" not in mapping:
+        raise missing_column("arrived_at", VISITS, sheet.header, sheet.source)
+    if "started_at" not in mapping:
+        raise missing_column("started_at", VISITS, sheet.header, sheet.source)
+    dates = mapping.get("date", [])
+    columns: dict[str, TimeColumns] = {}
+    for ours in _EARLIEST_H:
+        names = mapping.get(ours, [])
+        # A column such as "Left" or "Order" may be a flag or a label, and not the time that its name suggests.
+        optional = ours not in ("arrived_at", "started_at") and not any(name == ours for name in names)
+        if not names or (
+            optional and len(mapping.keys() & {"arrived_at"}) and not _holds_times(sheet, names)
+        ):
+            continue
+        found = time_columns(sheet, names, ours, dates or [c.stamp for c in columns.values()][:1])
+        if found.dates_only and sheet.frame[found.stamp].count() > 1:
+            if ours in ("ordered_at", "ended_at", "left_at"):
+                continue
+            raise InputError(
+                f'These are dates with no time of day. Add its column with --column "{ours}={found.stamp}+TIME".',
+                source=sheet.source,
+                column=found.stamp,
+            )
+        shared = found.clock is not None and any(c.stamp == found.stamp for c in columns.values())
+        columns[ours] = TimeColumns(found.stamp, found.clock, borrowed=shared)
+    return columns
+
+
+def _holds_times(sheet: Sheet, names: list[str]) -> bool:
+    for name in names:
+        column = sheet.frame[name]
+        form = time_form(column)
+        if form == "number":
+            if (
+                column.cast(pl.String).cast(pl.Float64, strict=False) % 100 > 1
+            ).any() or column.n_unique() > 3:
+                return True
+        elif form != "other":
+            return True
+    return False
+
+
+def _pass_midnight(stamps: dict[str, Stamps], columns: dict[str, TimeColumns]) -> None:
+    """Move each time that shares its date column to the day that the visit's other times imply."""
+    anchor = None
+    for ours, own in stamps.items():
+        if own.local is None:
+            continue
+        if anchor is not None and columns[ours].borrowed:
+            hours = _EARLIEST_H[ours]
+            earliest = anchor + hours * HOUR_US
+            if ours == "started_at" and "arrived_at" not in stamps:
+                earliest = anchor - 12 * HOUR_US
+            own.local = (earliest + (own.local - earliest) % DAY_US).fill_null(own.local)
+        if anchor is None or ours in ("started_at", "ended_at"):
+            anchor = own.local if anchor is None else own.local.fill_null(anchor)
+        elif ours == "scheduled_at":
+            anchor = anchor.fill_null(own.local)
+
+
+def _instants(stamps: dict[str, Stamps], hospitals: pl.Series, zone: str | None) -> dict[str, pl.Series]:
+    """In the hour that repeats, a visit's event takes the second pass if the first would put it out of order."""
+    times: dict[str, pl.Series] = {}
+    previous = None
+    for ours, own in stamps.items():
+        placed = place(own, zone)
+        time = placed.time
+        follows = ours in ("started_at", "ended_at", "left_at")
+        if placed.later is not None and follows and previous is not None:
+            time = placed.later.zip_with(
+                (placed.later.is_not_null() & (time < previous)).fill_null(False), time
+            )
+        elif ours in ("arrived_at", "scheduled_at"):
+            time = second_pass(placed, hospitals, on_repeat=False)
+        if follows or ours == "arrived_at":
+            previous = time if previous is None else time.fill_null(previous)
+        times[ours] = time
+    return times
