@@ -1,1 +1,1 @@
-"""Ranking, travel times and routes."""
+"""Where to go: ranking, travel times and routes."""

@@ -1,0 +1,19 @@
+"""The Python call that reads hospitals."""
+
+from typing import Any
+
+from carecast.api.frames import warn_of
+from carecast.hospitals import Hospitals
+from carecast.readers import hospitals
+from carecast.readers.options import ReadOptions
+from carecast.readers.sources import Source
+
+
+def read_hospitals(source: Source, **options: Any) -> Hospitals:
+    """Hospitals from GeoJSON, a table with `lat` and `lon`, or an OpenStreetMap .pbf, in the source's order.
+
+    `options` are those of every reader, such as `columns={"name": "Nom"}` or `datum="gcj02"`.
+    """
+    found, report = hospitals.read_hospitals(source, ReadOptions.parse(options))
+    warn_of(report)
+    return found

@@ -1,0 +1,133 @@
+"""carecast recommend"""
+
+import json
+import re
+import shutil
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from carecast.cli.console import plain, say
+from carecast.cli.options import Now, WorkspaceDir
+from carecast.errors import InputError
+
+if TYPE_CHECKING:
+    from carecast.recommend.answers import Answer, Entry
+
+app = typer.Typer()
+
+
+@app.command()
+def recommend(
+    origin: Annotated[str, typer.Option("--from", metavar="LAT,LON", help="Where the patient is.")],
+    workspace: WorkspaceDir = Path(),
+    mode: Annotated[Literal["car", "walk", "bike", "transit"], typer.Option(help="How they travel.")] = "car",
+    need: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SERVICE|emergency", help="A service, such as children. By default, general care."
+        ),
+    ] = None,
+    emergency: Annotated[
+        bool, typer.Option("--emergency", help="As --need emergency, but it can go with another --need.")
+    ] = False,
+    with_emergency: Annotated[
+        bool, typer.Option("--with-emergency", help="Only hospitals with an emergency department.")
+    ] = False,
+    min_level: Annotated[float | None, typer.Option(help="Only hospitals of this level or higher.")] = None,
+    prefer: Annotated[
+        Literal["balanced", "near", "quiet", "level"], typer.Option(help="What matters most.")
+    ] = "balanced",
+    limit: Annotated[int, typer.Option(min=1, help="How many hospitals to list.")] = 10,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON list. Guidance and notes go to standard error.")
+    ] = False,
+    now: Now = None,
+) -> None:
+    """Rank hospitals by how soon a patient would be seen, each with its reason.
+
+    \b
+    Examples:
+      carecast recommend -w quebec --from 45.5089,-73.5617
+      carecast recommend -w quebec --from 45.5089,-73.5617 --need children --mode transit --json
+      carecast recommend -w quebec --from 45.5089,-73.5617 --need emergency
+    """
+    from carecast.pipeline.advice import load_routes_opened
+    from carecast.pipeline.recommend import load_snapshot
+    from carecast.recommend import wording
+    from carecast.recommend.answers import Request
+    from carecast.recommend.ranking import rank
+    from carecast.recommend.safety import call_first
+    from carecast.store.workspace import Workspace
+
+    place = Workspace(workspace)
+    try:
+        lat, lon = parse_position(origin)
+        request = Request(
+            lat=lat,
+            lon=lon,
+            mode=mode,
+            need=need,
+            emergency=emergency,
+            with_emergency=with_emergency,
+            min_level=min_level,
+            prefer=prefer,
+            limit=limit,
+        )
+        answer = rank(load_snapshot(place, now), request, opened=load_routes_opened(place))
+        if not answer.in_region:
+            raise InputError(wording.sentences(answer.notes))
+    except InputError as error:
+        raise InputError(f"{error} {wording.sentence(call_first(place.region, False))}") from None
+    if as_json:
+        for remark in (*answer.guidance, *answer.notes):
+            typer.echo(plain(wording.sentence(remark)), err=True)
+        typer.echo(json.dumps([wording.as_json(entry) for entry in answer.hospitals], indent=2))
+    else:
+        show_ranking(answer)
+
+
+def parse_position(text: str) -> tuple[float, float]:
+    found = re.fullmatch(
+        r"\(?\s*([-+]?\d+\.?\d*)\s*[,;，\s]\s*([-+]?\d+\.?\d*)\s*\)?", text.strip().replace("−", "-")
+    )
+    if found is None:
+        raise InputError("Write --from as LAT,LON in decimal degrees, such as 45.5089,-73.5617.")
+    return float(found[1]), float(found[2])
+
+
+def show_ranking(answer: "Answer") -> None:
+    """Print the emergency guidance, then each hospital with its reasons, then the notes."""
+    from carecast.recommend.wording import sentence, sentences
+
+    width = min(shutil.get_terminal_size((100, 24)).columns, 110)
+    for remark in answer.guidance:
+        say(sentence(remark))
+    for entry in answer.hospitals:
+        say(f"\n{entry.rank:>2}. {entry.name}\n    {' | '.join(_figures(entry, answer.emergency))}")
+        say(textwrap.fill(sentences(entry.reasons), width, initial_indent="    ", subsequent_indent="    "))
+    if answer.notes:
+        say()
+    for note in answer.notes:
+        say(sentence(note))
+
+
+def _figures(entry: "Entry", emergency: bool) -> list[str]:
+    figures = [f"{entry.distance_km:.1f} km"]
+    if entry.travel_min is not None:
+        figures.append(
+            f"{'about ' if entry.travel_basis == 'straight_line' else ''}{entry.travel_min:.0f} min away"
+        )
+    if entry.wait_min is not None:
+        figures.append(f"wait {entry.wait_min:.0f} min")
+    if entry.crowding_word is not None:
+        figures.append(entry.crowding_word.replace("_", " "))
+    if entry.as_of is not None:
+        figures.append(f"as of {entry.as_of:%H:%M}")
+    elif not emergency:
+        figures.append("no recent data")
+    if entry.level is not None:
+        figures.append(f"level {entry.level:g}")
+    return figures + [text for text in (entry.phone, entry.address) if text]

@@ -1,0 +1,41 @@
+"""Load what a ranking needs from a workspace, once for many requests."""
+
+from datetime import datetime
+
+from carecast.pipeline.clock import moment
+from carecast.pipeline.outlook import CountFilter, load_outlook, load_waits
+from carecast.pipeline.travel import open_travel
+from carecast.recommend.settings import RankingSettings
+from carecast.recommend.snapshot import Snapshot
+from carecast.recommend.travel import Travel
+from carecast.store.workspace import Workspace
+from carecast.tables import METRICS
+
+
+def load_snapshot(
+    workspace: Workspace,
+    now: str | datetime | None = None,
+    *,
+    counts: CountFilter | None = None,
+    travel: Travel | None = None,
+) -> Snapshot:
+    """What the workspace knew at `now`.
+
+    Every count, read or forecast, passes through `counts` before any figure is made from it. Give the last
+    snapshot's `travel` to save loading the roads again.
+    """
+    at = moment(now, workspace.zone)
+    with workspace.read() as session:
+        loaded = {metric: load_outlook(session, metric, at, counts) for metric in METRICS}
+        waits = load_waits(session, at, loaded["wait_min"])
+        loaded["wait_min"] = waits[None]
+        return Snapshot(
+            session.hospitals,
+            workspace.region,
+            at,
+            travel=travel or open_travel(session),
+            settings=workspace.settings(RankingSettings),
+            outlooks={metric: outlook for metric, outlook in loaded.items() if outlook is not None},
+            service_waits={service: outlook for service, outlook in waits.items() if service is not None},
+            phone_scales=session.record("phone_scales", dict[str, float]),
+        )

@@ -1,0 +1,86 @@
+"""The features of a GeoJSON file."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import shapely
+from shapely.geometry import shape
+
+from carecast.errors import InputError
+from carecast.readers.sources import File, check_table_size
+from carecast.readers.text import Text
+
+_BETWEEN_VALUES = re.compile(r"[\s\x1e]*")
+_GEOJSON = re.compile(rb'"type"\s*:\s*"(Feature|FeatureCollection|Topology)"|"features"\s*:')
+
+
+class Feature(NamedTuple):
+    id: Any
+    geometry: Any
+    """A Shapely geometry in two dimensions, or None."""
+    properties: dict[str, Any]
+
+
+def is_geojson(file: File) -> bool:
+    head = file.head(1 << 20).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\x1e \t\r\n")
+    named = ".geojson" in file.name.lower()
+    return head.startswith((b"{", b"[")) and (named or _GEOJSON.search(head) is not None)
+
+
+def read_features(file: File, encoding: str | None) -> list[Feature]:
+    """From a collection, a list of features, or one feature to a line."""
+    text, blocks = Text(file, encoding, 8 << 20, lines=False), []
+    for block in text:
+        check_table_size(text.expanded, file.name)
+        blocks.append(block)
+    try:
+        values = list(_values(b"".join(blocks).decode()))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"The GeoJSON is truncated or damaged at line {error.lineno}, column {error.colno} "
+            f"({error.msg}). Export it again.",
+            source=file.name,
+        ) from None
+    except (RecursionError, ValueError):
+        raise InputError("This is not usable GeoJSON. Export it again.", source=file.name) from None
+    return features_of(values, file.name)
+
+
+def _values(text: str) -> Iterator[Any]:
+    decoder, end = json.JSONDecoder(), 0
+    while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        value, end = decoder.raw_decode(text, start)
+        yield from value if isinstance(value, list) else [value]
+
+
+def features_of(values: list[Any], source: str) -> list[Feature]:
+    """`values` are features and collections of features, already parsed."""
+    features: list[Feature] = []
+    for value in values:
+        members = value.get("features") if isinstance(value, Mapping) else None
+        for item in members if isinstance(members, list | tuple) else [value]:
+            features.append(_feature(item, f"{source}, feature {len(features) + 1}"))
+    return features
+
+
+def _feature(item: Any, place: str) -> Feature:
+    if not (
+        isinstance(item, Mapping)
+        and ("geometry" in item or "properties" in item)
+        and isinstance(item.get("properties") or {}, Mapping)
+    ):
+        raise InputError(
+            "This is not a GeoJSON feature with a geometry and properties. Export a FeatureCollection.",
+            source=place,
+        )
+    try:
+        geometry = shapely.force_2d(shape(item["geometry"])) if item.get("geometry") else None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError):
+        raise InputError(
+            "The geometry cannot be read. It needs a GeoJSON type and [longitude, latitude] pairs, at least "
+            "three for an outline.",
+            source=place,
+        ) from None
+    return Feature(item.get("id"), geometry, dict(item.get("properties") or {}))

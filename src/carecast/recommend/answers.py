@@ -1,0 +1,103 @@
+"""A request for a ranking, and its answer. All of it is data; `wording` makes the English."""
+
+from datetime import datetime
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from carecast.recommend import crowding, travel
+from carecast.tables import Metric
+
+Preference = Literal["balanced", "near", "quiet", "level"]
+PREFERENCES: tuple[Preference, ...] = get_args(Preference)
+Freshness = Literal["fresh", "stale", "frozen", "none"]
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    lat: float
+    lon: float
+    mode: travel.Mode = "car"
+    need: str | None = None
+    """A service, or "emergency". By default, general care."""
+    emergency: bool = False
+    """The same as the need "emergency", but it can be joined with a service."""
+    with_emergency: bool = False
+    """Only hospitals that are listed as having an emergency department, ranked as usual."""
+    min_level: float | None = None
+    prefer: Preference = "balanced"
+    limit: int = 10
+
+    def __repr__(self) -> str:
+        return f"<request by {self.mode}>"  # A patient's position must not reach a log.
+
+
+class Remark(msgspec.Struct, frozen=True):
+    """One sentence, as a code in `wording.SENTENCES` and the values that fill it."""
+
+    kind: str
+    values: dict[str, Any] = {}
+
+
+class Entry(msgspec.Struct, kw_only=True):
+    """One hospital in a ranking. Waits and crowding are those expected on arrival; None is unknown."""
+
+    rank: int
+    hospital_id: str
+    name: str
+    distance_km: float
+    travel_min: float | None
+    travel_basis: str
+    wait_min: float | None = None
+    wait_min_q10: float | None = None
+    wait_min_q90: float | None = None
+    seen_min: float | None = None
+    """Travel and wait together."""
+    seen_min_q10: float | None = None
+    seen_min_q90: float | None = None
+    crowding: float | None = None
+    """1 is full where the basis is capacity, and otherwise usual."""
+    crowding_word: crowding.Word | None = None
+    crowding_basis: crowding.Basis | None = None
+    as_of: datetime | None = None
+    """The time of the reading behind the wait, or else behind the crowding."""
+    quietest_at: datetime | None = None
+    """The best time to arrive in the next 24 hours."""
+    level: float | None
+    emergency: bool | None
+    phone: str | None
+    address: str | None
+    reasons: list[Remark]
+
+
+class Answer(msgspec.Struct, kw_only=True):
+    emergency: bool
+    emergency_number: str | None
+    nearest_emergency: Entry | None
+    guidance: list[Remark]
+    """What to do in an emergency. Show it first."""
+    notes: list[Remark | travel.Note]
+    hospitals: list[Entry]
+    in_region: bool = True
+    """False for a position outside the region, or swapped. Nothing is ranked, and a note says why."""
+
+
+class Conditions(msgspec.Struct, frozen=True, kw_only=True):
+    """How one hospital stands, whoever asks."""
+
+    hospital_id: str
+    freshness: Freshness
+    as_of: datetime | None
+    """The time of the latest reading, even if it is too old to use."""
+    open: bool | None
+    metric: Metric | None
+    count: float | None
+    """The latest reading of `metric`. For outpatients it is phones."""
+    crowding: float | None
+    crowding_level: int | None
+    """From 0 for quiet to 3 for very busy."""
+    crowding_word: crowding.Word | None
+    crowding_basis: crowding.Basis | None
+    wait_min: float | None
+    wait_min_q10: float | None
+    wait_min_q90: float | None
+    quietest_at: datetime | None

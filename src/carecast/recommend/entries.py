@@ -1,0 +1,196 @@
+"""The entries of a ranking, each with why it stands where it does. Only those returned are built."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carecast.recommend.answers import Entry, Remark, Request
+from carecast.recommend.crowding import WORDS, levels
+from carecast.recommend.hours import OPEN, UNKNOWN
+from carecast.recommend.outlook import STEP_S, Floats, Positions
+from carecast.recommend.snapshot import Snapshot, known
+from carecast.recommend.travel import Times
+
+_CLOSING_SOON_MIN = 90
+_SHORT_HISTORY_H = 72
+
+
+class Ranked(NamedTuple):
+    """The best hospitals in order, and what is expected on arrival at each."""
+
+    rows: Positions
+    arrive_s: Floats
+    wait_min: Floats
+    """Rows by three: expected, 10% and 90%."""
+    count: Floats  # type: ignore[assignment]
+    pressure: Floats
+    passed_over: NDArray[np.bool_]
+    """Whether it would stand higher, but for those lately sent there."""
+    nearest: int
+    """The nearest that suits, which need not be among these."""
+
+
+def emergency_entries(
+    snapshot: Snapshot, times: Times, rows: Positions, state: NDArray[np.int8]
+) -> list[Entry]:
+    """No wait or crowding is given: the sickest are seen first, and a figure could put someone off going."""
+    entries = _bare_entries(snapshot, times, rows)
+    for entry, row in zip(entries, rows.tolist(), strict=True):
+        entry.reasons.append(Remark("by_travel_alone" if entry.emergency else "department_unconfirmed"))
+        if state[row] == UNKNOWN:
+            entry.reasons.append(Remark("hours_unknown"))
+    return entries
+
+
+def ranked_entries(
+    snapshot: Snapshot,
+    request: Request,
+    service: str | None,
+    times: Times,
+    ranked: Ranked,
+    state: NDArray[np.int8],
+    until_s: Floats,
+    now_s: float,
+) -> list[Entry]:
+    rows, crowding = ranked.rows, snapshot.crowding
+    entries = _bare_entries(snapshot, times, rows)
+    columns = (
+        rows,
+        ranked.arrive_s,
+        ranked.wait_min,
+        ranked.count / crowding.yardstick[rows],
+        levels(ranked.pressure),
+        snapshot.quietest_s(rows, ranked.arrive_s, now_s, service),
+        ranked.passed_over,
+    )
+    for entry, row, arrive_s, wait_min, share, level, quietest_s, passed_over in zip(
+        entries, *(column.tolist() for column in columns), strict=True
+    ):
+        _add_wait(entry, wait_min)
+        if share == share:
+            _add_crowding(entry, snapshot, row, share, level)
+        _add_freshness(entry, snapshot, row, now_s, service)
+        if passed_over:
+            entry.reasons.append(Remark("others_sent"))
+        if state[row] == UNKNOWN:
+            entry.reasons.append(Remark("hours_unknown"))
+        elif state[row] == OPEN and until_s[row] < arrive_s + 60 * (
+            _CLOSING_SOON_MIN + (entry.wait_min or 0)
+        ):
+            entry.reasons.append(Remark("closes_soon", {"time": snapshot.time(until_s[row])}))
+        if quietest_s == quietest_s:
+            entry.quietest_at = snapshot.time(quietest_s)
+            later = quietest_s >= arrive_s + STEP_S
+            entry.reasons.append(
+                Remark("quietest_at", {"time": entry.quietest_at}) if later else Remark("quietest_now")
+            )
+    entries[0].reasons.insert(0, _why_first(entries, request, ranked.nearest == rows[0]))
+    for above, entry, passed_over in zip(entries, entries[1:], ranked.passed_over[1:], strict=False):
+        if not passed_over and entry.travel_min is not None:
+            entry.reasons.insert(0, _why_below(above, entry))
+    return entries
+
+
+def _bare_entries(snapshot: Snapshot, times: Times, rows: Positions) -> list[Entry]:
+    entries: list[Entry] = []
+    for row, distance_km, travel_min in zip(
+        rows.tolist(), times.distance_km[rows].tolist(), times.travel_min[rows].tolist(), strict=True
+    ):
+        hospital = snapshot.hospitals[row]
+        entries.append(
+            Entry(
+                rank=len(entries) + 1,
+                hospital_id=hospital.id,
+                name=hospital.name,
+                distance_km=round(distance_km, 2),
+                travel_min=known(travel_min),
+                travel_basis=times.basis[row],
+                level=hospital.level,
+                emergency=hospital.emergency,
+                phone=hospital.phone,
+                address=hospital.address,
+                reasons=[] if travel_min == travel_min else [Remark("no_route")],
+            )
+        )
+    return entries
+
+
+def _add_wait(entry: Entry, wait_min: list[float]) -> None:
+    entry.wait_min, entry.wait_min_q10, entry.wait_min_q90 = waits = list(map(known, wait_min))
+    if entry.wait_min is None or entry.travel_min is None:
+        return
+    entry.seen_min, entry.seen_min_q10, entry.seen_min_q90 = (
+        None if wait is None else round(entry.travel_min + wait, 1) for wait in waits
+    )
+    values = {"seen_min": entry.seen_min, "wait_min": entry.wait_min}
+    if entry.seen_min_q10 is None or entry.seen_min_q90 is None:
+        entry.reasons.append(Remark("seen_in", values))
+    else:
+        values |= {"low_min": entry.seen_min_q10, "high_min": entry.seen_min_q90}
+        entry.reasons.append(Remark("seen_in_range", values))
+
+
+def _add_crowding(entry: Entry, snapshot: Snapshot, row: int, share: float, level: int) -> None:
+    crowding = snapshot.crowding
+    entry.crowding, entry.crowding_word = round(share, 2), WORDS[level]
+    entry.crowding_basis = crowding.basis[row]
+    kind = f"crowding_{entry.crowding_basis}"
+    values = {"word": entry.crowding_word, "percent": round(entry.crowding * 100)}
+    if entry.crowding_basis == "own_history" and crowding.counts.history_h[row] < _SHORT_HISTORY_H:
+        kind, values["hours"] = "crowding_short_history", round(crowding.counts.history_h[row])
+    entry.reasons.append(Remark(kind, values))
+
+
+def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, service: str | None) -> None:
+    freshness, as_of_s = snapshot.freshness(row, now_s, service)
+    if freshness == "fresh":
+        entry.as_of = snapshot.time(as_of_s)
+        if entry.wait_min is None and entry.crowding is None:
+            entry.reasons.append(Remark("no_yardstick"))
+    else:
+        values = {"time": snapshot.time(as_of_s)} if freshness == "stale" else {}
+        entry.reasons.append(Remark(f"data_{freshness}", values))
+
+
+def _why_first(entries: list[Entry], request: Request, nearest: bool) -> Remark:
+    first = entries[0]
+    if nearest:
+        return Remark("first_nearest")
+    if request.prefer != "balanced":
+        return Remark(f"first_{request.prefer}")
+    if first.seen_min is not None:
+        return Remark("first_soonest")
+    return Remark("first_balance" if first.crowding is not None else "first_level")
+
+
+def _why_below(above: Entry, entry: Entry) -> Remark:
+    """What the entry above has that this one lacks."""
+    farther_min = (entry.travel_min or 0) - (above.travel_min or 0)
+    if entry.seen_min is not None and above.seen_min is not None and entry.seen_min >= above.seen_min + 0.5:
+        return Remark(
+            "below_later", {"rank": above.rank, "minutes": round(entry.seen_min - above.seen_min, 1)}
+        )
+    if farther_min >= 0.5:
+        return Remark("below_farther", {"rank": above.rank, "minutes": round(farther_min, 1)})
+    if above.wait_min is not None and entry.wait_min is None:
+        kind = "below_no_wait"
+    elif above.crowding is not None and entry.crowding is None and entry.wait_min is None:
+        kind = "below_no_data"
+    elif entry.wait_min is None and _busier(entry, above):
+        kind = "below_busier"
+    elif above.level is not None and (entry.level is None or entry.level < above.level):
+        kind = "below_level"
+    elif entry.wait_min is not None and entry.wait_min >= (above.wait_min or 0) + 0.5:
+        kind = "below_longer_wait"
+    else:
+        kind = "below_close"
+    return Remark(kind, {"rank": above.rank})
+
+
+def _busier(entry: Entry, other: Entry) -> bool:
+    if entry.crowding_word is None or other.crowding_word is None:
+        return False
+    if entry.crowding_basis == other.crowding_basis:
+        return (entry.crowding or 0) > (other.crowding or 0)
+    return WORDS.index(entry.crowding_word) > WORDS.index(other.crowding_word)

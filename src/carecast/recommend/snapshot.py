@@ -1,0 +1,164 @@
+"""Everything that a ranking needs, as arrays. It is made once, never changed, and shared by all requests."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.errors import CarecastError, InputError
+from carecast.hospitals import Hospitals
+from carecast.recommend.answers import Conditions, Freshness
+from carecast.recommend.crowding import WORDS, levels, measure_crowding
+from carecast.recommend.hours import CLOSED, OPEN, Hours
+from carecast.recommend.outlook import STEP_S, Floats, Outlook, Positions
+from carecast.recommend.services import GENERAL, service_name, sounds_narrow
+from carecast.recommend.settings import RankingSettings
+from carecast.recommend.travel import Travel
+from carecast.settings import Region, zone
+from carecast.tables import Metric, time_type
+
+DAY_S = 24 * 3600
+_CONSULTATION_MIN = 20.0
+_TIME_TO_BE_SEEN_S = 3600
+"""The last hour before closing is often the emptiest, and no time to be sent."""
+
+
+def known(value: float, digits: int = 1) -> float | None:
+    return None if value != value else round(value, digits)
+
+
+class Snapshot:
+    def __init__(
+        self,
+        hospitals: Hospitals,
+        region: Region,
+        now: datetime,
+        *,
+        travel: Travel | None = None,
+        settings: RankingSettings | None = None,
+        outlooks: Mapping[Metric, Outlook] | None = None,
+        service_waits: Mapping[str, Outlook] | None = None,
+        phone_scales: Mapping[str, float] | None = None,
+    ) -> None:
+        """`outlooks` holds the measures that exist, and `service_waits` the waits of single services."""
+        outlooks = outlooks or {}
+        self.hospitals, self.region, self.now = hospitals, region, now
+        self.zone = zone(region.timezone)
+        self.travel = travel or Travel(hospitals)
+        self.settings = settings or RankingSettings()
+        self.crowding = measure_crowding(hospitals, outlooks, phone_scales or {}, now.timestamp())
+        unknown = Outlook.unknown(len(hospitals), now.timestamp())
+        self._waits = {None: outlooks.get("wait_min", unknown), **(service_waits or {})}
+        country = region.holidays and region.holidays[:2].upper()
+        self.hours = Hours([h.opening_hours for h in hospitals], now, self.zone, country)
+
+        self.level = np.array([h.level for h in hospitals], np.float64)
+        self.emergency = np.array([h.emergency is True for h in hospitals])
+        self.maybe_emergency = np.array([h.emergency is None for h in hospitals])
+        self.narrow = np.array([sounds_narrow(h.name) for h in hospitals])
+        self.services: dict[str, NDArray[np.bool_]] = {GENERAL: np.zeros(len(hospitals), bool)}
+        for position, hospital in enumerate(hospitals):
+            for service in hospital.services:
+                offers = self.services.setdefault(service_name(service), np.zeros(len(hospitals), bool))
+                offers[position] = True
+
+        # A department sees patients about as fast as they come.
+        doctors = np.array([h.doctors or np.nan for h in hospitals])
+        pace = 60 / np.maximum(outlooks.get("arrivals", unknown).usual, 1.0)
+        pace = np.where(np.isnan(pace), _CONSULTATION_MIN / doctors, pace)
+        self.min_per_patient = np.where(np.isnan(pace), self.settings.min_per_patient, pace)
+
+        self.times_s = unknown.times_s
+        shut = self.hours.closed(self.times_s) | self.hours.closed(self.times_s + _TIME_TO_BE_SEEN_S - 1)
+        self._busyness = {service: self._busyness_of(waits, shut) for service, waits in self._waits.items()}
+
+    def _busyness_of(self, waits: Outlook, shut: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        """Hospitals by times: the wait, or else the count, where it has a shape; and until when that holds."""
+        counts, now_s = self.crowding.counts, self.now.timestamp()
+        by_wait = (waits.fresh_until_s >= now_s) & (waits.shaped_until_s >= now_s + DAY_S / 2)
+        until_s = np.where(by_wait, waits.shaped_until_s, counts.shaped_until_s)
+        path = np.where(by_wait[:, None], waits.path[:, :, 0], counts.path[:, :, 0])
+        usable = ~shut & np.isfinite(path) & (self.times_s <= until_s[:, None])
+        usable &= (until_s >= now_s + DAY_S / 2)[:, None]
+        return np.where(usable, path, np.inf), np.where(by_wait, waits.fresh_until_s, counts.fresh_until_s)
+
+    def seconds(self, at: datetime | None) -> float:
+        """The moment of a request, which by default is the snapshot's own."""
+        at_s = (at or self.now).timestamp()
+        if not self.times_s[0] <= at_s <= self.times_s[-1] - DAY_S:
+            raise CarecastError("A snapshot serves for 105 minutes from its own time. Load a new one.")
+        return at_s
+
+    def time(self, time_s: float) -> datetime:
+        return datetime.fromtimestamp(round(time_s), self.zone)
+
+    def waits(self, service: str | None = None) -> Outlook:
+        return self._waits.get(service, self._waits[None])
+
+    def offering(self, service: str) -> NDArray[np.bool_]:
+        if service not in self.services:
+            offered = ", ".join(sorted(name for name, rows in self.services.items() if rows.any()))
+            raise InputError(f"No hospital here lists that service. Ask for emergency, or one of: {offered}.")
+        return self.services[service]
+
+    def quietest_s(self, rows: Positions, earliest_s: Floats, now_s: float, service: str | None) -> Floats:
+        """The best time to arrive at each hospital within a day, from `earliest_s` on; NaN if unknown."""
+        busyness, fresh_until_s = self._busyness.get(service, self._busyness[None])
+        possible = (self.times_s > earliest_s[:, None] - STEP_S) & (self.times_s <= now_s + DAY_S)
+        values = np.where(possible, busyness[rows], np.inf)
+        best_s = np.maximum(self.times_s[values.argmin(axis=1)], earliest_s)
+        return np.where((values.min(axis=1) < np.inf) & (fresh_until_s[rows] >= now_s), best_s, np.nan)
+
+    def freshness(self, position: int, now_s: float, service: str | None = None) -> tuple[Freshness, float]:
+        """The state of a hospital's best feed, and the time of its latest reading."""
+        feeds = (self.waits(service), self.crowding.counts)
+        for feed in feeds:
+            if feed.fresh_until_s[position] >= now_s:
+                return "fresh", feed.as_of_s[position]
+        as_of_s = np.fmax(*(feed.as_of_s[position] for feed in feeds))
+        if any(feed.frozen[position] for feed in feeds):
+            return "frozen", as_of_s
+        return "none" if np.isnan(as_of_s) else "stale", as_of_s
+
+    def conditions(self, position: int, at: datetime | None = None) -> Conditions:
+        now_s, counts = self.seconds(at), self.crowding.counts
+        rows, when_s = np.array([position]), np.array([now_s])
+        count = counts.expected(rows, when_s, now_s)[:, 0]
+        crowding = known(float(count[0] / self.crowding.yardstick[position]), 2)
+        level = None if crowding is None else int(levels(self.crowding.pressure(rows, count))[0])
+        wait, low, high = map(known, self.waits().expected(rows, when_s, now_s)[0].tolist())
+        freshness, as_of_s = self.freshness(position, now_s)
+        quietest_s = self.quietest_s(rows, when_s, now_s, None)[0]
+        return Conditions(
+            hospital_id=self.hospitals.ids[position],
+            freshness=freshness,
+            as_of=None if freshness == "none" else self.time(as_of_s),
+            open={OPEN: True, CLOSED: False}.get(int(self.hours.at(rows, when_s)[0][0])),
+            metric=self.crowding.metric[position],
+            count=None if np.isnan(count[0]) else float(counts.latest[position]),
+            crowding=crowding,
+            crowding_level=level,
+            crowding_word=None if level is None else WORDS[level],
+            crowding_basis=None if level is None else self.crowding.basis[position],
+            wait_min=wait,
+            wait_min_q10=low,
+            wait_min_q90=high,
+            quietest_at=None if np.isnan(quietest_s) else self.time(quietest_s),
+        )
+
+    def outlook(self, position: int, at: datetime | None = None) -> pl.DataFrame:
+        """One hospital's next 24 hours by the quarter hour. What is unknown is null."""
+        now_s = self.seconds(at)
+        times_s = self.times_s[(self.times_s > now_s - STEP_S) & (self.times_s <= now_s + DAY_S)]
+        rows = np.full(len(times_s), position)
+        columns = {"time": pl.Series(times_s * 1e6).cast(pl.Int64).cast(time_type(self.region.timezone))}
+        for name, outlook in (("count", self.crowding.counts), ("wait_min", self.waits())):
+            values = outlook.expected(rows, times_s, now_s)
+            values[times_s > np.maximum(outlook.shaped_until_s[position], now_s)] = np.nan
+            for ending, column in zip(("", "_q10", "_q90"), values.T, strict=True):
+                columns[name + ending] = pl.Series(column).fill_nan(None)
+        columns["crowding"] = (columns["count"] / self.crowding.yardstick[position]).fill_nan(None)
+        columns["closed"] = pl.Series(self.hours.at(rows, times_s)[0] == CLOSED)
+        return pl.DataFrame(columns)

@@ -1,0 +1,93 @@
+"""The English for reasons, guidance and notes. Another language needs only its own `SENTENCES` and `WORDS`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from carecast.recommend.answers import Entry, Remark
+from carecast.recommend.travel import Note
+
+WORDS = {"quiet": "Quiet", "moderate": "Moderate", "busy": "Busy", "very_busy": "Very busy"}
+
+_DEPARTMENTS = {
+    "nearest_emergency": "Nearest emergency department: {name}, %s.",
+    "nearest_general_emergency": "By its name, that may be a health centre or a specialist hospital. "
+    "The nearest general one is {name}, %s.",
+    "nearer_unconfirmed": "{name} is nearer, %s, but is not known to have an emergency department.",
+    "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where to "
+    "go when you call. {name} is %s.",
+}
+SENTENCES = {
+    "call_now": "Call {number} now, before you set out. Do not drive yourself.",
+    "call_now_local": "Call your local emergency number now, before you set out. Do not drive yourself.",
+    "call_if_emergency": "In an emergency, call {number}.",
+    "call_if_emergency_local": "In an emergency, call your local emergency number.",
+    **{
+        kind: text % "{distance_km:.1f} km and {travel_min:.0f} min away"
+        for kind, text in _DEPARTMENTS.items()
+    },
+    **{
+        f"{kind}_no_route": text % "{distance_km:.1f} km away with no known route"
+        for kind, text in _DEPARTMENTS.items()
+    },
+    "no_emergency_department": "No open general emergency department is listed here, so ask where to go when "
+    "you call.",
+    "none_suitable": "No hospital here matches this request. Try another service or level.",
+    "all_closed": "Every hospital that matches would be closed when you arrive.",
+    "closed": "{name} is left out: it is closed.",
+    "closed_until": "{name} is left out: it is closed until {time:%a %H:%M}.",
+    "by_travel_alone": "Emergency department, ranked by travel time alone.",
+    "department_unconfirmed": "Not known to have an emergency department. Call first.",
+    "first_nearest": "The nearest that suits.",
+    "first_soonest": "Not the nearest, but where you can expect to be seen soonest.",
+    "first_balance": "Not the nearest, but the best balance of travel, crowding and level.",
+    "first_near": "Not the nearest, but the best choice close by.",
+    "first_quiet": "Not the nearest, but the best choice for a quiet visit.",
+    "first_level": "Not the nearest, but the best balance of travel and level.",
+    "below_later": "Seen about {minutes:.0f} min later than at no. {rank}.",
+    "below_farther": "{minutes:.0f} min farther than no. {rank}.",
+    "below_no_wait": "Below no. {rank} because its wait is not known.",
+    "below_no_data": "Below no. {rank} because its crowding is not known.",
+    "below_busier": "Busier than no. {rank}.",
+    "below_level": "Not as high a level as no. {rank}.",
+    "below_longer_wait": "A longer wait than at no. {rank}.",
+    "below_close": "Much the same as no. {rank}.",
+    "others_sent": "Ranked lower because others were just sent here.",
+    "no_route": "No route to it is known.",
+    "seen_in": "Seen in about {seen_min:.0f} min, of which {wait_min:.0f} waiting.",
+    "seen_in_range": "Seen in about {seen_min:.0f} min (likely {low_min:.0f} to {high_min:.0f}), of which "
+    "{wait_min:.0f} waiting.",
+    "crowding_capacity": "{word} on arrival: {percent}% of its capacity.",
+    "crowding_doctors": "{word} on arrival: {percent}% of the region's usual crowd for each doctor.",
+    "crowding_area": "{word} on arrival: {percent}% of the region's usual crowd for its area.",
+    "crowding_own_history": "{word} on arrival: {percent}% of its own usual crowd.",
+    "crowding_short_history": "{word} on arrival: {percent}% of its own usual crowd, from only {hours} hours "
+    "of history.",
+    "no_yardstick": "Crowding is not known: it has no capacity, and too little history to compare with.",
+    "data_none": "There is no recent data on its crowding or wait.",
+    "data_stale": "There is no recent data: the last reading was on {time:%Y-%m-%d at %H:%M}.",
+    "data_frozen": "There is no recent data: its feed keeps repeating one reading.",
+    "hours_unknown": "Its opening hours are not certain. Check before you go.",
+    "closes_soon": "It closes at {time:%H:%M}.",
+    "quietest_at": "If it can wait, the quietest time is {time:%a %H:%M}.",
+    "quietest_now": "No time in the next 24 hours looks quieter.",
+}
+
+
+def sentence(remark: Remark | Note) -> str:
+    if isinstance(remark, Note):
+        return remark.text
+    values = remark.values
+    if "word" in values:
+        values = {**values, "word": WORDS[values["word"]]}
+    return SENTENCES[remark.kind].format_map(values)
+
+
+def sentences(remarks: Iterable[Remark | Note]) -> str:
+    return " ".join(map(sentence, remarks))
+
+
+def as_json(entry: Entry) -> dict[str, Any]:
+    """An entry as plain values, with its reasons also in English as `reason`."""
+    return {**msgspec.to_builtins(entry), "reason": sentences(entry.reasons)}
