@@ -1,0 +1,189 @@
+"""Predict each visit's wait from a visit log."""
+
+import warnings
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from carecast.api.frames import like, warn_of
+from carecast.errors import CarecastError, CarecastWarning, InputError
+from carecast.model_files import Packed, Saveable
+from carecast.pipeline.clock import moment
+from carecast.readers.options import Reading, ReadOptions
+from carecast.readers.sources import Source
+from carecast.readers.visits import ONE_HOSPITAL, read_visits
+from carecast.tables import VISIT_TIMES
+from carecast.waits.evaluation import Evaluation, evaluate
+from carecast.waits.exports import one_row_each
+from carecast.waits.live import LiveQueues
+from carecast.waits.log import FEWEST_TO_LEARN, Log
+from carecast.waits.model import FittedWaits, model_name
+
+WALK_IN_LEADS_MIN = tuple(range(0, 24 * 60 + 1, 60))
+
+
+class WaitModel(Saveable):
+    """When will each patient be called?
+
+    `model` is `auto`, `boosted-svr`, `paper`, `compact-forest`, `median` or `rolling-mean`. A log is a path or a
+    pandas or Polars frame, and every method that takes one also takes the reading options as keywords, such as
+    `timezone` and `columns`.
+    """
+
+    kind = FittedWaits.kind
+
+    def __init__(self, model: str = "auto", random_state: int = 0) -> None:
+        self.model, self.random_state = model_name(model), random_state
+        self._fitted: FittedWaits | None = None
+
+    def __repr__(self) -> str:
+        return f"WaitModel(model={self.model!r})"
+
+    @property
+    def fitted_(self) -> FittedWaits:
+        if self._fitted is None:
+            raise CarecastError("This WaitModel is not fitted yet. Call fit first.")
+        return self._fitted
+
+    @property
+    def metrics_(self) -> pl.DataFrame:
+        """For each moment, the model in use and its error on the last fifth of the training log."""
+        recipes = [predictor.recipe for predictor in self.fitted_.predictors.values()]
+        rows = [(r.moment, r.model, r.error_min, r.median_error_min) for r in recipes]
+        schema = {
+            "moment": pl.String,
+            "model": pl.String,
+            "mae_min": pl.Float64,
+            "median_mae_min": pl.Float64,
+        }
+        return pl.DataFrame(rows, schema, orient="row")
+
+    def fit(self, visits: Source, **reading: Any) -> Self:
+        log = _read_to_learn(visits, reading)
+        self._fitted = FittedWaits.fit(log.frame, self.model, seed=self.random_state)
+        waits = self._fitted.profile.overall.waits
+        if waits < FEWEST_TO_LEARN and self.model not in ("median", "rolling-mean"):
+            log.report.notes.append(
+                f"The log is too short to learn from: it has {waits} known waits, and {FEWEST_TO_LEARN} are "
+                "needed. The model gives their median."
+            )
+        warn_of(log.report)
+        return self
+
+    def predict(self, visits: Source, **reading: Any) -> Any:
+        """Each visit's wait as it would have been predicted at arrival, from earlier events in this log only."""
+        return like(self.fitted_.at_arrival(self._read(visits, reading)), visits)
+
+    def predict_waiting(self, visits: Source, now: str | datetime | None = None, **reading: Any) -> Any:
+        """Those waiting at `now`, by default where the log ends, with the time that each has left."""
+        return like(self.live(visits, now, **reading).waiting(), visits)
+
+    def predict_booked(self, visits: Source, now: str | datetime | None = None, **reading: Any) -> Any:
+        """The start of each appointment that is still to come at `now`."""
+        return like(self.live(visits, now, **reading).booked(), visits)
+
+    def predict_walk_in(
+        self,
+        visits: Source,
+        leads_min: Sequence[float] = WALK_IN_LEADS_MIN,
+        now: str | datetime | None = None,
+        **reading: Any,
+    ) -> Any:
+        """For each hospital and service, the wait of someone who would walk in so long after `now`."""
+        return like(self.live(visits, now, **reading).walk_ins(leads_min), visits)
+
+    def live(self, visits: Source, now: str | datetime | None = None, **reading: Any) -> LiveQueues:
+        """The queues at `now`, ready for any number of quick questions."""
+        frame = self._read(visits, reading)
+        if now is None:
+            return LiveQueues(self.fitted_, frame)
+        zone = frame.schema["started_at"].time_zone  # type: ignore[attr-defined]
+        time = moment(now, ZoneInfo(zone or "UTC"))
+        if zone is None and (datetime.fromisoformat(now) if isinstance(now, str) else now).tzinfo:
+            raise InputError(
+                "The log is in plain clock time. Give the time without an offset, or a time zone."
+            )
+        return LiveQueues(self.fitted_, frame, time)
+
+    def evaluate(self, visits: Source, train_share: float = 0.75, **reading: Any) -> Evaluation:
+        """Train a model of this kind on the log's first days and score it on the rest. This one is unchanged."""
+        log = _read_to_learn(visits, reading)
+        warn_of(log.report)
+        return evaluate(log.frame, self.model, train_share, self.random_state)
+
+    def pack(self) -> Packed:
+        return self.fitted_.pack()
+
+    @classmethod
+    def unpack(cls, packed: Packed) -> Self:
+        fitted = FittedWaits.unpack(packed)
+        model = cls(fitted.model)
+        model._fitted = fitted
+        return model
+
+    def _read(self, visits: Source, reading: dict[str, Any]) -> pl.DataFrame:
+        profile = self.fitted_.profile
+        log = _read(visits, {**reading, "timezone": reading.get("timezone") or profile.timezone})
+        frame = log.frame
+        learned = {usual.kind.hospital for usual in profile.kinds}
+        given = set(frame["hospital_id"].unique())
+        if given == {ONE_HOSPITAL} and ONE_HOSPITAL not in learned:
+            if len(learned) > 1:
+                raise InputError(
+                    f"The model knows {len(learned)} hospitals, and this log has no hospital column. Add "
+                    "hospital_id, or name yours with --column hospital_id=THEIRS."
+                )
+            frame = frame.with_columns(hospital_id=pl.lit(min(learned)))
+        elif strangers := sorted(given - learned):
+            log.report.notes.append(
+                f"The model has not learned {', '.join(strangers[:3])}{' and more' * (len(strangers) > 3)}, and "
+                "treats each as a typical one of its own hospitals. Train it on their visits."
+            )
+        _check_columns(self.fitted_, frame)
+        if profile.timezone is None and frame.schema["started_at"] == pl.Datetime("us", "UTC"):
+            warnings.warn(
+                "The model learned plain clock times, and this log's have an offset. Give the time zone, or "
+                "the hours will be read as UTC.",
+                CarecastWarning,
+                stacklevel=3,
+            )
+        warn_of(log.report)
+        return frame
+
+
+def _read(visits: Source, reading: dict[str, Any]) -> Reading:
+    log = read_visits(visits, ReadOptions.parse(reading))
+    frame = one_row_each(log.frame)
+    if repeats := log.frame.height - frame.height:
+        log.report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")
+    return Reading(frame, log.report)
+
+
+def _read_to_learn(visits: Source, reading: dict[str, Any]) -> Reading:
+    log = _read(visits, reading)
+    log.report.notes += Log.of(log.frame).explain_missing_waits()
+    return log
+
+
+def _check_columns(model: FittedWaits, visits: pl.DataFrame) -> None:
+    """Refuse a log that lacks a column which the model leans on: its queues would look quite different."""
+    profile = model.profile
+    filled = visits.select(pl.col("service", "priority", *VISIT_TIMES).count()).row(0, named=True)
+    leaned_on = {
+        "ended_at": profile.has_ends and not filled["left_at"] and filled["started_at"] >= 200,
+        "scheduled_at": profile.overall.booked > 0.5 and filled["arrived_at"] >= 50,
+        "arrived_at": not profile.unclocked and filled["started_at"] >= 10,
+    }
+    for name, needed in leaned_on.items():
+        if needed and not filled[name] and model.model != "median":
+            raise InputError(
+                f"The model was trained with {name}, and this log has none. Add that column, or train without it."
+            )
+    timed = visits.filter(pl.col("hospital_id").is_in(profile.unclocked))["arrived_at"].count()
+    if timed:
+        raise InputError(
+            "The model was trained without arrival times, and this log has them. Train on a log like this one."
+        )

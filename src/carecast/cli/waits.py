@@ -1,0 +1,186 @@
+"""carecast waits: train, predict and evaluate."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from carecast.cli.console import say, show_table
+from carecast.cli.options import Now, Output
+from carecast.cli.reading import with_read_options
+from carecast.errors import CarecastWarning, InputError
+
+app = typer.Typer()
+waits = typer.Typer(help="Predict each patient's wait from a visit log.", no_args_is_help=True)
+app.add_typer(waits, name="waits")
+
+Visits = Annotated[
+    list[str], typer.Argument(metavar="VISITS...", help="Visit logs: files, folders, or - for stdin.")
+]
+Model = Annotated[
+    str,
+    typer.Option(metavar="NAME", help="auto, boosted-svr, paper, compact-forest, median or rolling-mean."),
+]
+_SHOWN = 12
+_MOMENTS = {
+    "arrival": "at arrival",
+    "waiting": "while waiting",
+    "walk_in": "walk-in, ahead",
+    "booking": "booking, ahead",
+}
+
+
+@waits.command()
+@with_read_options(without=("datum",))
+def train(
+    visits: Visits,
+    options: Any,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    model: Model = "auto",
+) -> None:
+    """Learn waits from a visit log, and save the model.
+
+    \b
+    Example:
+      carecast waits train visits.csv -o waits.model
+    """
+    from carecast.api.waits import WaitModel
+    from carecast.reports.waits import minutes
+
+    _keep_inputs(output, visits)
+    with _notes_said():
+        fitted = WaitModel(model).fit(visits, **_keywords(options))
+    fitted.save(output)
+    say(f"Learned from {fitted.fitted_.profile.overall.waits:,} waits.")
+    rows = [
+        (_MOMENTS[when], name, minutes(own), minutes(median))
+        for when, name, own, median in fitted.metrics_.rows()
+    ]
+    if fitted.metrics_["mae_min"].count():
+        say("Mean error in minutes on the last fifth of them, before those were learned too:")
+        show_table(["Moment", "Model", "Error", "Median's error"], rows)
+        if model == "auto" and "median" in fitted.metrics_["model"]:
+            say("The median is used where trees did no better.")
+    say(f"Wrote {output}")
+
+
+@waits.command()
+@with_read_options(without=("datum",))
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model that waits train saved.")],
+    visits: Visits,
+    options: Any,
+    moment: Annotated[
+        Literal["arrival", "waiting", "booked", "walk-in"],
+        typer.Option(
+            help="Every visit at its arrival; or, as of --now, those waiting, bookings, or a walk-in."
+        ),
+    ] = "arrival",
+    now: Now = None,
+    output: Output = None,
+) -> None:
+    """Predict waits, each with a range that holds four in five.
+
+    \b
+    Examples:
+      carecast waits predict waits.model visits.csv -o waits.csv
+      carecast waits predict waits.model today.csv --moment waiting
+      carecast waits predict waits.model visits.csv --moment walk-in --now 2025-04-30T14:00
+    """
+    from carecast.api.waits import WaitModel
+    from carecast.reports.tables import check_writable, write_table
+    from carecast.reports.waits import minutes
+
+    if now and moment == "arrival":
+        raise InputError("Each visit is predicted at its own arrival. With --now, choose another --moment.")
+    if output:
+        check_writable(output)
+        _keep_inputs(output, visits)
+    fitted = WaitModel.load(model)
+    ask = {
+        "waiting": fitted.predict_waiting,
+        "booked": fitted.predict_booked,
+        "walk-in": fitted.predict_walk_in,
+    }
+    with _notes_said():
+        reading = _keywords(options)
+        table = (
+            ask[moment](visits, now=now, **reading) if moment in ask else fitted.predict(visits, **reading)
+        )
+    shown = table.head(2 * _SHOWN + 1) if moment in ask else table.tail(_SHOWN)
+    shown = shown.drop("left_min_q10", "left_min_q90", "as_of", "added_min", "rolling_mean_min", strict=False)
+    if table.height:
+        cells = ([minutes(cell) if isinstance(cell, float) else cell for cell in row] for row in shown.rows())
+        show_table(shown.columns, cells)
+    say(f"Predicted {table.height:,} {'wait' if table.height == 1 else 'waits'}.")
+    if output:
+        write_table(table, output)
+        say(f"Wrote {output}")
+    elif table.height > shown.height:
+        say(f"{shown.height} are shown. Write them all with -o FILE.")
+
+
+@waits.command()
+@with_read_options(without=("datum",))
+def evaluate(
+    visits: Visits,
+    options: Any,
+    model: Model = "auto",
+    train_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of days to learn from.")
+    ] = 0.75,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Train on a log's first days, and score the predictions for the rest against simple rules.
+
+    \b
+    Example:
+      carecast waits evaluate visits.csv --report waits.html -o scores.csv
+    """
+    from carecast.api.waits import WaitModel
+    from carecast.reports.pages import check_page_path
+    from carecast.reports.tables import check_writable, write_table
+    from carecast.reports.waits import score_table, verdict, write_report
+
+    if report:
+        check_page_path(report)
+    if output:
+        check_writable(output)
+        _keep_inputs(output, visits)
+    with _notes_said() as notes:
+        found = WaitModel(model).evaluate(visits, train_share, **_keywords(options))
+    say(verdict(found))
+    say()
+    show_table(*score_table(found))
+    if output:
+        write_table(found.scores, output)
+        say(f"Wrote {output}")
+    if report:
+        write_report(found, report, notes)
+        say(f"Wrote {report}")
+
+
+def _keywords(options: Any) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in options.__struct_fields__}
+
+
+def _keep_inputs(output: Path, visits: list[str]) -> None:
+    if any(Path(source).resolve() == output.resolve() for source in visits if "://" not in source):
+        raise InputError("The output would replace the visit log. Choose another name.", source=output)
+
+
+@contextmanager
+def _notes_said() -> Iterator[list[str]]:
+    """What the Python calls warn of is part of a command's summary."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        yield notes
+    notes += [str(each.message) for each in caught if issubclass(each.category, CarecastWarning)]
+    for note in notes:
+        say(note)

@@ -1,0 +1,226 @@
+"""Judge a model on later days than it learned from."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
+from carecast.waits.features import THEMES, describe
+from carecast.waits.log import (
+    DAY,
+    FEWEST_TO_LEARN,
+    HOUR,
+    MINUTE,
+    NEVER,
+    WAIT_COLUMNS,
+    Floats,
+    Ints,
+    Log,
+    datetimes,
+    groups,
+    known_at,
+    millisecond,
+    time_of_week,
+)
+from carecast.waits.model import FittedWaits
+from carecast.waits.predictor import baseline, inputs
+from carecast.waits.queue import Cases, Queues
+from carecast.waits.ranges import stretch_over_time
+
+AT_ARRIVAL = "at arrival"
+_MOST_CASES = 100_000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    model: FittedWaits
+    trained_days: int
+    tested_days: int
+    scores: pl.DataFrame
+    """One row for each moment and model: `visits, mae_min, rmse_min, bias_min, coverage, width_min`."""
+    visits: pl.DataFrame
+    """The scored visits, with the prediction at arrival, the baselines' and `actual_min`."""
+    drivers: dict[str, float]
+    """How many minutes the error at arrival grows by when a group of inputs is shuffled."""
+
+
+class Contest(NamedTuple):
+    old_min: float
+    new_min: float
+
+
+def evaluate(
+    visits: pl.DataFrame, model: str = "auto", train_share: float = 0.75, seed: int = 0
+) -> Evaluation:
+    """Train on the first days, and predict each later visit from what was known at the time."""
+    if not 0 < train_share < 1:
+        raise InputError("The share of days to train on must be between 0 and 1.")
+    log = Log.of(visits)
+    days = datetimes(log.arrived[log.seen], log.timezone).dt.truncate("1d").unique().sort()
+    if len(days) < 2:
+        raise InputError(
+            f"The log is too short to evaluate: it has known waits on {len(days)} of the 2 days needed, one to "
+            "learn from and a later one to test on. Export more days."
+        )
+    trained_days = max(1, int(len(days) * train_share))
+    split = millisecond(days[trained_days])
+    fitted = FittedWaits.fit(known_at(visits, split - 1), model, MOMENTS, seed)
+    queues = fitted.queues(visits)
+    log = queues.log
+    rows = np.flatnonzero(log.seen & (log.arrived >= split))
+    if not len(rows):
+        raise InputError("No visit on the later days has a known wait. Check the arrival times.")
+
+    table = fitted.at_arrival(visits)[rows]
+    cases = at_arrival(log, rows)
+    actual = (log.started[rows] - cases.anchor) / MINUTE
+    rivals = _baselines(queues, "arrival", cases)
+    name = fitted.predictors["arrival"].recipe.model
+    scores = _scores(AT_ARRIVAL, name, table.select(WAIT_COLUMNS).to_numpy().T, rivals, actual)
+
+    rng = np.random.default_rng(0)
+    some = rows if len(rows) <= _MOST_CASES else np.sort(rng.choice(rows, _MOST_CASES, replace=False))
+    for label, moment, asked, answering in _other_moments(queues, some, rng):
+        if len(answering) and moment in fitted.predictors:
+            truth = (log.started[answering] - asked.anchor) / MINUTE
+            others = _baselines(queues, moment, asked)
+            if moment == "walk_in":
+                others["hour-of-week median"] = _hour_of_week_median(log, split, answering)
+            minutes = _replayed(fitted, moment, queues, asked, log.started[answering])
+            scores += _scores(label, fitted.predictors[moment].recipe.model, minutes, others, truth)
+
+    scored = table.with_columns(
+        visits["service"][rows],
+        arrived_at=datetimes(log.arrived[rows], log.timezone),
+        started_at=datetimes(log.started[rows], log.timezone),
+        actual_min=actual,
+        median_min=rivals["median"],
+        rolling_mean_min=rivals["rolling-mean"],
+    )
+    drivers = _drivers(fitted, queues, rng.permutation(rows)[:5000], rng)
+    return Evaluation(fitted, trained_days, len(days) - trained_days, pl.DataFrame(scores), scored, drivers)
+
+
+def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
+    """The errors of `old` and of a new model on walk-ins that neither has seen, or None if those are too few.
+
+    The new one learns the first half of what came after `old` was trained, but at least all before the last week.
+    """
+    log = Log.of(visits)
+    news = np.sort(log.arrived[log.seen & (log.arrived > old.until)])
+    if len(news) < 100:
+        return None
+    split = max(int(news[len(news) // 2]), min(int(news[-1]) - 7 * DAY, int(news[-50])))
+    if np.sum(log.seen & (log.started < split)) < FEWEST_TO_LEARN:
+        return None
+    errors = []
+    for model in (old, FittedWaits.fit(known_at(visits, split - 1), old.model, ["walk_in"])):
+        queues = model.queues(visits)
+        rows = np.flatnonzero(log.seen & (log.arrived >= split))[-_MOST_CASES:]
+        cases, rows = practice(queues, "walk_in", rows, np.random.default_rng(0))
+        actual = (log.started[rows] - cases.anchor) / MINUTE
+        errors.append(float(np.abs(model.answer("walk_in", queues, cases)[0] - actual).mean()))
+    return Contest(*errors)
+
+
+def _other_moments(
+    queues: Queues, rows: Ints, rng: np.random.Generator
+) -> list[tuple[str, Moment, Cases, Ints]]:
+    log = queues.log
+    moments: list[tuple[str, Moment, Cases, Ints]] = [
+        ("while waiting", "waiting", *practice(queues, "waiting", rows, rng))
+    ]
+    walk_ins = rows[log.scheduled[rows] == NEVER]
+    for label, lead in (("walk-in, 30 min ahead", 30 * MINUTE), ("walk-in, 2 h ahead", 2 * HOUR)):
+        # Someone who has yet to set out has no priority.
+        cases = before_arrival(log, walk_ins, lead)
+        moments.append((label, "walk_in", replace(cases, kind=queues.levels[1][cases.kind]), walk_ins))
+    eve = log.scheduled[rows] - DAY
+    on_the_books = (log.ordered[rows] < eve) | (log.ordered[rows] == NEVER)
+    booked = rows[(log.scheduled[rows] != NEVER) & on_the_books & (log.arrived[rows] >= eve)]
+    moments.append(
+        (
+            "booking, a day ahead",
+            "booking",
+            before_appointment(log, booked, log.scheduled[booked] - DAY),
+            booked,
+        )
+    )
+    return moments
+
+
+def _replayed(model: FittedWaits, moment: Moment, queues: Queues, cases: Cases, started: Ints) -> Floats:
+    predictor = model.predictors[moment]
+    spread = predictor.spread(queues, cases)
+    scores = spread.scores(np.maximum(started - cases.anchor, 0) / MINUTE)
+    stretch = np.empty(len(cases))
+    for code, own in groups(queues.levels[0][cases.kind]):
+        prior = predictor.stretch(queues.kinds[code].hospital)
+        stretch[own] = stretch_over_time(scores[own], started[own], cases.now[own], prior)
+    return np.array([spread.middle, *spread.bounds(stretch)])
+
+
+def _baselines(queues: Queues, moment: Moment, cases: Cases) -> dict[str, Floats]:
+    parts = [
+        describe(queues, cases[start : start + _MOST_CASES]) for start in range(0, len(cases), _MOST_CASES)
+    ]
+    return {
+        "median": np.concatenate([baseline("median", moment, part) for part in parts]),
+        "rolling-mean": np.concatenate([baseline("rolling-mean", moment, part) for part in parts]),
+    }
+
+
+def _hour_of_week_median(log: Log, split: int, rows: Ints) -> Floats:
+    """For the same hospital and service, from the training days."""
+    table = pl.DataFrame(
+        {
+            "queue": log.level(1)[log.kind],
+            "hour": time_of_week(np.where(log.seen, log.arrived, 0), log.timezone) // HOUR,
+            "wait": np.where(log.seen & (log.started < split), (log.started - log.arrived) / MINUTE, np.nan),
+        },
+        nan_to_null=True,
+    )
+    median = pl.col("wait").median()
+    return table.select(pl.coalesce(median.over("queue", "hour"), median.over("queue"), median)).to_numpy()[
+        rows, 0
+    ]
+
+
+def _scores(moment: str, name: str, minutes: Floats, rivals: dict[str, Floats], actual: Floats) -> list[dict]:
+    """A start ahead of the appointment counts in the error. For the range it is a wait of zero."""
+    middle, low, high = minutes
+    waited = np.maximum(actual, 0)
+    ranges = {
+        "coverage": float(np.mean((low <= waited) & (waited <= high))),
+        "width_min": float(np.mean(high - low)),
+    }
+    return [
+        {
+            "moment": moment,
+            "model": model,
+            "visits": len(actual),
+            "mae_min": float(np.abs(predicted - actual).mean()),
+            "rmse_min": float(np.sqrt(np.mean((predicted - actual) ** 2))),
+            "bias_min": float(np.mean(predicted - actual)),
+            **(ranges if model == name else dict.fromkeys(ranges)),
+        }
+        for model, predicted in ({name: middle} | {m: p for m, p in rivals.items() if m != name}).items()
+    ]
+
+
+def _drivers(model: FittedWaits, queues: Queues, rows: Ints, rng: np.random.Generator) -> dict[str, float]:
+    predictor, log = model.predictors["arrival"], queues.log
+    columns = inputs(queues, at_arrival(log, rows), predictor.recipe.model)
+    actual = (log.started - log.arrived)[rows] / MINUTE
+    error = np.abs(predictor.middle(columns) - actual).mean()
+    shuffle = rng.permutation(len(rows))
+    drivers = {}
+    for theme, starts in THEMES.items():
+        names = [name for name in columns if name.rpartition(".")[2].startswith(starts)]
+        if set(names) & set(predictor.recipe.features):
+            shuffled = columns | {name: columns[name][shuffle] for name in names}
+            drivers[theme] = float(np.abs(predictor.middle(shuffled) - actual).mean() - error)
+    return dict(sorted(drivers.items(), key=lambda item: -item[1]))

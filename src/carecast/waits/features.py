@@ -1,0 +1,77 @@
+"""What a model is shown of each case."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carecast.waits.cases import LONGEST_LEAD
+from carecast.waits.log import DAY, HOUR, MINUTE, NEVER, time_of_week
+from carecast.waits.queue import Cases, Columns, Queues
+
+# Of the queues that a visit shares or is a part of, a summary is enough.
+_SUMMARY = (
+    *("waiting", "ahead", "ahead_in_turn", "waited_longest", "work_ahead", "in_care", "spare"),
+    *("wait_3", "wait_10", "wait_100", "pace_30", "since_start_3", "since_arrival_10"),
+)
+_SCOPES = ("hospital", "service", "priority")
+CLOCK_TIMES = ("appointment_", "arrival_", "order_")
+THEMES = {
+    "How early or late for the appointment": ("early_by", "due_in", "due_after_called", "booked", "notice"),
+    "Who is waiting, and for how long": (
+        *("waiting", "ahead", "more_urgent", "same_slot", "overdue", "came_earlier", "waited_", "work_ahead"),
+    ),
+    "The latest waits": ("wait_", "delay_", "hold_", "called_arrival_age"),
+    "How fast patients are being called": ("pace_", "since_start_", "slot_started", "later_started"),
+    "How fast patients are arriving": ("since_arrival_",),
+    "Patients in care": ("in_care", "spare"),
+    "Hospital, service and priority": ("usual_",),
+    "Time of day and week": ("hour", "minute", "weekday", "date", *CLOCK_TIMES),
+}
+"""Inputs in plain words, by how their names start."""
+
+
+def describe(queues: Queues, cases: Cases) -> Columns:
+    """The visit itself, the clock, and the state of its queues at `now`."""
+    log, profile = queues.log, queues.profile
+    week = time_of_week(cases.due, log.timezone and (profile.timezone or log.timezone))
+    columns: Columns = {
+        "hour": week % DAY / HOUR,
+        "minute": week % HOUR / MINUTE,
+        "weekday": (week // DAY).astype(np.float32),
+        "date": cases.now / DAY,
+        "booked": cases.booked.astype(np.float32),
+        "early_by": (cases.due - cases.arrival) / MINUTE,
+        "due_in": np.minimum(cases.due - cases.now, LONGEST_LEAD) / MINUTE,
+        "lead": np.minimum(cases.arrival - cases.now, LONGEST_LEAD) / MINUTE,
+        "usual_wait": queues.mean_min[cases.kind],
+        "usual_median": queues.median_min[cases.kind],
+        "usual_delay": queues.delay_min[cases.kind],
+        "usual_at_hospital": queues.mean_min[queues.levels[0][cases.kind]],
+    }
+    if profile.has_orders:
+        known = (cases.ordered != NEVER) & (cases.ordered <= cases.now)
+        columns["notice"] = np.where(known, (cases.due - cases.ordered) / MINUTE, np.nan)
+    own, *others = profile.depths
+    columns |= queues.state(cases, own)
+    for depth in others:
+        state = queues.state(cases, depth)
+        columns |= {f"{_SCOPES[depth]}.{name}": state[name].copy() for name in _SUMMARY if name in state}
+    return columns
+
+
+def clock_only(queues: Queues, cases: Cases) -> Columns:
+    """The paper's inputs: the hour, minute and second of each known time, scaled to [0, 1]."""
+    zone = queues.log.timezone and (queues.profile.timezone or queues.log.timezone)
+    times = {"appointment": cases.due, "arrival": cases.anchor}
+    if queues.profile.has_orders:
+        times["order"] = np.where(cases.ordered <= cases.now, cases.ordered, cases.due)
+    columns: Columns = {}
+    for name, time in times.items():
+        week = time_of_week(time, zone)
+        columns[f"{name}_hour"] = week % DAY // HOUR / 24
+        columns[f"{name}_minute"] = week % HOUR // MINUTE / 60
+        columns[f"{name}_second"] = week % MINUTE // 1000 / 60
+    return columns
+
+
+def matrix(columns: Columns, names: list[str]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(np.array([columns[name] for name in names], dtype=np.float32).T)

@@ -1,0 +1,198 @@
+"""Questions put to a model about the queues as they stand at one moment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.waits.cases import Moment, at_arrival, before_appointment, walking_in
+from carecast.waits.features import describe
+from carecast.waits.log import (
+    EVENTS,
+    MINUTE,
+    NEVER,
+    WAIT_COLUMNS,
+    Floats,
+    Kind,
+    datetimes,
+    instant,
+    known_at,
+    millisecond,
+    milliseconds,
+)
+from carecast.waits.model import FittedWaits, per_visit
+from carecast.waits.predictor import baseline
+from carecast.waits.queue import Cases
+
+
+class Wait(NamedTuple):
+    start_at: datetime
+    wait_min: float
+    wait_min_q10: float
+    wait_min_q90: float
+
+
+class LiveQueues:
+    """A log cut at `now`, by default its latest event. Later events play no part.
+
+    Without `now`, or with `lagging`, the log is not trusted to be complete up to that moment: each hospital's
+    queue is read where its events end, since the silence after them would look like a stall.
+    """
+
+    def __init__(
+        self, model: FittedWaits, visits: pl.DataFrame, now: datetime | None = None, *, lagging: bool = False
+    ) -> None:
+        if now is None:
+            events = np.concatenate([milliseconds(visits[name]) for name in EVENTS])
+            if not np.any(events != NEVER):
+                raise InputError("Nothing has happened yet in this log, so it shows no present. Give a time.")
+            self._now = int(events[events != NEVER].max())
+        else:
+            self._now = millisecond(now)
+        self._model, self._visits = model, known_at(visits, self._now)
+        self._queues = queues = model.queues(self._visits, model.profile.by_kind)
+        self._stretch: dict[Moment, Floats] = {}
+        self._read_at = np.full(len(queues.kinds), self._now + 1)
+        self.as_of: dict[str, int] = {}
+        """For each hospital with an arrival, the time up to which the log is known to be complete."""
+        for hospital, rows in queues.log.by_hospital().items():
+            if (until := queues.log.complete_until(rows, self._now)) is not None:
+                self.as_of[hospital] = until
+                if lagging or now is None:
+                    self._read_at[queues.levels[0] == queues.position[Kind(hospital)]] = until + 1
+
+    @cached_property
+    def now(self) -> datetime:
+        return datetimes(np.array([self._now]), self._queues.log.timezone)[0]
+
+    def arriving(
+        self,
+        hospital_id: str | None = None,
+        *,
+        service: str | None = None,
+        priority: str | None = None,
+        scheduled_at: datetime | None = None,
+    ) -> Wait:
+        """The wait of someone who arrives now, and is not in the log yet."""
+        kind = Kind(self._only_hospital if hospital_id is None else hospital_id, service, priority)
+        if kind not in self._queues.position:
+            raise InputError(
+                "Neither the model nor the log has such a hospital, service and priority together."
+            )
+        code, arrival = np.array([self._queues.position[kind]]), np.array([self._now + 1])
+        cases = walking_in(self._queues, code, self._read_at[code], arrival)
+        if scheduled_at is not None:
+            due = millisecond(
+                scheduled_at if scheduled_at.tzinfo else scheduled_at.replace(tzinfo=self.now.tzinfo)
+            )
+            cases = replace(cases, due=np.array([due]), booked=np.array([True]))
+        # Only the walk-in predictor has practised on missing labels, and on a queue that was read earlier.
+        exact = cases.now[0] == arrival[0] and kind in self._labelled
+        middle, low, high = self._answer("arrival" if exact else "walk_in", cases)[:, 0].tolist()
+        start = instant(self._now) + timedelta(minutes=middle)
+        zone = self.now.tzinfo
+        return Wait(start.astimezone(zone) if zone else start.replace(tzinfo=None), middle, low, high)
+
+    def waiting(self) -> pl.DataFrame:
+        """Those in the queue: the whole wait from arrival, and `left_min` of it still to come."""
+        log = self._queues.log
+        read_at = self._read_at[log.kind]
+        recorded = np.minimum(log.started, np.minimum(log.left, log.ended)) != NEVER
+        rows = np.flatnonzero((log.arrived < read_at) & ~recorded & (self._queues.stopped >= read_at))
+        cases = replace(at_arrival(log, rows), now=read_at[rows])
+        left = self._answer("waiting", cases)
+        waited = (cases.now - 1 - cases.arrival) / MINUTE
+        table = per_visit(self._visits[rows], log, cases.arrival, left + waited)
+        names = ("left_min", "left_min_q10", "left_min_q90")
+        return table.with_columns(waited_min=waited, **dict(zip(names, left, strict=True)))
+
+    def booked(self) -> pl.DataFrame:
+        """Appointments still to come, with waits that count from the appointment."""
+        log = self._queues.log
+        untouched = self._visits.select(pl.coalesce(EVENTS[1:]).is_null()).to_series().to_numpy()
+        rows = np.flatnonzero(untouched & (log.scheduled != NEVER) & (log.scheduled >= self._now))
+        cases = before_appointment(log, rows, self._read_at[log.kind[rows]])
+        return per_visit(self._visits[rows], log, cases.due, self._answer("booking", cases))
+
+    def walk_ins(self, leads_min: Sequence[float]) -> pl.DataFrame:
+        """For each hospital and service, the wait of someone who would walk in so many minutes from now.
+
+        A null service is any. Hours at which the training log shows nobody coming have no row. `added_min`
+        is how much one more walk-in now lengthens the wait, and `rolling_mean_min` is the baseline.
+        """
+        queues, profile = self._queues, self._model.profile
+        leads = np.asarray(leads_min, dtype=float)
+        if not np.all((leads >= 0) & (leads <= 366 * 24 * 60)):
+            raise InputError("A walk-in's lead must be from 0 minutes to a year.")
+        kinds = [
+            kind
+            for kind in queues.kinds
+            if kind.hospital in self.as_of
+            and kind.priority is None
+            and (kind.service is None or (kind in profile.by_kind and 1 in profile.depths))
+        ]
+        times = self._now + (leads * MINUTE).round().astype(np.int64)
+        open_times = [times[profile.is_open(kind, times)] for kind in kinds]
+        which = np.repeat(np.arange(len(kinds)), np.array([len(own) for own in open_times], dtype=np.int64))
+        time = np.concatenate([times[:0], *open_times])
+        codes = np.array([queues.position[kind] for kind in kinds], dtype=np.int64)
+        minutes = self._answer(
+            "walk_in", walking_in(queues, codes[which], self._read_at[codes][which], time + 1)
+        )
+
+        present = describe(queues, walking_in(queues, codes, self._read_at[codes], self._read_at[codes]))
+        per_kind = pl.DataFrame(
+            {
+                "hospital_id": pl.Series([kind.hospital for kind in kinds], dtype=pl.String),
+                "service": pl.Series([kind.service for kind in kinds], dtype=pl.String),
+                "as_of": datetimes(
+                    np.array([self.as_of[k.hospital] for k in kinds], np.int64), queues.log.timezone
+                ),
+                "added_min": present["pace_100"].astype(np.float64),
+                "rolling_mean_min": baseline("rolling-mean", "walk_in", present),
+            },
+            nan_to_null=True,
+        )[which]
+        return per_kind.select(
+            "hospital_id",
+            "service",
+            datetimes(time, queues.log.timezone).alias("time"),
+            *(pl.Series(name, values) for name, values in zip(WAIT_COLUMNS, minutes, strict=True)),
+            pl.exclude("hospital_id", "service"),
+        )
+
+    def calibrate(self, moment: Moment, since: int) -> dict[str, float]:
+        """Fit each hospital's ranges to the visits that arrived from `since`, and return their stretch."""
+        stretch = self._stretch[moment] = self._model.recalibrate(moment, self._queues, since)
+        return {hospital: float(stretch[self._queues.position[Kind(hospital)]]) for hospital in self.as_of}
+
+    def assume_calibration(self, moment: Moment, stretch: Mapping[str, float]) -> None:
+        """Use what `calibrate` returned earlier, and save its cost."""
+        learned = self._model.predictors[moment].stretch
+        kinds = self._queues.kinds
+        self._stretch[moment] = np.array(
+            [stretch.get(kind.hospital, learned(kind.hospital)) for kind in kinds]
+        )
+
+    def _answer(self, moment: Moment, cases: Cases) -> Floats:
+        if moment not in self._stretch:
+            self.calibrate(moment, -NEVER)
+        return self._model.answer(moment, self._queues, cases, self._stretch[moment])
+
+    @cached_property
+    def _only_hospital(self) -> str:
+        hospitals = set(self.as_of) or {kind.hospital for kind in self._queues.kinds}
+        if len(hospitals) != 1:
+            raise InputError(f"The log has {len(hospitals)} hospitals. Say which one.")
+        return hospitals.pop()
+
+    @cached_property
+    def _labelled(self) -> set[Kind]:
+        """Kinds that are as specific as the log's own."""
+        kinds = self._queues.kinds
+        return set(kinds) - {parent for kind in kinds for parent in kind.lineage() if parent != kind}

@@ -1,0 +1,175 @@
+"""A fitted wait model: what is usual, and a predictor for each moment."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.model_files import Packed, Saveable
+from carecast.parallel import thread_map
+from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
+from carecast.waits.log import (
+    FEWEST_WAITS,
+    MINUTE,
+    NEVER,
+    WAIT_COLUMNS,
+    Flags,
+    Floats,
+    Ints,
+    Kind,
+    Log,
+    datetimes,
+    groups,
+    without_arrivals,
+)
+from carecast.waits.predictor import MODELS, ModelName, Predictor
+from carecast.waits.profile import Profile
+from carecast.waits.queue import Cases, Queues
+from carecast.waits.ranges import WINDOW, Spread, stretch_for, stretch_over_time
+from carecast.waits.training import fit_predictor
+
+
+class _Header(msgspec.Struct, frozen=True, kw_only=True):
+    model: ModelName
+    until: int
+    profile: Profile
+
+
+@dataclass(frozen=True)
+class FittedWaits(Saveable):
+    kind = "wait-model"
+
+    model: ModelName
+    until: int
+    """The latest event that it learned from."""
+    profile: Profile
+    predictors: dict[Moment, Predictor]
+
+    @classmethod
+    def fit(
+        cls, visits: pl.DataFrame, model: str = "auto", moments: Sequence[Moment] = MOMENTS, seed: int = 0
+    ) -> Self:
+        name = model_name(model)
+        unclocked = without_arrivals(visits)
+        log = Log.of(visits, unclocked)
+        if log.seen.sum() < FEWEST_WAITS:
+            reasons = "".join(f" {sentence}" for sentence in log.explain_missing_waits())
+            raise InputError(
+                f"The log is too short to learn from: {log.seen.sum():,} of its {len(log):,} visits have a known "
+                f"wait, and at least {FEWEST_WAITS} are needed.{reasons} Export more days."
+            )
+        queues = Queues(log, Profile.of(log, unclocked))
+        fitted = thread_map(lambda moment: fit_predictor(queues, name, moment, seed), moments)
+        predictors = {moment: found for moment, found in zip(moments, fitted, strict=True) if found}
+        return cls(name, int(log.started[log.seen].max()), queues.profile, predictors)
+
+    def queues(self, visits: pl.DataFrame, also: Iterable[Kind] = ()) -> Queues:
+        profile = self.profile
+        unclocked = set(profile.unclocked)
+        if unclocked >= {usual.kind.hospital for usual in profile.kinds}:
+            unclocked |= set(visits["hospital_id"].unique())
+        return Queues(Log.of(visits, unclocked), profile, also)
+
+    def at_arrival(self, visits: pl.DataFrame) -> pl.DataFrame:
+        """Each visit's wait as it would have been predicted on arriving, row for row.
+
+        A booking that has not arrived is predicted from the last start before its appointment, and its wait
+        counts from the appointment.
+        """
+        queues = self.queues(visits)
+        log = queues.log
+        minutes = np.full((3, len(log)), np.nan)
+        rows = np.flatnonzero(log.arrived != NEVER)
+        cases, predictor = at_arrival(log, rows), self.predictors["arrival"]
+        spread = predictor.spread(queues, cases)
+        scores = spread.scores((log.started - log.arrived)[rows] / MINUTE)
+        fresh = self._unlearned(log)[rows]
+        stretch = np.empty(len(rows))
+        for code, own in groups(queues.levels[0][cases.kind]):
+            known, prior = own[fresh[own]], predictor.stretch(queues.kinds[code].hospital)
+            stretch[own] = stretch_over_time(scores[known], log.started[rows[known]], cases.now[own], prior)
+        minutes[:, rows] = spread.middle, *spread.bounds(stretch)
+
+        absent = np.flatnonzero((log.arrived == NEVER) & (log.scheduled != NEVER))
+        if len(absent):
+            ahead = before_appointment(
+                log, absent, queues.last_start(log.kind[absent], log.scheduled[absent]) + 1
+            )
+            minutes[:, absent] = self.answer("booking", queues, ahead)
+        return per_visit(visits, log, np.where(log.arrived == NEVER, log.scheduled, log.arrived), minutes)
+
+    def answer(self, moment: Moment, queues: Queues, cases: Cases, stretch: Floats | None = None) -> Floats:
+        """Three rows of minutes from each case's anchor: the prediction and the ends of its range.
+
+        `stretch` has a value for each of `queues.kinds`.
+        """
+        spread = self._spread(moment, queues, cases)
+        if stretch is None:
+            stretch = self._learned_stretch(moment, queues)
+        return np.array([spread.middle, *spread.bounds(stretch[cases.kind])])
+
+    def recalibrate(self, moment: Moment, queues: Queues, since: int = -NEVER) -> Floats:
+        """For each of `queues.kinds`, the stretch that fits its hospital's latest outcomes."""
+        log, stretch = queues.log, self._learned_stretch(moment, queues)
+        fresh = np.flatnonzero(self._unlearned(log) & (log.arrived >= since))
+        fresh = fresh[np.lexsort([log.kind[fresh], log.arrived[fresh], log.started[fresh]])]
+        for code, own in groups(queues.levels[0][log.kind[fresh]]):
+            cases, rows = practice(queues, moment, fresh[own[-WINDOW:]], np.random.default_rng(0))
+            actual = np.maximum(log.started[rows] - cases.anchor, 0) / MINUTE
+            scores = self._spread(moment, queues, cases).scores(actual)
+            stretch[queues.levels[0] == code] = stretch_for(scores, stretch[code])
+        return stretch
+
+    def pack(self) -> Packed:
+        header = _Header(model=self.model, until=self.until, profile=self.profile)
+        parts: dict[str, Packed] = {moment: predictor.pack() for moment, predictor in self.predictors.items()}
+        return Packed(self.kind, msgspec.to_builtins(header), parts=parts)
+
+    @classmethod
+    def unpack(cls, packed: Packed) -> Self:
+        header = msgspec.convert(packed.meta, _Header)
+        predictors = {found.recipe.moment: found for found in map(Predictor.unpack, packed.parts.values())}
+        return cls(header.model, header.until, header.profile, predictors)
+
+    def _predictor(self, moment: Moment) -> Predictor:
+        """A log with no case of a moment leaves it to the nearest one: a booking is a planned arrival."""
+        return self.predictors.get(moment) or self.predictors["walk_in"]
+
+    def _spread(self, moment: Moment, queues: Queues, cases: Cases) -> Spread:
+        return self._predictor(moment).spread(queues, cases)
+
+    def _learned_stretch(self, moment: Moment, queues: Queues) -> Floats:
+        return np.array([self._predictor(moment).stretch(kind.hospital) for kind in queues.kinds])
+
+    def _unlearned(self, log: Log) -> Flags:
+        """Outcomes that training did not see. Errors on the others are too small to calibrate with."""
+        stranger = np.array(
+            [Kind(kind.hospital) not in self.profile.by_kind for kind in log.kinds], dtype=bool
+        )
+        return log.seen & ((log.started > self.until) | stranger[log.kind])
+
+
+def model_name(name: str) -> ModelName:
+    for known in MODELS:
+        if name == known:
+            return known
+    raise InputError(f'There is no wait model "{name}". Choose one of: {", ".join(MODELS)}.')
+
+
+def per_visit(visits: pl.DataFrame, log: Log, counted_from: Ints, minutes: Floats) -> pl.DataFrame:
+    """The table that callers get. `minutes` holds waits from `counted_from`, NaN where there is none."""
+    unknown = np.isnan(minutes[0])
+    start = np.where(unknown, 0, counted_from + np.nan_to_num(minutes[0] * MINUTE).round().astype(np.int64))
+    waits = pl.DataFrame(dict(zip(WAIT_COLUMNS, minutes, strict=True)), nan_to_null=True)
+    # Times are kept to the millisecond, and an arrival may be finer than that.
+    start_at = pl.max_horizontal(datetimes(start, log.timezone), visits["arrived_at"])
+    return waits.select(
+        visits["visit_id"],
+        pl.when(pl.col("wait_min").is_not_null()).then(start_at).alias("start_at"),
+        pl.all(),
+        visits["hospital_id"],
+    )

@@ -1,0 +1,118 @@
+"""What a training log says is usual for each kind of visit."""
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from carecast.waits.log import (
+    DAY,
+    HOUR,
+    MINUTE,
+    NEVER,
+    Flags,
+    Ints,
+    Kind,
+    Log,
+    groups,
+    longest_usual,
+    time_of_week,
+)
+
+
+class Usual(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Kind
+    waits: int
+    """How many known waits stand behind these figures."""
+    median_min: float
+    mean_min: float
+    delay_min: float
+    """The median time from the appointment, or a walk-in's arrival, to the start."""
+    patience_ms: int
+    care_ms: int
+    """The longest usual time from start to end."""
+    booked: float
+    """The share of visits that have an appointment."""
+    shut_hours: tuple[int, ...] = ()
+    """Hours of the week, from Monday, in and around which nobody comes."""
+
+
+class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    overall: Usual
+    kinds: list[Usual]
+    unclocked: list[str]
+    """Hospitals that record no arrivals."""
+    has_ends: bool
+    has_orders: bool
+    timezone: str | None
+
+    @classmethod
+    def of(cls, log: Log, unclocked: list[str]) -> "Profile":
+        seen = np.flatnonzero(log.seen)
+        wait, delay = (log.started - log.arrived)[seen], (log.started - log.due)[seen]
+        finished = log.finished[seen]
+        care = np.where(finished == NEVER, -1, finished - log.started[seen])
+        booked = log.scheduled[seen] != NEVER
+        hour = time_of_week(log.arrived[seen], log.timezone) // HOUR
+
+        def usual(kind: Kind, rows: Ints) -> Usual:
+            return Usual(
+                kind=kind,
+                waits=len(rows),
+                median_min=float(np.median(wait[rows])) / MINUTE,
+                mean_min=float(wait[rows].mean()) / MINUTE,
+                delay_min=float(np.median(delay[rows])) / MINUTE,
+                patience_ms=longest_usual(wait[rows], 4 * HOUR),
+                care_ms=longest_usual(care[rows][care[rows] >= 0], 12 * HOUR),
+                booked=float(booked[rows].mean()),
+                shut_hours=() if kind.priority else _shut_hours(hour[rows], log.arrived[seen[rows]]),
+            )
+
+        found: dict[int, Usual] = {}
+        for depth in range(3):
+            for code, rows in groups(log.level(depth)[log.kind[seen]]):
+                if code not in found and (depth == 0 or len(rows) >= 10):
+                    found[code] = usual(log.kinds[code], rows)
+        return cls(
+            overall=usual(Kind(""), np.arange(len(seen))),
+            kinds=[found[code] for code in sorted(found)],
+            unclocked=unclocked,
+            has_ends=bool(np.mean(care >= 0) > 0.5),
+            has_orders=bool(np.any(log.ordered[seen] < log.arrived[seen])),
+            timezone=log.timezone,
+        )
+
+    @cached_property
+    def by_kind(self) -> dict[Kind, Usual]:
+        return {usual.kind: usual for usual in self.kinds}
+
+    @cached_property
+    def depths(self) -> tuple[int, ...]:
+        """The levels of `Kind.lineage` that differ somewhere. The one that is a queue comes first."""
+        services = {kind[:2] for kind in self.by_kind if kind.service}
+        priorities = {kind for kind in self.by_kind if kind.priority}
+        several_services = len(services) > len({hospital for hospital, _ in services})
+        several_priorities = len(priorities) > len({kind[:2] for kind in priorities})
+        return ((1, 0) if several_services else (0,)) + ((2,) if several_priorities else ())
+
+    def usual(self, kind: Kind) -> Usual:
+        """The figures for `kind`, or for its nearest relative that had enough visits."""
+        known = (self.by_kind.get(relative) for relative in reversed(kind.lineage()))
+        return next(filter(None, known), self.overall)
+
+    def is_open(self, kind: Kind, times: Ints) -> Flags:
+        return ~np.isin(time_of_week(times, self.timezone) // HOUR, self.usual(kind).shut_hours)
+
+
+def _shut_hours(hour_of_week: Ints, arrived: Ints) -> tuple[int, ...]:
+    """Hours with next to no arrivals in them or beside them, where the average rate would bring dozens."""
+    span_days = float(np.ptp(arrived)) / DAY
+    if span_days < 1:
+        return ()
+    counts = np.bincount(hour_of_week, minlength=168)
+    by_day = np.tile(counts.reshape(7, 24).sum(axis=0), 7)
+    shut = np.zeros(168, dtype=bool)
+    for table in (by_day, counts) if span_days >= 14 else (by_day,):
+        around = table + np.roll(table, 1) + np.roll(table, -1)
+        shut |= (around <= 0.005 * around.mean()) & (around.mean() >= 40)
+    return tuple(np.flatnonzero(shut).tolist())

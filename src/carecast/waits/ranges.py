@@ -1,0 +1,59 @@
+"""80% ranges: a predicted spread on each side of the prediction, stretched to fit recent outcomes.
+
+This is conformalised quantile regression, with scores that have no unit, so no time scale is assumed.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from carecast.waits.log import Floats, Ints
+
+COVERAGE = 0.8
+WINDOW = 1000
+"""How many of a hospital's latest outcomes set its stretch."""
+_STEP = 25
+_PRIOR_OUTCOMES = 100
+_LEAST_STRETCH = 0.5
+"""Where most people never wait, 80% could be covered by a range of nothing, which would mislead the rest."""
+
+
+class Spread(NamedTuple):
+    """Minutes: the prediction, and how far the range reaches below and above it before stretching."""
+
+    middle: Floats
+    down: Floats
+    up: Floats
+
+    def bounds(self, stretch: Floats | float) -> tuple[Floats, Floats]:
+        low = self.middle - stretch * self.down
+        return np.where(low <= self._negligible, 0.0, low), self.middle + stretch * self.up
+
+    def scores(self, actual: Floats) -> Floats:
+        """The least stretch at which each range holds its outcome."""
+        below = np.maximum(self.middle - np.maximum(actual, self._negligible), 0) / self.down
+        return np.where(actual < self.middle, below, (actual - self.middle) / self.up)
+
+    @property
+    def _negligible(self) -> Floats:
+        """A lower bound this small is given as zero: it would only serve to miss those seen at once."""
+        return 0.02 * (self.down + self.up)
+
+
+def stretch_for(scores: Floats, prior: float) -> float:
+    """The stretch that would have covered the latest `scores`, leaning on `prior` while they are few."""
+    recent = scores[-WINDOW:]
+    if not len(recent):
+        return prior
+    rank = min(int(COVERAGE * (len(recent) + 1)), len(recent) - 1)
+    weight = _PRIOR_OUTCOMES * (1 - len(recent) / WINDOW)
+    found = max(float(np.partition(recent, rank)[rank]), _LEAST_STRETCH)
+    return (found * len(recent) + prior * weight) / (len(recent) + weight)
+
+
+def stretch_over_time(scores: Floats, known_from: Ints, now: Ints, prior: float) -> Floats:
+    """For each `now`, the stretch from the scores that were known strictly before it."""
+    order = np.lexsort([scores, known_from])
+    scores = scores[order]
+    steps = [stretch_for(scores[:count], prior) for count in range(0, len(scores) + 1, _STEP)]
+    return np.array(steps)[known_from[order].searchsorted(now) // _STEP]
