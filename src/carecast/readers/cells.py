@@ -18,6 +18,9 @@ NOTHING = (
 )
 """What exports write in place of an empty cell."""
 
+NO_ID = ["NULL", "null", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "\\N", "-", "?"]
+"""Fewer than `NOTHING`: "NA" or "ND" may well be a site's code."""
+
 _GROUPED = {
     ".": r"^[-+]?(?:\d{1,3}(?:[,' ]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d*)?$",
     ",": r"^[-+]?\d{1,3}(?:[.' ]\d{3})+(?:,\d*)?$",
@@ -73,11 +76,7 @@ def as_ids(column: pl.Series, source: str) -> pl.Series:
         )
     if (short := text.str.len_bytes() <= 4).any():
         blanks = text.filter(short).unique()
-        blanks = blanks.filter(
-            blanks.is_in(
-                ["NULL", "null", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "\\N", "-", "?"]
-            )
-        )
+        blanks = blanks.filter(blanks.is_in(NO_ID))
         text = text.replace(blanks, None) if len(blanks) else text
     return text
 

@@ -3,8 +3,8 @@
 import io
 import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from carecast.readers.delimited import SEPARATORS, Layout, find_layout
 from carecast.readers.header import HEAD_ROWS, Header, check_width, familiarity, find_header, named
 from carecast.readers.names import key, listing, lookup
 from carecast.readers.options import ReadOptions
-from carecast.readers.sheet import Sheet
+from carecast.readers.sheet import OVERFLOW, Sheet
 from carecast.readers.sources import (
     Database,
     File,
@@ -109,8 +109,8 @@ def header_signature(sources: Source, options: ReadOptions) -> str:
 class Delimited:
     """A delimited text file, whose rows come in blocks. It can be gone through once."""
 
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        self.text = Text(file, options.encoding, BLOCK_BYTES)
+    def __init__(self, file: File, options: ReadOptions, block_bytes: int = BLOCK_BYTES) -> None:
+        self.text = Text(file, options.encoding, block_bytes)
         self._rest = iter(self.text)
         head = next(self._rest, b"")
         if len(head) < 4096:
@@ -137,7 +137,7 @@ class Delimited:
         if self.text.file.packing:
             form += f", compressed with {self.text.file.packing}"
         header = layout.header
-        return Sheet(frame, layout.source, form, header.body + 1, header.unnamed, layout.separator, self.cut)
+        return Sheet(frame, layout.source, form, header.body + 1, header.unnamed, layout.separator)
 
 
 def truncated(source: str, row: int | None = None) -> InputError:
@@ -218,12 +218,33 @@ def _from_pandas(column: Any) -> pl.Series:
         )
 
 
-def json_lines(text: bytes, source: str) -> pl.DataFrame:
-    """Every value as text, so that a long id never passes through a float."""
+def json_lines(text: bytes, source: str, keys: Sequence[str] = ()) -> pl.DataFrame:
+    """Every value as text, so that a long id never passes through a float. Broken lines are marked."""
+
+    def parse(lines: bytes, more: Sequence[str] = ()) -> pl.DataFrame:
+        found = (
+            dict.fromkeys([*keys, *more], pl.String())
+            if keys
+            else pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
+        )
+        check_width(len(found), source)
+        return pl.read_ndjson(
+            lines, schema={k: t if t.is_nested() else pl.String() for k, t in found.items()}
+        )
+
+    with suppress(pl.exceptions.PolarsError):
+        return parse(text)
+    lines, broken = text.split(b"\n"), msgspec.json.encode({OVERFLOW: "broken"})
+    decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
+    for position, line in enumerate(lines):
+        try:
+            decoder.decode(line.strip() or b"{}")
+        except (msgspec.DecodeError, RecursionError):
+            if position == len(lines) - 1:
+                raise truncated(source) from None
+            lines[position] = broken
     with refusing_damage(source, "JSON Lines"):
-        keys = pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
-        check_width(len(keys), source)
-        return pl.read_ndjson(text, schema={k: t if t.is_nested() else pl.String() for k, t in keys.items()})
+        return parse(b"\n".join(lines), [OVERFLOW])
 
 
 def _json(text: bytes, source: str) -> pl.DataFrame:

@@ -1,8 +1,9 @@
 """A table as its source has it, before any typing, and the tally of the rows that are left out of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from carecast.readers.names import find
 from carecast.readers.options import NOT_CHOSEN, Fault, ReadOptions, Report
 
 OVERFLOW = "\0overflow"
-"""A column for whatever a row has past the header's last cell."""
+"""A column for whatever a row has past the header's last cell, or that marks a line that is not JSON."""
 
 TOTAL = (
     r"(?i)^\W*(?:(?:grand|sub|sous|overall|daily|monthly)[- ]?)?"
@@ -34,8 +35,17 @@ class Sheet:
     """The number that an editor or spreadsheet shows for the frame's first row."""
     unnamed: list[str] = field(default_factory=list)
     separator: str | None = None
-    cut: bool = False
-    """The last line has no line end, so it may be incomplete."""
+    row_numbers: Sequence[int] | Any = ()
+    """Each row's number, where the frame holds only some of the source's rows."""
+
+    def row_number(self, position: int) -> int:
+        if len(self.row_numbers):
+            return int(self.row_numbers[min(position, len(self.row_numbers) - 1)])
+        return self.first_row + position
+
+    def tail(self) -> "Sheet":
+        """The last row alone."""
+        return replace(self, frame=self.frame.tail(1), row_numbers=[self.row_number(self.frame.height - 1)])
 
     @property
     def header(self) -> list[str]:
@@ -51,9 +61,15 @@ class Screen:
         self.keep: pl.Series | None = None
         if OVERFLOW in sheet.frame.columns and sheet.frame[OVERFLOW].count():
             spilled = as_text(sheet.frame[OVERFLOW]).is_not_null()
-            self.fault(
-                spilled, "more cells than the header", None, "Put quotes round cells that hold the separator."
-            )
+            if sheet.separator is None:
+                self.leave_out(spilled, "a line that is not a JSON object", remedy="Export the file again.")
+            else:
+                self.fault(
+                    spilled,
+                    "more cells than the header",
+                    None,
+                    "Put quotes round cells that hold the separator.",
+                )
         for name, wanted in options.where.items():
             self._choose(find(name, sheet.header, sheet.source), wanted)
 
@@ -69,28 +85,25 @@ class Screen:
     def _drop(self, rows: pl.Series) -> None:
         self.keep = ~rows if self.keep is None else self.keep & ~rows
 
-    def leave_out(self, rows: pl.Series, reason: str, column: str | None = None) -> int:
-        """Leave out rows that are no sign of a misread file, however many there are."""
+    def leave_out(
+        self, rows: pl.Series, reason: str, column: str | None = None, remedy: str | None = None
+    ) -> None:
+        """With no `remedy` the rows are no sign of a misread file, however many there are."""
         rows = self.among_kept(rows)
         if count := int(rows.sum()):
-            place = f"{self.sheet.source}, row {self.row_number(rows)}" + (
-                f', column "{column}"' if column else ""
-            )
+            source, row = self.sheet.source, self.row_number(rows)
+            place = f"{source}, row {row}" + (f', column "{column}"' if column else "")
             self.report.reject(reason, count, None if reason == NOT_CHOSEN else place)
+            if remedy:
+                self.report.faults.setdefault(reason, Fault(source, row, column, remedy))
             self._drop(rows)
-        return count
 
     def fault(self, rows: pl.Series, reason: str, column: str | None, remedy: str) -> None:
         """Leave out faulty rows, after setting aside those that are blank, totals or repeated headers."""
-        rows = self._without_furniture(rows)
-        if rows.any():
-            self.report.faults.setdefault(
-                reason, Fault(self.sheet.source, self.row_number(rows), column, remedy)
-            )
-            self.leave_out(rows, reason, column)
+        self.leave_out(self._without_furniture(rows), reason, column, remedy)
 
     def row_number(self, rows: pl.Series) -> int:
-        return self.sheet.first_row + (rows.arg_max() or 0)
+        return self.sheet.row_number(rows.arg_max() or 0)
 
     def fork(self) -> "Screen":
         """A screen that starts from the rows kept so far, and tallies into the same report."""

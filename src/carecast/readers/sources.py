@@ -186,6 +186,8 @@ def origins(sources: Source) -> list[Origin]:
 
 
 def _expand(source: Source) -> list[Origin]:
+    if isinstance(source, File | Database | Frame):
+        return [source]
     if not isinstance(source, str | os.PathLike):
         return [Frame(source)]
     text = os.fspath(source)

@@ -1,0 +1,147 @@
+"""Type and check rows of pings. This is the reference: the sieve only spares it rows that it would drop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.errors import InputError
+from carecast.readers.cells import as_ids
+from carecast.readers.datum import to_wgs84
+from carecast.readers.names import PINGS, map_columns, missing_column
+from carecast.readers.options import ReadOptions, Report
+from carecast.readers.pings.feed import EARLIEST_US, LATEST_US, quarters_of
+from carecast.readers.sheet import Screen, Sheet
+from carecast.readers.stamps import time_form
+from carecast.readers.times import (
+    ABSURD_REMEDY,
+    ABSURD_TIME,
+    TIME_REMEDY,
+    UNREADABLE_TIME,
+    TimeColumns,
+    TimeReader,
+    time_columns,
+)
+from carecast.readers.zones import place, second_pass
+
+Near = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
+
+OPTED_OUT = "00000000-0000-0000-0000-000000000000"
+"""The advertising id that every phone sends once its owner refuses tracking."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    uid: str
+    lat: str
+    lon: str
+    time: TimeColumns
+    accuracy: str | None
+
+    def mapping(self) -> dict[str, str]:
+        names = {"uid": self.uid, "lat": self.lat, "lon": self.lon, "timestamp": str(self.time)}
+        return names | ({"accuracy": self.accuracy} if self.accuracy else {})
+
+    def names(self) -> list[str]:
+        listed = (self.uid, self.lat, self.lon, self.time.stamp, self.time.clock, self.accuracy)
+        return list(dict.fromkeys(name for name in listed if name is not None))
+
+
+@dataclass
+class Checked:
+    pings: pl.DataFrame
+    """The valid rows that are near, with `time` in microseconds of UTC."""
+    quarters: pl.DataFrame
+    """Of all the valid rows."""
+    positions: pl.DataFrame
+    """Of all the valid rows, as written."""
+    report: Report
+
+
+def find_columns(head: Sheet, options: ReadOptions) -> Columns:
+    mapping = map_columns(PINGS, head.header, options.columns, head.source)
+    dates = mapping.get("date", [])
+    if "timestamp" not in mapping and dates:
+        mapping["timestamp"], dates = dates, []
+    for ours in ("uid", "lat", "lon", "timestamp"):
+        if ours not in mapping:
+            raise missing_column(ours, PINGS, head.header, head.source)
+    time = time_columns(head, mapping["timestamp"], "timestamp", dates)
+    column = head.frame[time.stamp]
+    if time.dates_only and (
+        column.dtype == pl.Date or (time_form(column) == "date" and ":" not in str(column.drop_nulls()[0]))
+    ):
+        raise InputError(
+            'These are dates with no time of day. Add its column with --column "timestamp=DATE+TIME".',
+            source=head.source,
+            column=time.stamp,
+        )
+    accuracy = mapping["accuracy"][0] if "accuracy" in mapping else None
+    return Columns(mapping["uid"][0], mapping["lat"][0], mapping["lon"][0], time, accuracy)
+
+
+def check_rows(sheet: Sheet, columns: Columns, options: ReadOptions, near: Near) -> Checked:
+    screen = Screen(sheet, options)
+    lat, lon = _positions(screen, columns)
+    uid = as_ids(sheet.frame[columns.uid], sheet.source)
+    screen.fault(
+        (uid == OPTED_OUT).fill_null(True), "no device id", columns.uid, "Check --column uid=THEIRS."
+    )
+    time = _times(screen, columns.time)
+    valid = screen.kept([lat.alias("lat"), lon.alias("lon"), time.alias("time")]).rechunk()
+    ys, xs = to_wgs84(valid["lat"].to_numpy(), valid["lon"].to_numpy(), options.datum)
+    close = np.flatnonzero(near(ys, xs))
+    rows = close if screen.keep is None else screen.keep.arg_true().gather(close)
+    accuracy = pl.repeat(None, len(rows), dtype=pl.Float32, eager=True)
+    if columns.accuracy:
+        accuracy = screen.numbers(columns.accuracy, grouped=False).values.gather(rows).cast(pl.Float32)
+        accuracy = accuracy.set((accuracy <= 0).fill_null(False), None)
+    pings = {"uid": uid.gather(rows), "lat": ys[close], "lon": xs[close], "time": valid["time"].gather(close)}
+    frame = pl.DataFrame({**pings, "accuracy_m": accuracy})
+    return Checked(frame, quarters_of(valid["time"]), valid.select("lat", "lon"), screen.report)
+
+
+def _positions(screen: Screen, columns: Columns) -> tuple[pl.Series, pl.Series]:
+    lat, lon = (screen.numbers(name, grouped=False).values for name in (columns.lat, columns.lon))
+    outside = (lat.abs() > 90) | (lon.abs() > 180)
+    origin = (lat == 0) & (lon == 0)
+    if lat.has_nulls() or lon.has_nulls() or (outside | origin).any():
+        remedy = "Write positions in decimal degrees, or check --column."
+        screen.fault(lat.is_null(), "no latitude that can be read", columns.lat, remedy)
+        screen.fault(lon.is_null(), "no longitude that can be read", columns.lon, remedy)
+        screen.fault(
+            outside & (lat.abs() <= 180) & (lon.abs() <= 90),
+            "a latitude out of range, as if swapped with the longitude",
+            columns.lat,
+            f'If they are swapped, pass --column "lat={columns.lon}" --column "lon={columns.lat}".',
+        )
+        screen.fault(
+            outside, "coordinates out of range", columns.lat, "Write them in decimal degrees, not in metres."
+        )
+        screen.fault(origin, "the position (0, 0)", columns.lat, "Phones report that when they have no fix.")
+    return lat, lon
+
+
+def _times(screen: Screen, columns: TimeColumns) -> pl.Series:
+    options, name = screen.options, str(columns)
+    stamps = TimeReader(screen, options, [columns]).stamps(columns)
+    if stamps.unreadable is not None:
+        screen.fault(stamps.unreadable, UNREADABLE_TIME, name, TIME_REMEDY)
+    written = stamps.either()
+    screen.fault(written.is_null(), "no time", name, TIME_REMEDY)
+    absurd = ~written.is_between(EARLIEST_US, LATEST_US, closed="left").fill_null(True)
+    screen.fault(absurd, ABSURD_TIME, name, ABSURD_REMEDY)
+    if stamps.local is None:
+        return written
+    stamps.local = stamps.local.set(absurd, None) if absurd.any() else stamps.local
+    if options.timezone is None and stamps.local.count():
+        screen.report.note("Times with no offset were taken as UTC. Pass --timezone if they are local.")
+    placed = place(stamps, options.timezone)
+    if placed.later is not None and placed.later.count():
+        screen.report.note(
+            "Some local times fall in the hour that repeats in autumn. They are put in its first pass, unless "
+            "the order of the rows shows otherwise. Epochs or offsets would remove the doubt."
+        )
+    return second_pass(placed, pl.repeat(0, len(written), eager=True), on_repeat=False)
