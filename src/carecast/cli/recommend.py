@@ -125,7 +125,7 @@ def _figures(entry: "Entry", emergency: bool) -> list[str]:
     if entry.crowding_word is not None:
         figures.append(entry.crowding_word.replace("_", " "))
     if entry.as_of is not None:
-        figures.append(f"as of {entry.as_of:%H:%M}")
+        figures.append(f"as of {entry.as_of:%a %H:%M}")
     elif not emergency:
         figures.append("no recent data")
     if entry.level is not None:

@@ -55,7 +55,7 @@ def area_m2(outline: shapely.Geometry, lat: float) -> float:
 
 
 def misplaced(bounds: NDArray[np.float64], timezone: str | None) -> tuple[int, str] | None:
-    """The first hospital that cannot be where it is said to be, and why. Rows are west, south, east, north."""
+    """The first hospital that cannot be where it is put, and why. Rows are west, south, east, north."""
     wide, tall = np.abs(bounds[:, ::2]).max(axis=1), np.abs(bounds[:, 1::2]).max(axis=1)
     lon, lat = bounds[:, 0], bounds[:, 1]
     swapped = f"Latitude and longitude seem to be swapped. {_SWAP_ADVICE}"
@@ -78,7 +78,7 @@ def misplaced(bounds: NDArray[np.float64], timezone: str | None) -> tuple[int, s
                 faults.append(
                     (
                         far & (wide == 0) & (tall == 0) & (middle != (0, 0)),
-                        "The position 0, 0 is in the ocean, and usually stands for a missing one. Correct it.",
+                        "The position 0, 0 is at sea, and usually stands for a missing one. Correct it.",
                     )
                 )
     return next(((int(rows.argmax()), why) for rows, why in faults if rows.any()), None)

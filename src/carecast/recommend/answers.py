@@ -5,7 +5,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from carecast.recommend import crowding, travel
+from carecast.recommend.crowding import Basis, Word
+from carecast.recommend.travel import Mode, Note
 from carecast.tables import Metric
 
 Preference = Literal["balanced", "near", "quiet", "level"]
@@ -16,7 +17,7 @@ Freshness = Literal["fresh", "stale", "frozen", "none"]
 class Request(msgspec.Struct, frozen=True, kw_only=True):
     lat: float
     lon: float
-    mode: travel.Mode = "car"
+    mode: Mode = "car"
     need: str | None = None
     """A service, or "emergency". By default, general care."""
     emergency: bool = False
@@ -56,8 +57,8 @@ class Entry(msgspec.Struct, kw_only=True):
     seen_min_q90: float | None = None
     crowding: float | None = None
     """1 is full where the basis is capacity, and otherwise usual."""
-    crowding_word: crowding.Word | None = None
-    crowding_basis: crowding.Basis | None = None
+    crowding_word: Word | None = None
+    crowding_basis: Basis | None = None
     as_of: datetime | None = None
     """The time of the reading behind the wait, or else behind the crowding."""
     quietest_at: datetime | None = None
@@ -75,7 +76,7 @@ class Answer(msgspec.Struct, kw_only=True):
     nearest_emergency: Entry | None
     guidance: list[Remark]
     """What to do in an emergency. Show it first."""
-    notes: list[Remark | travel.Note]
+    notes: list[Remark | Note]
     hospitals: list[Entry]
     in_region: bool = True
     """False for a position outside the region, or swapped. Nothing is ranked, and a note says why."""
@@ -95,8 +96,8 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     crowding: float | None
     crowding_level: int | None
     """From 0 for quiet to 3 for very busy."""
-    crowding_word: crowding.Word | None
-    crowding_basis: crowding.Basis | None
+    crowding_word: Word | None
+    crowding_basis: Basis | None
     wait_min: float | None
     wait_min_q10: float | None
     wait_min_q90: float | None

@@ -147,7 +147,10 @@ def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, ser
     if freshness == "fresh":
         entry.as_of = snapshot.time(as_of_s)
         if entry.wait_min is None and entry.crowding is None:
-            entry.reasons.append(Remark("no_yardstick"))
+            counted = snapshot.crowding.counts.fresh_until_s[row] >= now_s
+            entry.reasons.append(Remark("no_yardstick" if counted else "no_wait_then"))
+        elif as_of_s < now_s - snapshot.settings.stale_after_h * 3600:
+            entry.reasons.append(Remark("wait_from_old_log", {"time": entry.as_of}))
     else:
         values = {"time": snapshot.time(as_of_s)} if freshness == "stale" else {}
         entry.reasons.append(Remark(f"data_{freshness}", values))

@@ -1,6 +1,7 @@
 """One measure at every hospital, from its latest reading to a day ahead. Times are epoch seconds."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ Positions = NDArray[np.intp]
 STEP_S = 900
 STEPS = 105
 """A day, and two hours more so that a snapshot can be asked for a while after it was made."""
+_FEWEST_READINGS = 6
 _FADE_S = 3 * 3600
 """How quickly a reading's departure from what was expected dies away."""
 
@@ -22,6 +24,32 @@ class Curve(NamedTuple):
 
     def at(self, time_s: Floats | float) -> Floats:
         return np.interp(time_s, self.time_s, self.value)
+
+
+class Readings(NamedTuple):
+    """One hospital's, in time order, less those of a frozen feed."""
+
+    time_s: Floats
+    value: Floats
+    hour_of_week: NDArray[np.number]
+    """Local, from 0 at the start of Monday."""
+    frozen: bool = False
+    """Whether the feed is frozen now."""
+
+
+class Clock(NamedTuple):
+    """The local hour marks from a day before `now_s` to past the end of the timeline."""
+
+    now_s: float
+    hours_s: Floats
+    hour_of_week: Positions
+
+    @classmethod
+    def at(cls, now: datetime) -> Self:
+        mark_s = now.replace(minute=0, second=0, microsecond=0).timestamp()
+        hours_s = mark_s + np.arange(-25.0, 29.0) * 3600
+        local = [datetime.fromtimestamp(time_s, now.tzinfo) for time_s in hours_s.tolist()]
+        return cls(now.timestamp(), hours_s, np.array([time.weekday() * 24 + time.hour for time in local]))
 
 
 def timeline(now_s: float) -> Floats:
@@ -52,6 +80,22 @@ def project(
     return np.maximum(path, 0.0), end_s
 
 
+def _usual(value: Floats) -> float:
+    """The mean as patients meet it: each hour weighs as its crowd does, so closed nights don't count."""
+    if not (value := np.sort(value[value > 0])).size:
+        return 0.0
+    value = np.minimum(value, value[int((len(value) - 1) * 0.98)])  # One wild reading would own the mean.
+    return float(value @ value / value.sum())
+
+
+def _usual_week(readings: Readings) -> Floats:
+    """The mean in each hour of the week, pulled towards its hour of the day. NaN without two days of it."""
+    slot = readings.hour_of_week.astype(np.intp)
+    total, seen = (np.bincount(slot, weights, 168).reshape(7, 24) for weights in (readings.value, None))
+    day = total.sum(axis=0) / np.where(np.count_nonzero(seen, axis=0) >= 2, seen.sum(axis=0), np.nan)
+    return ((total + day) / (seen + 1)).ravel()
+
+
 @dataclass
 class Outlook:
     """Every array has a row for each hospital, and NaN for what is not known."""
@@ -59,25 +103,47 @@ class Outlook:
     times_s: Floats
     path: Floats
     """Hospitals by times by three: the expected value, and its 10% and 90% quantiles."""
+    frozen: NDArray[np.bool_]
     latest: Floats
     as_of_s: Floats
     """When the latest reading was taken, even if it is too old to use."""
     fresh_until_s: Floats
     shaped_until_s: Floats
     """After this the path is flat, for want of a forecast or a history."""
-    frozen: NDArray[np.bool_]
     usual: Floats
     """The value that the typical patient has found."""
     history_h: Floats
     """How much history `usual` rests on."""
+    added: Floats
+    """What one more patient adds to the value."""
 
     @classmethod
     def unknown(cls, hospitals: int, now_s: float) -> Self:
-        latest, as_of_s, fresh_until_s, shaped_until_s, usual, history_h = np.full((6, hospitals), np.nan)
         path, frozen = np.full((hospitals, STEPS, 3), np.nan), np.zeros(hospitals, bool)
-        return cls(
-            timeline(now_s), path, latest, as_of_s, fresh_until_s, shaped_until_s, frozen, usual, history_h
-        )
+        return cls(timeline(now_s), path, frozen, *np.full((7, hospitals), np.nan))
+
+    def fill(
+        self, row: int, readings: Readings, forecast: Floats | None, clock: Clock, stale_s: float
+    ) -> None:
+        """Work out one hospital's row. `forecast` has the columns time, mean, q10 and q90."""
+        time_s, value = readings.time_s, readings.value
+        self.latest[row], self.as_of_s[row], self.frozen[row] = value[-1], time_s[-1], readings.frozen
+        if len(value) >= _FEWEST_READINGS:
+            self.usual[row], self.history_h[row] = _usual(value), (time_s[-1] - time_s[0]) / 3600 + 1
+        if readings.frozen or time_s[-1] + stale_s < clock.now_s:
+            return
+        self.fresh_until_s[row] = time_s[-1] + stale_s
+        week = _usual_week(readings)[clock.hour_of_week]
+        seen = np.isfinite(week)
+        profile = Curve(clock.hours_s[seen], week[seen]) if seen.mean() >= 0.25 else None
+        mean = None if forecast is None else Curve(forecast[:, 0], forecast[:, 1])
+        path, self.shaped_until_s[row] = project(self.times_s, time_s[-1], value[-1], mean, profile)
+        self.path[row, :, 0] = path
+        if forecast is not None:
+            spread = forecast[:, 2:] - forecast[:, 1:2]
+            below, above = (np.interp(self.times_s, forecast[:, 0], side) for side in spread.T)
+            self.path[row, :, 1] = np.clip(path + below, 0, path)
+            self.path[row, :, 2] = np.maximum(path + above, path)
 
     def copy_rows(self, other: "Outlook", rows: NDArray[np.bool_]) -> None:
         for name, mine in vars(self).items():

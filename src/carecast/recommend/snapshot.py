@@ -21,6 +21,8 @@ from carecast.tables import Metric, time_type
 
 DAY_S = 24 * 3600
 _CONSULTATION_MIN = 20.0
+_WORTH_WAITING = 1.05
+"""Nobody should put off care for a smaller gain than this."""
 _TIME_TO_BE_SEEN_S = 3600
 """The last hour before closing is often the emptiest, and no time to be sent."""
 
@@ -66,7 +68,8 @@ class Snapshot:
 
         # A department sees patients about as fast as they come.
         doctors = np.array([h.doctors or np.nan for h in hospitals])
-        pace = 60 / np.maximum(outlooks.get("arrivals", unknown).usual, 1.0)
+        pace = self.waits().added
+        pace = np.where(np.isnan(pace), 60 / np.maximum(outlooks.get("arrivals", unknown).usual, 1.0), pace)
         pace = np.where(np.isnan(pace), _CONSULTATION_MIN / doctors, pace)
         self.min_per_patient = np.where(np.isnan(pace), self.settings.min_per_patient, pace)
 
@@ -75,7 +78,7 @@ class Snapshot:
         self._busyness = {service: self._busyness_of(waits, shut) for service, waits in self._waits.items()}
 
     def _busyness_of(self, waits: Outlook, shut: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        """Hospitals by times: the wait, or else the count, where it has a shape; and until when that holds."""
+        """Hospitals by times: the wait, or else the count, where it has a shape; and until when it holds."""
         counts, now_s = self.crowding.counts, self.now.timestamp()
         by_wait = (waits.fresh_until_s >= now_s) & (waits.shaped_until_s >= now_s + DAY_S / 2)
         until_s = np.where(by_wait, waits.shaped_until_s, counts.shaped_until_s)
@@ -108,8 +111,10 @@ class Snapshot:
         busyness, fresh_until_s = self._busyness.get(service, self._busyness[None])
         possible = (self.times_s > earliest_s[:, None] - STEP_S) & (self.times_s <= now_s + DAY_S)
         values = np.where(possible, busyness[rows], np.inf)
-        best_s = np.maximum(self.times_s[values.argmin(axis=1)], earliest_s)
-        return np.where((values.min(axis=1) < np.inf) & (fresh_until_s[rows] >= now_s), best_s, np.nan)
+        lowest = values.min(axis=1)
+        at_once = values[np.arange(len(rows)), possible.argmax(axis=1)] <= lowest * _WORTH_WAITING
+        best_s = np.where(at_once, earliest_s, self.times_s[values.argmin(axis=1)])
+        return np.where((lowest < np.inf) & (fresh_until_s[rows] >= now_s), best_s, np.nan)
 
     def freshness(self, position: int, now_s: float, service: str | None = None) -> tuple[Freshness, float]:
         """The state of a hospital's best feed, and the time of its latest reading."""

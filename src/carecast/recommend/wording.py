@@ -1,4 +1,4 @@
-"""The English for reasons, guidance and notes. Another language needs only its own `SENTENCES` and `WORDS`."""
+"""The English for reasons, guidance and notes. Another language needs only `SENTENCES` and `WORDS`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -15,8 +15,8 @@ _DEPARTMENTS = {
     "nearest_general_emergency": "By its name, that may be a health centre or a specialist hospital. "
     "The nearest general one is {name}, %s.",
     "nearer_unconfirmed": "{name} is nearer, %s, but is not known to have an emergency department.",
-    "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where to "
-    "go when you call. {name} is %s.",
+    "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where "
+    "to go when you call. {name} is %s.",
 }
 SENTENCES = {
     "call_now": "Call {number} now, before you set out. Do not drive yourself.",
@@ -65,13 +65,15 @@ SENTENCES = {
     "crowding_short_history": "{word} on arrival: {percent}% of its own usual crowd, from only {hours} hours "
     "of history.",
     "no_yardstick": "Crowding is not known: it has no capacity, and too little history to compare with.",
+    "no_wait_then": "Its wait at that hour is not known: its log shows nobody coming then.",
+    "wait_from_old_log": "Its log ends on {time:%a at %H:%M}, so today's queue may differ.",
     "data_none": "There is no recent data on its crowding or wait.",
     "data_stale": "There is no recent data: the last reading was on {time:%Y-%m-%d at %H:%M}.",
     "data_frozen": "There is no recent data: its feed keeps repeating one reading.",
     "hours_unknown": "Its opening hours are not certain. Check before you go.",
     "closes_soon": "It closes at {time:%H:%M}.",
     "quietest_at": "If it can wait, the quietest time is {time:%a %H:%M}.",
-    "quietest_now": "No time in the next 24 hours looks quieter.",
+    "quietest_now": "No time in the next 24 hours looks much quieter.",
 }
 
 
