@@ -1,0 +1,32 @@
+"""Open any saved model."""
+
+from importlib import import_module
+from typing import Any
+
+from carecast import model_files
+from carecast.errors import InputError
+
+# A file names only its kind, never a module or a class.
+_CLASSES = {
+    "boosted-svr": ("learn.boosted_svr", "BoostedSVR"),
+    "compact-forest-classifier": ("learn.compact", "CompactForestClassifier"),
+    "compact-forest-regressor": ("learn.compact", "CompactForestRegressor"),
+    "compiled-forest": ("learn.engine", "CompiledForest"),
+    "table-forest": ("learn.table_forest", "TableForest"),
+    "wait-model": ("api.waits", "WaitModel"),
+}
+
+
+def load_model(path: model_files.ModelSource) -> Any:
+    """The model that `save` wrote to this path, or that `to_bytes` returned.
+
+    A file that is cut short, altered or from a later release raises `InputError`.
+    """
+    packed = model_files.read(path)
+    if packed.kind not in _CLASSES:
+        raise InputError(
+            f'This release cannot open a "{packed.kind}" model. Upgrade carecast.',
+            source=model_files.source_name(path),
+        )
+    module, name = _CLASSES[packed.kind]
+    return getattr(import_module(f"carecast.{module}"), name).restore(packed, path)

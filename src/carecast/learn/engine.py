@@ -1,0 +1,273 @@
+"""Fast predictions from any forest. Importing and using this needs neither scikit-learn nor LightGBM."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+
+from carecast.errors import InputError
+from carecast.learn import inputs
+from carecast.learn.layout import N_SLOTS, NARROW, TILE, lay_out
+from carecast.learn.trees import Trees
+from carecast.learn.walk import fill_keys, walk_one, walk_rows
+from carecast.model_files import Packed, Saveable
+from carecast.parallel import spans, thread_map
+
+Link = Literal["identity", "exp", "signed-square", "sigmoid", "softplus", "softmax", "simplex"]
+
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_KEY_BYTES = 2**18
+"""A block's keys share a core's second-level cache with one tree."""
+_WALKS_PER_THREAD = 200_000
+"""Fewer take less time than starting a thread is worth."""
+_NO_SUMS, _NO_LEAVES = np.zeros((0, 0)), np.zeros((0, 0), np.int64)
+
+
+def _softmax(sums: np.ndarray) -> np.ndarray:
+    powers = np.exp(sums - sums.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def _simplex(sums: np.ndarray) -> np.ndarray:
+    # A fitted sum can stray below zero, and no class is ever ruled out altogether.
+    shares = np.maximum(sums, 1e-4)
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+_LINKS: dict[str, Callable[[Any], Any]] = {
+    "identity": lambda sums: sums,
+    "exp": np.exp,
+    "signed-square": lambda sums: sums * np.abs(sums),
+    "sigmoid": lambda sums: np.exp(-np.logaddexp(0, -sums)),
+    "softplus": lambda sums: np.logaddexp(0, sums),
+    "softmax": _softmax,
+    "simplex": _simplex,
+}
+
+
+class Signature(msgspec.Struct, frozen=True, kw_only=True):
+    """What a forest takes and gives: `link(sum of leaves / divisor)`."""
+
+    n_features: int
+    n_outputs: int = 1
+    divisor: float = 1.0
+    link: Link = "identity"
+    classes: list[Any] | None = None
+    """A classifier's labels. With two labels and one output, that is the chance of the second."""
+    feature_names: list[str] | None = None
+    lightgbm_input: bool = False
+    """Read input as LightGBM does: infinity is a value, and spaces in names count as underscores."""
+    categories: list[list[Any]] = []
+    """For each pandas category column that LightGBM was fitted to, its categories in the order of codes."""
+
+
+class CompiledForest(Saveable):
+    """A forest that predicts as its source does, faster. Make one with `compile_forest`.
+
+    It may be shared between threads. `threads` is how many a large batch may use, 0 for all cores.
+    """
+
+    kind = "compiled-forest"
+
+    def __init__(self, trees: Trees, signature: Signature, threads: int = 0) -> None:
+        self.trees, self.signature, self.threads = trees, signature, threads
+        self.classes_ = None if signature.classes is None else np.array(signature.classes)
+        self._nodes, self._values, self._plan = lay_out(
+            trees, signature.n_features, refuses_infinity=not signature.lightgbm_input
+        )
+        # Narrow keys round to float32 by themselves. Wide ones need the input rounded for them.
+        rounds = trees.single_precision and self._nodes.dtype != NARROW
+        self._exact_dtypes = (_FLOAT32,) if rounds else (_FLOAT64, _FLOAT32)
+        self._divisor = signature.divisor
+        self._plain = signature.link == "identity" and signature.n_outputs == 1 and self.classes_ is None
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.trees)
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.trees.features)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.signature.n_features
+
+    def predict(self, X: Any) -> np.ndarray:
+        """For each row a number, a label, or a row of outputs, as the source's `predict` gives."""
+        if self._plain and type(X) is np.ndarray and X.ndim == 2 and len(X) == 1:
+            return np.array([self.predict_one(X[0])])
+        outputs = self.outputs(X)
+        if self.classes_ is not None:
+            return self.classes_[self._probabilities(outputs).argmax(axis=1)]
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """For each row, the probability of each of `classes_`."""
+        if self.classes_ is None:
+            raise InputError("Only a classifier gives probabilities. Call predict.")
+        return self._probabilities(self.outputs(X))
+
+    def predict_one(self, row: Any) -> Any:
+        """`predict` for one row: an array, a list, a pandas Series, or a dict by feature name."""
+        if self._plain and type(row) is np.ndarray and row.ndim == 1 and row.dtype in self._exact_dtypes:
+            total = walk_one(self._nodes, self._values, self._plan, row, None)
+            if total == total:
+                return total / self._divisor
+        outputs = self._outputs_of_one(self._checked(self._as_one_row(row)))
+        if self.classes_ is not None:
+            return self.classes_[self._probabilities(outputs).argmax()]
+        return float(outputs[0, 0]) if outputs.shape[1] == 1 else outputs[0]
+
+    def outputs(self, X: Any) -> np.ndarray:
+        """For each row, all of the model's outputs."""
+        X = self._checked(X)
+        if len(X) == 1:
+            return self._outputs_of_one(X)
+        sums = np.empty((len(X), self.signature.n_outputs))
+        self._walk(X, sums, None)
+        sums /= self._divisor
+        return _LINKS[self.signature.link](sums)
+
+    def leaves(self, X: Any) -> np.ndarray:
+        """For each tree and row, the leaf reached, as a row number of `trees.values`."""
+        X = self._checked(X)
+        leaves = np.empty((self.n_trees, len(X)), np.int32 if self.n_nodes < 2**31 else np.int64)
+        self._walk(X, None, leaves)
+        return leaves
+
+    def export_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write the forest for ONNX Runtime. Needs the extra `onnx`."""
+        from carecast.learn.onnx_export import write_onnx
+
+        write_onnx(self.trees, self.signature, path)
+
+    def pack(self) -> Packed:
+        return Packed(self.kind, msgspec.structs.asdict(self.signature), self.trees.arrays())
+
+    @classmethod
+    def unpack(cls, packed: Packed) -> Self:
+        signature = msgspec.convert(packed.meta, Signature)
+        names, classes = signature.feature_names, signature.classes
+        if not (
+            signature.n_features > 0
+            and 0 < signature.divisor < np.inf
+            and (names is None or len(names) == signature.n_features)
+            and (
+                classes is None
+                or len(classes) == signature.n_outputs
+                or len(classes) == 2 * signature.n_outputs == 2
+            )
+        ):
+            raise ValueError("its description contradicts itself")
+        return cls(Trees.unpack(packed, signature.n_features, signature.n_outputs), signature)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.trees, self.signature, self.threads)
+
+    def __repr__(self) -> str:
+        return f"<CompiledForest: {self.n_trees} trees, {self.n_nodes} nodes, {self.n_features_in_} features>"
+
+    def _probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        only_second = outputs.shape[1] < len(self.signature.classes or ())
+        return np.hstack([1 - outputs, outputs]) if only_second else outputs
+
+    def _outputs_of_one(self, X: np.ndarray) -> np.ndarray:
+        sums = np.zeros(self.signature.n_outputs)
+        if walk_one(self._nodes, self._values, self._plan, X[0], sums) != 0:
+            self._refuse_infinity(X)
+        return _LINKS[self.signature.link](sums[None] / self._divisor)
+
+    def _walk(self, X: np.ndarray, sums: np.ndarray | None, leaves: np.ndarray | None) -> None:
+        key_dtype, n_slots = self._nodes.dtype["threshold"], int(self._plan[N_SLOTS])
+        nodes_per_tree = self.n_nodes // self.n_trees
+        # Large trees are worth bringing into the cache only for many rows.
+        block = max(_KEY_BYTES // (n_slots * key_dtype.itemsize), min(nodes_per_tree, 2**21 // n_slots))
+        block = (min(block, len(X)) // TILE + 1) * TILE
+        together = block if nodes_per_tree > 200 else 4 * TILE
+        # Numba would compile again for a writable array.
+        X = X.view() if X.flags.forc and X.flags.aligned else X.copy()
+        X.flags.writeable = False
+
+        def walk_span(span: slice) -> bool:
+            keys = np.zeros(block * n_slots, key_dtype)
+            block_sums = _NO_SUMS if sums is None else np.empty((block, sums.shape[1]))
+            block_leaves = _NO_LEAVES if leaves is None else np.empty((self.n_trees, block), np.int64)
+            for start in range(span.start, span.stop, block):
+                rows = min(block, span.stop - start)
+                if not fill_keys(X, start, start + rows, self._plan, keys):
+                    return False
+                block_sums.fill(0)
+                walk_rows(
+                    self._nodes, self._values, self._plan, keys, rows, together, block_sums, block_leaves
+                )
+                if sums is not None:
+                    sums[start : start + rows] = block_sums[:rows]
+                if leaves is not None:
+                    leaves[:, start : start + rows] = block_leaves[:, :rows]
+            return True
+
+        parts = spans(len(X), _WALKS_PER_THREAD // self.n_trees + TILE, self.threads)
+        if not all(thread_map(walk_span, parts, len(parts))):
+            self._refuse_infinity(X)
+
+    def _refuse_infinity(self, X: np.ndarray) -> None:
+        with np.errstate(over="ignore"):
+            refused = np.isinf(X.astype(np.float32))
+        message = "The value is infinity, or too large for float32. Use NaN for what is missing."
+        inputs.refuse_values(refused, self.signature.feature_names, message)
+
+    def _as_one_row(self, row: Any) -> Any:
+        if hasattr(row, "columns"):
+            rows = row
+        elif self.signature.categories and hasattr(row, "keys"):
+            raise InputError("This model has category columns. Pass a pandas frame of one row.")
+        elif hasattr(row, "keys"):
+            given = [self._own_spelling(name) for name in row.keys()]  # noqa: SIM118 (a Series yields values)
+            by_name = dict(zip(given, (value for _, value in row.items()), strict=True))
+            fitted = self.signature.feature_names
+            if fitted and any(isinstance(name, str) for name in given):
+                inputs.check_names(sorted(map(str, given)), sorted(fitted))
+                given = fitted
+            elif isinstance(row, dict):
+                raise InputError("A dict needs feature names, in it and in the model. Pass a list.")
+            rows = inputs.as_numbers([[by_name[name] for name in given]])
+        else:
+            rows = np.atleast_2d(inputs.as_numbers(row))
+        if len(rows) != 1:
+            raise InputError(f"predict_one takes one row, not {len(rows)}. Call predict.")
+        return rows
+
+    def _own_spelling(self, name: Any) -> Any:
+        return name.replace(" ", "_") if self.signature.lightgbm_input and isinstance(name, str) else name
+
+    def _checked(self, X: Any) -> np.ndarray:
+        is_array = type(X) is np.ndarray
+        if not is_array:
+            if names := inputs.column_names(X):
+                inputs.check_names([self._own_spelling(name) for name in names], self.signature.feature_names)
+            if self.signature.lightgbm_input and hasattr(X, "columns"):
+                X = self._with_category_codes(X)
+        array = inputs.as_matrix(X, self.signature.n_features, "the forest")
+        if array.dtype in self._exact_dtypes:
+            return array
+        # Both sources round an array of whole numbers to float32; LightGBM keeps a frame's as they are.
+        single = self.trees.single_precision or (array.dtype.kind != "f" and not hasattr(X, "columns"))
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32 if single else np.float64)
+
+    def _with_category_codes(self, frame: Any) -> Any:
+        categories = self.signature.categories
+        names = list(frame.select_dtypes("category")) if hasattr(frame, "select_dtypes") else []
+        if len(names) != len(categories):
+            raise InputError(
+                f"The model was fitted to {len(categories)} pandas category columns, and this frame has "
+                f"{len(names)}. Give it the types that it was fitted to."
+            )
+        frame = frame.copy(deep=False) if names else frame
+        for name, known in zip(names, categories, strict=True):
+            codes = frame[name].cat.set_categories(known).cat.codes
+            frame[name] = codes.where(codes >= 0)
+        return frame

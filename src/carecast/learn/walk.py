@@ -1,0 +1,187 @@
+"""The kernels that take rows down trees. `layout` describes their arrays.
+
+They check no index: `Trees.unpack` and the engine's input checks do that beforehand. Indices are unsigned
+so that Numba adds no code for negative ones.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from carecast.learn.layout import HEADER, N_FEATURES, N_SLOTS, N_TREES, REFUSES_INFINITY, SET_WORDS, TILE
+from carecast.learn.trees import FIRST_CATEGORY_SET, MISSING_AND_ZERO_LEFT, ZERO
+
+LANES = 8
+"""Walks taken at once, so that the processor has work while each waits for memory."""
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+
+u32: Any = np.uint32
+u64: Any = np.uint64
+
+
+@njit(cache=True, nogil=True)
+def _number_key(value: Any, rule: int, narrow: bool) -> Any:
+    if narrow:
+        bits = np.float32(value).view(np.int32)
+        key = u64(u32(bits ^ (np.int32(bits >> 31) | np.int32(-(2**31)))))
+    else:
+        wide = np.float64(value).view(np.int64)
+        key = u64(wide ^ ((wide >> 63) | np.int64(-(2**63))))
+    missing = (value != value) | ((rule >= MISSING_AND_ZERO_LEFT) & (abs(value) <= ZERO))
+    return u64(-(rule & 1)) if missing else key
+
+
+@njit(cache=True, nogil=True)
+def _category_key(value: Any, rule: int, plan: np.ndarray) -> Any:
+    words = plan[SET_WORDS]
+    if not -1 < value < 32 * words:
+        return u64(1)
+    code = int(value)
+    sets = HEADER + 3 * plan[N_TREES] + 2 * (plan[N_SLOTS] - 1)
+    return u64(~plan[sets + (rule - FIRST_CATEGORY_SET) * words + code // 32] >> (code % 32) & 1)
+
+
+@njit(cache=True, nogil=True)
+def fill_keys(X: np.ndarray, start: int, stop: int, plan: np.ndarray, keys: np.ndarray) -> bool:
+    """Write these rows' keys by tile, slot and row. False if the model refuses one of the values.
+
+    `keys` starts as zeros. The spare rows of a last tile get keys too, which lead to some leaf.
+    """
+    narrow = keys.itemsize == 4
+    n_slots, slots = plan[N_SLOTS], HEADER + 3 * plan[N_TREES] - 2
+    column = np.zeros(TILE, X.dtype)
+    overflows = False
+    for first in range(start, stop, TILE):
+        rows = min(TILE, stop - first)
+        slot = 1
+        for feature in range(X.shape[1]):
+            for row in range(rows):
+                column[row] = X[u64(first + row), feature]
+            for row in range(rows):
+                overflows |= abs(column[row]) >= _FLOAT32_OVERFLOW
+            while slot < n_slots and plan[slots + 2 * slot] == feature:
+                rule, at = plan[slots + 2 * slot + 1], (first - start) * n_slots + slot * TILE
+                if rule >= FIRST_CATEGORY_SET:
+                    for row in range(rows):
+                        keys[u64(at + row)] = _category_key(column[row], rule, plan)
+                else:
+                    for row in range(rows):
+                        keys[u64(at + row)] = _number_key(column[row], rule, narrow)
+                slot += 1
+    return not (overflows and plan[REFUSES_INFINITY])
+
+
+@njit(cache=True, nogil=True)
+def _row_step(nodes: np.ndarray, keys: np.ndarray, at: Any, lane: Any) -> Any:
+    node = nodes[at]
+    return at + u64(node.step) + u64(keys[u64(node.slot) + lane] > node.threshold)
+
+
+@njit(cache=True, nogil=True)
+def walk_rows(
+    nodes: np.ndarray,
+    values: np.ndarray,
+    plan: np.ndarray,
+    keys: np.ndarray,
+    rows: int,
+    together: int,
+    sums: np.ndarray,
+    leaves: np.ndarray,
+) -> None:
+    """Add each row's leaf values to `sums` (row, output), or if that is empty note `leaves` (tree, row).
+
+    `together` rows go through one tree before the next. It and the rows of both results are multiples of
+    `LANES`.
+    """
+    n_slots, width, n_outputs = plan[N_SLOTS], values.shape[1], sums.shape[1]
+    flat_sums, flat_values = sums.reshape(-1), values.reshape(-1)
+    for first in range(0, rows, together):
+        for tree in range(plan[N_TREES]):
+            root, depth, output = (
+                u64(plan[HEADER + 3 * tree]),
+                plan[HEADER + 3 * tree + 1],
+                plan[HEADER + 3 * tree + 2],
+            )
+            for row in range(first, min(first + together, rows), LANES):
+                lanes = keys[(row & -TILE) * n_slots + (row & (TILE - 1)) :]
+                a = b = c = d = e = f = g = h = root
+                for _ in range(depth):
+                    before = a + b + c + d + e + f + g + h
+                    a = _row_step(nodes, lanes, a, u64(0))
+                    b = _row_step(nodes, lanes, b, u64(1))
+                    c = _row_step(nodes, lanes, c, u64(2))
+                    d = _row_step(nodes, lanes, d, u64(3))
+                    e = _row_step(nodes, lanes, e, u64(4))
+                    f = _row_step(nodes, lanes, f, u64(5))
+                    g = _row_step(nodes, lanes, g, u64(6))
+                    h = _row_step(nodes, lanes, h, u64(7))
+                    if before == a + b + c + d + e + f + g + h:
+                        break
+                reached = (a, b, c, d, e, f, g, h)
+                if n_outputs == 1:
+                    for lane in range(LANES):
+                        flat_sums[u64(row + lane)] += flat_values[nodes[reached[lane]].threshold]
+                elif n_outputs == 0:
+                    for lane in range(LANES):
+                        leaves[tree, u64(row + lane)] = nodes[reached[lane]].threshold
+                else:
+                    for lane in range(LANES):
+                        leaf = nodes[reached[lane]].threshold
+                        for k in range(width):
+                            sums[u64(row + lane), u64(output + k)] += values[leaf, k]
+
+
+@njit(cache=True, nogil=True)
+def _tree_step(nodes: np.ndarray, keys: np.ndarray, at: Any) -> Any:
+    node = nodes[at]
+    return at + u64(node.step) + u64(keys[u64(node.slot) // u64(TILE)] > node.threshold)
+
+
+@njit(cache=True, nogil=True)
+def walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.ndarray, sums: Any) -> float:
+    """One row through `LANES` trees at a time. The sum of its leaves, or NaN if the row is refused.
+
+    A model with several outputs passes zeroed `sums` to receive them; another passes None.
+    """
+    if len(row) != plan[N_FEATURES]:
+        return np.nan
+    if plan[REFUSES_INFINITY]:
+        for value in row:
+            if abs(value) >= _FLOAT32_OVERFLOW:
+                return np.nan
+    narrow = nodes.itemsize == 8
+    n_trees, slots = plan[N_TREES], HEADER + 3 * plan[N_TREES] - 2
+    keys = np.empty(plan[N_SLOTS], np.uint64)
+    keys[0] = 0
+    for slot in range(1, len(keys)):
+        value, rule = row[u64(plan[u64(slots + 2 * slot)])], plan[u64(slots + 2 * slot + 1)]
+        if rule >= FIRST_CATEGORY_SET:
+            keys[slot] = _category_key(value, rule, plan)
+        else:
+            keys[slot] = _number_key(value, rule, narrow)
+
+    total = 0.0
+    for first in range(0, n_trees, LANES):
+        # Spare lanes repeat the last tree.
+        at, last = HEADER + 3 * first, HEADER + 3 * (n_trees - 1)
+        a, b = u64(plan[at]), u64(plan[min(at + 3, last)])
+        c, d = u64(plan[min(at + 6, last)]), u64(plan[min(at + 9, last)])
+        e, f = u64(plan[min(at + 12, last)]), u64(plan[min(at + 15, last)])
+        g, h = u64(plan[min(at + 18, last)]), u64(plan[min(at + 21, last)])
+        before = u64(-1)
+        while before != a + b + c + d + e + f + g + h:
+            before = a + b + c + d + e + f + g + h
+            a, b = _tree_step(nodes, keys, a), _tree_step(nodes, keys, b)
+            c, d = _tree_step(nodes, keys, c), _tree_step(nodes, keys, d)
+            e, f = _tree_step(nodes, keys, e), _tree_step(nodes, keys, f)
+            g, h = _tree_step(nodes, keys, g), _tree_step(nodes, keys, h)
+        reached = (a, b, c, d, e, f, g, h)
+        for lane in range(min(LANES, n_trees - first)):
+            leaf = nodes[reached[lane]].threshold
+            if sums is None:
+                total += values[leaf, 0]
+            else:
+                for k in range(values.shape[1]):
+                    sums[plan[at + 3 * lane + 2] + k] += values[leaf, k]
+    return total
