@@ -70,6 +70,8 @@ class CompiledForest(Saveable):
     """
 
     kind = "compiled-forest"
+    name = "the forest"
+    """What errors call it."""
 
     def __init__(self, trees: Trees, signature: Signature, threads: int = 0) -> None:
         self.trees, self.signature, self.threads = trees, signature, threads
@@ -165,7 +167,7 @@ class CompiledForest(Saveable):
         return cls(Trees.unpack(packed, signature.n_features, signature.n_outputs), signature)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.trees, self.signature, self.threads)
+        return type(self), (self.trees, self.signature, self.threads), {"name": self.name}
 
     def __repr__(self) -> str:
         return f"<CompiledForest: {self.n_trees} trees, {self.n_nodes} nodes, {self.n_features_in_} features>"
@@ -250,7 +252,7 @@ class CompiledForest(Saveable):
                 inputs.check_names([self._own_spelling(name) for name in names], self.signature.feature_names)
             if self.signature.lightgbm_input and hasattr(X, "columns"):
                 X = self._with_category_codes(X)
-        array = inputs.as_matrix(X, self.signature.n_features, "the forest")
+        array = inputs.as_matrix(X, self.signature.n_features, self.name)
         if array.dtype in self._exact_dtypes:
             return array
         # Both sources round an array of whole numbers to float32; LightGBM keeps a frame's as they are.

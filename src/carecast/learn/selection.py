@@ -1,0 +1,76 @@
+"""Choose a few of a parent's trees."""
+
+import warnings
+
+import numpy as np
+
+from carecast.errors import InputError
+from carecast.learn.parent import Parent
+
+REPRESENTATIVES = ("oob", "train", "random")
+
+
+def club(parent: Parent, targets: np.ndarray, n_trees: int, representative: str, seed: int) -> np.ndarray:
+    """CLUB-DRF: cluster the trees' answers on the training rows by k-means, and keep one from each cluster.
+
+    There are fewer clusters than asked only if there are fewer distinct trees.
+    """
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    if representative == "random":
+        errors = np.random.default_rng(seed).random(len(parent.answers))
+    else:
+        counted = _unseen(parent) if representative == "oob" else np.ones_like(parent.unseen)
+        errors = _mean_where(((parent.answers - targets) ** 2).sum(axis=2), counted)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        clusters = KMeans(n_trees, n_init=1, random_state=seed).fit_predict(_coordinates(parent))
+    by_error = np.argsort(errors, kind="stable")
+    return by_error[np.unique(clusters[by_error], return_index=True)[1]]
+
+
+def greedy(parent: Parent, targets: np.ndarray, n_trees: int) -> np.ndarray:
+    """Add the tree that most lowers the forest's out-of-bag squared error, one at a time.
+
+    The error of a mean of trees is the mean, over pairs of them, of the product of their errors. Each
+    product is estimated on the rows that neither tree saw, relative to the parent's own error there, which
+    takes out the luck of which rows those are.
+    """
+    unseen = _unseen(parent)
+    consensus, _ = parent.out_of_bag()
+    departures = (parent.answers - consensus) * unseen[:, :, None]
+    with_parent = _mean_where(np.einsum("tro,ro->tr", departures, consensus - targets), unseen)
+    flat, counted = departures.reshape(len(unseen), -1), unseen.astype(np.float32)
+    products = flat @ flat.T / np.maximum(counted @ counted.T, 1) + with_parent + with_parent[:, None]
+
+    chosen, added = [], products.diagonal().copy()
+    for _ in range(n_trees):
+        chosen.append(tree := int(added.argmin()))
+        added += 2 * products[tree]
+        added[tree] = np.inf
+    return np.array(chosen)
+
+
+def _coordinates(parent: Parent) -> np.ndarray:
+    """Points as far apart as the trees' answers are, in no more dimensions than there are trees."""
+    answers = parent.answers.reshape(len(parent.answers), -1)
+    answers = answers - answers.mean(axis=0)
+    if answers.shape[1] <= len(answers):
+        return answers
+    strengths, directions = np.linalg.eigh(answers @ answers.T)
+    return directions * np.sqrt(np.maximum(strengths, 0))
+
+
+def _unseen(parent: Parent) -> np.ndarray:
+    if not parent.unseen.any():
+        raise InputError(
+            "Choosing trees needs rows that they never saw. Grow the parent with bootstrap=True, on two "
+            'samples or more (not 1 sample), or use method="distill".'
+        )
+    return parent.unseen
+
+
+def _mean_where(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """Each row's mean over its counted cells, or infinity if it has none."""
+    counts = counted.sum(axis=1)
+    return np.where(counts > 0, (values * counted).sum(axis=1) / np.maximum(counts, 1), np.inf)
