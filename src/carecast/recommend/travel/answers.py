@@ -19,17 +19,23 @@ NoteKind = Literal[
     "off_network",
     "outside_region",
     "swapped",
+    "cut_off",
     "hospital_off_network",
     "not_connected",
     "no_timetable",
     "timetable_expired",
     "timetable_not_started",
     "no_service",
+    "walks_estimated",
     "ferry",
+    "unmapped_start",
+    "unmapped_end",
 ]
 Turn = Literal[
     "depart",
     "continue",
+    "keep_left",
+    "keep_right",
     "slight_left",
     "left",
     "sharp_left",
@@ -47,7 +53,7 @@ class Note(msgspec.Struct, frozen=True):
     """Something that the traveller should be told. It never holds their position."""
 
     kind: NoteKind
-    values: dict[str, str | int] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    values: dict[str, str | int] = {}
 
     @property
     def text(self) -> str:
@@ -77,7 +83,6 @@ class Step(msgspec.Struct, frozen=True):
     turn: Turn
     street: str | None
     distance_m: float
-    duration_s: float
     lat: float
     lon: float
     heading: str | None = None
@@ -105,8 +110,10 @@ class Leg(msgspec.Struct, frozen=True, kw_only=True):
     line: list[tuple[float, float]]
     """(longitude, latitude) pairs, as in GeoJSON."""
     steps: tuple[Step, ...] = ()
+    estimated: bool = False
+    """True for a walk that follows no mapped street."""
     vehicle: str | None = None
-    """"bus", "tram", "metro", "train", "ferry", "cable car" or "service"."""
+    """One of "bus", "tram", "metro", "train", "ferry", "cable car" or "service"."""
     service: str | None = None
     """The line's public name or number."""
     headsign: str | None = None
@@ -132,10 +139,28 @@ class Route(msgspec.Struct, frozen=True, kw_only=True):
     travel_min: float | None
     depart: datetime
     arrive: datetime | None
-    line: list[tuple[float, float]] = []  # noqa: RUF012
+    line: list[tuple[float, float]] = []
     """(longitude, latitude) pairs, as in GeoJSON."""
     steps: tuple[Step, ...] = ()
     """By car, on foot and by bike."""
     legs: tuple[Leg, ...] = ()
     """By public transport."""
     notes: tuple[Note, ...] = ()
+
+
+class Street(msgspec.Struct, frozen=True):
+    """A piece of street to draw."""
+
+    road_class: str
+    name: str | None
+    line: list[tuple[float, float]]
+
+
+class Place(msgspec.Struct, frozen=True):
+    """A street or a named place that a search found."""
+
+    name: str
+    kind: str
+    """Either "street", or OpenStreetMap's word for the place: "suburb", "station", "school" and so on."""
+    lat: float
+    lon: float

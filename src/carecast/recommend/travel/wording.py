@@ -9,19 +9,26 @@ _NOTES = {
     "outside_region": "This position is outside the region served: the nearest hospital listed is "
     "{distance_km} km away. Check the position, or use a local service.",
     "swapped": "Latitude and longitude seem to be swapped. Give the latitude first.",
-    "hospital_off_network": "The road map does not reach every hospital. Times to those it misses are "
-    "cautious straight-line estimates.",
-    "not_connected": "The road map shows no way from here to some hospitals, so they have no travel time.",
+    "cut_off": "The road map shows no way from here to any hospital, so travel times are straight-line "
+    "estimates. There may be no road.",
+    "hospital_off_network": "Where the road map does not reach a hospital, its time is a cautious "
+    "straight-line estimate. There may be no road.",
+    "not_connected": "Where the road map shows no way from here to a hospital, it has no travel time.",
     "no_timetable": "No public transport timetable is loaded, so these are walking times.",
     "timetable_expired": "The public transport timetable expired on {day} and is not used, so these are "
     "walking times.",
     "timetable_not_started": "The public transport timetable starts on {day} and is not used yet, so these "
     "are walking times.",
     "no_service": "No public transport is quicker than walking from here at this time.",
-    "ferry": "This route takes a ferry. Check its sailings: the wait for it is not included.",
+    "walks_estimated": "Walks that follow no mapped street are straight-line estimates.",
+    "ferry": "This route takes a ferry, whose sailings are not known. Check them before you leave.",
+    "unmapped_start": "The first {distance_m} m follow no mapped street.",
+    "unmapped_end": "The last {distance_m} m follow no mapped street.",
 }
 _TURNS = {
     "continue": "Continue",
+    "keep_left": "Keep left",
+    "keep_right": "Keep right",
     "slight_left": "Bear left",
     "left": "Turn left",
     "sharp_left": "Turn sharp left",
@@ -55,7 +62,8 @@ def step_text(step: Step) -> str:
 def leg_text(leg: Leg) -> str:
     hours = f"{leg.depart:%H:%M} to {leg.arrive:%H:%M}"
     if leg.kind == "walk":
-        return f"{hours}: Walk to {leg.destination} ({distance_text(leg.distance_m)})."
+        estimated = ", estimated" if leg.estimated else ""
+        return f"{hours}: Walk to {leg.destination} ({distance_text(leg.distance_m)}{estimated})."
     ride = " ".join(filter(None, [leg.vehicle, leg.service, leg.headsign and f"towards {leg.headsign}"]))
     stops = f"{leg.stops} stop{'' if leg.stops == 1 else 's'}"
     every = f"; runs about every {leg.every_min} min" if leg.every_min else ""

@@ -1,0 +1,158 @@
+"""carecast route, and carecast travel"""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from carecast.cli.console import say, show_table
+from carecast.cli.options import Now, WorkspaceDir
+from carecast.cli.recommend import parse_position
+from carecast.errors import InputError
+
+if TYPE_CHECKING:
+    from carecast.hospitals import Hospitals
+    from carecast.recommend.travel import Route
+
+app = typer.Typer()
+travel = typer.Typer(
+    help="Load a workspace's road map and timetable, and search the map.", no_args_is_help=True
+)
+app.add_typer(travel, name="travel")
+
+_BY = {"car": "by car", "walk": "on foot", "bike": "by bike", "transit": "by public transport"}
+
+
+@travel.command()
+def roads(
+    extract: Annotated[Path, typer.Argument(metavar="FILE.pbf", help="An OpenStreetMap extract.")],
+    workspace: WorkspaceDir = Path(),
+) -> None:
+    """Add or replace the road map, and compute the routes to every hospital.
+
+    \b
+    Example:
+      carecast travel roads gran-canaria.osm.pbf -w las-palmas
+    """
+    from carecast.pipeline.travel import add_roads
+    from carecast.store.workspace import Workspace
+
+    say("\n".join(add_roads(Workspace(workspace), extract)))
+
+
+@travel.command()
+def timetable(
+    feed: Annotated[Path, typer.Argument(metavar="GTFS.zip", help="A GTFS feed: a zip file or a folder.")],
+    workspace: WorkspaceDir = Path(),
+    now: Now = None,
+) -> None:
+    """Add or replace the public transport timetable.
+
+    \b
+    Example:
+      carecast travel timetable gtfs.zip -w las-palmas
+    """
+    from carecast.pipeline.travel import add_transit
+    from carecast.store.workspace import Workspace
+
+    say("\n".join(add_transit(Workspace(workspace), feed, now)))
+
+
+@travel.command()
+def find(
+    name: Annotated[str, typer.Argument(help="Words from the name of a street or a place.")],
+    workspace: WorkspaceDir = Path(),
+    limit: Annotated[int, typer.Option(min=1, max=1000, help="How many to list.")] = 10,
+) -> None:
+    """Look up a street or a place in the road map, to get a position for --from.
+
+    \b
+    Example:
+      carecast travel find "leon y castillo" -w las-palmas
+    """
+    from carecast.pipeline.travel import open_travel
+    from carecast.store.workspace import Workspace
+
+    with Workspace(workspace).read() as session:
+        planner = open_travel(session)
+    if planner.street_map is None:
+        raise InputError("This workspace has no road map. Load one with: carecast travel roads")
+    if places := planner.find(name, limit):
+        rows = (
+            (place.name, place.kind.replace("_", " "), f"{place.lat:.5f},{place.lon:.5f}") for place in places
+        )
+        show_table(("Name", "Kind", "Position"), rows)
+    else:
+        say("The road map has nothing of that name.")
+
+
+@app.command()
+def route(
+    origin: Annotated[str, typer.Option("--from", metavar="LAT,LON", help="Where the trip starts.")],
+    hospital: Annotated[str, typer.Option("--to", metavar="HOSPITAL", help="Its id, or part of its name.")],
+    workspace: WorkspaceDir = Path(),
+    mode: Annotated[Literal["car", "walk", "bike", "transit"], typer.Option(help="How to travel.")] = "car",
+    as_json: Annotated[bool, typer.Option("--json", help="Print the route as JSON.")] = False,
+    as_geojson: Annotated[bool, typer.Option("--geojson", help="Print it as GeoJSON, for a map.")] = False,
+    now: Now = None,
+) -> None:
+    """Give directions to one hospital.
+
+    \b
+    Examples:
+      carecast route -w las-palmas --from 28.1247,-15.4344 --to insular
+      carecast route -w las-palmas --from 28.1247,-15.4344 --to insular --mode transit --now 2024-05-07T09:00
+      carecast route -w las-palmas --from 28.1247,-15.4344 --to insular --mode walk --geojson > walk.geojson
+    """
+    from carecast.pipeline.clock import moment
+    from carecast.pipeline.travel import open_travel
+    from carecast.recommend.travel import exports
+    from carecast.store.workspace import Workspace
+
+    if as_json and as_geojson:
+        raise InputError("Choose one of --json and --geojson.")
+    place = Workspace(workspace)
+    with place.read() as session:
+        planner = open_travel(session)
+    position = _position(planner.hospitals, hospital)
+    found = planner.route(*parse_position(origin), position, mode, moment(now, place.zone))
+    if found.basis == "no_route":
+        raise InputError(" ".join(note.text for note in found.notes))
+    if as_json or as_geojson:
+        typer.echo(json.dumps(exports.as_json(found) if as_json else exports.as_geojson(found)))
+    else:
+        _show(found, planner.hospitals[position].name)
+
+
+def _position(hospitals: "Hospitals", wanted: str) -> int:
+    from carecast.recommend.travel.gazetteer import folded
+
+    if wanted in hospitals.ids:
+        return hospitals.ids.index(wanted)
+    names, words = [folded(hospital.name) for hospital in hospitals], folded(wanted)
+    matches = [row for row, name in enumerate(names) if name == words]
+    matches = matches or [row for row, name in enumerate(names) if words and words in name]
+    if len(matches) == 1:
+        return matches[0]
+    listed = "; ".join(
+        f"{hospitals.ids[row]} ({hospitals[row].name})" for row in (matches or range(len(names)))[:8]
+    )
+    problem = "Several hospitals match" if matches else "No hospital matches"
+    raise InputError(f'{problem} "{wanted}". Give an id, such as: {listed}.')
+
+
+def _show(found: "Route", name: str) -> None:
+    minutes = max(1, round(found.travel_min or 0))
+    estimate = found.basis == "straight_line"
+    by = _BY["walk" if found.mode == "transit" and found.basis != "transit" else found.mode]
+    length = f"{found.distance_km:.1f} km{' in a straight line' * estimate}"
+    say(f"{name}: {'about ' * estimate}{minutes} min {by}, {length}, arriving {found.arrive:%a %H:%M}.")
+    for leg in found.legs:
+        say(f"  {leg.text}")
+        for step in leg.steps[:-1]:
+            say(f"      {step.text}")
+    for number, step in enumerate(() if found.legs else found.steps, start=1):
+        say(f"{number:>4}. {step.text}")
+    for note in found.notes:
+        say(note.text)

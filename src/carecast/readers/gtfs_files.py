@@ -1,0 +1,147 @@
+"""The tables of a GTFS feed, from a zip file or a folder, with their values checked."""
+
+import zipfile
+import zlib
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path, PurePosixPath
+
+import polars as pl
+
+from carecast.errors import InputError
+
+MOST_TABLE_BYTES = 1_000 * 10**6
+ROW = "row"
+_ORDINAL_OF_1970 = 719_163
+
+
+class Feed:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        if self.path.is_dir():
+            sizes = {file.name: file.stat().st_size for file in self.path.iterdir()}
+        else:
+            try:
+                with zipfile.ZipFile(self.path) as archive:
+                    sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
+            except FileNotFoundError:
+                raise InputError("There is no such file. Give a GTFS feed (.zip).", source=path) from None
+            except zipfile.BadZipFile:
+                raise InputError("This is not a whole zip file. Give a GTFS feed.", source=path) from None
+        homes = {
+            PurePosixPath(name).parent
+            for name in sizes
+            if PurePosixPath(name).name.lower() == "stop_times.txt"
+        }
+        if len(homes) != 1:
+            found = "several feeds" if homes else "no stop_times.txt"
+            raise InputError(f"This holds {found}. Give one GTFS feed.", source=path)
+        self._members = {
+            PurePosixPath(name).name.lower(): (name, size)
+            for name, size in sizes.items()
+            if PurePosixPath(name).parent in homes
+        }
+
+    def table(
+        self, name: str, required: Sequence[str], optional: Sequence[str] = (), *, needed: bool = False
+    ) -> "Table":
+        """Text without surrounding spaces, null where it is blank. A file that is absent has no rows."""
+        columns, source = [*required, *optional], f"{self.path}: {name}"
+        content = self._content(name, source)
+        frame = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
+        if content.lstrip(b"\xef\xbb\xbf \r\n"):
+            try:
+                frame = pl.read_csv(
+                    content, infer_schema=False, encoding="utf8-lossy", truncate_ragged_lines=True
+                )
+            except pl.exceptions.PolarsError:
+                raise InputError("This is not valid CSV. Look for a stray quote.", source=source) from None
+        theirs = {column.strip().lower(): column for column in reversed(frame.columns)}
+        if missing := [column for column in required if column not in theirs]:
+            raise InputError(f"GTFS requires the column {missing[0]}. Add it.", source=source)
+        frame = frame.select(
+            (
+                pl.col(theirs[column]).str.strip_chars().replace("", None)
+                if column in theirs
+                else pl.lit(None, pl.String)
+            ).alias(column)
+            for column in columns
+        )
+        frame = frame.with_row_index(ROW, 2).filter(pl.any_horizontal(pl.col(columns).is_not_null()))
+        if needed and frame.is_empty():
+            raise InputError("This is missing or empty, and GTFS requires it. Add it.", source=source)
+        return Table(frame, source)
+
+    def _content(self, name: str, source: str) -> bytes:
+        member, size = self._members.get(name, ("", 0))
+        if size > MOST_TABLE_BYTES:
+            raise InputError(
+                f"The limit for a table is {MOST_TABLE_BYTES // 10**6:,} MB. Use a feed of the region alone.",
+                source=source,
+            )
+        if not size:
+            return b""
+        if self.path.is_dir():
+            return (self.path / member).read_bytes()
+        try:
+            with zipfile.ZipFile(self.path) as archive, archive.open(member) as file:
+                return file.read(size)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise InputError(
+                f"This cannot be unpacked ({error}). Download it again.", source=source
+            ) from None
+
+
+class Table:
+    """Each method converts columns in place, and stops at the first value that is not what GTFS says."""
+
+    def __init__(self, frame: pl.DataFrame, source: str) -> None:
+        self.frame, self.source = frame, source
+
+    def numbers(self, *columns: str, low: float, high: float, whole: bool = True) -> "Table":
+        for column in columns:
+            value = pl.col(column).cast(pl.Float64, strict=False)
+            value = pl.when(value.is_between(low, high)).then(
+                value.cast(pl.Int64, strict=False) if whole else value
+            )
+            self._convert(column, value, f"a number from {low:,.0f} to {high:,.0f}")
+        return self
+
+    def times(self, *columns: str) -> "Table":
+        """To seconds."""
+        for column in columns:
+            # A day has few distinct times, and a feed millions of rows.
+            distinct = self.frame[column].drop_nulls().unique()
+            parts = distinct.str.extract_groups(
+                r"^([0-9]{1,3}):([0-5]?[0-9])(?::([0-5]?[0-9]))?$"
+            ).struct.unnest()
+            hours, minutes, seconds = (part.cast(pl.Int32) for part in parts)
+            total = hours * 3600 + minutes * 60 + seconds.fill_null(0)
+            value = pl.col(column).replace_strict(distinct, total, default=None, return_dtype=pl.Int32)
+            self._convert(column, value, "a time such as 08:05:00 or 25:10:00")
+        return self
+
+    def days(self, *columns: str) -> "Table":
+        """To ordinals."""
+        for column in columns:
+            digits = pl.col(column).str.replace_all("-", "").str.extract(r"^([1-9][0-9]{7})$")
+            value = digits.str.to_date("%Y%m%d", strict=False).cast(pl.Int32) + _ORDINAL_OF_1970
+            self._convert(column, value, "a date such as 20250130")
+        return self
+
+    def filled(self, *columns: str) -> "Table":
+        for column in columns:
+            if (blank := self.frame.filter(pl.col(column).is_null())).height:
+                raise InputError(
+                    "This is blank. Fill it in.", source=self.source, row=blank[ROW][0], column=column
+                )
+        return self
+
+    def _convert(self, column: str, value: pl.Expr, expected: str) -> None:
+        converted = self.frame.with_columns(value.alias(column))
+        if (
+            wrong := self.frame.filter(self.frame[column].is_not_null() & converted[column].is_null())
+        ).height:
+            message = f'"{wrong[column][0][:40]}" is not {expected}. Correct it.'
+            raise InputError(message, source=self.source, row=wrong[ROW][0], column=column)
+        self.frame = converted

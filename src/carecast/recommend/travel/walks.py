@@ -1,0 +1,116 @@
+"""Short walks to stops: along the streets where both ends are on them, and otherwise estimated."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from carecast.recommend.travel.array_file import Array
+from carecast.recommend.travel.estimates import DETOUR, estimated_s
+from carecast.recommend.travel.profiles import WALK_KMH
+from carecast.recommend.travel.ragged import members
+from carecast.recommend.travel.roads import FORECOURT_M, Roads, Spot, Spots, Stretch
+from carecast.recommend.travel.sphere import METRES_PER_DEGREE, distance_m
+from carecast.recommend.travel.timetable import Timetable
+
+
+class Walks(NamedTuple):
+    stops: Array
+    seconds: Array
+    metres: Array
+
+
+class Walkshed:
+    """Every node within `limit_s` of a spot.
+
+    The search advances its whole frontier at once (Bellman and Ford), which suits NumPy, so that asking for
+    a trip compiles nothing. It keeps the time left, not the time spent: untouched zeros cost no memory.
+    """
+
+    def __init__(self, roads: Roads, spot: Spot, limit_s: float) -> None:
+        self._graph, self._length_m = roads.graph, roads.streets.length_m
+        self._spot, self._budget_s = spot, limit_s + 1.0
+        graph, size = self._graph, len(roads.graph.first_link) - 1
+        self._left_s, self._metres, self._came_by = (
+            np.zeros(size),
+            np.zeros(size),
+            np.zeros(size, np.int64),
+        )
+        arcs, rest = spot.arcs, 1 - spot.shares
+        left_s, metres = self._budget_s - rest * graph.arc_s[arcs], rest * self._length_m[arcs >> 1]
+        # The arcs that the walk starts on are marked by their place in the spot, counting down from -1.
+        frontier = self._offer(graph.state_after[arcs], left_s, metres, ~np.arange(len(arcs)))
+        while len(frontier):
+            links, nodes = members(graph.first_link, frontier)
+            arcs, to = graph.link_arc.take(links), graph.link_to.take(links).astype(np.intp)
+            left_s = self._left_s[nodes] - graph.arc_s.take(arcs)
+            gain = (left_s > self._left_s[to]).nonzero()[0]
+            arcs = arcs[gain]
+            metres = self._metres[nodes[gain]] + self._length_m.take(arcs >> 1)
+            frontier = self._offer(to[gain], left_s[gain], metres, arcs)
+
+    def _offer(self, nodes: Array, left_s: Array, metres: Array, arcs: Array) -> Array:
+        np.maximum.at(self._left_s, nodes, left_s)
+        best = left_s == self._left_s[nodes]
+        self._came_by[nodes[best]] = arcs[best]
+        best &= self._came_by[nodes] == arcs
+        nodes = nodes[best]
+        self._metres[nodes] = metres[best]
+        return nodes
+
+    def to(self, arcs: Array, shares: Array) -> tuple[Array, Array, Array]:
+        """Seconds and metres to points on arcs, and the spot's own arc where that leads straight there."""
+        arc_s, arc_m, nodes = (
+            self._graph.arc_s[arcs],
+            self._length_m[arcs >> 1],
+            self._graph.state_after[arcs ^ 1],
+        )
+        left_s = self._left_s[nodes]
+        seconds = np.where(left_s > 0, self._budget_s - left_s + shares * arc_s, np.inf)
+        metres, direct = self._metres[nodes] + shares * arc_m, np.full(len(arcs), -1)
+        for own, point in zip(*(self._spot.arcs[:, None] == arcs).nonzero(), strict=True):
+            ahead = shares[point] - self._spot.shares[own]
+            if ahead >= 0 and ahead * arc_s[point] < seconds[point]:
+                seconds[point], metres[point], direct[point] = ahead * arc_s[point], ahead * arc_m[point], own
+        return seconds, metres, direct
+
+    def path(self, end: Spot) -> list[Stretch] | None:
+        seconds, _, direct = self.to(end.arcs, end.shares)
+        best = seconds.argmin()
+        if seconds[best] == np.inf:
+            return None
+        arc, share, start = int(end.arcs[best]), float(end.shares[best]), self._spot
+        if direct[best] >= 0:
+            return [(arc, float(start.shares[direct[best]]), share)]
+        path = [(arc, 0.0, share)]
+        while (arc := int(self._came_by[self._graph.state_after[arc ^ 1]])) >= 0:
+            path.append((arc, 0.0, 1.0))
+        return [(int(start.arcs[~arc]), float(start.shares[~arc]), 1.0), *reversed(path)]
+
+
+def walks_to_stops(
+    timetable: Timetable,
+    stops: Spots,
+    roads: Roads | None,
+    lat: float,
+    lon: float,
+    spot: Spot | None,
+    limit_s: int,
+) -> Walks:
+    """The stops within `limit_s` of a position, whose `spot` is None if it is off the streets."""
+    reach_m = limit_s * WALK_KMH / 3.6 + 2 * FORECOURT_M
+    reach_deg = reach_m / METRES_PER_DEGREE
+    low, high = timetable.stop_lat.searchsorted((lat - reach_deg, lat + reach_deg))
+    straight_m = distance_m(lat, lon, timetable.stop_lat[low:high], timetable.stop_lon[low:high])
+    seconds, metres = estimated_s(straight_m, "walk"), straight_m * DETOUR
+    if roads and spot:
+        rows = np.arange(*stops.owner.searchsorted((low, high)))
+        seconds[stops.owner[rows] - low] = np.inf
+        rows = rows[straight_m[stops.owner[rows] - low] <= reach_m]
+        owner = stops.owner[rows]
+        along_s, along_m, _ = Walkshed(roads, spot, limit_s).to(stops.arcs[rows], stops.shares[rows])
+        along_s += spot.gap_s + stops.gap_s[owner]
+        np.minimum.at(seconds, owner - low, along_s)
+        best = along_s == seconds[owner - low]
+        metres[owner[best] - low] = (along_m + spot.gap_m + stops.gap_m[owner])[best]
+    near = (seconds <= limit_s).nonzero()[0]
+    return Walks(near + low, np.ceil(seconds[near]).astype(np.int64), metres[near])
