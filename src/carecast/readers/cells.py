@@ -3,6 +3,8 @@
 Polars casts a whole column at once; only the distinct cells that it leaves get a closer look.
 """
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -22,10 +24,14 @@ NO_ID = ["NULL", "null", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>", "\\
 """Fewer than `NOTHING`: "NA" or "ND" may well be a site's code."""
 
 _GROUPED = {
-    ".": r"^[-+]?(?:\d{1,3}(?:[,' ]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3})(?:\.\d*)?$",
-    ",": r"^[-+]?\d{1,3}(?:[.' ]\d{3})+(?:,\d*)?$",
+    ".": r"^[-+]?(?:[0-9]{1,3}(?:[,' ][0-9]{3})+|[0-9]{1,2}(?:,[0-9][0-9])+,[0-9]{3})(?:\.[0-9]*)?$",
+    ",": r"^[-+]?[0-9]{1,3}(?:[.' ][0-9]{3})+(?:,[0-9]*)?$",
 }
-_EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+_PROOFS: dict[Mark, re.Pattern[str]] = {
+    ".": re.compile(r"[-+−(]?(?:[\d,'’\s]*\.\d+(?:[eE][-+]?\d+)?|\d+(?:,\d{3}){2,})[-)]?"),
+    ",": re.compile(r"[-+−(]?(?:[\d.'’\s]*,\d+(?:[eE][-+]?\d+)?|\d+(?:\.\d{3}){2,})[-)]?"),
+}
+_EITHER = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
 def spread(column: pl.Series, size: int = 500) -> pl.Series:
@@ -65,8 +71,8 @@ def as_ids(column: pl.Series, source: str) -> pl.Series:
     text = as_text(column)
     rounded = column.dtype.is_float() and (column.fill_nan(None).abs() > exact).any()
     if (pointed := text.str.contains(".", literal=True)).any():
-        rounded = rounded or text.filter(pointed).str.contains(r"^\d\.\d+[eE]\+\d\d$").any()
-        text = text.str.replace(r"^(\d+)\.0$", "$1")
+        rounded = rounded or text.filter(pointed).str.contains(r"^[0-9]\.[0-9]+[eE]\+[0-9][0-9]$").any()
+        text = text.str.replace(r"^([0-9]+)\.0$", "$1")
     if rounded:
         raise InputError(
             "The ids were saved as rounded numbers, so different ones may now look alike. "
@@ -93,7 +99,7 @@ class Numbers:
 
 def _tidy(text: pl.Series) -> pl.Series:
     plain = text.str.normalize("NFKC").str.strip_chars().str.replace_many(["−", "–", "’"], ["-", "-", "'"])
-    return plain.str.replace(r"^\(([\d., ]+)\)$", "-$1").str.replace(r"^([\d., ]+)-$", "-$1")
+    return plain.str.replace(r"^\(([0-9., ]+)\)$", "-$1").str.replace(r"^([0-9., ]+)-$", "-$1")
 
 
 def _read(text: pl.Series, mark: Mark) -> pl.Series:
@@ -109,11 +115,18 @@ def _read(text: pl.Series, mark: Mark) -> pl.Series:
 
 def mark_shown(text: pl.Series) -> Mark | None:
     """The decimal mark that most cells prove. "1,234" proves nothing."""
-    text = _tidy(text.filter(text.str.contains("[.,]")))
-    text = text.filter(~text.str.contains(_EITHER))
-    point = text.str.contains(r"^[-+]?(?:[\d,' ]*\.\d+(?:[eE][-+]?\d+)?|\d+(?:,\d{3}){2,})$").sum()
-    comma = text.str.contains(r"^[-+]?(?:[\d.' ]*,\d+(?:[eE][-+]?\d+)?|\d+(?:\.\d{3}){2,})$").sum()
-    return "." if point > comma else "," if comma else None
+    if text.dtype != pl.String:
+        return None
+    marked = text.filter(text.str.contains_any([".", ","]))
+    if len(marked) > 100:
+        marked = spread(marked.filter(~marked.str.strip_chars().str.contains(_EITHER)), 50)
+    votes = Counter(
+        mark
+        for cell in map(str.strip, marked)
+        for mark, proof in _PROOFS.items()
+        if proof.fullmatch(cell) and not re.match(_EITHER, cell)
+    )
+    return votes.most_common(1)[0][0] if votes else None
 
 
 def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[pl.Series], Mark]) -> Numbers:
@@ -146,7 +159,7 @@ def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[pl.Ser
     again = again.set(~again.is_finite().fill_null(True), None)
     failed, digits = (
         again.is_null(),
-        rest.str.contains(r"\d|(?i)^\s*[-+]?inf(?:inity)?\s*$") & ~rest.str.starts_with("#"),
+        rest.str.contains(r"[0-9]|(?i)^\s*[-+]?inf(?:inity)?\s*$") & ~rest.str.starts_with("#"),
     )
     return Numbers(
         values.scatter(at, again),

@@ -13,8 +13,9 @@ import polars as pl
 from carecast.errors import InputError
 from carecast.readers.header import HEAD_ROWS, Header, cell_type, find_header
 from carecast.readers.options import ReadOptions
-from carecast.readers.sheet import OVERFLOW, TOTAL
-from carecast.readers.text import MAX_LINE_BYTES
+from carecast.readers.sheet import OVERFLOW, Sheet, is_total
+from carecast.readers.sources import File, truncated
+from carecast.readers.text import BLOCK_BYTES, MAX_LINE_BYTES, Text
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 """In order of preference: commas and spaces also turn up inside numbers and dates."""
@@ -93,7 +94,7 @@ class Layout:
         if not self.full_rows or not any(last) or not len(last) < len(self.header.names) <= len(previous):
             return False
         first, above = last[0].strip(), previous[0].strip()
-        if re.match(TOTAL.replace("(?i)", ""), first, re.IGNORECASE) or first.startswith("#"):
+        if is_total(first) or first.startswith("#"):
             return False
         if len(last) == 1:
             return len(first) <= len(above) + 2 and (" " not in first or " " in above)
@@ -155,3 +156,37 @@ def find_layout(head: bytes, options: ReadOptions, source: str) -> Layout:
         full_rows=sum(n for width, n in widths.items() if width < len(header.names)) <= 1,
         loose=separator == " " or f'{separator} "' in text,
     )
+
+
+class Delimited:
+    """A delimited text file, whose rows come in blocks. It can be gone through once."""
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.text = Text(file, options.encoding, BLOCK_BYTES)
+        self._rest = iter(self.text)
+        head = next(self._rest, b"")
+        if len(head) < 4096:
+            head += next(self._rest, b"")
+        self.layout = find_layout(head, options, file.name)
+        self.head = head[self.layout.skipped_bytes :]
+        self.cut = False
+
+    def blocks(self) -> Iterator[bytes]:
+        earlier, block = b"", self.head
+        for following in self._rest:
+            yield block
+            earlier, block = block, following
+        self.cut = bool(block) and not block.endswith((b"\n", b"\r"))
+        if self.cut:
+            before, _, last = (earlier[-(1 << 16) :] + block[-(1 << 20) :]).rpartition(b"\n")
+            if self.layout.is_cut(last, before.rpartition(b"\n")[2]):
+                raise truncated(self.layout.source)
+        yield block
+
+    def sheet(self, frame: pl.DataFrame) -> Sheet:
+        layout, encoding = self.layout, self.text.encoding or "ASCII"
+        form = f"text in {encoding}, separated by {SEPARATORS.get(layout.separator, repr(layout.separator))}"
+        if self.text.file.packing:
+            form += f", compressed with {self.text.file.packing}"
+        header = layout.header
+        return Sheet(frame, layout.source, form, header.body + 1, header.unnamed, layout.separator)

@@ -1,37 +1,33 @@
 """Any source as a sheet. A file's format is told from its content, since names often mislead."""
 
-import io
 import re
-import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, Literal
 
-import msgspec
 import polars as pl
 
 from carecast.errors import InputError
 from carecast.parallel import thread_map
-from carecast.readers.delimited import SEPARATORS, Layout, find_layout
-from carecast.readers.header import HEAD_ROWS, Header, check_width, familiarity, find_header, named
-from carecast.readers.names import key, listing, lookup
+from carecast.readers.delimited import Delimited, Layout
+from carecast.readers.header import check_width, named
+from carecast.readers.names import key
 from carecast.readers.options import ReadOptions
-from carecast.readers.sheet import OVERFLOW, Sheet
+from carecast.readers.records import json_lines, json_records
+from carecast.readers.sheet import Sheet
 from carecast.readers.sources import (
     Database,
     File,
     Frame,
     Origin,
     Source,
-    check_expansion,
     check_table_size,
     origins,
+    refusing_damage,
 )
-from carecast.readers.text import Text
+from carecast.readers.text import BLOCK_BYTES, Text
 
 Format = Literal["parquet", "excel", "json", "jsonl", "arff", "delimited"]
-BLOCK_BYTES = 8 << 20
 
 
 def format_of(file: File) -> Format:
@@ -66,10 +62,12 @@ def load(origin: Origin, options: ReadOptions) -> Sheet:
             with refusing_damage(origin.name, "Parquet"):
                 return typed_sheet(scan_parquet(origin).collect(), origin.name, "Parquet")
         case "excel":
-            return _workbook(origin, options)
+            from carecast.readers.workbook import read_workbook
+
+            return read_workbook(origin, options)
         case "json" | "jsonl" as form:
             text = b"".join(_whole(Text(origin, options.encoding, BLOCK_BYTES, lines=form == "jsonl")))
-            frame = json_lines(text, origin.name) if form == "jsonl" else _json(text, origin.name)
+            frame = json_lines(text, origin.name) if form == "jsonl" else json_records(text, origin.name)
             return typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
         case "arff":
             return _arff(origin, options)
@@ -104,66 +102,6 @@ def header_signature(sources: Source, options: ReadOptions) -> str:
     """The same for every export of one feed: a digest of the first table's column names, in any order."""
     names = sorted(map(key, header_of(origins(sources)[0], options)))
     return sha256("\n".join(names).encode()).hexdigest()[:16]
-
-
-class Delimited:
-    """A delimited text file, whose rows come in blocks. It can be gone through once."""
-
-    def __init__(self, file: File, options: ReadOptions, block_bytes: int = BLOCK_BYTES) -> None:
-        self.text = Text(file, options.encoding, block_bytes)
-        self._rest = iter(self.text)
-        head = next(self._rest, b"")
-        if len(head) < 4096:
-            head += next(self._rest, b"")
-        self.layout = find_layout(head, options, file.name)
-        self.head = head[self.layout.skipped_bytes :]
-        self.cut = False
-
-    def blocks(self) -> Iterator[bytes]:
-        earlier, block = b"", self.head
-        for following in self._rest:
-            yield block
-            earlier, block = block, following
-        self.cut = bool(block) and not block.endswith((b"\n", b"\r"))
-        if self.cut:
-            before, _, last = (earlier[-(1 << 16) :] + block[-(1 << 20) :]).rpartition(b"\n")
-            if self.layout.is_cut(last, before.rpartition(b"\n")[2]):
-                raise truncated(self.layout.source)
-        yield block
-
-    def sheet(self, frame: pl.DataFrame) -> Sheet:
-        layout, encoding = self.layout, self.text.encoding or "ASCII"
-        form = f"text in {encoding}, separated by {SEPARATORS.get(layout.separator, repr(layout.separator))}"
-        if self.text.file.packing:
-            form += f", compressed with {self.text.file.packing}"
-        header = layout.header
-        return Sheet(frame, layout.source, form, header.body + 1, header.unnamed, layout.separator)
-
-
-def truncated(source: str, row: int | None = None) -> InputError:
-    return InputError(
-        "The last line stops in the middle of a row, so the file looks truncated. "
-        "Copy or export it again, or delete that line.",
-        source=source,
-        row=row,
-    )
-
-
-@contextmanager
-def refusing_damage(source: str, form: str) -> Iterator[None]:
-    """Replace the parser's own message, which may quote a device's id or position."""
-    try:
-        yield
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        msgspec.DecodeError,
-        OSError,
-        RecursionError,
-    ):
-        raise InputError(
-            f"The {form} file is truncated or damaged. Copy or export it again.", source=source
-        ) from None
 
 
 def typed_sheet(frame: pl.DataFrame, source: str, form: str, first_row: int = 1) -> Sheet:
@@ -218,48 +156,6 @@ def _from_pandas(column: Any) -> pl.Series:
         )
 
 
-def json_lines(text: bytes, source: str, keys: Sequence[str] = ()) -> pl.DataFrame:
-    """Every value as text, so that a long id never passes through a float. Broken lines are marked."""
-
-    def parse(lines: bytes, more: Sequence[str] = ()) -> pl.DataFrame:
-        found = (
-            dict.fromkeys([*keys, *more], pl.String())
-            if keys
-            else pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
-        )
-        check_width(len(found), source)
-        return pl.read_ndjson(
-            lines, schema={k: t if t.is_nested() else pl.String() for k, t in found.items()}
-        )
-
-    with suppress(pl.exceptions.PolarsError):
-        return parse(text)
-    lines, broken = text.split(b"\n"), msgspec.json.encode({OVERFLOW: "broken"})
-    decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
-    for position, line in enumerate(lines):
-        try:
-            decoder.decode(line.strip() or b"{}")
-        except (msgspec.DecodeError, RecursionError):
-            if position == len(lines) - 1:
-                raise truncated(source) from None
-            lines[position] = broken
-    with refusing_damage(source, "JSON Lines"):
-        return parse(b"\n".join(lines), [OVERFLOW])
-
-
-def _json(text: bytes, source: str) -> pl.DataFrame:
-    with refusing_damage(source, "JSON"):
-        records = msgspec.json.decode(text)
-    if isinstance(records, dict):
-        lists = [value for value in records.values() if isinstance(value, list)]
-        records = lists[0] if len(lists) == 1 else None
-    if not records or not all(isinstance(record, dict) for record in records):
-        raise InputError(
-            "The JSON is empty, or is not a list of records. Give one object a row.", source=source
-        )
-    return json_lines(msgspec.json.Encoder().encode_lines(records), source)
-
-
 def _arff(file: File, options: ReadOptions) -> Sheet:
     text = b"".join(_whole(Text(file, options.encoding, BLOCK_BYTES))).decode()
     top, *data = re.split(r"(?im)^[ \t]*@data[^\n]*\n?", text, maxsplit=1)
@@ -280,57 +176,3 @@ def _arff(file: File, options: ReadOptions) -> Sheet:
     )
     layout = Layout(file.name, ",", header, skipped_bytes=0, full_rows=True, loose=True)
     return Sheet(layout.parse(body.encode()), file.name, "ARFF", top.count("\n") + 2, separator=",")
-
-
-def _workbook(file: File, options: ReadOptions) -> Sheet:
-    import fastexcel
-
-    content = file.content()
-    try:
-        if content.startswith(b"PK"):
-            expanded = sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist())
-            check_expansion(expanded, len(content), file.name)
-            check_table_size(expanded, file.name)
-        book = fastexcel.read_excel(content)
-        names = book.sheet_names
-        if options.sheet is not None:
-            if (chosen := lookup(options.sheet, names)) is None:
-                raise InputError(
-                    f'There is no sheet "{options.sheet}". The sheets are {listing(names)}.', source=file.name
-                )
-            names = [chosen]
-        grids = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for name in names
-        }
-    except (fastexcel.FastExcelError, zipfile.BadZipFile):
-        raise InputError(
-            "The workbook is damaged or has a password. Save it again as .xlsx, without one.",
-            source=file.name,
-        ) from None
-    tables: dict[str, tuple[tuple[int, bool], Header]] = {}
-    errors = []
-    for name, grid in grids.items():
-        rows = [[(cell or "").strip() for cell in row] for row in grid.head(HEAD_ROWS).rows()]
-        try:
-            header = find_header(rows, options, file.name)
-        except InputError as error:
-            errors.append(error)
-            continue
-        has_rows = grid.height > header.body
-        tables[name] = (
-            (min(familiarity(header.names, options), 2) * has_rows, has_rows and grid.width > 1),
-            header,
-        )
-    if not tables:
-        raise errors[0]
-    best = max(merit for merit, _ in tables.values())
-    likely = [name for name, (merit, _) in tables.items() if merit == best]
-    if len(likely) > 1:
-        raise InputError(
-            f"The sheets {listing(likely)} each hold a table. Choose one with --sheet.", source=file.name
-        )
-    name, header = likely[0], tables[likely[0]][1]
-    grid = grids[name].slice(header.body)
-    grid.columns = header.names
-    return Sheet(grid, file.name, f'Excel, sheet "{name}"', header.body + 1, header.unnamed)

@@ -5,6 +5,7 @@ import polars as pl
 from carecast.errors import InputError
 from carecast.readers.cells import NOTHING, as_ids, as_text
 from carecast.readers.formats import load
+from carecast.readers.hospital_words import parse_level
 from carecast.readers.names import HOSPITALS, listing, map_columns, missing_column
 from carecast.readers.options import Reading, ReadOptions, Report
 from carecast.readers.sheet import Screen, check_any_left, check_usable
@@ -26,17 +27,6 @@ SCHEMA = pl.Schema(
 
 _YES = ("yes", "y", "true", "t", "1", "oui", "vrai", "si", "sí", "ja", "wahr", "x", "是", "有")
 _NO = ("no", "n", "false", "f", "0", "non", "faux", "nein", "falsch", "否", "无")
-_LEVELS = {
-    "primary": 1,
-    "secondary": 2,
-    "tertiary": 3,
-    "i": 1,
-    "ii": 2,
-    "iii": 3,
-    "一级": 1,
-    "二级": 2,
-    "三级": 3,
-}
 
 
 def read_hospital_rows(source: Source, options: ReadOptions, *, features: bool = False) -> Reading:
@@ -93,9 +83,8 @@ def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
         if ours in ("lat", "lon"):
             return values.fill_null(_degrees(text, ours))
         if ours == "level":
-            word = text.str.to_lowercase().str.extract(r"^(?:level |tier )?([一二三]级|\w+)")
-            named = word.replace_strict(_LEVELS, default=None, return_dtype=pl.Float64)
-            values = values.fill_null(named).fill_null(word.cast(pl.Float64, strict=False))
+            worded = [None if cell is None else parse_level(cell) for cell in text]
+            values = values.fill_null(pl.Series(worded, dtype=pl.Float64))
         values = values.set((values < 0).fill_null(False), None)
     else:
         return text

@@ -82,7 +82,7 @@ SERIES = Kind(
     {
         "hospital_id": _HOSPITAL,
         "time": f"ds timestamp datetime | time_utc utc_time utc_timestamp timestamp_utc local_time | {_CLOCK}",
-        "value": "y | count n valeur valor wert nombre 人数 patients attendances occupancy census "
+        "value": "y | count valeur valor wert nombre 人数 patients attendances occupancy census "
         "present waiting arrivals wait_min outpatients",
         "date": _DATE,
         "arrived_at": _ARRIVED,

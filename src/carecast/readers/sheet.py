@@ -1,5 +1,6 @@
 """A table as its source has it, before any typing, and the tally of the rows that are left out of it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,10 @@ TOTAL = (
 )
 TOTAL_ROW = "a total, not a record"
 REPEATED_HEADER = "a repeat of the header"
+
+
+def is_total(label: str) -> bool:
+    return re.search(TOTAL, label) is not None
 
 
 @dataclass

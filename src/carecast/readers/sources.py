@@ -18,6 +18,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
+import msgspec
+import polars as pl
+
 from carecast.errors import InputError
 
 Source: TypeAlias = Any
@@ -253,3 +256,28 @@ def _files(path: Path, name: str, spool: IO[bytes] | None = None) -> list[Origin
     if not tables:
         raise InputError("The zip file has no tables, such as .csv files.", source=name)
     return [File(f"{name}:{m.filename}", path, m.compress_size, "zip", m.filename, spool) for m in tables]
+
+
+def truncated(source: str) -> InputError:
+    return InputError(
+        "The last line stops in the middle of a row, so the file looks truncated. "
+        "Copy or export it again, or delete that line.",
+        source=source,
+    )
+
+
+@contextmanager
+def refusing_damage(source: str, form: str) -> Iterator[None]:
+    """Replace the parser's own message, which may quote a device's id or position."""
+    try:
+        yield
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        msgspec.DecodeError,
+        OSError,
+        RecursionError,
+    ):
+        raise InputError(
+            f"The {form} file is truncated or damaged. Copy or export it again.", source=source
+        ) from None

@@ -38,18 +38,16 @@ _MONTH_NAMES = (
 _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DATE = (
-    r"(?P<a>\d{1,4}|\pL{3,10})(?:st|nd|rd|th|er)?(?P<mark>[-/.年 ]) ?(?P<b>\d{1,2}|\pL{3,10})(?:st|nd|rd|th)?"
-    r"[-/.,月 ]{1,2}(?P<c>\d{4}|\d{1,2})[日.]?"
+    r"(?P<a>[0-9]{1,4}|[a-zà-ü]{3,10})(?:st|nd|rd|th|er)?(?P<mark>[-/.年 ]) ?(?P<b>[0-9]{1,2}|[a-zà-ü]{3,10})(?:st|nd|rd|th)?"
+    r"[-/.,月 ]{1,2}(?P<c>[0-9]{4}|[0-9]{1,2})[日.]?"
 )
 _CLOCK = (
-    r"(?P<before>上午|下午)? ?(?P<hour>\d{1,2})(?:[:h.时](?P<minute>\d{1,2})?分?(?:[:.]?(?P<second>\d{1,2})秒?"
-    r"(?:[.,:](?P<fraction>\d+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
+    r"(?P<before>上午|下午)? ?(?P<hour>[0-9]{1,2})(?:[:h.时](?P<minute>[0-9]{1,2})?分?(?:[:.]?(?P<second>[0-9]{1,2})秒?"
+    r"(?:[.,:](?P<fraction>[0-9]+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
 )
-_OFFSET = (
-    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>\d{1,2}):?(?P<minutes>\d\d)?)?(?:\[[\w/+-]+\]| utc)?"
-)
+_OFFSET = r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9][0-9])?)?(?:\[[a-z_/+-]+\]| utc)?"
 _STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
-_PACKED = r"^(\d{4})(\d\d)(\d\d)[t _](\d\d):?(\d\d):?(\d\d)?"
+_PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
 _EXCEL_DAY_ZERO = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]"
 
 
@@ -151,7 +149,7 @@ def date_orders(columns: Sequence[pl.Series]) -> Orders:
         return Orders([])
     days = pl.concat([text.str.head(12).unique().alias("") for text in texts]).drop_nulls()
     days = (
-        days.str.extract(r"^\D{0,4}?(\d{1,2}[-/. ]\d{1,2}[-/. ](?:\d{4}|\d{1,2}))")
+        days.str.extract(r"^[^0-9]{0,4}?([0-9]{1,2}[-/. ][0-9]{1,2}[-/. ](?:[0-9]{4}|[0-9]{1,2}))")
         .drop_nulls()
         .unique()
         .sort()
@@ -224,14 +222,14 @@ def _number_cells(text: pl.Series) -> pl.Series:
     whole = text.cast(pl.Int64, strict=False)
     real = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     # A spreadsheet shows a long epoch as 1.74E+12, and saves it so.
-    real = real.set(text.str.contains(r"^\d[.,]\d{1,7}[eE]").fill_null(False), None)
+    real = real.set(text.str.contains(r"^[0-9][.,][0-9]{1,7}[eE]").fill_null(False), None)
     return whole if whole.count() >= real.is_finite().sum() else real
 
 
 def _format_of(cell: str, order: Order | None) -> str | None:
     """The `strptime` format that a cell appears to be in."""
     found = re.fullmatch(
-        r"(\d{4}|\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)(?:([T ])\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?)?",
+        r"([0-9]{4}|[0-9][0-9]?)([-/.])[0-9][0-9]?\2([0-9]{4}|[0-9][0-9]?)(?:([T ])[0-9][0-9]?:[0-9][0-9](:[0-9][0-9])?(\.[0-9]+)?( ?[AP]M)?)?",
         cell,
         re.IGNORECASE,
     )
@@ -248,9 +246,15 @@ def _format_of(cell: str, order: Order | None) -> str | None:
     return layout
 
 
+def _offset(ending: str) -> int | None:
+    if found := re.fullmatch(r"([-+])(0\d|1[0-4]):?([0-5]\d)", ending):
+        return int(found[1] + "1") * (int(found[2]) * 60 + int(found[3])) * 60 * SECOND_US
+    return 0 if ending in ("Z", " UTC") else None
+
+
 def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_offset: bool) -> Stamps:
     cell = sample[len(sample) // 2]
-    ending = re.search(r"(?<=:\d\d)(?:\.\d+)?(Z| UTC|[-+]\d\d:?\d\d)$", cell)
+    ending = re.search(r"(?<=:[0-9][0-9])(?:\.[0-9]+)?(Z| UTC|[-+][0-9][0-9]:?[0-9][0-9])$", cell)
     layout = _format_of(cell[: ending.start(1)] if ending else cell, order)
     if layout is None:
         return Stamps()
@@ -263,8 +267,9 @@ def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_o
         return Stamps(local=micros)
     endings = text.str.tail(len(ending[1]))
     distinct = endings.drop_nulls().unique()
-    offsets = _grammar("2000-01-01 00:00" + distinct)["offset"]
-    shift = endings.replace_strict(distinct, offsets, default=None, return_dtype=pl.Int64)
+    shift = endings.replace_strict(
+        distinct, [_offset(text) for text in distinct], default=None, return_dtype=pl.Int64
+    )
     return Stamps(local=micros + shift * 0) if ignore_offset else Stamps(instant=micros - shift)
 
 
@@ -338,7 +343,7 @@ def read_clocks(column: pl.Series) -> pl.Series:
             width = 6 if (numbers > 2400).sum() > (numbers > 100).sum() / 2 else 4
             cells = (
                 cells.str.zfill(width)
-                .str.replace(r"^(\d\d)(\d\d)(\d\d)?$", "$1:$2:${3}")
+                .str.replace(r"^([0-9][0-9])([0-9][0-9])([0-9][0-9])?$", "$1:$2:${3}")
                 .str.strip_suffix(":")
             )
         parts = cells.str.extract_groups(f"^{_CLOCK}$").struct.unnest()

@@ -7,7 +7,7 @@ from carecast.readers.cells import NOTHING, as_text, spread
 from carecast.readers.formats import load
 from carecast.readers.names import find, listing
 from carecast.readers.options import Reading, ReadOptions, Report
-from carecast.readers.sheet import Screen, check_any_left, check_usable
+from carecast.readers.sheet import Screen, check_any_left, check_usable, is_total
 from carecast.readers.sources import Origin, Source, origins
 from carecast.readers.stamps import time_form
 from carecast.readers.times import TimeColumns, TimeReader, as_times, common_zone, each_part
@@ -38,6 +38,9 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     header = [
         name for name in sheet.header if name not in sheet.unnamed or as_text(sheet.frame[name]).count()
     ]
+    if options.header and header[:1] == sheet.unnamed[:1] != [] and _is_row_index(sheet.frame[header[0]]):
+        screen.report.note("The first column has no name and only numbers the rows, so it is left out.")
+        del header[0]
     if sheet.frame.is_empty() or not header:
         check_any_left(Report(), sheet.source)
     texts = [name for name in header if sheet.frame[name].dtype == pl.String]
@@ -113,25 +116,29 @@ def _drop_what_is_no_record(
     screen: Screen, typed: dict[str, pl.Series], failed: dict[str, pl.Series]
 ) -> None:
     """Blank rows, repeated headers, totals, and notes or units, which have no number or time at all."""
-    frame = pl.DataFrame(typed)
-    screen.drop_blank(frame.select(pl.all_horizontal(pl.all().is_null())).to_series())
-    # "Total" can also be an ordinary label, so it marks a total only in the last row or in place of a number.
-    suspect = pl.select(pl.any_horizontal(False, *failed.values())).to_series() if failed else None
-    last = (
-        pl.int_range(frame.height, eager=True)
-        == screen.among_kept(pl.repeat(True, frame.height, eager=True)).arg_true().max()
-    )
-    labels = frame.select(pl.selectors.string())
-    if last.any() and (not labels.width or (labels[:, 0] == labels[:, 0].filter(last)[0]).sum() <= 1):
-        suspect = last if suspect is None else suspect | last
-    if suspect is not None:
-        screen.drop_furniture(suspect)
+    filled = pl.DataFrame(
+        [column.is_not_null().alias(name) for name, column in typed.items()]
+    ).sum_horizontal()
+    screen.drop_blank(filled == 0)
+    # "Total" can also be an ordinary label, so it marks a total only in place of a number or once, at the end.
+    position = pl.int_range(len(filled), eager=True)
+    suspect = position == screen.among_kept(filled > 0).arg_true().max()
+    labels = [column for column in typed.values() if column.dtype == pl.String]
+    if any(
+        is_total(cell or "") and (column == cell).sum() > 1
+        for column in labels
+        for cell in column.filter(suspect)
+    ):
+        suspect &= False
+    for rows in failed.values():
+        suspect |= rows
+    screen.drop_furniture(suspect)
     if len(failed) > 1:
-        none = (
-            frame.select(pl.all_horizontal(pl.col(list(failed)).is_null())).to_series()
-            if all(not n.startswith("^") for n in failed)
-            else None
-        )
-        lone = frame.select(pl.sum_horizontal(pl.all().is_not_null()) <= 1).to_series()
-        if none is not None:
-            screen.leave_out(none & lone, "a note, not a record")
+        values = pl.DataFrame([typed[name].is_not_null().alias(name) for name in failed]).sum_horizontal()
+        screen.leave_out((values == 0) & (filled <= 1), "a note, not a record")
+
+
+def _is_row_index(column: pl.Series) -> bool:
+    """What pandas and R write, with no name, in front of a table."""
+    numbers = column.cast(pl.Int64, strict=False)
+    return len(column) > 1 and not numbers.has_nulls() and bool((numbers.diff() > 0).all())

@@ -11,6 +11,7 @@ from carecast.errors import InputError
 from carecast.readers.sources import File
 
 MAX_LINE_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 1 << 16
 """The first block is small: the layout is worked out from it."""
 

@@ -40,36 +40,32 @@ def _word(_typing: Any, text: Any, at: Any) -> Any:
 
 
 @intrinsic
-def _matches(_typing: Any, text: Any, at: Any, byte: Any) -> Any:
-    """A bit for each of the 32 bytes from `at` that is `byte` or a line end."""
+def _marks(_typing: Any, text: Any, at: Any, separator: Any) -> Any:
+    """A bit for each of the 64 bytes from `at` that is a separator, a quote or a line end."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, index = ir.VectorType(ir.IntType(8), 32), ir.IntType(32)
+        lanes, index = ir.VectorType(ir.IntType(8), 64), ir.IntType(32)
         loaded = _load(context, builder, signature, arguments, lanes)
         one = builder.insert_element(lanes(None), arguments[2], index(0))
-        wanted = builder.shuffle_vector(one, one, ir.VectorType(index, 32)(None))
-        ends = builder.icmp_unsigned("==", loaded, lanes([_NEWLINE] * 32))
-        return builder.bitcast(builder.or_(builder.icmp_unsigned("==", loaded, wanted), ends), index)
+        found = builder.icmp_unsigned(
+            "==", loaded, builder.shuffle_vector(one, one, ir.VectorType(index, 64)(None))
+        )
+        for byte in (_QUOTE, _NEWLINE):
+            found = builder.or_(found, builder.icmp_unsigned("==", loaded, lanes([byte] * 64)))
+        return builder.bitcast(found, ir.IntType(64))
 
-    return types.uint32(text, types.int64, types.uint8), build
+    return types.uint64(text, types.int64, types.uint8), build
 
 
-# Without reference counts, which would otherwise be updated at each of several calls a row.
-_helper = njit(nogil=True, _nrt=False, forceinline=True)
+# Without reference counts, which would otherwise be updated at each of several calls a row, and without the
+# wrappers for calls from Python, which take longer to compile than the functions do.
+_helper = njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
+_kernel = njit(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 
 
 @_helper
 def _byte(text: Bytes, at: int) -> int:
     return np.int64(text[_U(at)])  # type: ignore[return-value]
-
-
-@_helper
-def _find(text: Bytes, at: int, byte: int) -> int:
-    while True:
-        found = _matches(text, at, np.uint8(byte))
-        if found:
-            return at + np.int64(trailing_zeros(found))  # type: ignore[return-value]
-        at += 32
 
 
 @_helper
@@ -169,7 +165,17 @@ def _stamp(text: Bytes, at: int, end: int, form: int, year_at: int, month_at: in
     return (((days * 24 + hour) * 60 + minute - shift) * 60 + second) * 1_000_000 + part // 100
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@_helper
+def _is_id(text: Bytes, at: int, end: int) -> bool:
+    """Words for "none" are short and end in no digit, and a phone that opts out sends all zeros."""
+    if end - at == 36 and _word(text, at) == _ZEROS and _word(text, end - 8) == _ZEROS:
+        return False
+    if end - at > 4:
+        return (_byte(text, at) > 32) & (_byte(text, end - 1) > 32)
+    return end > at and 48 <= _byte(text, end - 1) < 58
+
+
+@_kernel
 def skim(
     text: Bytes,
     stop: int,
@@ -188,56 +194,50 @@ def skim(
     not plain is NaN. Returns the number of rows, which stops short if the outputs fill up or a row's quotes
     are not simple.
     """
-    at = row = 0
     kind, year_at, month_at, day_at = form[0], form[1], form[2], form[3]
-    while at < stop and row < len(lat):
-        starts[row] = at
-        y = x = np.nan
-        time, named, column, more = UNSURE, False, 0, True
-        while more:
-            if _byte(text, at) == _QUOTE:
-                start = at + 1
-                end = at = _find(text, start, _QUOTE)
-                while _byte(text, at) == _QUOTE and _byte(text, at + 1) == _QUOTE:
-                    end = at = _find(text, at + 2, _QUOTE)
-                if _byte(text, at) != _QUOTE:
+    starts[0] = row = start = column = 0
+    y = x = np.nan
+    time, named, quoted, inside = UNSURE, False, False, False
+    for base in range(0, stop, 64):
+        marks = _marks(text, base, np.uint8(separator))
+        while marks:
+            at = base + np.int64(trailing_zeros(marks))
+            marks &= marks - _U(1)
+            byte = _byte(text, at)
+            if at >= stop or (inside and byte == _NEWLINE):
+                return row
+            if byte == _QUOTE:
+                quoted |= at == start
+                inside ^= quoted
+            if inside or byte == _QUOTE:
+                continue
+            end = at - (at > start and _byte(text, at - 1) == _RETURN)
+            if quoted:
+                start, end, quoted = start + 1, end - 1, False
+                if _byte(text, end) != _QUOTE:
                     return row
-                at += 1 + (_byte(text, at + 1) == _RETURN)
-                if _byte(text, at) != separator and _byte(text, at) != _NEWLINE:
-                    return row
-            else:
-                start = at
-                at = _find(text, start, separator)
-                end = at - (at > start and _byte(text, at - 1) == _RETURN)
-            more = _byte(text, at) != _NEWLINE
-            at += 1
             role = roles[_U(column)] if column < len(roles) else SKIP
-            column += 1
-            if role == LAT:
-                y = _degrees(text, start, end)
-            elif role == LON:
-                x = _degrees(text, start, end)
+            if role == LAT or role == LON:
+                degrees = _degrees(text, start, end)
+                y, x = (degrees, x) if role == LAT else (y, degrees)
+            elif role == TIME and kind == EPOCH:
+                time = _epoch(text, start, end)
             elif role == TIME:
-                time = (
-                    _epoch(text, start, end)
-                    if kind == EPOCH
-                    else _stamp(text, start, end, kind, year_at, month_at, day_at)
-                )
-            elif role == UID and end > start:
-                # Words for "none" are short and end in no digit; a phone that opts out sends all zeros.
-                named = (end - start > 4 and _byte(text, start) > 32 and _byte(text, end - 1) > 32) or _U(
-                    _byte(text, end - 1) - 48
-                ) < 10
-                if end - start == 36 and _word(text, start) == _ZEROS and _word(text, end - 8) == _ZEROS:
-                    named = False
-        lat[row], lon[row] = y, x
-        micros[row] = time if named and column == len(roles) else UNSURE
-        row += 1
-    starts[row] = at
+                time = _stamp(text, start, end, kind, year_at, month_at, day_at)
+            elif role == UID:
+                named = _is_id(text, start, end)
+            start, column = at + 1, column + 1
+            if byte == _NEWLINE:
+                lat[_U(row)], lon[_U(row)] = y, x
+                micros[_U(row)] = time if named and column == len(roles) else UNSURE
+                row, column = row + 1, 0
+                starts[_U(row)] = start
+                if row == len(lat):
+                    return row
     return row
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@_kernel
 def tally(
     lat: Floats,
     lon: Floats,
@@ -272,7 +272,7 @@ def tally(
     return count
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@_kernel
 def copy_rows(text: Bytes, starts: Integers, rows: Integers, out: Bytes) -> None:
     at = 0
     for row in rows:
@@ -282,7 +282,7 @@ def copy_rows(text: Bytes, starts: Integers, rows: Integers, out: Bytes) -> None
         at += starts[row + 1] - start
 
 
-@njit(cache=True, nogil=True, _nrt=False)
+@_kernel
 def interpolate(
     table: Floats, south: float, west: float, step: float, lat: Floats, lon: Floats, out: Floats
 ) -> None:

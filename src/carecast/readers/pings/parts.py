@@ -12,21 +12,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.parallel import cores
+from carecast.readers.delimited import Delimited
 from carecast.readers.formats import (
-    Delimited,
     format_of,
-    json_lines,
     load,
-    refusing_damage,
     scan_parquet,
     typed_sheet,
 )
 from carecast.readers.names import find
 from carecast.readers.options import ReadOptions
 from carecast.readers.pings.rows import Columns, Near, find_columns
+from carecast.readers.records import json_lines
 from carecast.readers.sheet import OVERFLOW, Sheet
-from carecast.readers.sources import Database, File, Origin
-from carecast.readers.text import Text
+from carecast.readers.sources import Database, File, Origin, refusing_damage
+from carecast.readers.text import BLOCK_BYTES, Text
 
 if TYPE_CHECKING:
     from carecast.readers.pings.sieve import Sieve, Sifted
@@ -34,10 +33,9 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-SIEVE_FROM_BYTES = 4 << 20
-SIEVE_FROM_ROWS = 200_000
-"""Below these the sieve saves less time than loading it takes."""
-BLOCK_BYTES = 4 << 20
+SIEVE_FROM_BYTES = 16 << 20
+SIEVE_FROM_ROWS = 300_000
+"""Below these the sieve saves less time than loading it takes. Several files' sizes count together."""
 BATCH_ROWS = 250_000
 PARQUET_SPAN_BYTES = 256 << 20
 """Polars maps a Parquet file into memory and lets go only when a scan ends, so a large one takes several."""
@@ -56,8 +54,8 @@ class Part:
 class Parts:
     """`head` and `columns` are known at once. `read` can be called once."""
 
-    def __init__(self, origin: Origin, options: ReadOptions) -> None:
-        self.origin, self._options = origin, options
+    def __init__(self, origin: Origin, options: ReadOptions, files: int = 1) -> None:
+        self.origin, self._options, self._files = origin, options, min(files, 16)
         self.sieve: Sieve | None = None
         self.done = 0.0
         """The share of the source that has been read."""
@@ -66,10 +64,11 @@ class Parts:
         form = format_of(origin) if isinstance(origin, File) else None
         self._frames: Callable[[list[str]], Iterable[pl.DataFrame]]
         self._large = (
-            isinstance(origin, File) and origin.size * (8 if origin.packing else 1) >= SIEVE_FROM_BYTES
+            isinstance(origin, File)
+            and self._files * origin.size * (8 if origin.packing else 1) >= SIEVE_FROM_BYTES
         )
         if isinstance(origin, File) and form == "delimited":
-            self._delimited = Delimited(origin, options, BLOCK_BYTES)
+            self._delimited = Delimited(origin, options)
             self._text = self._delimited.text
             self.head = self._delimited.sheet(self._delimited.layout.parse(self._delimited.head))
         elif isinstance(origin, File) and form == "parquet":
@@ -94,7 +93,7 @@ class Parts:
             scan = scan_parquet(file)
             self.head = typed_sheet(scan.head(2000).collect(), file.name, "Parquet")
             total = scan.select(pl.len()).collect().item()
-        self._large = total >= SIEVE_FROM_ROWS
+        self._large = self._files * total >= SIEVE_FROM_ROWS
         span = max(BATCH_ROWS, total * PARQUET_SPAN_BYTES // file.size + 1)
 
         def frames(names: list[str]) -> Iterator[pl.DataFrame]:
@@ -109,7 +108,7 @@ class Parts:
         self._frames = frames
 
     def _open_json_lines(self, file: File) -> None:
-        self._text = Text(file, self._options.encoding, 2 * BLOCK_BYTES)
+        self._text = Text(file, self._options.encoding, BLOCK_BYTES)
         blocks = iter(self._text)
         first = json_lines(next(blocks), file.name)
         if not any("acc" in name.lower() for name in first.columns):  # An optional key may first come later.

@@ -9,13 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.readers.formats import truncated
 from carecast.readers.options import ReadOptions, Report
 from carecast.readers.pings.feed import merged, without_strays
 from carecast.readers.pings.parts import Part, Parts
 from carecast.readers.pings.rows import Checked, Near, check_rows
 from carecast.readers.sheet import Screen, check_any_left, check_usable
-from carecast.readers.sources import File, Origin, Source, origins
+from carecast.readers.sources import File, Origin, Source, origins, truncated
 from carecast.readers.stamps import Order
 from carecast.readers.times import ABSURD_TIME, DateOrderError, TimeReader, as_times
 
@@ -85,7 +84,7 @@ class _Scan:
     def read(
         self, origin: Origin, everything: Sequence[Origin], advance: Callable[[int, float], None]
     ) -> None:
-        parts = Parts(origin, self._options)
+        parts = Parts(origin, self._options, len(everything))
         options = self._options
         if options.date_order is None:
             options = msgspec.structs.replace(options, date_order=self._date_order(parts, everything))

@@ -1,0 +1,228 @@
+"""`carecast check`: how a file is understood."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from carecast.cli.console import cell, say, show_table
+from carecast.cli.options import Output
+from carecast.cli.reading import show_report, with_read_options
+from carecast.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from carecast.readers.options import Reading, ReadOptions
+    from carecast.readers.sources import Origin
+
+app = typer.Typer()
+
+Facts = dict[str, str]
+_SHAPES = {
+    "long": "one row a reading",
+    "wide": "one column a hospital",
+    "arrivals": "counted from a list of arrivals",
+}
+
+
+@app.command()
+@with_read_options
+def check(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Files, folders, globs, - or a database URL.")
+    ],
+    options: Any,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            metavar="pings|series|visits|hospitals|table", help="Read it as this, whatever it looks like."
+        ),
+    ] = None,
+    output: Output = None,
+) -> None:
+    """Show how a file is understood: its kind, columns, time span, gaps and rejected rows.
+
+    Nothing is stored. With -o, the table is written as it was read.
+
+    \b
+    Examples:
+      carecast check export.xlsx
+      carecast check feed/ --column value=Patients --timezone America/Toronto
+      carecast check sqlite:///ed.db --query "SELECT * FROM visits" -o visits.parquet
+    """
+    from carecast.readers.sources import origins
+    from carecast.readers.survey import kind_of
+    from carecast.reports.tables import check_writable, write_table
+
+    if kind is not None and kind not in _READERS:
+        raise InputError(f"--kind must be one of: {', '.join(_READERS)}.")
+    if output:
+        check_writable(output)
+    found = origins(sources)
+    facts: Facts = {}
+    kind = kind or kind_of(found[0], options)
+    if kind == "pings" and output:
+        raise InputError("Pings are checked as they stream by, and are not written out. Leave out -o.")
+    if kind is None:
+        kind, reading = _series_or_table(found, options, facts)
+    else:
+        reading = _READERS[kind](found, options, facts)
+    report = reading.report
+    used = f"{report.rows - report.rejected.total():,} of {report.rows:,} used"
+    lines = {
+        "Kind": kind + (f", {_SHAPES[report.shape]}" if report.shape else ""),
+        "Source": found[0].name if len(found) == 1 else f"{len(found):,} files",
+        "Saved as": "; ".join(report.forms),
+        "Cells" if report.shape == "wide" else "Rows": used,
+        **({"Date order": report.date_order} if report.date_order else {}),
+    }
+    for name, fact in (lines | facts).items():
+        say(f"{name + ':':<12}{fact}")
+    if kind == "table":
+        say()
+        show_table(
+            ["Column", "Type", "Missing"], [(c.name, _type_name(c), c.null_count()) for c in reading.frame]
+        )
+    elif report.columns:
+        say()
+        show_table(["Read as", "Column"], report.columns.items())
+    say()
+    show_report(report)
+    if not report.rejected:
+        say("No rows were left out.")
+    if output:
+        write_table(reading.frame, output)
+        say(f"Wrote {output}")
+
+
+def _series_or_table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "tuple[str, Reading]":
+    """No name gives it away, so it is a series if it reads as one and has times."""
+    import polars as pl
+
+    table = _table(found, options, facts)
+    if not any(kind in (pl.Datetime, pl.Date) for kind in table.frame.dtypes):
+        table.report.note(
+            "Its columns are not those of pings, a series, visits or hospitals. "
+            "To see what one of those would need, pass --kind."
+        )
+        return "table", table
+    try:
+        return "series", _series(found, options, facts)
+    except InputError as error:
+        table.report.note(f"It could not be read as a series. {error}")
+        return "table", table
+
+
+def _series(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+    from carecast.readers.series import read_series
+
+    reading = read_series(found, options)
+    frame = reading.frame
+    facts["Hospitals"] = cell(frame["hospital_id"].n_unique())
+    facts["Values"] = "{:,g} to {:,g}, mean {:,.2f}".format(
+        *(getattr(frame["value"], of)() for of in ("min", "max", "mean"))
+    )
+    facts |= _span(frame["time"]) | _gaps(frame, None, "reading")
+    return reading
+
+
+def _visits(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+    import polars as pl
+
+    from carecast.readers.visits import read_visits
+
+    reading = read_visits(found, options)
+    frame = reading.frame.with_columns(time=pl.coalesce("arrived_at", "scheduled_at"))
+    facts["Hospitals"] = cell(frame["hospital_id"].n_unique())
+    early = (frame["started_at"] < frame["arrived_at"]).sum()
+    facts["Starts"] = (
+        f"{frame['started_at'].null_count():,} visits have none; {early:,} start before they arrive"
+    )
+    facts |= _span(frame["time"]) | _gaps(frame, timedelta(days=1), "visit")
+    return reading
+
+
+def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+    import numpy as np
+    import polars as pl
+
+    from carecast.readers.options import Reading
+    from carecast.readers.pings import scan_pings
+
+    scan = scan_pings(found, options, lambda lat, _: np.zeros(len(lat), np.bool_))
+    quarters = scan.feed.select(
+        hospital_id=pl.lit(""),
+        time=pl.from_epoch(pl.col("quarter") * 900).dt.convert_time_zone(options.timezone or "UTC"),
+    )
+    facts |= _span(pl.Series([scan.first, scan.last])) | _gaps(quarters, timedelta(hours=1), "ping")
+    # A whole degree is about 100 km: enough to show swapped columns, and no one's position.
+    facts["Centred on"] = "latitude {:.0f}, longitude {:.0f}".format(*scan.sample.median().row(0))
+    return Reading(scan.pings, scan.report)
+
+
+def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+    import polars as pl
+
+    from carecast.readers.hospitals import read_hospitals
+    from carecast.readers.options import Reading
+
+    hospitals, report = read_hospitals(found, options)
+    outlined = sum(hospital.outline is not None for hospital in hospitals)
+    facts["Hospitals"] = f"{len(hospitals):,}, of which {outlined:,} have an outline"
+    facts["Latitude"] = f"{hospitals.lat.min():.4f} to {hospitals.lat.max():.4f}"
+    facts["Longitude"] = f"{hospitals.lon.min():.4f} to {hospitals.lon.max():.4f}"
+    fields = [name for name in hospitals[0].__struct_fields__ if name != "outline"]
+    frame = pl.DataFrame(
+        {name: [getattr(hospital, name) for hospital in hospitals] for name in fields}, strict=False
+    )
+    return Reading(frame, report)
+
+
+def _table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+    from carecast.readers.table import read_table
+
+    return read_table(found, options)
+
+
+_READERS: "dict[str, Callable[[list[Origin], ReadOptions, Facts], Reading]]" = {
+    "pings": _pings,
+    "series": _series,
+    "visits": _visits,
+    "hospitals": _hospitals,
+    "table": _table,
+}
+
+
+def _type_name(column: "pl.Series") -> str:
+    return "number" if column.dtype.is_numeric() else "time" if column.dtype.is_temporal() else "text"
+
+
+def _span(times: "pl.Series") -> Facts:
+    zone = getattr(times.dtype, "time_zone", None)
+    return {
+        "Time span": f"{cell(times.min())} to {cell(times.max())}",
+        "Time zone": zone or "none, so times are plain clock times",
+    }
+
+
+def _gaps(rows: "pl.DataFrame", step: timedelta | None, what: str) -> Facts:
+    from carecast.readers.survey import gaps_of
+
+    if (gaps := gaps_of(rows, step)) is None:
+        return {"Gaps": "unknown, with only one time"}
+    if not gaps.missing:
+        return {"Gaps": f"none, at a step of {_length(gaps.step)}"}
+    return {
+        "Gaps": f"{gaps.missing:,} of {gaps.expected:,} steps of {_length(gaps.step)} have no {what}; "
+        f"the longest gap is {_length(gaps.longest)}, after {cell(gaps.longest_from)}"
+    }
+
+
+def _length(span: timedelta) -> str:
+    seconds = int(span.total_seconds())
+    units = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+    unit = next(unit for unit, size in units.items() if seconds % size == 0)
+    count = seconds // units[unit]
+    return f"{count:,} {unit}{'s' * (count != 1)}"

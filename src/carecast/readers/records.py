@@ -1,0 +1,54 @@
+"""JSON Lines, and JSON that is a list of records."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.readers.header import check_width
+from carecast.readers.sheet import OVERFLOW
+from carecast.readers.sources import refusing_damage, truncated
+
+
+def json_lines(text: bytes, source: str, keys: Sequence[str] = ()) -> pl.DataFrame:
+    """Every value as text, so that a long id never passes through a float. Broken lines are marked."""
+
+    def parse(lines: bytes, more: Sequence[str] = ()) -> pl.DataFrame:
+        found = (
+            dict.fromkeys([*keys, *more], pl.String())
+            if keys
+            else pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
+        )
+        check_width(len(found), source)
+        return pl.read_ndjson(
+            lines, schema={k: t if t.is_nested() else pl.String() for k, t in found.items()}
+        )
+
+    with suppress(pl.exceptions.PolarsError):
+        return parse(text)
+    lines, broken = text.split(b"\n"), msgspec.json.encode({OVERFLOW: "broken"})
+    decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
+    for position, line in enumerate(lines):
+        try:
+            decoder.decode(line.strip() or b"{}")
+        except (msgspec.DecodeError, RecursionError):
+            if position == len(lines) - 1:
+                raise truncated(source) from None
+            lines[position] = broken
+    with refusing_damage(source, "JSON Lines"):
+        return parse(b"\n".join(lines), [OVERFLOW])
+
+
+def json_records(text: bytes, source: str) -> pl.DataFrame:
+    with refusing_damage(source, "JSON"):
+        records = msgspec.json.decode(text)
+    if isinstance(records, dict):
+        lists = [value for value in records.values() if isinstance(value, list)]
+        records = lists[0] if len(lists) == 1 else None
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise InputError(
+            "The JSON is empty, or is not a list of records. Give one object a row.", source=source
+        )
+    return json_lines(msgspec.json.Encoder().encode_lines(records), source)
