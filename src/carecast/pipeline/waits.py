@@ -194,9 +194,7 @@ def _modelled(
         kept = table.read(time - timedelta(days=2), time + timedelta(microseconds=1)).filter(
             until=model.until
         )
-        live.assume_calibration(
-            "walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows())
-        )
+        live.assume_stretch("walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows()))
     return live.walk_ins(leads_min).with_columns(model=pl.lit(model.predictors["walk_in"].recipe.model))
 
 

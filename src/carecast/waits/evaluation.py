@@ -20,7 +20,6 @@ from carecast.waits.log import (
     Ints,
     Log,
     datetimes,
-    groups,
     known_at,
     millisecond,
     time_of_week,
@@ -28,7 +27,6 @@ from carecast.waits.log import (
 from carecast.waits.model import FittedWaits
 from carecast.waits.predictor import baseline, inputs
 from carecast.waits.queue import Cases, Queues
-from carecast.waits.ranges import stretch_over_time
 
 AT_ARRIVAL = "at arrival"
 _MOST_CASES = 100_000
@@ -89,7 +87,7 @@ def evaluate(
             others = _baselines(queues, moment, asked)
             if moment == "walk_in":
                 others["hour-of-week median"] = _hour_of_week_median(log, split, answering)
-            minutes = _replayed(fitted, moment, queues, asked, log.started[answering])
+            minutes = fitted.replay(moment, queues, asked, answering)
             scores += _scores(label, fitted.predictors[moment].recipe.model, minutes, others, truth)
 
     scored = table.with_columns(
@@ -150,17 +148,6 @@ def _other_moments(
         )
     )
     return moments
-
-
-def _replayed(model: FittedWaits, moment: Moment, queues: Queues, cases: Cases, started: Ints) -> Floats:
-    predictor = model.predictors[moment]
-    spread = predictor.spread(queues, cases)
-    scores = spread.scores(np.maximum(started - cases.anchor, 0) / MINUTE)
-    stretch = np.empty(len(cases))
-    for code, own in groups(queues.levels[0][cases.kind]):
-        prior = predictor.stretch(queues.kinds[code].hospital)
-        stretch[own] = stretch_over_time(scores[own], started[own], cases.now[own], prior)
-    return np.array([spread.middle, *spread.bounds(stretch)])
 
 
 def _baselines(queues: Queues, moment: Moment, cases: Cases) -> dict[str, Floats]:

@@ -17,10 +17,20 @@ CLOCK_TIMES = ("appointment_", "arrival_", "order_")
 THEMES = {
     "How early or late for the appointment": ("early_by", "due_in", "due_after_called", "booked", "notice"),
     "Who is waiting, and for how long": (
-        *("waiting", "ahead", "more_urgent", "same_slot", "overdue", "came_earlier", "waited_", "work_ahead"),
+        *(
+            "waiting",
+            "ahead",
+            "more_urgent",
+            "slot_waiting",
+            "load",
+            "overdue",
+            "came_earlier",
+            "waited_",
+            "work_ahead",
+        ),
     ),
     "The latest waits": ("wait_", "delay_", "hold_", "called_arrival_age"),
-    "How fast patients are being called": ("pace_", "since_start_", "slot_started", "later_started"),
+    "How fast patients are being called": ("pace_", "since_start_", "slot_started", "called_lately"),
     "How fast patients are arriving": ("since_arrival_",),
     "Patients in care": ("in_care", "spare"),
     "Hospital, service and priority": ("usual_",),
@@ -47,6 +57,10 @@ def describe(queues: Queues, cases: Cases) -> Columns:
         "usual_delay": queues.delay_min[cases.kind],
         "usual_at_hospital": queues.mean_min[queues.levels[0][cases.kind]],
     }
+    # With many hospitals in one model, trees could not learn each one's day from the clock alone.
+    hour, part = np.divmod(week - HOUR // 2, HOUR)
+    before, after = (queues.by_hour_min[cases.kind, at % 24] for at in (hour, hour + 1))
+    columns["hourly_usual"] = before + (after - before) * (part / HOUR)
     if profile.has_orders:
         known = (cases.ordered != NEVER) & (cases.ordered <= cases.now)
         columns["notice"] = np.where(known, (cases.due - cases.ordered) / MINUTE, np.nan)

@@ -25,7 +25,7 @@ from carecast.waits.log import (
     millisecond,
     milliseconds,
 )
-from carecast.waits.model import FittedWaits, per_visit
+from carecast.waits.model import Calibration, FittedWaits, per_visit
 from carecast.waits.predictor import baseline
 from carecast.waits.queue import Cases
 
@@ -56,7 +56,7 @@ class LiveQueues:
             self._now = millisecond(now)
         self._model, self._visits = model, known_at(visits, self._now)
         self._queues = queues = model.queues(self._visits, model.profile.by_kind)
-        self._stretch: dict[Moment, Floats] = {}
+        self._calibration: dict[Moment, Calibration] = {}
         self._read_at = np.full(len(queues.kinds), self._now + 1)
         self.as_of: dict[str, int] = {}
         """For each hospital with an arrival, the time up to which the log is known to be complete."""
@@ -167,22 +167,22 @@ class LiveQueues:
         )
 
     def calibrate(self, moment: Moment, since: int) -> dict[str, float]:
-        """Fit each hospital's ranges to the visits that arrived from `since`, and return their stretch."""
-        stretch = self._stretch[moment] = self._model.recalibrate(moment, self._queues, since)
-        return {hospital: float(stretch[self._queues.position[Kind(hospital)]]) for hospital in self.as_of}
+        """Learn from the visits that arrived from `since`, and return the stretch of each hospital's ranges."""
+        found = self._calibration[moment] = self._model.recalibrate(moment, self._queues, since)
+        return {
+            hospital: float(found.stretch[self._queues.position[Kind(hospital)]]) for hospital in self.as_of
+        }
 
-    def assume_calibration(self, moment: Moment, stretch: Mapping[str, float]) -> None:
+    def assume_stretch(self, moment: Moment, stretch: Mapping[str, float]) -> None:
         """Use what `calibrate` returned earlier, and save its cost."""
-        learned = self._model.predictors[moment].stretch
-        kinds = self._queues.kinds
-        self._stretch[moment] = np.array(
-            [stretch.get(kind.hospital, learned(kind.hospital)) for kind in kinds]
-        )
+        found = self._calibration[moment] = self._model.as_trained(moment, self._queues)
+        for position, kind in enumerate(self._queues.kinds):
+            found.stretch[position] = stretch.get(kind.hospital, found.stretch[position])
 
     def _answer(self, moment: Moment, cases: Cases) -> Floats:
-        if moment not in self._stretch:
+        if moment not in self._calibration:
             self.calibrate(moment, -NEVER)
-        return self._model.answer(moment, self._queues, cases, self._stretch[moment])
+        return self._model.answer(moment, self._queues, cases, self._calibration[moment])
 
     @cached_property
     def _only_hospital(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ import polars as pl
 from carecast.errors import InputError
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import thread_map
+from carecast.waits import drift
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
 from carecast.waits.log import (
     FEWEST_WAITS,
@@ -26,11 +27,20 @@ from carecast.waits.log import (
     groups,
     without_arrivals,
 )
-from carecast.waits.predictor import MODELS, ModelName, Predictor
+from carecast.waits.predictor import MODELS, Draft, ModelName, Predictor
 from carecast.waits.profile import Profile
 from carecast.waits.queue import Cases, Queues
-from carecast.waits.ranges import WINDOW, Spread, stretch_for, stretch_over_time
+from carecast.waits.ranges import Spread, stretch_over_time
 from carecast.waits.training import fit_predictor
+
+_MOST_OUTCOMES = 4000
+
+
+class Calibration(NamedTuple):
+    """What outcomes since training have taught: how wide the ranges must be, and how the waits have drifted."""
+
+    stretch: Floats
+    weights: Floats
 
 
 class _Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -84,15 +94,7 @@ class FittedWaits(Saveable):
         log = queues.log
         minutes = np.full((3, len(log)), np.nan)
         rows = np.flatnonzero(log.arrived != NEVER)
-        cases, predictor = at_arrival(log, rows), self.predictors["arrival"]
-        spread = predictor.spread(queues, cases)
-        scores = spread.scores((log.started - log.arrived)[rows] / MINUTE)
-        fresh = self._unlearned(log)[rows]
-        stretch = np.empty(len(rows))
-        for code, own in groups(queues.levels[0][cases.kind]):
-            known, prior = own[fresh[own]], predictor.stretch(queues.kinds[code].hospital)
-            stretch[own] = stretch_over_time(scores[known], log.started[rows[known]], cases.now[own], prior)
-        minutes[:, rows] = spread.middle, *spread.bounds(stretch)
+        minutes[:, rows] = self.replay("arrival", queues, at_arrival(log, rows), rows)
 
         absent = np.flatnonzero((log.arrived == NEVER) & (log.scheduled != NEVER))
         if len(absent):
@@ -102,27 +104,44 @@ class FittedWaits(Saveable):
             minutes[:, absent] = self.answer("booking", queues, ahead)
         return per_visit(visits, log, np.where(log.arrived == NEVER, log.scheduled, log.arrived), minutes)
 
-    def answer(self, moment: Moment, queues: Queues, cases: Cases, stretch: Floats | None = None) -> Floats:
-        """Three rows of minutes from each case's anchor: the prediction and the ends of its range.
+    def replay(self, moment: Moment, queues: Queues, cases: Cases, rows: Ints) -> Floats:
+        """As `answer`, with each case calibrated on the outcomes of earlier ones. `rows` are their visits."""
+        minutes = np.empty((3, len(rows)))
+        draft = self.predictor(moment).draft(queues, cases)
+        fresh = self._unlearned(queues.log)[rows]
+        for code, own in groups(queues.levels[0][cases.kind]):
+            part = Draft(*(values[own] for values in draft))
+            started = np.where(fresh[own], queues.log.started[rows[own]], NEVER)
+            prior = self.predictor(moment).stretch(queues.kinds[code].hospital)
+            spread, learned = _learn(part, cases[own], started, prior)
+            minutes[:, own] = spread.middle, *spread.bounds(learned.stretch[:-1])
+        return minutes
 
-        `stretch` has a value for each of `queues.kinds`.
-        """
-        spread = self._spread(moment, queues, cases)
-        if stretch is None:
-            stretch = self._learned_stretch(moment, queues)
+    def answer(
+        self, moment: Moment, queues: Queues, cases: Cases, calibration: Calibration | None = None
+    ) -> Floats:
+        """Three rows of minutes from each case's anchor: the prediction and the ends of its range."""
+        stretch, weights = calibration or self.as_trained(moment, queues)
+        spread = self.predictor(moment).draft(queues, cases).corrected(weights[cases.kind])
         return np.array([spread.middle, *spread.bounds(stretch[cases.kind])])
 
-    def recalibrate(self, moment: Moment, queues: Queues, since: int = -NEVER) -> Floats:
-        """For each of `queues.kinds`, the stretch that fits its hospital's latest outcomes."""
-        log, stretch = queues.log, self._learned_stretch(moment, queues)
+    def as_trained(self, moment: Moment, queues: Queues) -> Calibration:
+        """A row for each of `queues.kinds`."""
+        stretch = np.array([self.predictor(moment).stretch(kind.hospital) for kind in queues.kinds])
+        return Calibration(stretch, np.zeros((len(stretch), drift.CLUES)))
+
+    def recalibrate(self, moment: Moment, queues: Queues, since: int = -NEVER) -> Calibration:
+        """A row for each of `queues.kinds`, fitted to its hospital's latest outcomes."""
+        log, found = queues.log, self.as_trained(moment, queues)
         fresh = np.flatnonzero(self._unlearned(log) & (log.arrived >= since))
-        fresh = fresh[np.lexsort([log.kind[fresh], log.arrived[fresh], log.started[fresh]])]
+        fresh = fresh[np.lexsort([log.due[fresh], log.kind[fresh], log.arrived[fresh], log.started[fresh]])]
         for code, own in groups(queues.levels[0][log.kind[fresh]]):
-            cases, rows = practice(queues, moment, fresh[own[-WINDOW:]], np.random.default_rng(0))
-            actual = np.maximum(log.started[rows] - cases.anchor, 0) / MINUTE
-            scores = self._spread(moment, queues, cases).scores(actual)
-            stretch[queues.levels[0] == code] = stretch_for(scores, stretch[code])
-        return stretch
+            cases, rows = practice(queues, moment, fresh[own[-_MOST_OUTCOMES:]], np.random.default_rng(0))
+            draft = self.predictor(moment).draft(queues, cases)
+            _, learned = _learn(draft, cases, log.started[rows], found.stretch[code])
+            for table, over_time in zip(found, learned, strict=True):
+                table[queues.levels[0] == code] = over_time[-1]
+        return found
 
     def pack(self) -> Packed:
         header = _Header(model=self.model, until=self.until, profile=self.profile)
@@ -135,15 +154,9 @@ class FittedWaits(Saveable):
         predictors = {found.recipe.moment: found for found in map(Predictor.unpack, packed.parts.values())}
         return cls(header.model, header.until, header.profile, predictors)
 
-    def _predictor(self, moment: Moment) -> Predictor:
+    def predictor(self, moment: Moment) -> Predictor:
         """A log with no case of a moment leaves it to the nearest one: a booking is a planned arrival."""
         return self.predictors.get(moment) or self.predictors["walk_in"]
-
-    def _spread(self, moment: Moment, queues: Queues, cases: Cases) -> Spread:
-        return self._predictor(moment).spread(queues, cases)
-
-    def _learned_stretch(self, moment: Moment, queues: Queues) -> Floats:
-        return np.array([self._predictor(moment).stretch(kind.hospital) for kind in queues.kinds])
 
     def _unlearned(self, log: Log) -> Flags:
         """Outcomes that training did not see. Errors on the others are too small to calibrate with."""
@@ -151,6 +164,21 @@ class FittedWaits(Saveable):
             [Kind(kind.hospital) not in self.profile.by_kind for kind in log.kinds], dtype=bool
         )
         return log.seen & ((log.started > self.until) | stranger[log.kind])
+
+
+def _learn(draft: Draft, cases: Cases, started: Ints, prior: float) -> tuple[Spread, Calibration]:
+    """Go through one hospital's cases in time. The calibration has a row for each, and a last one for afterwards."""
+    known = np.flatnonzero(started != NEVER)
+    actual = np.maximum(started - cases.anchor, 0) / MINUTE
+    now = np.append(cases.now, NEVER)
+    weights = np.broadcast_to(np.zeros(drift.CLUES), (len(now), drift.CLUES))
+    if draft.clues.shape[1]:
+        weights = drift.weights_over_time(
+            draft.clues[known], draft.errors(actual)[known], started[known], now
+        )
+    spread = draft.corrected(weights[:-1])
+    stretch = stretch_over_time(spread.scores(actual)[known], now[known], started[known], now, prior)
+    return spread, Calibration(stretch, weights)
 
 
 def model_name(name: str) -> ModelName:

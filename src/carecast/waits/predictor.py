@@ -1,13 +1,14 @@
 """A fitted predictor for one moment. Using the default one needs neither scikit-learn nor LightGBM."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import msgspec
 import numpy as np
 
 from carecast import learn
 from carecast.model_files import Packed
+from carecast.waits import drift
 from carecast.waits.cases import Moment
 from carecast.waits.features import clock_only, describe, matrix
 from carecast.waits.log import Floats
@@ -24,6 +25,10 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelName
     """The one in use, which is `median` where the one asked for could not be learned."""
     features: list[str] = []
+    learns_root: bool = False
+    """The estimator gives the square root of the wait, as a share of the hospital's mean."""
+    clue_centre: list[float] = []
+    clue_scale: list[float] = []
     range_features: list[str] = []
     margins_min: tuple[float, float] = (0.0, 0.0)
     """How far the range reaches down and up, where there were too few waits to learn that by case."""
@@ -34,6 +39,27 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     median_error_min: float | None = None
 
 
+class Draft(NamedTuple):
+    """Predictions as trained, before the outcomes since then have had their say."""
+
+    middle: Floats
+    down: Floats
+    up: Floats
+    unit_min: Floats
+    clues: Floats
+    """No columns for a predictor that does not follow drift."""
+
+    def errors(self, actual_min: Floats) -> Floats:
+        return np.sqrt(actual_min / self.unit_min) - np.sqrt(self.middle / self.unit_min)
+
+    def corrected(self, weights: Floats) -> Spread:
+        middle = self.middle
+        if self.clues.shape[1]:
+            root = np.sqrt(middle / self.unit_min) + (self.clues * weights).sum(axis=1)
+            middle = np.maximum(root, 0) ** 2 * self.unit_min
+        return Spread(middle, self.down, self.up)
+
+
 @dataclass(frozen=True)
 class Predictor:
     recipe: Recipe
@@ -42,23 +68,28 @@ class Predictor:
     margins: tuple[Any, ...] = ()
     """Forests for the 10% and 90% points of the error."""
 
-    def spread(self, queues: Queues, cases: Cases) -> Spread:
+    def draft(self, queues: Queues, cases: Cases) -> Draft:
         parts = [
-            self.spread_of(inputs(queues, cases[start : start + _CHUNK], self.recipe.model))
+            self.draft_of(inputs(queues, cases[start : start + _CHUNK], self.recipe.model))
             for start in range(0, len(cases), _CHUNK)
         ]
-        if len(parts) == 1:
-            return parts[0]
-        return Spread(*(np.concatenate([[], *(part[side] for part in parts)]) for side in range(3)))
+        if not parts:
+            return Draft(*np.zeros((4, 0)), np.zeros((0, 0)))
+        return parts[0] if len(parts) == 1 else Draft(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def spread_of(self, columns: Columns) -> Spread:
+    def draft_of(self, columns: Columns) -> Draft:
         middle = self.middle(columns)
         down, up = self.recipe.margins_min
         if self.margins:
             shown = matrix(columns | {"middle": middle}, self.recipe.range_features)
             down, up = -self.margins[0].predict(shown), self.margins[1].predict(shown)
         least = 0.02 * (middle + columns["usual_wait"]) + 1e-3
-        return Spread(middle, np.maximum(down, least), np.maximum(up, least))
+        clues = np.zeros((len(middle), 0))
+        if self.recipe.clue_scale:
+            clues = drift.clues(
+                columns, middle, np.array(self.recipe.clue_centre), np.array(self.recipe.clue_scale)
+            )
+        return Draft(middle, np.maximum(down, least), np.maximum(up, least), drift.unit_min(columns), clues)
 
     def middle(self, columns: Columns) -> Floats:
         """Minutes from each case's anchor to its start. Never negative: nobody starts before arriving."""
@@ -66,7 +97,19 @@ class Predictor:
         if self.estimator is None:
             return baseline(recipe.model, recipe.moment, columns)
         found = self.estimator.predict(learner_input(recipe.model, columns, recipe.features))
-        return np.maximum(found + offset(recipe.model, columns), 0)
+        if recipe.model == "paper":
+            found = found + _until_due(columns)
+        return (
+            np.maximum(found, 0) ** 2 * drift.unit_min(columns)
+            if recipe.learns_root
+            else np.maximum(found, 0)
+        )
+
+    def target(self, columns: Columns, actual_min: Floats) -> Floats:
+        """What the estimator must learn for `middle` to give `actual_min`. The paper's is the delay."""
+        if self.recipe.learns_root:
+            return np.sqrt(actual_min / drift.unit_min(columns))
+        return actual_min - _until_due(columns) if self.recipe.model == "paper" else actual_min
 
     def stretch(self, hospital: str) -> float:
         return self.recipe.stretch_by_hospital.get(hospital, self.recipe.stretch)
@@ -80,6 +123,8 @@ class Predictor:
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         recipe, parts = msgspec.convert(packed.meta, Recipe), packed.parts
+        if {len(recipe.clue_centre), len(recipe.clue_scale)} not in ({0}, {drift.MEASURED}):
+            raise ValueError("its description contradicts itself")
         estimator = None
         if recipe.model in ("boosted-svr", "paper"):
             estimator = learn.BoostedSVR.restore(parts["middle"])
@@ -108,9 +153,8 @@ def baseline(model: ModelName, moment: Moment, columns: Columns) -> Floats:
     return np.maximum(total + columns["lead"], total / 2) if moment == "waiting" else total
 
 
-def offset(model: ModelName, columns: Columns) -> Any:
-    """The paper learns the start's distance from the appointment. The others learn the wait itself."""
-    return columns["early_by"] + np.minimum(columns["lead"], 0) if model == "paper" else 0.0
+def _until_due(columns: Columns) -> Floats:
+    return columns["early_by"] + np.minimum(columns["lead"], 0)
 
 
 def learner_input(model: ModelName, columns: Columns, names: list[str]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a training log says is usual for each kind of visit."""
 
 from functools import cached_property
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -11,6 +12,7 @@ from carecast.waits.log import (
     MINUTE,
     NEVER,
     Flags,
+    Floats,
     Ints,
     Kind,
     Log,
@@ -33,6 +35,8 @@ class Usual(msgspec.Struct, frozen=True, kw_only=True):
     """The longest usual time from start to end."""
     booked: float
     """The share of visits that have an appointment."""
+    by_hour_min: Annotated[tuple[float, ...], msgspec.Meta(min_length=24, max_length=24)]
+    """A typical wait for each hour of the day, smoothed."""
     shut_hours: tuple[int, ...] = ()
     """Hours of the week, from Monday, in and around which nobody comes."""
 
@@ -65,6 +69,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
                 patience_ms=longest_usual(wait[rows], 4 * HOUR),
                 care_ms=longest_usual(care[rows][care[rows] >= 0], 12 * HOUR),
                 booked=float(booked[rows].mean()),
+                by_hour_min=_by_hour(hour[rows] % 24, wait[rows] / MINUTE),
                 shut_hours=() if kind.priority else _shut_hours(hour[rows], log.arrived[seen[rows]]),
             )
 
@@ -102,6 +107,16 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     def is_open(self, kind: Kind, times: Ints) -> Flags:
         return ~np.isin(time_of_week(times, self.timezone) // HOUR, self.usual(kind).shut_hours)
+
+
+def _by_hour(hour: Ints, wait_min: Floats) -> tuple[float, ...]:
+    """Square roots are averaged, which is steadier than a median and cares little for a few long waits."""
+    roots = np.sqrt(wait_min)
+    sums, counts = (
+        2 * table + np.roll(table, 1) + np.roll(table, -1)
+        for table in (np.bincount(hour, roots, 24), np.bincount(hour, minlength=24))
+    )
+    return tuple((((sums + 20 * roots.mean()) / (counts + 20)) ** 2).tolist())
 
 
 def _shut_hours(hour_of_week: Ints, arrived: Ints) -> tuple[int, ...]:

@@ -12,18 +12,7 @@ from carecast.waits.profile import Profile
 
 MEMORY = 4 * DAY
 """Starts and arrivals longer ago than this say nothing of the queue."""
-DEPTHS = np.array([1, 3, 10, 30, 100])
-MEASURES = (
-    *("waiting", "ahead", "more_urgent", "same_slot", "overdue", "came_earlier", "ahead_in_turn"),
-    *("waited_mean", "waited_longest", "overdue_sum", "overdue_longest", "ahead_by"),
-    *("slot_started", "later_started", "due_after_called", "called_arrival_age", "most_in_care"),
-    *(
-        f"{name}_{depth}"
-        for depth in DEPTHS
-        for name in ("wait", "delay", "hold", "pace", "since_start", "since_arrival")
-    ),
-)
-"""Counts and minutes. A suffix is how many of the latest starts or arrivals were looked at."""
+_DEPTHS = np.array(kernels.DEPTHS)
 
 Columns = dict[str, NDArray[np.floating]]
 
@@ -71,33 +60,43 @@ class Queues:
         self.median_min = np.array([each.median_min for each in usual])
         self.mean_min = np.array([each.mean_min for each in usual])
         self.delay_min = np.array([each.delay_min for each in usual])
+        self.by_hour_min = np.array([each.by_hour_min for each in usual]).reshape(-1, 24)
         self.mostly_booked = np.array([each.booked > 0.95 for each in usual], dtype=bool)
+        self._usual_wait = (self.mean_min * MINUTE).astype(np.int64) + 1
         # Priorities are free text, so their order is learned: who usually waits less goes first.
-        self._urgency = (self.mean_min * MINUTE * (2 in profile.depths)).astype(np.int64)
-        self._slot = np.clip((self.mean_min * MINUTE).astype(np.int64), 15 * MINUTE, 60 * MINUTE)
+        self._urgency = self._usual_wait * (2 in profile.depths)
+        self._slot = np.clip(self._usual_wait, 15 * MINUTE, 60 * MINUTE)
         self._file_arrivals(np.array([each.patience_ms for each in usual], dtype=np.int64))
         self._file_starts(np.array([each.care_ms for each in usual], dtype=np.int64))
         if profile.has_orders:
             self._file_bookings()
 
     def state(self, cases: Cases, depth: int) -> Columns:
-        """`MEASURES` and a few more, of each case's hospital (0), service (1) or own kind (2)."""
+        """`kernels.MEASURES` and a few more, of each case's hospital (0), service (1) or own kind (2)."""
         band = self.levels[depth][cases.kind] * BAND
         now = band + cases.now
         recent = np.array([now - MEMORY, now])
         starts = self._start_keys.searchsorted(recent)
         asked = np.column_stack(
             [
-                *(cases.now, cases.due, cases.arrival, self._urgency[cases.kind]),
+                *(
+                    cases.now,
+                    cases.due,
+                    cases.arrival,
+                    self._urgency[cases.kind],
+                    self._usual_wait[cases.kind],
+                ),
                 self._left_by.searchsorted(now),
                 *self._arrival_keys.searchsorted(recent),
                 *starts,
             ]
         )
-        measured = np.empty((len(cases), len(MEASURES)), dtype=np.float32)
-        kernels.measure(asked, self._line, self._starts, DEPTHS, measured)
-        state: Columns = dict(zip(MEASURES, measured.T, strict=True))
+        measured = np.zeros((len(cases), len(kernels.MEASURES)), dtype=np.float32)
+        kernels.measure(asked, self._line, self._starts, _DEPTHS, measured)
+        state: Columns = dict(zip(kernels.MEASURES, measured.T, strict=True))
         state["work_ahead"] = (state["ahead"] + 1) * state["pace_30"]
+        state["load"] = state["waiting"] + state["called_lately"]
+        state["load_ahead"] = state["ahead"] + state["called_lately"]
         most_in_care = state.pop("most_in_care")
         if self.profile.has_ends:
             state["in_care"] = (starts[1] - self._end_keys.searchsorted(now)).astype(np.float32)

@@ -13,6 +13,7 @@ COVERAGE = 0.8
 WINDOW = 1000
 """How many of a hospital's latest outcomes set its stretch."""
 _STEP = 25
+_GAIN = 0.002
 _PRIOR_OUTCOMES = 100
 _LEAST_STRETCH = 0.5
 """Where most people never wait, 80% could be covered by a range of nothing, which would mislead the rest."""
@@ -40,20 +41,30 @@ class Spread(NamedTuple):
         return 0.02 * (self.down + self.up)
 
 
-def stretch_for(scores: Floats, prior: float) -> float:
+def stretch_for(scores: Floats, prior: float, level: float = COVERAGE) -> float:
     """The stretch that would have covered the latest `scores`, leaning on `prior` while they are few."""
     recent = scores[-WINDOW:]
     if not len(recent):
         return prior
-    rank = min(int(COVERAGE * (len(recent) + 1)), len(recent) - 1)
+    rank = min(int(level * (len(recent) + 1)), len(recent) - 1)
     weight = _PRIOR_OUTCOMES * (1 - len(recent) / WINDOW)
     found = max(float(np.partition(recent, rank)[rank]), _LEAST_STRETCH)
     return (found * len(recent) + prior * weight) / (len(recent) + weight)
 
 
-def stretch_over_time(scores: Floats, known_from: Ints, now: Ints, prior: float) -> Floats:
-    """For each `now`, the stretch from the scores that were known strictly before it."""
-    order = np.lexsort([scores, known_from])
-    scores = scores[order]
-    steps = [stretch_for(scores[:count], prior) for count in range(0, len(scores) + 1, _STEP)]
-    return np.array(steps)[known_from[order].searchsorted(now) // _STEP]
+def stretch_over_time(scores: Floats, asked: Ints, known: Ints, now: Ints, prior: float) -> Floats:
+    """For each `now`, the stretch from the outcomes that were `known` strictly before it.
+
+    A window alone lags behind a queue whose errors come in spells, and then covers too little. So the level
+    that it aims at rises while the ranges given at the `asked` times miss too often, and falls otherwise.
+    """
+    order = np.lexsort([asked, scores, known])
+    scores, known = scores[order], known[order]
+    step_used = known.searchsorted(asked[order]) // _STEP
+    stretch, level = np.full(len(scores) // _STEP + 1, prior), COVERAGE
+    for step in range(1, len(stretch)):
+        new = slice((step - 1) * _STEP, step * _STEP)
+        covered = np.count_nonzero(scores[new] <= stretch[step_used[new]])
+        level = min(max(level + _GAIN * (COVERAGE * _STEP - covered), 0.6), 0.95)
+        stretch[step] = stretch_for(scores[: new.stop], prior, level)
+    return stretch[known.searchsorted(now) // _STEP]

@@ -6,19 +6,21 @@ import numpy as np
 from msgspec.structs import replace
 
 from carecast import learn
+from carecast.waits import drift
 from carecast.waits.cases import Moment, practice
 from carecast.waits.features import CLOCK_TIMES, matrix
 from carecast.waits.log import FEWEST_TO_LEARN, MINUTE, WEEK, Floats, Ints, groups
-from carecast.waits.predictor import ModelName, Predictor, Recipe, baseline, inputs, learner_input, offset
+from carecast.waits.predictor import ModelName, Predictor, Recipe, baseline, inputs, learner_input
 from carecast.waits.queue import Columns, Queues
-from carecast.waits.ranges import stretch_for
+from carecast.waits.ranges import Spread, stretch_for
 
 _MOST_VISITS = {"auto": 200_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 15_000}
 _MOST_TO_EXPLORE = 40_000
 _TREES: dict[str, Any] = {
-    "objective": "l1",
-    "num_leaves": 31,
-    "min_data_in_leaf": 60,
+    "metric": "l1",
+    "learning_rate": 0.1,
+    "num_leaves": 24,
+    "min_data_in_leaf": 40,
     "feature_fraction": 0.5,
     "max_bin": 63,
     "force_col_wise": True,
@@ -27,6 +29,10 @@ _TREES: dict[str, Any] = {
     # The moments are fitted side by side. One thread each gives the same model on any machine.
     "num_threads": 1,
 }
+# On the root of the wait, a loss that is squared near zero is as robust as absolute error, and learns more.
+_PRESENT = {"objective": "huber", "alpha": drift.ROBUST_BEYOND, "learning_rate": 0.14}
+# Hours ahead there is little signal, and thresholds drawn at random fit less of the noise.
+_AHEAD = {"objective": "l1", "extra_trees": True}
 
 
 def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -> Predictor | None:
@@ -37,6 +43,9 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     most = _MOST_VISITS.get(model, _MOST_TO_EXPLORE) // (1 if moment == "arrival" else 3)
     if len(rows) > most:
         rows = rows[np.sort(rng.choice(len(rows), most, replace=False))]
+    elif moment != "arrival" and len(rows) >= 5 * FEWEST_TO_LEARN:
+        # A short log goes further when each visit is asked about from several distances.
+        rows = np.repeat(rows, min(max(24_000 // len(rows), 1), 3))
     cases, rows = practice(queues, moment, rows, rng)
     if not len(rows):
         return None
@@ -54,11 +63,14 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     names = _feature_names(model, columns, long_log)
     # A department changes over months, so a long log's recent visits count for more.
     weight = 0.5 ** np.linspace(2.5 if long_log else 0, 0, len(rows))
-    trial = Predictor(Recipe(moment=moment, model=model, features=names))
+    rooted = model == "auto" and moment in ("arrival", "waiting")
+    trial = Predictor(Recipe(moment=moment, model=model, features=names, learns_root=rooted))
     if names:
-        shown, target = learner_input(model, columns, names), actual - offset(model, columns)
-        rate = 0.04 if moment == "arrival" and len(rows) <= 50_000 else 0.1
-        lesson = _Lesson(model, shown, target, weight, rate, seed)
+        shown, target = learner_input(model, columns, names), trial.target(columns, actual)
+        settings = _TREES | (_PRESENT if rooted else _AHEAD) | {"seed": seed}
+        if moment == "arrival" and len(rows) <= 50_000:
+            settings["learning_rate"] = 0.05
+        lesson = _Lesson(model, shown, target, weight, settings)
         trial = Predictor(trial.recipe, lesson.first_try(early, late))
 
     actual = np.maximum(actual, 0)
@@ -69,7 +81,12 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
         trial, errors = Predictor(Recipe(moment=moment, model="median")), median_errors
 
     trial = _with_margins(trial, _rows_of(columns, early), actual[early], seed)
-    scores = trial.spread_of(held_back).scores(actual[late])
+    scores = Spread(*trial.draft_of(held_back)[:3]).scores(actual[late])
+    if trial.recipe.learns_root:
+        clues = drift.measured_clues(held_back, trial.middle(held_back))
+        centre, scale = clues.mean(axis=0), np.maximum(clues.std(axis=0), 0.05)
+        recipe = replace(trial.recipe, clue_centre=centre.tolist(), clue_scale=scale.tolist())
+        trial = Predictor(recipe, trial.estimator, trial.margins)
     overall = stretch_for(scores[:: 1 + len(scores) // 1000], 1.0)
     hospitals = groups(queues.levels[0][cases.kind[late]])
     recipe = replace(
@@ -88,11 +105,11 @@ class _Lesson:
     """One learner on one table: first on its early rows, then on all with the size that served best."""
 
     def __init__(
-        self, model: ModelName, shown: np.ndarray, target: Floats, weight: Floats, rate: float, seed: int
+        self, model: ModelName, shown: np.ndarray, target: Floats, weight: Floats, settings: dict[str, Any]
     ) -> None:
-        self._model, self._shown, self._target, self._weight, self._seed = model, shown, target, weight, seed
-        self._settings = _TREES | {"learning_rate": rate, "seed": seed}
-        self._rounds = round(30 / rate)
+        self._model, self._shown, self._target, self._weight = model, shown, target, weight
+        self._settings, self._seed = settings, settings["seed"]
+        self._rounds = round(30 / settings["learning_rate"])
 
     def first_try(self, early: slice, late: slice) -> Any:
         if self._model != "auto":

@@ -1,0 +1,59 @@
+"""Follow a department as it changes after training, with a small running regression on the trees' errors.
+
+It works on the square root of the wait, as a share of the hospital's mean, so it assumes no time scale.
+"""
+
+import numpy as np
+
+from carecast.waits.log import Floats, Ints
+from carecast.waits.queue import Columns
+
+MEASURED = 8
+"""The first clues are measurements, which training standardises. The rest are a constant and the clock."""
+CLUES = MEASURED + 14
+ROBUST_BEYOND = 0.16
+"""Errors larger than this count as absolute errors do, and smaller ones as squares."""
+_STEP = 25
+_HALF_LIFE = 700
+_PENALTY = np.diag([300.0] * MEASURED + [50.0] + [300.0] * (CLUES - MEASURED - 1))
+
+
+def unit_min(columns: Columns) -> Floats:
+    return columns["usual_at_hospital"] + 1e-3
+
+
+def measured_clues(columns: Columns, middle: Floats) -> Floats:
+    unit = unit_min(columns)
+    roots = np.sqrt([middle / unit, columns["usual_wait"] / unit, columns["waiting"], columns["ahead"]])
+    early, hold = (
+        columns["early_by"] / unit,
+        np.where(np.isnan(columns["hold_3"]), 0, columns["hold_3"]) / unit,
+    )
+    return np.array([*roots, *np.tanh([early, 3 * early, hold / 3]), columns["called_lately"]]).T
+
+
+def clues(columns: Columns, middle: Floats, centre: Floats, scale: Floats) -> Floats:
+    """What the errors may turn out to depend on: a row for each case."""
+    found = np.ones((len(middle), CLUES))
+    found[:, :MEASURED] = np.minimum(np.maximum((measured_clues(columns, middle) - centre) / scale, -3), 3)
+    angles = columns["hour"][:, None] * (np.pi / 12) * np.arange(1, 4)
+    found[:, -13:-10], found[:, -10:-7] = np.sin(angles), np.cos(angles)
+    found[:, -7:] = columns["weekday"][:, None] == np.arange(7)
+    return found
+
+
+def weights_over_time(found: Floats, errors: Floats, known: Ints, now: Ints) -> Floats:
+    """For each `now`, the weights of the clues, from the errors that were `known` strictly before it."""
+    order = np.lexsort([found[:, 0], errors, known])
+    weights = np.zeros((len(order) // _STEP + 1, CLUES))
+    gram, moment = np.zeros((CLUES, CLUES)), np.zeros(CLUES)
+    fading = 0.5 ** (_STEP / _HALF_LIFE)
+    for step in range(1, len(weights)):
+        new = order[(step - 1) * _STEP : step * _STEP]
+        rows, missed = found[new], errors[new]
+        trusted = rows.T * (
+            ROBUST_BEYOND / np.maximum(np.abs(missed - rows @ weights[step - 1]), ROBUST_BEYOND)
+        )
+        gram, moment = fading * gram + trusted @ rows, fading * moment + trusted @ missed
+        weights[step] = np.linalg.solve(gram + _PENALTY, moment)
+    return weights[known[order].searchsorted(now) // _STEP]
