@@ -1,0 +1,45 @@
+"""Local days and hour marks, in epoch seconds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.crowd.rules import DAY_S
+
+QUARTER_S = 900
+"""Every zone's hours begin on a quarter hour of UTC."""
+
+
+@dataclass(frozen=True)
+class Calendar:
+    marks_s: NDArray[np.int64]
+    hours: NDArray[np.int64]
+    """The local hour of day at each mark."""
+    midnights_s: NDArray[np.int64]
+    """When each local day begins."""
+    timezone: str
+
+    @classmethod
+    def covering(cls, start_s: int, end_s: int, timezone: str) -> "Calendar":
+        """From two days before `start_s` to two days after `end_s`."""
+        quarters_s = QUARTER_S * np.arange(
+            (start_s - 2 * DAY_S) // QUARTER_S, (end_s + 2 * DAY_S) // QUARTER_S
+        )
+        local = as_times(quarters_s, timezone)
+        on_the_hour = (local.dt.minute() == 0).to_numpy()
+        new_day = local.dt.date().is_first_distinct().to_numpy()
+        hours = local.dt.hour().to_numpy().astype(np.int64)
+        return cls(quarters_s[on_the_hour], hours[on_the_hour], quarters_s[new_day], timezone)
+
+    def day_of(self, time_s: NDArray[np.int64] | int) -> NDArray[np.intp]:
+        return np.asarray(np.searchsorted(self.midnights_s, time_s, "right") - 1)
+
+    def mark_from(self, time_s: NDArray[np.int64] | int) -> NDArray[np.intp]:
+        """The position of the first mark at or after each time."""
+        return np.asarray(np.searchsorted(self.marks_s, time_s))
+
+
+def as_times(seconds: NDArray[np.int64], timezone: str) -> pl.Series:
+    return pl.Series(seconds * 1_000_000).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(timezone)

@@ -1,0 +1,32 @@
+"""The table of counts that both methods return."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.crowd.calendar import Calendar, as_times
+from carecast.hospitals import Hospitals
+from carecast.tables import COUNT_VALUES
+
+
+def counts_table(
+    values: Mapping[str, NDArray[np.float64]],
+    marks: range,
+    heard: NDArray[np.bool_],
+    hospitals: Hospitals,
+    calendar: Calendar,
+) -> pl.DataFrame:
+    """From [mark, hospital] arrays. Missing where the feed was silent, or a campus lies wholly under another."""
+    known = heard[marks.start : marks.stop, None] & (hospitals.campuses.own_area_m2 > 0)
+    return pl.DataFrame(
+        {
+            "hospital_id": pl.Series(hospitals.ids).gather(np.repeat(np.arange(len(hospitals)), len(marks))),
+            "time": as_times(
+                np.tile(calendar.marks_s[marks.start : marks.stop], len(hospitals)), calendar.timezone
+            ),
+            **{name: np.where(known, values[name].round(2), np.nan).T.ravel() for name in COUNT_VALUES},
+        },
+        nan_to_null=True,
+    )

@@ -1,0 +1,59 @@
+"""When the feed was alive, judged from all of its pings, near a hospital or not."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.crowd.calendar import QUARTER_S, Calendar
+from carecast.crowd.rules import DAY_S, HOUR_S
+
+QUARTERS = pl.Schema({"quarter": pl.Int64, "rows": pl.Int64})
+"""The number of pings in each quarter hour since the epoch that has any."""
+
+_TRICKLE = 0.02
+_BUSY_ROWS = 500
+"""An hour with under `_TRICKLE` of the fewest pings that it had in the last week is silent, if that was this many."""
+
+_STRAY_GAP_S = 2 * DAY_S
+_STRAY_SHARE = 0.001
+
+
+@dataclass(frozen=True)
+class Feed:
+    quarters: pl.DataFrame
+    """In order, and never empty."""
+    first_s: int
+    last_s: int
+
+    def merged(self, other: Self) -> Self:
+        """The larger count of each quarter hour stands, so that a replay changes nothing."""
+        quarters = pl.concat([self.quarters, other.quarters]).group_by("quarter").max().sort("quarter")
+        return type(self)(quarters, min(self.first_s, other.first_s), max(self.last_s, other.last_s))
+
+    def without_strays(self) -> Self:
+        """Drop a handful of pings that lie days before or after all the others: those come from wrong clocks."""
+        quarter, rows = self.quarters["quarter"].to_numpy(), self.quarters["rows"].to_numpy()
+        cuts = np.flatnonzero(np.diff(quarter) * QUARTER_S > _STRAY_GAP_S) + 1
+        before, few = rows.cumsum()[cuts - 1], _STRAY_SHARE * rows.sum()
+        start = cuts[before <= few].max(initial=0)
+        end = cuts[rows.sum() - before <= few].min(initial=len(rows))
+        first_s = max(self.first_s, int(quarter[start]) * QUARTER_S)
+        last_s = min(self.last_s, int(quarter[end - 1] + 1) * QUARTER_S - 1)
+        return type(self)(self.quarters[int(start) : int(end)], first_s, last_s)
+
+    def heard(self, calendar: Calendar) -> NDArray[np.bool_]:
+        """For each mark, whether the feed was alive in the hour before it."""
+        total = np.append(0, self.quarters["rows"].to_numpy().cumsum())
+        starts_s = self.quarters["quarter"].to_numpy() * QUARTER_S
+        rows = (
+            total[np.searchsorted(starts_s, calendar.marks_s)]
+            - total[np.searchsorted(starts_s, calendar.marks_s - HOUR_S)]
+        )
+        padded = np.append(np.zeros(7 * 24), rows)
+        week = np.stack([padded[day * 24 : day * 24 + len(rows)] for day in range(7)])
+        fewest = np.where(week >= _BUSY_ROWS, week, np.inf).min(axis=0)
+        trickle = ((week >= _BUSY_ROWS).sum(axis=0) >= 3) & (rows < _TRICKLE * fewest)
+        return ((rows > 0) & ~trickle) | (calendar.marks_s == self.first_s)

@@ -1,0 +1,150 @@
+"""The default count, which can be carried on from one batch of pings to the next.
+
+However a log is cut into batches, the counts are those of the whole log. What is carried is bounded: sightings for
+as long as a late ping could join them, then stays and glimpses for as long as the rules look back.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from carecast.crowd import regulars, settled
+from carecast.crowd.calendar import QUARTER_S, Calendar
+from carecast.crowd.counts import counts_table
+from carecast.crowd.feed import Feed
+from carecast.crowd.live import live_counts
+from carecast.crowd.rules import DAY_S, HOUR_S, OVER_HOURS, SILENCE_S, CountingRules
+from carecast.crowd.sightings import in_order
+from carecast.crowd.stays import GLIMPSES, REACH_S, STAYS, find_stays
+from carecast.hospitals import Hospitals
+
+CLOSED_STAYS = pl.Schema({**STAYS, **regulars.VERDICTS, **settled.ALLOWANCES})
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What one batch leaves for the next. No later ping can change `stays` or `glimpses`."""
+
+    feed: Feed
+    sightings: pl.DataFrame
+    stays: pl.DataFrame
+    glimpses: pl.DataFrame
+    closed_before_s: int
+
+    def accepts_from_s(self, rules: CountingRules) -> int:
+        """Older pings are too late."""
+        late_s = self.feed.last_s - round(rules.late_h * HOUR_S)
+        return max(late_s // QUARTER_S * QUARTER_S, self.closed_before_s)
+
+
+class Presence:
+    """The count after one more batch of sightings, none of them older than `memory` accepts."""
+
+    def __init__(
+        self,
+        sightings: pl.DataFrame,
+        feed: Feed,
+        hospitals: Hospitals,
+        timezone: str,
+        rules: CountingRules,
+        memory: Memory | None = None,
+    ) -> None:
+        self._hospitals, self._rules, self._before = hospitals, rules, memory
+        self._feed = feed.merged(memory.feed) if memory else feed
+        self._sightings = in_order(pl.concat([memory.sightings, sightings]) if memory else sightings)
+        start_s = (
+            max(memory.closed_before_s - 2 * self._looks_back_s, self._feed.first_s)
+            if memory
+            else feed.first_s
+        )
+        self._calendar = Calendar.covering(start_s - self._looks_back_s, self._feed.last_s, timezone)
+
+        stays, self._glimpses = find_stays(self._sightings, self._calendar, rules)
+        stays = pl.concat([memory.stays if memory else CLOSED_STAYS.to_frame(), stays], how="diagonal")
+        if memory:
+            stays = stays.sort("device", "hospital", "first_s")
+            self._glimpses = pl.concat([memory.glimpses, self._glimpses])
+        stays = regulars.judge(stays, self._calendar, rules)
+        self._stays = settled.with_allowances(stays, self._calendar, rules, self._feed.last_s)
+
+    @property
+    def _revises_back_s(self) -> int:
+        """How far before a ping the settled count can change: it may end a stay that unmasks a week of others."""
+        rules = self._rules
+        return (
+            max(rules.window_days * DAY_S, rules.max_stay_s)
+            + 2 * (rules.max_stay_s + 2 * SILENCE_S)
+            + REACH_S
+        )
+
+    @property
+    def _looks_back_s(self) -> int:
+        learning_s = (settled.LEARNING_DAYS + 1) * DAY_S + self._rules.max_stay_s + 2 * SILENCE_S
+        return max(learning_s, self._revises_back_s + REACH_S, self._rules.forget_days * DAY_S + DAY_S)
+
+    def counts(self) -> pl.DataFrame:
+        """The marks that this batch added or may have revised. The live count is null where it was issued before."""
+        calendar, feed, hospitals = self._calendar, self._feed, len(self._hospitals)
+        start_s = max(
+            feed.first_s, self._before.closed_before_s - self._revises_back_s if self._before else 0
+        )
+        marks = range(calendar.mark_from(start_s), calendar.mark_from(feed.last_s + 1))
+        heard = feed.heard(calendar)
+        attendance = settled.attendance(self._stays, calendar)
+
+        standing = attendance.filter(
+            pl.col("revoked_at_s") == regulars.NEVER,
+            pl.col("mark").is_between(marks.start, marks.stop, "left"),
+        )
+        values = {
+            f"over_{hours}h" if hours else "outpatients": settled.totals(
+                standing, pl.col("weight") * settled.chance_present(hours), marks, hospitals
+            )
+            for hours in (0, *OVER_HOURS)
+        }
+        # The last mark before this batch is worked out again, since its settled count may lean on it.
+        new = range(
+            max(
+                marks.start, calendar.mark_from(self._before.feed.last_s - HOUR_S + 1) if self._before else 0
+            ),
+            marks.stop,
+        )
+        live = np.full((len(marks), hospitals), np.nan)
+        live[new.start - marks.start :] = live_counts(
+            self._glimpses,
+            self._stays,
+            attendance,
+            marks=new,
+            heard=heard,
+            began_s=feed.first_s,
+            hospitals=hospitals,
+            calendar=calendar,
+            rules=self._rules,
+        )
+        # Those who came just before the log ends have had no time to show that they are staying.
+        values["outpatients"][-1:] = np.fmax(values["outpatients"][-1:], live[-1:])
+        return counts_table({**values, "outpatients_live": live}, marks, heard, self._hospitals, calendar)
+
+    def memory(self) -> Memory:
+        feed, calendar = self._feed, self._calendar
+        late_s = feed.last_s - round(self._rules.late_h * HOUR_S)
+        # A midnight, because a stay's allowance is final only when the day that it closed in is.
+        midnight_s = int(calendar.midnights_s[max(calendar.day_of(late_s), 0)])
+        closed_before_s = max(min(midnight_s, late_s), self._before.closed_before_s if self._before else 0)
+        forget_before_s = closed_before_s - self._looks_back_s
+
+        closed = closed_before_s > settled.CLOSES_AT_S
+        pair = ["device", "hospital"]
+        open_from = self._stays.filter(~closed).group_by(pair).agg(pl.col("first_s").min())
+        sightings = self._sightings.join(open_from, on=pair, how="left", maintain_order="left")
+        sightings = sightings.filter(pl.col("time_s") >= pl.min_horizontal("first_s", closed_before_s)).drop(
+            "first_s"
+        )
+        stays = self._stays.filter(closed, pl.col("last_s") >= forget_before_s).select(CLOSED_STAYS.names())
+        counted = stays.filter(pl.col("first_s") < pl.col("listed_from_s"))
+        glimpses = self._glimpses.join(counted, on="stay", how="semi", maintain_order="left").select(
+            GLIMPSES.names()
+        )
+        quarters = feed.quarters.filter(pl.col("quarter") * QUARTER_S >= forget_before_s - 8 * DAY_S)
+        return Memory(replace(feed, quarters=quarters), sightings, stays, glimpses, closed_before_s)

@@ -1,0 +1,95 @@
+"""The settled count: each outpatient from first ping to last, with soft ends, standing for those who went unseen."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.crowd import rhythm, unseen
+from carecast.crowd.calendar import Calendar
+from carecast.crowd.rules import HOUR_S, SILENCE_S, CountingRules
+from carecast.crowd.stays import REACH_S
+
+LEARNING_DAYS = 7
+"""How far back the count looks to learn how phones and patients behave."""
+
+LEAST_CONFIDENCE = 0.4
+"""Someone on the very border has a mean confidence of a half."""
+
+ALLOWANCES = pl.Schema(dict.fromkeys(unseen.Allowance._fields, pl.Float32()))
+
+CLOSES_AT_S = pl.col("last_s") + SILENCE_S
+"""After this, no ping can extend a stay."""
+
+
+def looks_like_a_visit(rules: CountingRules) -> pl.Expr:
+    """For stays and glimpses alike, on what was known at their last ping."""
+    long_enough = pl.col("last_s") - pl.col("first_s") > rules.min_stay_s
+    return (
+        long_enough
+        & (pl.col("confidence") >= LEAST_CONFIDENCE)
+        & (pl.col("last_s") < pl.col("listed_from_s"))
+    )
+
+
+def with_allowances(
+    stays: pl.DataFrame, calendar: Calendar, rules: CountingRules, now_s: int
+) -> pl.DataFrame:
+    """Fill in the `ALLOWANCES` that are null. A stay that is no visit has a belief of 0.
+
+    A stay's allowance is learned from the week of stays that ends on the day that it closes, and so is final once
+    that day is over.
+    """
+    rows = np.flatnonzero(stays.select(looks_like_a_visit(rules)).to_series().to_numpy())
+    visits = stays.select(
+        "first_s", "last_s", "wakings", "raggedness", "past", "belief", closes_at_s=CLOSES_AT_S
+    )[rows]
+    span_s = (visits["last_s"] - visits["first_s"]).to_numpy()
+    cell = rhythm.cell_of(span_s, visits["wakings"].to_numpy(), rules.min_stay_s, rules.max_stay_s)
+    days, day = np.unique(calendar.day_of(visits["closes_at_s"].to_numpy()), return_inverse=True)
+    teaches = ((visits["past"] == 0) & (visits["closes_at_s"] < now_s)).to_numpy()
+    tallies = np.array(
+        [
+            np.bincount(day * rhythm.CELLS + cell, teaches * of, len(days) * rhythm.CELLS)
+            for of in (1.0, visits["raggedness"].to_numpy())
+        ]
+    ).reshape(2, len(days), rhythm.CELLS)
+
+    tables = np.zeros((len(ALLOWANCES), len(days), rhythm.CELLS), np.float32)
+    for due in np.unique(day[visits["belief"].is_null().to_numpy()]):
+        week = slice(np.searchsorted(days, days[due] - LEARNING_DAYS, "right"), due + 1)
+        tables[:, due] = unseen.fit_allowance(*tallies[:, week].sum(axis=1), rules=rules)
+    filled = np.zeros((len(ALLOWANCES), len(stays)), np.float32)
+    filled[:, rows] = tables[:, day, cell]
+    return stays.with_columns(
+        pl.col(name).fill_null(pl.Series(values)) for name, values in zip(ALLOWANCES, filled, strict=True)
+    )
+
+
+def chance_present(hours: int = 0) -> pl.Expr:
+    """That a stay is real, and at `mark_s` has lasted over `hours` and not yet ended."""
+    early_s = (pl.col("first_s") - pl.col("mark_s") + hours * HOUR_S).clip(lower_bound=0)
+    late_s = (pl.col("mark_s") - pl.col("last_s")).clip(lower_bound=0)
+    return (
+        pl.col("belief") * (-(early_s + late_s) / pl.col("end_s").clip(lower_bound=1).cast(pl.Float64)).exp()
+    )
+
+
+def attendance(stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
+    """A row for each visit and each `mark` at which it may have been going on."""
+    visits = stays.lazy().filter(pl.col("belief") > 0)
+    visits = visits.select("hospital", "first_s", "last_s", "revoked_at_s", *ALLOWANCES).collect()
+    reach_s = np.minimum(6 * visits["end_s"].to_numpy(), REACH_S).astype(np.int64)
+    first = calendar.mark_from(visits["first_s"].to_numpy() - reach_s)
+    counts = calendar.mark_from(visits["last_s"].to_numpy() + reach_s) - first
+    visit = np.repeat(np.arange(len(visits)), counts)
+    mark = np.arange(len(visit)) + (first - counts.cumsum() + counts)[visit]
+    return visits[visit].with_columns(mark=mark, mark_s=calendar.marks_s[mark])
+
+
+def totals(rows: pl.DataFrame, value: pl.Expr, marks: range, hospitals: int) -> NDArray[np.float64]:
+    """[mark, hospital]: the sum of `value` over `rows`, all of which are at one of `marks`."""
+    place, values = rows.select(
+        place=(pl.col("mark") - marks.start) * hospitals + pl.col("hospital"), value=value
+    )
+    sums = np.bincount(place.to_numpy(), values.to_numpy(), minlength=len(marks) * hospitals)
+    return sums.reshape(len(marks), hospitals).astype(np.float64)
