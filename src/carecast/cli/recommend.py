@@ -11,7 +11,7 @@ import typer
 
 from carecast.cli.console import plain, say
 from carecast.cli.options import Now, WorkspaceDir
-from carecast.errors import InputError
+from carecast.errors import CarecastError, InputError
 
 if TYPE_CHECKING:
     from carecast.recommend.answers import Answer, Entry
@@ -79,8 +79,9 @@ def recommend(
         answer = rank(load_snapshot(place, now), request, opened=load_routes_opened(place))
         if not answer.in_region:
             raise InputError(wording.sentences(answer.notes))
-    except InputError as error:
-        raise InputError(f"{error} {wording.sentence(call_first(place.region, False))}") from None
+    except CarecastError as error:
+        guidance = call_first(place.region, emergency or need == "emergency")
+        raise CarecastError(f"{error} {wording.sentence(guidance)}") from None
     if as_json:
         for remark in (*answer.guidance, *answer.notes):
             typer.echo(plain(wording.sentence(remark)), err=True)

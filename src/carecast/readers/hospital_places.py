@@ -38,6 +38,8 @@ def outline_of(geometry: shapely.Geometry) -> tuple[shapely.Geometry | None, boo
         return outline, False
     # The "structure" method joins parts that overlap, where the default would cut the overlap out.
     outline = shapely.make_valid(outline, method="structure", keep_collapsed=False)
+    if not outline.is_valid:  # It leaves a ring that runs twice along one edge as two parts that share it.
+        outline = shapely.union_all([part.buffer(0) for part in polygons(outline)])
     return None if outline.is_empty else outline, True
 
 

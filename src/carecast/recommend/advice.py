@@ -71,4 +71,4 @@ class RoutesOpened:
         since_s = np.fmax(as_of_s, now_s - KEPT_S / 2)[rows]
         # Each route weighs 1 if it is unseen, less its part in the rate of the last hours.
         usual = (now_s - since_s + ends_s - opened_s) / KEPT_S
-        return np.bincount(rows, kept * ((ends_s > since_s) - usual), len(as_of_s))
+        return np.bincount(rows, kept * ((ends_s > since_s) - usual), len(as_of_s)).astype(np.float64)

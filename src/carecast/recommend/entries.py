@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.recommend.answers import Entry, Remark, Request
+from carecast.recommend.answers import Entry, Remark
 from carecast.recommend.crowding import WORDS, levels
 from carecast.recommend.hours import OPEN, UNKNOWN
 from carecast.recommend.outlook import STEP_S, Floats, Positions
@@ -23,12 +23,11 @@ class Ranked(NamedTuple):
     arrive_s: Floats
     wait_min: Floats
     """Rows by three: expected, 10% and 90%."""
-    count: Floats  # type: ignore[assignment]
+    people: Floats
     pressure: Floats
     passed_over: NDArray[np.bool_]
     """Whether it would stand higher, but for those lately sent there."""
-    nearest: int
-    """The nearest that suits, which need not be among these."""
+    why_first: Remark
 
 
 def emergency_entries(
@@ -45,7 +44,6 @@ def emergency_entries(
 
 def ranked_entries(
     snapshot: Snapshot,
-    request: Request,
     service: str | None,
     times: Times,
     ranked: Ranked,
@@ -59,7 +57,7 @@ def ranked_entries(
         rows,
         ranked.arrive_s,
         ranked.wait_min,
-        ranked.count / crowding.yardstick[rows],
+        ranked.people / crowding.yardstick[rows],
         levels(ranked.pressure),
         snapshot.quietest_s(rows, ranked.arrive_s, now_s, service),
         ranked.passed_over,
@@ -85,7 +83,7 @@ def ranked_entries(
             entry.reasons.append(
                 Remark("quietest_at", {"time": entry.quietest_at}) if later else Remark("quietest_now")
             )
-    entries[0].reasons.insert(0, _why_first(entries, request, ranked.nearest == rows[0]))
+    entries[0].reasons.insert(0, ranked.why_first)
     for above, entry, passed_over in zip(entries, entries[1:], ranked.passed_over[1:], strict=False):
         if not passed_over and entry.travel_min is not None:
             entry.reasons.insert(0, _why_below(above, entry))
@@ -154,17 +152,6 @@ def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, ser
     else:
         values = {"time": snapshot.time(as_of_s)} if freshness == "stale" else {}
         entry.reasons.append(Remark(f"data_{freshness}", values))
-
-
-def _why_first(entries: list[Entry], request: Request, nearest: bool) -> Remark:
-    first = entries[0]
-    if nearest:
-        return Remark("first_nearest")
-    if request.prefer != "balanced":
-        return Remark(f"first_{request.prefer}")
-    if first.seen_min is not None:
-        return Remark("first_soonest")
-    return Remark("first_balance" if first.crowding is not None else "first_level")
 
 
 def _why_below(above: Entry, entry: Entry) -> Remark:

@@ -14,6 +14,9 @@ STEP_S = 900
 STEPS = 105
 """A day, and two hours more so that a snapshot can be asked for a while after it was made."""
 _FEWEST_READINGS = 6
+_DAYS_TO_TRUST = 14
+_NEIGHBOURS = np.maximum(3.0 - np.abs((np.arange(24) - np.arange(24)[:, None] + 12) % 24 - 12), 0.0)
+"""Hours by hours: the weights 1, 2, 3, 2, 1 round the clock."""
 _FADE_S = 3 * 3600
 """How quickly a reading's departure from what was expected dies away."""
 
@@ -23,7 +26,7 @@ class Curve(NamedTuple):
     value: Floats
 
     def at(self, time_s: Floats | float) -> Floats:
-        return np.interp(time_s, self.time_s, self.value)
+        return np.asarray(np.interp(time_s, self.time_s, self.value))
 
 
 class Readings(NamedTuple):
@@ -89,11 +92,21 @@ def _usual(value: Floats) -> float:
 
 
 def _usual_week(readings: Readings) -> Floats:
-    """The mean in each hour of the week, pulled towards its hour of the day. NaN without two days of it."""
-    slot = readings.hour_of_week.astype(np.intp)
-    total, seen = (np.bincount(slot, weights, 168).reshape(7, 24) for weights in (readings.value, None))
-    day = total.sum(axis=0) / np.where(np.count_nonzero(seen, axis=0) >= 2, seen.sum(axis=0), np.nan)
-    return ((total + day) / (seen + 1)).ravel()
+    """The usual value in each hour of the week. NaN for an hour that was not seen on two days.
+
+    A few days say little of any one hour, so each leans on its neighbours, and each weekday on the others,
+    the less as the history grows.
+    """
+    # The last hours are left out: they are what is being compared with the usual.
+    earlier = readings.time_s <= readings.time_s[-1] - 2 * _FADE_S
+    slot, value = readings.hour_of_week[earlier].astype(np.intp), readings.value[earlier]
+    total, seen = (np.bincount(slot, weights, 168).reshape(7, 24) for weights in (value, None))
+    hourly = np.where(np.count_nonzero(seen, axis=0) >= 2, seen.sum(axis=0), np.nan)
+    around = (_NEIGHBOURS @ total.sum(axis=0)) / np.maximum(_NEIGHBOURS @ seen.sum(axis=0), 1)
+    days = (readings.time_s[-1] - readings.time_s[0]) / 86_400
+    day = around + (total.sum(axis=0) / hourly - around) * days / (days + _DAYS_TO_TRUST)
+    departure = np.where(seen > 0, total / np.maximum(seen, 1) - day, 0.0)
+    return (day + departure * days / (days + _DAYS_TO_TRUST)).ravel()
 
 
 @dataclass

@@ -65,7 +65,7 @@ def rank(
     closed = (suitable & ~is_open).nonzero()[0]
     if len(rows):
         ranked = _order(snapshot, request, service, times, rows, now_s, opened)
-        answer.hospitals = ranked_entries(snapshot, request, service, times, ranked, state, until_s, now_s)
+        answer.hospitals = ranked_entries(snapshot, service, times, ranked, state, until_s, now_s)
         closed = closed[times.travel_min[closed] < times.travel_min[ranked.rows[0]]]
     else:
         answer.notes.append(Remark("all_closed" if len(closed) else "none_suitable"))
@@ -119,14 +119,33 @@ def _order(
             no_wait, settings.crowding_min / crowding.normal[rows], snapshot.min_per_patient[rows]
         )
         no_data = no_wait & np.isnan(pressure)
-        added_min = np.where(no_data, 0.0, opened.unseen(as_of_s, now_s)[rows] * each_min)
-        detour_min = detours_min(base, added_min, no_data, settings)
+        added_min = np.where(no_data, np.nan, opened.unseen(as_of_s, now_s)[rows] * each_min)
+        detour_min = detours_min(base, added_min, (now_s - as_of_s[rows]) / 60, settings)
 
     # At equal cost, what is better known goes first.
     cost = base + detour_min + 1e-7 * no_wait + 1e-7 * np.isnan(pressure)
     best = cost.argsort(kind="stable")[: request.limit]
     passed_over = (detour_min[best] > 0) & (base[best] < np.maximum.accumulate(base[best]))
-    nearest = int(rows[travel_min.argmin()])
+    why_first = _why_first(request, best[0], travel_min, base, no_wait, pressure)
     return Ranked(
-        rows[best], arrive_s[best], wait_min[best], count[best], pressure[best], passed_over, nearest
+        rows[best], arrive_s[best], wait_min[best], count[best], pressure[best], passed_over, why_first
     )
+
+
+def _why_first(
+    request: Request,
+    first: int,
+    travel_min: Floats,
+    base: Floats,
+    no_wait: NDArray[np.bool_],
+    pressure: Floats,
+) -> Remark:
+    if travel_min[first] == travel_min.min():
+        return Remark("first_nearest")
+    if base[first] > base.min():
+        return Remark("first_others_sent")
+    if request.prefer != "balanced":
+        return Remark(f"first_{request.prefer}")
+    if not no_wait[first]:
+        return Remark("first_soonest")
+    return Remark("first_level" if np.isnan(pressure[first]) else "first_balance")

@@ -48,16 +48,17 @@ def charges_min(
     return np.where(no_wait, np.fmax(np.fmin(worst_min, scaled_min), floor_min) + crowd_min, wait_min)
 
 
-def detours_min(
-    base_min: Floats, added_min: Floats, no_data: np.ndarray, settings: RankingSettings
-) -> Floats:
-    """What those lately advised count against each hospital: from 0 to the largest detour allowed.
+def detours_min(base_min: Floats, added_min: Floats, age_min: Floats, settings: RankingSettings) -> Floats:
+    """What those lately advised count against each hospital. `added_min` is NaN for one with no data.
 
-    Only differences among the contenders matter, so what they all share is taken off before the cap.
+    Only differences among the contenders matter, so what they all share is taken off before the cap. The cap
+    is half as large on a reading of this minute, behind which few can have come unseen.
     """
     contenders = base_min <= base_min.min() + settings.max_detour_min
-    detour_min = np.minimum(np.maximum(added_min - added_min[contenders].min(), 0.0), settings.max_detour_min)
-    return np.where(no_data, detour_min.max(), detour_min)
+    most_min = settings.max_detour_min * np.minimum(0.5 + age_min / 60, 1.0)
+    shared_min = np.fmin.reduce(added_min[contenders])
+    detour_min = np.minimum(np.maximum(added_min - shared_min, 0.0), most_min)
+    return np.where(np.isnan(detour_min), np.fmax.reduce(detour_min, initial=0.0), detour_min)
 
 
 def costs(

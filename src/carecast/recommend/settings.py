@@ -19,8 +19,8 @@ class RankingSettings(Section, frozen=True, kw_only=True):
     """Where no wait is known: the travel that it is worth to reach an empty hospital, not a usual one."""
     level_min: _Minutes = 3.0
     """The travel that one level is worth."""
-    max_detour_min: _Minutes = 15.0
-    """The most that routes opened by others can count against a hospital."""
+    max_detour_min: _Minutes = 30.0
+    """The most that routes opened by others can count against a hospital. Half that on a new reading."""
     min_per_patient: _Minutes = 5.0
     """What one more patient adds to the wait, where neither arrivals nor doctors are known."""
     routes_per_hospital_hour: _Routes = 60

@@ -52,7 +52,8 @@ class Snapshot:
         self.settings = settings or RankingSettings()
         self.crowding = measure_crowding(hospitals, outlooks, phone_scales or {}, now.timestamp())
         unknown = Outlook.unknown(len(hospitals), now.timestamp())
-        self._waits = {None: outlooks.get("wait_min", unknown), **(service_waits or {})}
+        self._waits: dict[str | None, Outlook] = {None: outlooks.get("wait_min", unknown)}
+        self._waits.update((service_waits or {}).items())
         country = region.holidays and region.holidays[:2].upper()
         self.hours = Hours([h.opening_hours for h in hospitals], now, self.zone, country)
 

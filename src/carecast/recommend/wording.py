@@ -42,6 +42,7 @@ SENTENCES = {
     "first_nearest": "The nearest that suits.",
     "first_soonest": "Not the nearest, but where you can expect to be seen soonest.",
     "first_balance": "Not the nearest, but the best balance of travel, crowding and level.",
+    "first_others_sent": "Not the nearest, but the best choice once those just sent elsewhere arrive.",
     "first_near": "Not the nearest, but the best choice close by.",
     "first_quiet": "Not the nearest, but the best choice for a quiet visit.",
     "first_level": "Not the nearest, but the best balance of travel and level.",

@@ -62,6 +62,8 @@ class Outcome(NamedTuple):
 
     seen_min: Floats
     followed: NDArray[np.bool_]
+    at_nearest_min: Floats
+    """What `seen_min` would have been, had that patient alone gone to the nearest."""
 
 
 def make_city(uneven: bool, days: int, rng: np.random.Generator) -> City:
@@ -111,6 +113,7 @@ class Queues:
         self._on_the_way: list[tuple[float, int, int]] = []
         self._free_at = [[0.0] * doctors for doctors in city.doctors]
         self._starts: list[deque[float]] = [deque() for _ in city.doctors]
+        self._first_free: list[list[tuple[float, float]]] = [[(-1.0, 0.0)] for _ in city.doctors]
         self.start_min = np.full(len(city.set_out_min), np.nan)
 
     def send(self, patient: int, hospital: int) -> None:
@@ -124,6 +127,17 @@ class Queues:
             length = self._city.effort[patient] * self._city.consultation_min[hospital]
             heapq.heapreplace(self._free_at[hospital], start + length)
             self._starts[hospital].append(start)
+            self._first_free[hospital].append((arrive_min, self._free_at[hospital][0]))
+
+    def start_at_nearest_min(self) -> Floats:
+        """When each patient would have been seen at the nearest hospital, behind those who were there first."""
+        nearest = self._city.travel_min.argmin(axis=1)
+        start_min = self._city.set_out_min + self._city.travel_min.min(axis=1)
+        for hospital, history in enumerate(self._first_free):
+            arrive_min, free_min = np.array(history).T
+            own = nearest == hospital
+            start_min[own] = np.maximum(start_min[own], free_min[arrive_min.searchsorted(start_min[own]) - 1])
+        return start_min
 
     def posted_min(self, now_min: float) -> Floats:
         """The best that a desk can say: the queue that it sees, at the hospital's true pace."""
@@ -162,7 +176,8 @@ def run(city: City, policy: Policy, share: float, feed_min: float, count_routes:
         queues.send(patient, choice)
     queues.advance(np.inf)
     scored = city.set_out_min >= WARM_UP_DAYS * 1440
-    return Outcome((queues.start_min - city.set_out_min)[scored], follows[scored])
+    seen_min, at_nearest_min = np.array([queues.start_min, queues.start_at_nearest_min()]) - city.set_out_min
+    return Outcome(seen_min[scored], follows[scored], at_nearest_min[scored])
 
 
 def _snapshot(city: City, travel: Travel, posted: Floats, feed_min: float, now: datetime) -> Snapshot:

@@ -1,0 +1,110 @@
+"""How long a ranking takes, through Python and the command line.
+
+python -m benchmarks.ranking DATA
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from benchmarks.timing import print_table, race
+from carecast.hospitals import Hospitals
+from carecast.pipeline.advice import load_routes_opened
+from carecast.pipeline.history import published
+from carecast.pipeline.recommend import load_snapshot
+from carecast.readers.hospitals import read_hospitals
+from carecast.recommend.answers import Request
+from carecast.recommend.ranking import rank
+from carecast.recommend.wording import as_json
+from carecast.store.workspace import Workspace
+
+NOW = "2025-04-30T23:50"
+REQUESTS = 500
+
+
+def command(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "carecast", *map(str, arguments)], check=True, capture_output=True)
+
+
+def quebec(data: Path, folder: Path) -> Workspace:
+    command("init", folder, "--hospitals", data / "quebec/hospitals.csv", "--timezone", "America/Toronto")
+    series = data / "quebec/hourly.parquet"
+    command("ingest", "series", series, "--column", "value=present", "--metric", "present", "-w", folder)
+    command("update", "-w", folder, "--now", NOW)
+    return Workspace(folder)
+
+
+def enlarged(source: Workspace, folder: Path, size: int) -> Workspace:
+    """Quebec's hospitals and their last eight weeks, copied until there are `size`. Half post made-up waits."""
+    with source.read() as session:
+        real = session.hospitals
+        readings = session.table(published("present")).read()
+    readings = readings.filter(pl.col("time") > pl.col("time").max() - pl.duration(weeks=8))
+    copies = pl.DataFrame({"hospital_id": (real.ids * size)[:size], "id": [str(n) for n in range(size)]})
+    hospitals = Hospitals(
+        msgspec.structs.replace(real[n % len(real)], id=str(n), lat=real.lat[n % len(real)] + n * 1e-5)
+        for n in range(size)
+    )
+    readings = readings.join(copies, on="hospital_id").with_columns(hospital_id="id")
+    workspace = Workspace.create(folder, hospitals, [source.region])
+    with workspace.write() as session:
+        session.table(published("present")).replace(readings)
+        session.table(published("wait_min")).replace(readings.filter(pl.col("id").cast(int) % 2 == 0))
+    return workspace
+
+
+def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
+    snapshot, opened = load_snapshot(workspace, NOW), load_routes_opened(workspace)
+    rng = np.random.default_rng(0)
+    for client in range(500):
+        opened.add(str(client), int(rng.integers(len(snapshot.hospitals))), 10.0, snapshot.now)
+    places = rng.normal((45.52, -73.6), 0.05, (REQUESTS, 2)).tolist()
+    took_ms = np.zeros((REQUESTS, 2))
+    for row, (lat, lon) in enumerate(places):
+        started = time.perf_counter()
+        answer = rank(snapshot, Request(lat=lat, lon=lon), opened=opened)
+        ranked = time.perf_counter()
+        msgspec.json.encode([as_json(entry) for entry in answer.hospitals])
+        took_ms[row] = (ranked - started) * 1000, (time.perf_counter() - started) * 1000
+    best_s = race(
+        {
+            "load": lambda: load_snapshot(workspace, NOW),
+            "command": lambda: command(
+                "recommend", "-w", workspace.folder, "--from", "45.5,-73.6", "--now", NOW
+            ),
+        },
+        rounds=2,
+    )
+    return name, *np.quantile(took_ms[:, 0], [0.5, 0.95]), np.median(took_ms[:, 1]), *best_s.values()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    with tempfile.TemporaryDirectory() as scratch:
+        real = quebec(data, Path(scratch, "quebec"))
+        rows = [measure("Quebec, 115", real), measure("5,000", enlarged(real, Path(scratch, "large"), 5000))]
+    header = (
+        "Hospitals",
+        "Rank, median ms",
+        "Rank, 95% ms",
+        "With English and JSON, ms",
+        "Snapshot, s",
+        "Command, s",
+    )
+    print_table(header, rows)
+    names = ("quebec/hospitals.csv", "manila/hospitals.geojson", "las-palmas/roads.osm.pbf")
+    best_s = race({name: lambda name=name: read_hospitals(data / name) for name in names})
+    print_table(("File", "read_hospitals, ms"), [(name, seconds * 1000) for name, seconds in best_s.items()])
+
+
+if __name__ == "__main__":
+    main()

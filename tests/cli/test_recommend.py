@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+
+@pytest.fixture
+def folder(cli, tmp_path):
+    table = tmp_path / "hospitals.csv"
+    table.write_text("name,lat,lon,emergency\n[bold]Near\x1b[2J,-33.87,151.2,no\nFar,-33.9,151.2,yes\n")
+    cli("init", tmp_path / "w", "--hospitals", table, "--timezone", "Australia/Sydney")
+    return tmp_path / "w"
+
+
+def test_it_works_with_no_data(cli, folder):
+    out = cli("recommend", "-w", folder, "--from", "-33.86, 151.2").stdout
+    assert out.startswith(
+        "In an emergency, call your local emergency number.\nNearest emergency department: Far"
+    )
+    assert "1. [bold]Near" in out and "\x1b" not in out
+    assert "no recent data" in out and "straight-line" in out
+    (entry,) = json.loads(
+        cli("recommend", "-w", folder, "--from", "-33.86,151.2", "--json", "--limit", 1).stdout
+    )
+    assert [entry[name] for name in ("wait_min", "crowding", "as_of")] == [None] * 3
+    assert entry["distance_km"] == pytest.approx(1.11, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("origin", "cause"),
+    [("here", "LAT,LON"), ("-33,86,151,2", "LAT,LON"), ("151.2,-33.86", "swap"), ("48.85,2.35", "outside")],
+)
+def test_a_bad_position_gets_its_cause_and_the_guidance(cli, folder, origin, cause):
+    done = cli("recommend", "-w", folder, "--from", origin, "--json", fails=True)
+    assert cause in done.stderr and "emergency number" in done.stderr
+    assert origin not in done.stderr and not done.stdout
+
+
+def test_quebec_ranks_nearby_general_departments_first(cli, data, tmp_path):
+    folder, now = tmp_path / "w", ("--now", "2025-04-30T23:50")
+    cli("init", folder, "--hospitals", data / "quebec/hospitals.csv", "--timezone", "America/Toronto")
+    series = (data / "quebec/hourly.parquet", "--column", "value=present", "--metric", "present")
+    cli("ingest", "series", *series, "-w", folder)
+    cli("update", "-w", folder, *now)
+    done = cli("recommend", "-w", folder, "--from", "45.5089,-73.5617", "--json", "--limit", 200, *now)
+    entries = json.loads(done.stdout)
+    assert len(entries) == 108  # Seven of the 115 are for children, the heart or mental health.
+    assert max(entry["distance_km"] for entry in entries[:3]) < 3
+    assert max(entry["distance_km"] for entry in entries[:10]) < 10
+    assert all(e["crowding"] and e["reason"] and e["wait_min"] is None for e in entries[:10])

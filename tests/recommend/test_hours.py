@@ -1,0 +1,45 @@
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from carecast.recommend.hours import CLOSED, OPEN, UNKNOWN, Hours
+
+ZONE = ZoneInfo("America/Toronto")
+
+
+@pytest.mark.parametrize(
+    ("text", "time", "state"),
+    [
+        (None, "2025-03-07T03:00", OPEN),
+        ("24 hours", "2025-03-07T03:00", OPEN),
+        ("Mo-Fr 08:00-17:00", "2025-03-07T16:59", OPEN),
+        ("Mo-Fr 08:00-17:00", "2025-03-07T17:00", CLOSED),
+        ("Fr 22:00-06:00", "2025-03-08T05:00", OPEN),
+        ("08:00-17:00", "2025-03-09T07:59", CLOSED),  # The clocks go forward.
+        ("08:00-17:00", "2025-03-09T08:00", OPEN),
+        ("08:00-17:00", "2025-11-02T07:59", CLOSED),  # And back.
+        ("08:00-17:00; PH off", "2025-12-25T12:00", CLOSED),
+        ("closed", "2025-03-07T12:00", CLOSED),
+        ("Mon-Fri 8am-5pm", "2025-03-07T03:00", UNKNOWN),
+        ("0800-1700", "2025-03-07T12:00", UNKNOWN),
+        ("2000-2200", "2025-03-07T12:00", UNKNOWN),
+        ("PH off", "2025-03-07T12:00", UNKNOWN),
+        ('"by appointment"', "2025-03-07T12:00", UNKNOWN),
+    ],
+)
+def test_state(text, time, state):
+    at = datetime.fromisoformat(time).replace(tzinfo=ZONE)
+    hours = Hours(["Sa 10:00-11:00", text], at.replace(hour=0), ZONE, "CA")
+    at_s = np.array([at.timestamp()])
+    assert hours.at(np.array([1]), at_s)[0] == [state]
+    assert hours.closed(at_s)[1] == [state == CLOSED]
+
+
+def test_a_country_with_no_calendar_keeps_its_weekdays():
+    noon = datetime(2025, 3, 7, 12, tzinfo=ZONE)
+    state, until_s = Hours(["08:00-17:00; PH off"], noon, ZONE, "ZZ").at(
+        np.array([0]), np.array([noon.timestamp()])
+    )
+    assert (state[0], until_s[0]) == (OPEN, noon.replace(hour=17).timestamp())
