@@ -72,4 +72,4 @@ def repeating(
     within = np.arange(leads) % period
     origins = daily_origins(len(values), history.per_day, SCORED_DAYS)
     errors = following(to_root(values), origins, leads) - to_root(fitted)[origins[:, None] + 1 + within]
-    return around_point(name, bridge(coming)[within], errors, values[-period - 1 :])
+    return around_point(name, bridge(coming)[within], errors, history)

@@ -1,5 +1,6 @@
 """Forecasters by name."""
 
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -24,3 +25,16 @@ def model_named(model: str | Model, **options: Any) -> Model:
         raise InputError(f'There is no model "{model}". Choose from: {", ".join(MODEL_NAMES)}.')
     module, name = _HOMES[model]
     return getattr(import_module(f"carecast.forecasting.{module}"), name)(**options)
+
+
+def models_by_label(
+    models: str | Model | Sequence[str | Model] | Mapping[str, str | Model],
+) -> dict[str, Model]:
+    """Models under their names, or under the keys of a mapping, which lets one be tried in two ways."""
+    if isinstance(models, Mapping):
+        return {label: model_named(model) for label, model in models.items()}
+    listed = [models] if isinstance(models, str | Model) else dict.fromkeys(models)
+    found = {model.name: model for model in map(model_named, listed)}
+    if len(found) < len(listed):
+        raise InputError('Two of the models have one name. Label them: models={"first": ..., "second": ...}.')
+    return found

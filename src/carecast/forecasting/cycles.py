@@ -59,6 +59,12 @@ def bridge(cycle: Floats) -> Floats:
     return np.interp(slots, slots[~gaps], cycle[~gaps], period=len(cycle)).astype(cycle.dtype)
 
 
+def unbroken(values: Floats) -> Floats:
+    """Fill each gap with the value before it, and one at the start with the first value."""
+    seen = values == values
+    return values[np.maximum.accumulate(np.where(seen, np.arange(len(values)), seen.argmax()))]
+
+
 def daily_origins(length: int, per_day: int, days: int) -> Integers:
     """The positions of the last reading's time of day on up to `days` earlier days, oldest first."""
     return np.arange(length - 1 - per_day, -1, -per_day)[:days][::-1]

@@ -24,8 +24,10 @@ from carecast.forecasting.steps import (
     Unsuitable,
     describe_step,
     wall_clock_us,
+    zone_of,
 )
 from carecast.parallel import thread_map
+from carecast.tables import time_type
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -67,6 +69,7 @@ class Job:
 
 @dataclass
 class Plan:
+    timezone: str | None
     jobs: list[Job] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """Hospital id to the reason."""
@@ -77,56 +80,61 @@ class Plan:
 @dataclass
 class Forecasts:
     request: Request
+    timezone: str | None
     done: list[tuple[Job, Distribution]]
     skipped: dict[str, str]
     notes: list[str]
 
+    def warnings(self) -> list[str]:
+        return [f'"{name}" has no forecast: {reason}.' for name, reason in self.skipped.items()] + self.notes
+
     def frame(self) -> pl.DataFrame:
-        """A row for each series and step. There must be at least one series."""
-        levels, threshold = self.request.quantiles, self.request.threshold
-        parts = []
+        """A row for each series and step."""
+        threshold = self.request.threshold
+        numbers = self._numbers() + ["chance_above"] * (threshold is not None)
+        schema = {
+            "hospital_id": pl.String(),
+            "time": time_type(self.timezone),
+            **dict.fromkeys(numbers, pl.Float64()),
+        }
+        parts = [pl.Schema({**schema, "model": pl.String()}).to_frame()]
         for job, ahead in self.done:
-            columns = {
-                "mean": ahead.mean,
-                **dict(zip(map(quantile_column, levels), ahead.quantiles(levels).T, strict=True)),
-            }
+            values = [ahead.mean, *ahead.quantiles(self.request.quantiles).T]
             if threshold is not None:
-                columns["chance_above"] = chance_above(ahead.grid, LEVELS, threshold, job.history.is_count)
-            rows = {name: values[job.leads] for name, values in columns.items()}
-            extras = {name: values[job.leads] for name, values in ahead.extras.items()}
-            labelled = {
-                "hospital_id": job.history.hospital_id,
-                "time": job.times,
-                **rows,
-                "model": ahead.model,
-            }
-            parts.append(pl.DataFrame(labelled | extras, nan_to_null=True))
+                values.append(chance_above(ahead.grid, LEVELS, threshold, job.history.is_count))
+            # Decimals past these are the arithmetic's, and would turn a constant 7 into 7.0000003.
+            columns = (
+                dict(zip(numbers, np.round(np.array(values, dtype=float), 4), strict=True)) | ahead.extras
+            )
+            rows = {name: column[job.leads] for name, column in columns.items()}
+            labels = {"hospital_id": job.history.hospital_id, "time": job.times, "model": ahead.model}
+            parts.append(pl.DataFrame(labels | rows, nan_to_null=True))
         return pl.concat(parts, how="diagonal", rechunk=True)
 
     def day_totals(self) -> pl.DataFrame:
-        """A row for each series and local date, with the sum over that date's `steps` forecast steps."""
-        levels = self.request.quantiles
+        """A row for each series and local date, with the sum over the `steps` of it that were forecast."""
         rows = []
         for job, ahead in self.done:
             dates = job.times.dt.date()
             for date in dates.unique(maintain_order=True):
                 leads = job.leads[(dates == date).to_numpy() & ~np.isnan(ahead.mean[job.leads])]
                 if len(leads):
-                    mean, quantiles = ahead.total(leads, levels)
-                    rows.append((job.history.hospital_id, date, len(leads), mean, *quantiles, ahead.model))
-        names = ["hospital_id", "date", "steps", "mean", *map(quantile_column, levels), "model"]
-        return pl.DataFrame(rows, schema=names, orient="row")
+                    mean, quantiles = ahead.total(leads, self.request.quantiles)
+                    numbers = np.round([mean, *quantiles], 4).tolist()
+                    rows.append((job.history.hospital_id, date, len(leads), *numbers, ahead.model))
+        schema = {"hospital_id": pl.String(), "date": pl.Date(), "steps": pl.Int64()}
+        schema |= {**dict.fromkeys(self._numbers(), pl.Float64()), "model": pl.String()}
+        return pl.DataFrame(rows, schema=schema, orient="row")
+
+    def _numbers(self) -> list[str]:
+        return ["mean", *map(quantile_column, self.request.quantiles)]
 
 
 def forecast_series(
     series: pl.DataFrame, model: Model, request: Request, start: datetime | None = None
 ) -> Forecasts:
     """Forecast from the step that holds `start`, which has the table's kind of time, or else from its end."""
-    timezone = series.schema["time"].time_zone  # type: ignore[attr-defined]
-    forecasts = run(plan(split(series), request, start, timezone), model, request)
-    if negative := int((series["value"] < 0).sum()):
-        forecasts.notes.append(f"Left out {negative:,} negative readings: a count cannot be below zero.")
-    return forecasts
+    return run(plan(split(series), request, start, zone_of(series)), model, request)
 
 
 def plan(
@@ -137,7 +145,7 @@ def plan(
     known_until: datetime | None = None,
 ) -> Plan:
     """Cut each series at `known_until`, by default the start, and lay out the steps to forecast."""
-    planned = Plan()
+    planned = Plan(timezone)
     if not everyone:
         return planned
     longest = max(everyone, key=lambda readings: len(readings.values))
@@ -154,13 +162,13 @@ def plan(
         end = pl.Series(latest.instant_us[-1:]).cast(pl.Datetime("us", timezone))[0]
         start = grids[latest.hospital_id].times(end, timezone, 2)[1]
 
+    if everyone:
+        check_horizon(request.horizon, min(grids.values(), key=lambda grid: grid.step_us))
+
     @cache
     def steps(grid: Grid) -> tuple[pl.Series, Integers, int]:
         assert start is not None
-        if request.horizon > _reach(grid):
-            raise Unsuitable(
-                f"a horizon of {request.horizon:,} is past the limit of {_reach(grid):,} {describe_step(grid.step_us)} steps"
-            )
+        check_horizon(request.horizon, grid)
         times = grid.times(start, timezone, request.horizon)
         return times, grid.number(wall_clock_us(times)), instant_us(known_until or times[0])
 
@@ -172,7 +180,7 @@ def plan(
             # A step that already has a reading, as when the clocks go back, is taken as the next one.
             planned.jobs.append(Job(history, times, np.maximum(numbers - history.end, 0)))
         except Unsuitable as reason:
-            planned.skipped[readings.hospital_id] = str(reason)
+            planned.skipped[readings.hospital_id] = str(reason).removesuffix(".")
     return planned
 
 
@@ -196,7 +204,7 @@ def run(planned: Plan, model: Model, request: Request) -> Forecasts:
     with _thread_pools().limit(limits=1, user_api="blas"):
         results = thread_map(predict, planned.jobs)
     notes = [f'"{name}" is forecast from earlier readings: {why}.' for name, why in planned.frozen.items()]
-    forecasts = Forecasts(request, [], dict(planned.skipped), notes)
+    forecasts = Forecasts(request, planned.timezone, [], dict(planned.skipped), notes)
     for job, result in zip(planned.jobs, results, strict=True):
         if isinstance(result, str):
             forecasts.skipped[job.history.hospital_id] = result
@@ -215,6 +223,14 @@ def _thread_pools() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def check_horizon(horizon: int, grid: Grid) -> None:
+    if horizon > _reach(grid):
+        limit = "eight weeks" if grid.per_day == 1 else "two weeks"
+        raise Unsuitable(
+            f"A horizon of {horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}. Ask for fewer."
+        )
 
 
 def _reach(grid: Grid) -> int:

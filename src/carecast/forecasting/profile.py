@@ -2,23 +2,25 @@
 
 import numpy as np
 
-from carecast.forecasting.cycles import bridge, decayed_sums, fold, known, mean_of_known, ratio
+from carecast.forecasting.cycles import bridge, fold, known, mean_of_known, ratio
 from carecast.forecasting.steps import Floats
 
-T = dict(day_hl=56.0, week_hl=40.0, one=0.3, sm=0.5, floor=0.15)
+T = dict(day_hl=90.0, week_hl=40.0, one=0.3, sm=0.25, floor=0.15)
 
 
-def profile(roots: Floats, per_day: int, leads: int) -> tuple[Floats, Floats]:
-    """The usual day, and the week's departure from it, for each step and `leads` more.
+def profile(roots: Floats, per_day: int, leads: int) -> tuple[Floats, Floats, Floats]:
+    """The usual level, the day's shape about it and the week's departure from that, for each step and `leads` more.
 
     Each row of days or weeks is worked out from the rows before it, so what is left over is a true forecast
     error, however short the history.
     """
     length = len(roots)
-    day = _extend(_usual_days(fold(roots, per_day)), length, leads)
+    days = _usual_days(fold(roots, per_day))
+    levels = np.broadcast_to(days.mean(axis=1, keepdims=True), days.shape)
+    level, day = _extend(levels, length, leads), _extend(days - levels, length, leads)
     if length < 6.5 * per_day:
-        return day, np.zeros_like(day)
-    return day, _extend(_weekly_departures(fold(roots, 7 * per_day)), length, leads)
+        return level, day, np.zeros_like(day)
+    return level, day, _extend(_weekly_departures(fold(roots, 7 * per_day)), length, leads)
 
 
 def _extend(rows: Floats, length: int, leads: int) -> Floats:
@@ -40,7 +42,7 @@ def _usual_days(days: Floats) -> Floats:
     final = bridge(means[-1])
     # Before a time of day was first read, it takes the final shape at the level known by then.
     early = int(np.isnan(means).any(axis=1).sum())
-    level = np.nan_to_num(mean_of_known(means[:early] - final, axis=1))[:, None]
+    level = mean_of_known(means[:early] - final, axis=1)[:, None]
     means[:early] = np.where(np.isnan(means[:early]), final + level, means[:early])
     spectra = np.fft.rfft(means)
     gains = _gains(days, means[-1], spectra[-1], worth, np.arange(spectra.shape[1]) > 0)

@@ -38,10 +38,9 @@ class Readings:
 
 
 def split(series: pl.DataFrame) -> list[Readings]:
-    """Each hospital's usable readings, by id. Of two at one instant, the later row comes last."""
-    usable = series.filter(pl.col("value").is_finite() & (pl.col("value") >= 0))
+    """Each hospital's readings, by id. Of two at one instant, the later row comes last."""
     found = []
-    for (hospital_id,), part in usable.partition_by("hospital_id", as_dict=True, include_key=False).items():
+    for (hospital_id,), part in series.partition_by("hospital_id", as_dict=True, include_key=False).items():
         if not part["time"].is_sorted():
             part = part.sort("time", maintain_order=True)
         times = part["time"]

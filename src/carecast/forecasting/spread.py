@@ -8,7 +8,7 @@ import numpy as np
 
 from carecast.forecasting.cycles import from_root, known, to_root
 from carecast.forecasting.distribution import LEVEL_SHARES, LEVELS, SCORES, Distribution
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Floats, History
 
 T = dict(hl=120.0, vol_hl=10.0, vol_k=6.0, prior_days=4.0, shape_n=1000, infl=1.0, sm=0.5)
 _PRIOR_SHAPE = SCORES * (0.96 + 0.015 * SCORES**2)
@@ -23,12 +23,15 @@ def around(model: str, centre: Floats, errors: Floats, prior_variance: Floats) -
     return Distribution(model, grid @ LEVEL_SHARES, grid, standard)
 
 
-def around_point(model: str, point: Floats, errors: Floats, recent: Floats) -> Distribution:
+def around_point(model: str, point: Floats, errors: Floats, history: History) -> Distribution:
     """For a method that gives one number a step: that number is both the mean and the median."""
     squares, seen = known(np.square(errors))
-    changes = np.diff(to_root(recent[~np.isnan(recent)]))
-    unscored = max(float(np.square(changes).mean()), 0.05) if len(changes) else 0.5
-    prior = (squares.sum() + 2 * unscored * bool(changes.any())) / (seen.sum() + 2)
+    roots = to_root(history.last_days(8).values)
+    changes = np.square(roots[history.per_day :] - roots[: -history.per_day])
+    changes = changes[~np.isnan(changes)]
+    # Until the method has a record, it is taken to miss by the change from one day to the next.
+    unscored = (changes.sum() + 0.5 * (len(changes) < 3 or changes.any())) / (len(changes) + 1)
+    prior = (squares.sum() + history.per_day * unscored) / (seen.sum() + history.per_day)
     spread, standard = _spread(errors, np.full(len(point), prior))
     shape = _shape(standard)
     grid = from_root(to_root(point)[:, None] + spread[:, None] * (shape - shape[::-1]) / 2)

@@ -6,6 +6,7 @@ change skips is a gap, and in the hour that it repeats the later reading wins.
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -51,22 +52,28 @@ class Grid:
     def number(self, wall_us: Integers) -> Integers:
         return (wall_us - self.offset_us) // self.step_us
 
-    def times(self, start: datetime, timezone: str | None, count: int) -> pl.Series:
-        """The starts of `count` steps, from the one that holds `start`."""
-        given = pl.Series("time", [start], time_type(timezone))
-        wall_us = wall_clock_us(given)
-        into_step_us = (wall_us - self.offset_us) % self.step_us
-        ahead_us = np.arange(count) * self.step_us - into_step_us
-        if timezone is None or self.step_us <= HOUR_US:
-            return pl.Series("time", given.dt.epoch("us")[0] + ahead_us).cast(given.dtype)
-        wall = pl.Series("time", wall_us + ahead_us).cast(time_type(None))
+    def starts(self, numbers: Integers, timezone: str | None) -> pl.Series:
+        """When these steps start. One that a clock change skips starts an hour later."""
+        wall = (numbers * self.step_us + self.offset_us).astype("datetime64[us]")
         exact, later = (
-            pl.Series("time", wall.to_numpy() + np.timedelta64(hours, "h")).dt.replace_time_zone(
+            pl.Series("time", wall + np.timedelta64(hours, "h")).dt.replace_time_zone(
                 timezone, ambiguous="earliest", non_existent="null"
             )
             for hours in (0, 1)
         )
         return exact.fill_null(later)
+
+    def times(self, start: datetime, timezone: str | None, count: int) -> pl.Series:
+        """The starts of `count` steps, from the one that holds `start`.
+
+        Steps of up to an hour are equally far apart in real time, and longer ones keep to the clock.
+        """
+        given = pl.Series("time", [start], time_type(timezone))
+        wall_us = wall_clock_us(given)
+        if self.step_us > HOUR_US:
+            return self.starts(self.number(wall_us) + np.arange(count), timezone)
+        first_us = given.dt.epoch("us").to_numpy() - wall_us % self.step_us
+        return pl.Series("time", first_us + np.arange(count) * self.step_us).cast(given.dtype)
 
 
 @dataclass(frozen=True)
@@ -109,6 +116,22 @@ class History:
 
 def wall_clock_us(times: pl.Series) -> Integers:
     return times.dt.replace_time_zone(None).dt.epoch("us").to_numpy()
+
+
+def zone_of(series: pl.DataFrame) -> str | None:
+    return cast(pl.Datetime, series.schema["time"]).time_zone
+
+
+def parse_step(text: str | None) -> int | None:
+    """
+    >>> parse_step("6h") // HOUR_US
+    6
+    """
+    names = {f"{us // MINUTE_US}min" if us < HOUR_US else f"{us // HOUR_US}h": us for us in STEPS_US.tolist()}
+    names["1d"] = names.pop("24h")
+    if text is not None and text not in names:
+        raise InputError(f'"{text}" is not a step. Choose from: {", ".join(names)}.')
+    return None if text is None else names[text]
 
 
 def describe_step(step_us: int) -> str:

@@ -58,11 +58,11 @@ def figure(width_in: float = 8, height_in: float = 3.2) -> Iterator["Figure"]:
         yield Figure(figsize=(width_in, height_in), layout="constrained")
 
 
-def date_axis(axes: "Axes") -> None:
+def date_axis(axes: "Axes", most_ticks: int = 9) -> None:
     """Short labels for an x axis of plain clock times."""
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    locator = AutoDateLocator(minticks=3, maxticks=9)
+    locator = AutoDateLocator(minticks=2, maxticks=most_ticks)
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 

@@ -1,0 +1,1 @@
+"""Accuracy and cost of the forecasters. Run `python -m benchmarks.forecasting --help`."""

@@ -1,0 +1,107 @@
+"""Forecast and backtest series that come as files or frames."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+import polars as pl
+
+from carecast.api.frames import like, warn_of
+from carecast.errors import CarecastWarning, InputError
+from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
+from carecast.forecasting.catalog import model_named, models_by_label
+from carecast.forecasting.days import Calendar, SpecialDays
+from carecast.forecasting.engine import DEFAULT_QUANTILES, Forecasts, Request, forecast_series
+from carecast.forecasting.model import Model
+from carecast.forecasting.scores import summary
+from carecast.forecasting.steps import parse_step, zone_of
+from carecast.readers.options import ReadOptions
+from carecast.readers.series import read_series
+from carecast.readers.sources import Source
+from carecast.settings import zone
+
+
+def forecast(
+    series: Source,
+    horizon: int = 24,
+    model: str | Model = "auto",
+    quantiles: Sequence[float] = DEFAULT_QUANTILES,
+    holidays: str | None = None,
+    start: str | date | None = None,
+    *,
+    special_days: SpecialDays | None = None,
+    threshold: float | None = None,
+    step: str | None = None,
+    day_totals: bool = False,
+    **reading: Any,
+) -> Any:
+    """Forecast `horizon` steps of each series, from the step that holds `start` or else after the table ends.
+
+    Returns `hospital_id, time, mean`, a column for each quantile (0.2 is `q20`) and the `model` really used.
+    `threshold` adds `chance_above`. With `day_totals`, each row is the sum over one local date. Readings from
+    `start` on are not used. A series that cannot be forecast gives a warning and has no rows.
+    """
+    request = Request(horizon, quantiles, Calendar(holidays, special_days), threshold, parse_step(step))
+    chosen = model_named(model)
+    read = read_series(series, ReadOptions.parse(reading))
+    warn_of(read.report)
+    forecasts = forecast_table(read.frame, chosen, request, start)
+    _warn(forecasts.warnings())
+    return like(forecasts.day_totals() if day_totals else forecasts.frame(), series)
+
+
+def backtest(
+    series: Source,
+    models: Sequence[str | Model] | Mapping[str, str | Model] = DEFAULT_MODELS,
+    horizon: int = 24,
+    holidays: str | None = None,
+    *,
+    origins: int = 28,
+    every: int | None = None,
+    special_days: SpecialDays | None = None,
+    step: str | None = None,
+    details: bool = False,
+    **reading: Any,
+) -> Any:
+    """Score each model on forecasts from `origins` past times, `every` steps apart. Returns a row a model.
+
+    With `details`, it returns every scored step, with what was forecast and what happened.
+    """
+    request = Request(horizon, calendar=Calendar(holidays, special_days), step_us=parse_step(step))
+    chosen = models_by_label(models)
+    read = read_series(series, ReadOptions.parse(reading))
+    warn_of(read.report)
+    result = backtest_series(read.frame, chosen, request, origins, every)
+    _warn(result.notes)
+    return like(result.rows if details else summary(result.rows), series)
+
+
+def forecast_table(
+    table: pl.DataFrame, model: Model, request: Request, start: str | date | None
+) -> Forecasts:
+    """For a table that has been read. `start` without an offset is the table's local time."""
+    return forecast_series(
+        table, model, request, None if start is None else _start_time(start, zone_of(table))
+    )
+
+
+def _start_time(start: str | date, timezone: str | None) -> datetime:
+    try:
+        given = datetime.fromisoformat(str(start))
+    except ValueError:
+        raise InputError(f'The start "{start}" is not an ISO time. Write it like 2025-04-30T08:00.') from None
+    if not 1900 < given.year < 2200:
+        raise InputError(f'The start "{start}" is too far from today. Check the year.')
+    if given.tzinfo is None:
+        return given if timezone is None else given.replace(tzinfo=zone(timezone))
+    if timezone is None:
+        raise InputError(
+            "The start has an offset, but the series is in plain clock time. Drop it, or give a timezone."
+        )
+    return given.astimezone(zone(timezone))
+
+
+def _warn(sentences: Sequence[str]) -> None:
+    for sentence in sentences:
+        warnings.warn(sentence, CarecastWarning, stacklevel=3)

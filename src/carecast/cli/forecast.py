@@ -1,0 +1,244 @@
+"""The forecast and backtest commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from carecast.cli.console import say, show_table, warn
+from carecast.cli.options import Output
+from carecast.cli.reading import show_report, with_read_options
+from carecast.errors import InputError
+
+if TYPE_CHECKING:
+    from carecast.forecasting.engine import Forecasts
+    from carecast.forecasting.model import Model
+    from carecast.readers.options import ReadOptions
+
+app = typer.Typer()
+
+_MODELS = "auto, affinity, neural, dual-lstm, seasonal-naive or weekly-mean"
+_SHOWN_ROWS = 48
+
+Sources = Annotated[
+    list[str], typer.Argument(metavar="SERIES...", help="Tables of time and value, and hospital_id.")
+]
+Horizon = Annotated[int, typer.Option(metavar="STEPS", help="Steps of the series to forecast.")]
+Holidays = Annotated[
+    str | None, typer.Option(metavar="CODE", help="Public holidays of a region, such as CA-QC.")
+]
+SpecialDays = Annotated[
+    list[str] | None,
+    typer.Option("--special-day", metavar="DATE[=NAME]", help="A past or coming special day. Repeatable."),
+]
+Step = Annotated[
+    str | None, typer.Option(metavar="15min|1h|6h|1d", help="The step, if not the readings' own.")
+]
+Days = Annotated[int | None, typer.Option(metavar="N", help="affinity: how many earlier days. [default: 2]")]
+Weights = Annotated[
+    str | None, typer.Option(metavar="W,W,...", help="affinity: the days' weights, latest first.")
+]
+Closeness = Annotated[
+    str | None, typer.Option(metavar="NAME", help="affinity: squared, absolute or gaussian.")
+]
+
+
+@app.command()
+@with_read_options(without=("datum",))
+def forecast(
+    series: Sources,
+    options: "ReadOptions",
+    horizon: Horizon = 24,
+    model: Annotated[str, typer.Option(metavar="NAME", help=f"{_MODELS}.")] = "auto",
+    quantiles: Annotated[str, typer.Option(metavar="Q,Q,...", help="The quantiles to give.")] = "0.1,0.5,0.9",
+    holidays: Holidays = None,
+    special_days: SpecialDays = None,
+    start: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="The first time to forecast. Later readings are not used."),
+    ] = None,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="N", help="Add the chance of going over N.")
+    ] = None,
+    step: Step = None,
+    output: Output = None,
+    totals: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each day's total, with quantiles.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
+    days: Days = None,
+    weights: Weights = None,
+    closeness: Closeness = None,
+    k: Annotated[
+        float | None, typer.Option("--k", metavar="K", help="affinity: the k of the k-core. [default: 0.9]")
+    ] = None,
+    networks: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="dual-lstm: reuse the networks in FILE, and save new ones to it."),
+    ] = None,
+) -> None:
+    """Forecast arrivals or crowding, with intervals.
+
+    \b
+    carecast forecast arrivals.csv --holidays GB-WLS --plot tomorrow.png
+    carecast forecast present.parquet --horizon 48 --threshold 60 -o forecast.csv
+    carecast forecast arrivals.csv --model affinity --weights 3,2,1
+    """
+    from carecast.api.forecasting import forecast_table
+    from carecast.forecasting.days import Calendar
+    from carecast.forecasting.engine import Request
+    from carecast.forecasting.steps import parse_step
+    from carecast.readers.series import read_series
+    from carecast.reports.tables import check_writable, write_table
+
+    for path in filter(None, (output, totals)):
+        check_writable(path)
+    if plot:
+        from carecast.reports.plots import check_plot_path
+
+        check_plot_path(plot)
+    levels = _numbers(quantiles, "--quantiles")
+    request = Request(horizon, levels, Calendar(holidays, special_days), threshold, parse_step(step))
+    chosen = _models([model], days=days, weights=weights, closeness=closeness, k=k)[model]
+    if networks:
+        from carecast.forecasting.dual_lstm import DualLSTM
+
+        if model != DualLSTM.name:
+            raise InputError("--networks is for --model dual-lstm.")
+        chosen = saved = DualLSTM.load(networks) if networks.exists() else DualLSTM()
+    read = read_series(series, options)
+    show_report(read.report)
+    forecasts = forecast_table(read.frame, chosen, request, start)
+    if not forecasts.done:
+        raise InputError(" ".join(forecasts.warnings()[:5]))
+    for sentence in forecasts.warnings():
+        warn(sentence)
+    if networks:
+        saved.save(networks)
+    if output:
+        write_table(forecasts.frame(), output)
+    if totals:
+        write_table(forecasts.day_totals(), totals)
+    if plot:
+        from carecast.reports.forecast_plot import write_forecast_plot
+
+        write_forecast_plot(forecasts, plot)
+    _show_forecasts(forecasts, is_arrivals=read.report.shape == "arrivals")
+    _say_written(output, totals, plot, networks)
+
+
+@app.command()
+@with_read_options(without=("datum",))
+def backtest(
+    series: Sources,
+    options: "ReadOptions",
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model", metavar="NAME", help=f"{_MODELS}. Repeatable. [default: auto and the baselines]"
+        ),
+    ] = None,
+    horizon: Horizon = 24,
+    origins: Annotated[int, typer.Option(metavar="N", help="How many past times to forecast from.")] = 28,
+    every: Annotated[
+        int | None, typer.Option(metavar="STEPS", help="Between origins. By default they span up to a year.")
+    ] = None,
+    holidays: Holidays = None,
+    special_days: SpecialDays = None,
+    step: Step = None,
+    output: Output = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
+    ] = None,
+    details: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every scored step.")] = None,
+    days: Days = None,
+    weights: Weights = None,
+    closeness: Closeness = None,
+) -> None:
+    """Find how far to trust a forecast, by forecasting the past.
+
+    \b
+    carecast backtest arrivals.csv --report backtest.html
+    carecast backtest arrivals.csv --model auto --model affinity --origins 56 --every 157
+    """
+    from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
+    from carecast.forecasting.days import Calendar
+    from carecast.forecasting.engine import Request
+    from carecast.forecasting.scores import summary
+    from carecast.forecasting.steps import parse_step
+    from carecast.readers.series import read_series
+    from carecast.reports.backtest import score_table, verdict, write_backtest_report
+    from carecast.reports.pages import check_page_path
+    from carecast.reports.tables import check_writable, write_table
+
+    for path in filter(None, (output, details)):
+        check_writable(path)
+    if report:
+        check_page_path(report)
+    request = Request(horizon, calendar=Calendar(holidays, special_days), step_us=parse_step(step))
+    chosen = _models(models or list(DEFAULT_MODELS), days=days, weights=weights, closeness=closeness)
+    read = read_series(series, options)
+    show_report(read.report)
+    result = backtest_series(read.frame, chosen, request, origins, every)
+    table = summary(result.rows)
+    if output:
+        write_table(table, output)
+    if details:
+        write_table(result.rows, details)
+    if report:
+        write_backtest_report(result, report)
+    say(verdict(result) + "\n")
+    show_table(*score_table(table))
+    for sentence in result.notes:
+        say(sentence)
+    _say_written(output, details, report)
+
+
+def _numbers(text: str, flag: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise InputError(f'{flag} takes numbers with commas between them, not "{text}".') from None
+
+
+def _models(names: list[str], **affinity: Any) -> dict[str, "Model"]:
+    from carecast.forecasting.catalog import model_named
+
+    given = {name: value for name, value in affinity.items() if value is not None}
+    if given and "affinity" not in names:
+        raise InputError(f"--{next(iter(given))} is for --model affinity.")
+    if "weights" in given:
+        given["weights"] = _numbers(given["weights"], "--weights")
+    return {name: model_named(name, **(given if name == "affinity" else {})) for name in names}
+
+
+def _show_forecasts(forecasts: "Forecasts", is_arrivals: bool) -> None:
+    """One series step by step, or several by their busiest step."""
+    import polars as pl
+
+    from carecast.forecasting.steps import describe_step
+
+    frame = forecasts.frame()
+    steps = " and ".join(sorted({describe_step(job.history.grid.step_us) for job, _ in forecasts.done}))
+    used = " and ".join(frame["model"].unique(maintain_order=True))
+    say(f"{forecasts.request.horizon:,} {steps} steps of {len(forecasts.done):,} series, by {used}.")
+    if len(forecasts.done) > 1:
+        say("The busiest step of each:")
+        shown = frame.sort("mean", descending=True, nulls_last=True, maintain_order=True)
+        shown = shown.unique("hospital_id", keep="first", maintain_order=True)
+    else:
+        shown = frame.drop("hospital_id")
+    shares = pl.selectors.by_name("chance_above", "affinity_degree", require_all=False)
+    shown = shown.with_columns((shares * 100).round().cast(pl.Int64).cast(pl.String) + "%").drop("model")
+    show_table(shown.columns, shown.head(_SHOWN_ROWS).iter_rows())
+    if shown.height > _SHOWN_ROWS:
+        say(f"... and {shown.height - _SHOWN_ROWS:,} more. -o FILE writes them all.")
+    if len(forecasts.done) == 1 and forecasts.done[0][0].history.per_day > 1:
+        say("\nTotal by day:" if is_arrivals else "\nTotal by day, if these are arrivals:")
+        totals = forecasts.day_totals().drop("hospital_id", "model")
+        show_table(totals.columns, totals.iter_rows())
+
+
+def _say_written(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        say(f"Wrote {path}")

@@ -1,0 +1,147 @@
+"""Score forecasters from rolling origins, each with only the readings before its origin."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.forecasting.distribution import quantile_column
+from carecast.forecasting.engine import Request, check_horizon, plan, run
+from carecast.forecasting.frozen import frozen_readings
+from carecast.forecasting.model import Model
+from carecast.forecasting.series import Readings, instant_us, split
+from carecast.forecasting.steps import Grid, History, Unsuitable, wall_clock_us, zone_of
+from carecast.tables import time_type
+
+DECILES = tuple(tenths / 10 for tenths in range(1, 10))
+DEFAULT_MODELS = ("auto", "seasonal-naive", "weekly-mean")
+MAX_ORIGINS = 2000
+_KEY = ["hospital_id", "origin", "lead"]
+
+
+@dataclass
+class Backtest:
+    rows: pl.DataFrame
+    """model, hospital_id, origin, lead, time, actual, usual, mean, the deciles and `used`.
+
+    It has only the steps that were observed and that every model forecast.
+    """
+    grid: Grid
+    horizon: int
+    notes: list[str]
+
+
+def backtest_series(
+    series: pl.DataFrame,
+    models: Mapping[str, Model],
+    request: Request,
+    origins: int = 28,
+    every: int | None = None,
+) -> Backtest:
+    """The last origin is one horizon before the table ends, and the others `every` steps apart before it."""
+    if not models:
+        raise InputError("Name at least one model.")
+    if not 1 <= origins <= MAX_ORIGINS or (every is not None and every < 1):
+        raise InputError(f"Give from 1 to {MAX_ORIGINS:,} origins, at least 1 step apart.")
+    timezone = zone_of(series)
+    everyone = split(series)
+    try:
+        grid = Grid.of(max(everyone, key=lambda readings: len(readings.values)).wall_us, request.step_us)
+    except Unsuitable as reason:
+        raise InputError(f"The series cannot be tested: {reason}.") from None
+    check_horizon(request.horizon, grid)
+    request = replace(request, quantiles=DECILES)
+    frozen = frozen_readings(series)
+    truth = {
+        readings.hospital_id: History.of(readings.hospital_id, readings.wall_us, readings.values, grid)
+        for readings in split(series.filter(~frozen))
+    }
+    parts, skipped = [], Counter[str]()
+    for start in _origins(everyone, grid, timezone, request.horizon, origins, every):
+        planned = plan(everyone, request, start, timezone)
+        skipped.update(planned.skipped.keys())
+        skipped.update(job.history.hospital_id for job in planned.jobs if job.history.grid != grid)
+        planned.jobs = [job for job in planned.jobs if job.history.grid == grid]
+        planned.skipped = {}
+        observed = [_observed(truth[job.history.hospital_id], job.history, job.times) for job in planned.jobs]
+        for label, model in models.items() if observed else ():
+            forecasts = run(planned, model, request)
+            skipped.update(forecasts.skipped.keys())
+            if forecasts.done:
+                rows = forecasts.frame().select(
+                    "hospital_id", "time", "mean", *map(quantile_column, DECILES), used="model"
+                )
+                rows = pl.concat(observed).join(rows, on=["hospital_id", "time"], maintain_order="left")
+                parts.append(
+                    rows.select(
+                        pl.lit(label).alias("model"), pl.lit(instant_us(start)).alias("origin"), pl.all()
+                    )
+                )
+    rows = pl.concat(parts).drop_nulls(["actual", "mean"]) if parts else None
+    if rows is not None:
+        rows = rows.filter(pl.len().over(_KEY) == len(models)).cast({"origin": time_type(timezone)})
+    if rows is None or rows.is_empty():
+        raise InputError(
+            "No step was both observed and forecast by every model. "
+            "Give a longer series, a shorter horizon, or models that suit it."
+        )
+    return Backtest(rows, grid, request.horizon, _notes(rows, skipped, int(frozen.sum())))
+
+
+def _origins(
+    everyone: Sequence[Readings],
+    grid: Grid,
+    timezone: str | None,
+    horizon: int,
+    count: int,
+    every: int | None,
+) -> list[datetime]:
+    first = int(grid.number(min(readings.wall_us[0] for readings in everyone)))
+    last = int(grid.number(max(readings.wall_us[-1] for readings in everyone))) + 1 - horizon
+    if last - first < 2 * grid.per_day:
+        raise InputError(
+            "A backtest needs two days of readings and then one horizon more. Give a longer series."
+        )
+    if every is None:
+        # Over the later half, up to a year, and moving through the hours of the day and the days of the week.
+        every = max(1, min((last - first) // 2, 365 * grid.per_day) // count)
+        while np.gcd(every, 7 * grid.per_day) > 1:
+            every -= 1
+    numbers = last - every * np.arange(count)[::-1]
+    return (
+        grid.starts(numbers[numbers >= first + 2 * grid.per_day], timezone)
+        .unique(maintain_order=True)
+        .to_list()
+    )
+
+
+def _observed(truth: History, known: History, times: pl.Series) -> pl.DataFrame:
+    places = truth.grid.number(wall_clock_us(times)) - truth.first
+    columns = {
+        "hospital_id": truth.hospital_id,
+        "lead": np.arange(1, len(times) + 1),
+        "time": times,
+        "actual": np.append(truth.values, np.nan).take(places, mode="clip"),
+        "usual": float(np.nanmean(known.values[-91 * known.per_day :])),
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def _notes(rows: pl.DataFrame, skipped: Counter[str], frozen: int) -> list[str]:
+    notes = [
+        f"{label} had too little history for {steps:,} steps, which {used} forecast in its place."
+        for label, used, steps in rows.group_by("model", "used", maintain_order=True).len().iter_rows()
+        if used.startswith("daily-")
+    ]
+    if frozen:
+        notes.append(f"{frozen:,} readings from frozen feeds were neither learned from nor scored.")
+    if skipped:
+        names = ", ".join(f'"{name}"' for name in sorted(skipped)[:5]) + ", ..." * (len(skipped) > 5)
+        notes.append(
+            f"{len(skipped):,} series could not be forecast at some origins, and no model is scored there: {names}."
+        )
+    return notes

@@ -1,0 +1,82 @@
+"""What would mislead a model of the usual: closed hours, lone spikes and a lasting change of level."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
+from carecast.forecasting.steps import Floats
+
+T = dict(a=2.0, b=3.0)
+_CLOSED_WEEKS = 6
+_CLOSED_PATIENTS = 25
+"""A stretch is closed when, at the rate on either side of it, this many would have come and none did."""
+_SPIKE_DEVIATIONS = 5
+_LEVEL_DAYS = 28
+
+
+def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
+    """For each step of the coming week, or day if there is under a week of history: is it closed?"""
+    period = 7 * per_day if len(values) >= 7 * per_day else per_day
+    table = fold(values[-_CLOSED_WEEKS * period :], period)
+    filled, seen = known(table)
+    totals, readings = filled.sum(axis=0), seen.sum(axis=0)
+    closed = np.zeros(period, dtype=np.bool_)
+    if totals.all():
+        return closed
+    open_slots = np.flatnonzero(totals)
+    rates = totals[open_slots] / readings[open_slots]
+    lengths = np.diff(open_slots, append=open_slots[:1] + period) - 1
+    for before in np.flatnonzero(lengths):
+        stretch = (open_slots[before] + 1 + np.arange(lengths[before])) % period
+        rate = (rates[before] + rates[(before + 1) % len(rates)]) / 2
+        closed[stretch] = rate * readings[stretch].sum() >= _CLOSED_PATIENTS
+    return closed
+
+
+def without_spikes(roots: Floats) -> Floats:
+    """Blank each reading that is far above most of its neighbours, and above nearly all of the series."""
+    sample = np.sort(roots[-4000:])
+    sample = sample[: np.searchsorted(sample, np.inf)]
+    low, middle, high = sample[(np.array([0.1, 0.5, 0.9]) * (len(sample) - 1)).astype(int)]
+    jump = _SPIKE_DEVIATIONS * max((high - low) / 2.56, 0.4)
+    suspects = np.flatnonzero(roots > middle + jump)
+    if not len(suspects):
+        return roots
+    neighbours = suspects[:, None] + np.array([-3, -2, -1, 1, 2, 3])
+    neighbours = np.where(
+        (neighbours < 0) | (neighbours >= len(roots)), 2 * suspects[:, None] - neighbours, neighbours
+    )
+    alike = roots.take(neighbours, mode="clip") > (roots[suspects, None] + middle) / 2
+    cleaned = roots.copy()
+    cleaned[suspects[alike.sum(axis=1) < 3]] = np.nan
+    return cleaned
+
+
+def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | None:
+    """The clearest lasting change in a series without its cycles: its step, and the level before and after."""
+    days, seen = known(mean_of_known(fold(levels, per_day), axis=1).astype(float))
+    if seen.sum() < 9:
+        return None
+    read = np.flatnonzero(seen)
+    days = days[read]
+    lag = min(7, len(days) // 5)
+    changes = np.sort(np.abs(days[lag:] - days[:-lag])[-365:])
+    # The floor is a count's own noise, which a quiet spell would hide.
+    deviation = max(changes[len(changes) // 2] / 0.954, 0.35 / np.sqrt(per_day))
+
+    cuts = np.arange(6, len(days) - (1 if per_day > 1 else 2))
+    starts, ends = np.maximum(cuts - _LEVEL_DAYS, 0), np.minimum(cuts + _LEVEL_DAYS, len(days))
+    sums = np.append(0, np.cumsum(days))
+    before = (sums[cuts] - sums[starts]) / (cuts - starts)
+    change = (sums[ends] - sums[cuts]) / (ends - cuts) - before
+    noise = np.sqrt(1 / (ends - cuts) + 1 / (cuts - starts))
+    held = np.minimum.reduce([ratio(days[at] - before, change) for at in (cuts, ends - 2, ends - 1)]) > 0.5
+    clear = held & (np.abs(change) > deviation * (T["a"] + T["b"] * noise))
+    if not clear.any():
+        return None
+    best = np.argmax(clear * np.abs(change) / noise)
+    old, new = before[best], before[best] + change[best]
+    day_start = len(levels) - (len(seen) - read[cuts[best]]) * per_day
+    near = np.nan_to_num(levels[day_start - per_day : day_start + per_day] - (old + new) / 2)
+    step = day_start - per_day + int(np.argmin(np.append(0, np.cumsum(near * np.sign(change[best])))))
+    return step, old, new

@@ -1,0 +1,169 @@
+"""How a departure from the usual carries on: a ridge regression for each lead, about a fitted prior.
+
+The prior takes what is left after the profile for white noise plus processes that fade over hours, days and
+weeks. It has five numbers to fit, so two days of history will do. The regression then learns how forecasts
+made at this time of day differ from it, as far as the history supports that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from carecast.forecasting.cycles import daily_origins, decayed_sums, following, known
+from carecast.forecasting.steps import Floats, Integers
+
+T = dict(
+    lam=30.0,
+    fl=0.02,
+    clip=2.5,
+    stride=2,
+    hl=365.0,
+    reach=8,
+    rows=3000,
+    pool=0.5,
+    it=25,
+    pw=1.0,
+    lamt=1.0,
+    days=730,
+    pr=1.0,
+)
+_MEMORY_HOURS = (1.5, 5, 18, 72, 336)
+"""Half-lives of the running means that sum up the recent past, beside the last reading."""
+_FADING_HOURS = np.array([1e-9, 2.5, 12, 60, 400])
+_LAG_HOURS = np.array([1, 2, 3, 5, 8, 12, 18, 30, 60, 108, 250, 500])
+_KNOT_HOURS = np.array(
+    [0.25, 0.5, 1, 2, 3, 5, 7, 9, 12, 15, 18, 21, 24, 28, 32, 37, 42, 48, 60, 72, 96, 132, 168, 336]
+)
+
+
+@dataclass(frozen=True)
+class Clue:
+    """Something that is known of the step being forecast."""
+
+    values: Floats
+    period: int = 0
+    """If given, values end with the history, and the latest at the same point of this period is used."""
+
+    def at(self, origins: Integers, leads: Integers) -> Floats:
+        """By lead and origin."""
+        ahead = (leads - 1) % self.period + 1 - self.period if self.period else leads
+        return self.values.take(origins + ahead[:, None], mode="clip")
+
+
+def carry_on(left: Floats, per_day: int, leads: int, clues: Sequence[Clue]) -> tuple[Floats, Floats, Floats]:
+    """The coming values of `left`, the errors of this forecast on earlier days, and the prior's variance."""
+    steps_an_hour = per_day / 24
+    half_lives = [hours * steps_an_hour for hours in _MEMORY_HOURS if hours * steps_an_hour > 0.7]
+    filled, seen = known(left)
+    states = _states(filled, seen, half_lives)
+    every_lead = np.arange(1, leads + 1)
+    prior, variance = _prior(filled, seen, steps_an_hour, half_lives, max(leads, 15 * per_day))
+
+    knots = np.unique(np.maximum(np.round(_KNOT_HOURS * steps_an_hour), 1).astype(int))
+    # One knot more than is needed, since neighbours share their evidence: the horizon then changes nothing.
+    knots = knots[: np.searchsorted(knots, leads) + 2]
+    fitted = _corrections(left, per_day, states, clues, knots, prior[knots - 1])
+    between = np.array([np.interp(every_lead, knots, column) for column in fitted.T], dtype=np.float32)
+
+    origins = np.append(daily_origins(len(left), per_day, 500), len(left) - 1)
+    forecasts = (prior[:leads] + between[: len(states)].T).astype(np.float32) @ states[:, origins]
+    for clue, weights in zip(clues, between[len(states) :], strict=True):
+        forecasts += weights[:, None] * clue.at(origins, every_lead)
+    errors = following(left, origins[:-1], leads) - forecasts.T[:-1]
+    return forecasts[:, -1], errors, variance[:leads]
+
+
+def _states(filled: Floats, seen: Floats, half_lives: list[float]) -> Floats:
+    """The last reading and the running means, at each step. In a gap each gives way to the next slower."""
+    states = np.zeros((len(half_lives) + 2, len(filled)), dtype=np.float32)
+    both = np.stack([filled, seen], axis=1)
+    for row, half_life in reversed(list(enumerate(half_lives, start=1))):
+        sums, weights = decayed_sums(both, half_life).T
+        share = 1 - 0.5 ** (1 / half_life)
+        states[row] = share * sums + (1 - share * weights) * states[row + 1]
+    states[0] = filled + (1 - seen) * states[1]
+    return states[:-1]
+
+
+def _prior(
+    filled: Floats, seen: Floats, steps_an_hour: float, half_lives: list[float], leads: int
+) -> tuple[Floats, Floats]:
+    """For each lead, the best weights of the states under the prior, and the variance that they leave."""
+    fading = 0.5 ** (1 / (_FADING_HOURS * steps_an_hour))
+    parts = _variance_parts(filled, seen, steps_an_hour, fading)
+    memory = np.array([0, *(0.5 ** (1 / half_life) for half_life in half_lives)])
+    echo = 1 / (1 - memory[:, None] * fading)
+    overlap = np.outer(1 - memory, 1 - memory) / (1 - np.outer(memory, memory))
+    among = overlap * ((echo @ parts)[:, None] + echo @ parts - parts.sum())
+    with_target = ((1 - memory)[:, None] * echo * parts) @ fading[:, None] ** np.arange(1, leads + 1)
+    weights = np.linalg.solve(among * (1 + 1e-4 * np.eye(len(memory))), with_target)
+    return weights.T, parts.sum() - (weights * with_target).sum(axis=0)
+
+
+def _variance_parts(filled: Floats, seen: Floats, steps_an_hour: float, fading: Floats) -> Floats:
+    """Fit the variance of each process to the mean squared change at each lag."""
+    lags = np.unique(np.append(1, np.maximum(np.round(_LAG_HOURS * steps_an_hour), 1)).astype(int))
+    kept = slice(-int(4500 * max(steps_an_hour, 0.2)), None)
+    filled, seen = filled[kept], seen[kept]
+    squares = np.square(filled)
+    pairs = np.array([*(seen[lag:] @ seen[:-lag] for lag in lags), seen.sum()], dtype=float)
+    halved_changes = [
+        (squares[lag:] @ seen[:-lag] + squares[:-lag] @ seen[lag:]) / 2 - filled[lag:] @ filled[:-lag]
+        for lag in lags
+    ]
+    observed = np.maximum(np.array([*halved_changes, squares.sum()]) / np.maximum(pairs, 1), 1e-12)
+    design = np.vstack([1 - fading ** lags[:, None], np.ones(len(fading))])
+    weights = pairs / np.append(lags, lags[-1] * T["pr"]) ** T["pw"]
+    first = observed[np.argmax(pairs > 0)]
+    parts = np.array([first, *np.array([1, 1, 0.5, 0.25]) * max(observed[-1] - first, 0.1 * first) / 2])
+    # Multiplicative steps keep the parts positive, and stopping early keeps them near their start.
+    for _ in range(T["it"]):
+        expected = design @ parts
+        parts *= ((weights * observed / expected**2) @ design) / ((weights / expected) @ design)
+    return parts
+
+
+def _corrections(
+    left: Floats, per_day: int, states: Floats, clues: Sequence[Clue], knots: Integers, prior: Floats
+) -> Floats:
+    """For each knot, what to add to the prior's weights of the states, and then the clues' weights."""
+    origins, weights = _training_origins(len(left), per_day)
+    at_origins = states[:, origins]
+    padded = np.append(left, np.float32("nan"))
+    targets, seen = known(
+        padded.take(origins + knots[:, None], mode="clip") - prior.astype(np.float32) @ at_origins
+    )
+    count = len(states) + len(clues)
+    table = np.empty((len(knots), count + 1, len(origins)), dtype=np.float32)
+    table[:, : len(states)] = at_origins
+    for row, clue in enumerate(clues, start=len(states)):
+        table[:, row] = clue.at(origins, knots)
+    limit = T["clip"] * np.sqrt(np.square(targets).sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None]
+    table[:, -1] = np.clip(targets, -limit, limit)
+    table *= (seen * np.sqrt(weights))[:, None]
+    products = np.array([rows @ rows.T for rows in table], dtype=float)
+
+    pool = np.eye(len(knots)) + T["pool"] * (np.eye(len(knots), k=1) + np.eye(len(knots), k=-1))
+    products = np.tensordot(pool, products, 1)
+    gram = products[:, :-1, :-1]
+    power = [
+        *np.square(at_origins).sum(axis=1) / max(len(origins), 1),
+        *(clue.values.var() for clue in clues),
+    ]
+    penalty = np.diag(T["lam"] * (np.array(power) + T["fl"] * states[0].var()) + 1e-9)
+    return np.linalg.solve(gram + penalty, products[:, :-1, -1:])[:, :, 0]
+
+
+def _training_origins(length: int, per_day: int) -> tuple[Integers, Floats]:
+    """Earlier steps near the last one's time of day. A day's weights sum to one, less for its age."""
+    days = min(length // per_day + 1, T["days"] if per_day > 1 else 2000)
+    stride = max(1, per_day // 24) * (T.get("stride", 1) if days > 200 and per_day >= 24 else 1)
+    reach = T["reach"] * per_day // 24 // stride
+    offsets = np.arange(-reach, reach + 1)
+    nearness = reach + 1.0 - np.abs(offsets)
+    age_days = np.arange(days)[::-1, None]
+    origins = (length - 1 - age_days * per_day + offsets * stride).ravel()
+    weights = (0.5 ** (age_days / T["hl"]) * nearness / nearness.sum()).ravel()
+    usable = (origins >= 0) & (origins < length - 1)
+    return origins[usable], weights[usable].astype(np.float32)

@@ -1,0 +1,38 @@
+"""Draw history, forecast and band."""
+
+import os
+
+import numpy as np
+
+from carecast.forecasting.engine import Forecasts
+from carecast.forecasting.steps import describe_step
+from carecast.reports.plots import COLOURS, INK, date_axis, figure, save_plot
+
+MAX_PANELS = 12
+
+
+def write_forecast_plot(forecasts: Forecasts, path: str | os.PathLike[str]) -> None:
+    """A panel for each series, or for the busiest `MAX_PANELS` of them."""
+    shown = sorted(forecasts.done, key=lambda done: -np.nansum(done[1].mean[done[0].leads]))[:MAX_PANELS]
+    columns = 1 if len(shown) < 4 else 2
+    rows = -(-len(shown) // columns)
+    with figure(9 if columns == 1 else 13, 1.2 + 2.4 * rows) as drawn:
+        for place, (job, ahead) in enumerate(shown, start=1):
+            axes, history = drawn.add_subplot(rows, columns, place), job.history
+            past = history.values[-max(2 * len(job.times), 7 * history.per_day, 42) :]
+            numbers = np.arange(history.end - len(past), history.end)
+            axes.plot(history.grid.starts(numbers, None), past, ".-", color=INK, lw=1, ms=2, label="Readings")
+            times = job.times.dt.replace_time_zone(None).to_numpy()
+            low, high = ahead.quantiles([0.1, 0.9])[job.leads].T
+            marker = "o" if len(times) == 1 else ""
+            axes.plot(times, ahead.mean[job.leads], color=COLOURS[0], marker=marker, label="Forecast")
+            axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.2, label="80% interval")
+            if forecasts.request.threshold is not None:
+                axes.axhline(forecasts.request.threshold, color=COLOURS[1], lw=1, ls="--", label="Threshold")
+            axes.set_title(f"{history.hospital_id} ({describe_step(history.grid.step_us)}, by {ahead.model})")
+            axes.set_ylim(bottom=0)
+            date_axis(axes)
+        drawn.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        if len(shown) < len(forecasts.done):
+            drawn.suptitle(f"The busiest {len(shown)} of {len(forecasts.done):,} series")
+        save_plot(drawn, path)
