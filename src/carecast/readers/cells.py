@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from carecast.errors import InputError
@@ -39,11 +40,17 @@ def spread(column: pl.Series, size: int = 500) -> pl.Series:
     return column.gather_every(max(1, len(column) // size) | 1).drop_nulls()
 
 
-def by_distinct(column: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`work(column)`, done once for each distinct value."""
-    distinct = column.drop_nulls().unique()
-    done = work(distinct)
-    return column.replace_strict(distinct, done, default=None, return_dtype=done.dtype)
+def repeats(column: pl.Series) -> bool:
+    """Whether a column has so few different cells that it pays to work on those alone."""
+    sample = spread(column, 2000)
+    return sample.n_unique() < 0.9 * len(sample)
+
+
+def factorise(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct cells, and each row's position among them."""
+    categories = pl.Categories.random()
+    coded = text.cast(pl.Categorical(categories))  # The categories last only as long as this does.
+    return categories.to_series().alias(text.name), coded.to_physical()
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -70,9 +77,9 @@ def as_ids(column: pl.Series, source: str) -> pl.Series:
     exact = 2**24 if column.dtype == pl.Float32 else 2**53
     text = as_text(column)
     rounded = column.dtype.is_float() and (column.fill_nan(None).abs() > exact).any()
-    if (pointed := text.str.contains(".", literal=True)).any():
-        rounded = rounded or text.filter(pointed).str.contains(r"^[0-9]\.[0-9]+[eE]\+[0-9][0-9]$").any()
-        text = text.str.replace(r"^([0-9]+)\.0$", "$1")
+    if (unusual := text.str.contains(r"[.,[:^ascii:]]")).any():
+        rounded = rounded or text.filter(unusual).str.contains(r"^[0-9][.,][0-9]+[eE]\+[0-9][0-9]$").any()
+        text = composed(text).str.replace(r"^([0-9]+)\.0$", "$1")
     if rounded:
         raise InputError(
             "The ids were saved as rounded numbers, so different ones may now look alike. "
@@ -80,11 +87,37 @@ def as_ids(column: pl.Series, source: str) -> pl.Series:
             source=source,
             column=column.name,
         )
-    if (short := text.str.len_bytes() <= 4).any():
-        blanks = text.filter(short).unique()
-        blanks = blanks.filter(blanks.is_in(NO_ID))
-        text = text.replace(blanks, None) if len(blanks) else text
+    if (short := text.str.len_bytes() <= 4).any() and text.filter(short).is_in(NO_ID).any():
+        return text.replace(NO_ID, None)
     return text
+
+
+def composed(text: pl.Series) -> pl.Series:
+    """With accents as Windows and Linux store them, and plain spaces, so that text that looks alike is equal."""
+    return text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
+
+
+def as_labels(column: pl.Series, source: str, any_case: bool = False) -> pl.Series:
+    """As `as_ids`, for a column with few different values. The result is an Enum in sorted order.
+
+    With `any_case`, spellings that differ only in case or width all become the commonest.
+    """
+    if column.dtype.is_float():
+        column = as_ids(column, source)
+    distinct, codes = factorise(column if column.dtype == pl.String else as_text(column))
+    labels = as_ids(distinct, source)
+    if any_case:
+        folded = labels.str.normalize("NFKC").str.to_lowercase()
+        if folded.n_unique() < labels.n_unique():
+            rows = np.bincount(codes.drop_nulls().to_numpy(), minlength=len(labels))
+            spellings = pl.DataFrame({"label": labels, "folded": folded, "rows": rows})
+            labels = spellings.select(pl.col("label").sort_by("rows").last().over("folded")).to_series()
+    return labels.cast(pl.Enum(labels.drop_nulls().unique().sort())).gather(codes).alias(column.name)
+
+
+def label_text(labels: pl.Series) -> pl.Series:
+    """The text of `as_labels`. A cast would copy it for each row."""
+    return labels.dtype.categories.gather(labels.to_physical()).alias(labels.name)  # type: ignore[attr-defined]
 
 
 @dataclass
@@ -99,6 +132,7 @@ class Numbers:
 
 def _tidy(text: pl.Series) -> pl.Series:
     plain = text.str.normalize("NFKC").str.strip_chars().str.replace_many(["−", "–", "’"], ["-", "-", "'"])
+    plain = plain.str.replace(r"^(-?)[$€£¥] ?| ?[$€£¥]$", "$1")
     return plain.str.replace(r"^\(([0-9., ]+)\)$", "-$1").str.replace(r"^([0-9., ]+)-$", "-$1")
 
 
@@ -129,40 +163,52 @@ def mark_shown(text: pl.Series) -> Mark | None:
     return votes.most_common(1)[0][0] if votes else None
 
 
-def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[pl.Series], Mark]) -> Numbers:
-    """`undecided` gets the rows such as "1,234" when the column shows no mark, and picks one or raises."""
-    none = pl.repeat(False, len(column), eager=True)
+def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[str], Mark]) -> Numbers:
+    """`undecided` gets a cell such as "1,234" when the column shows no mark, and picks one or raises."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = column.cast(pl.Float64).fill_nan(None)
         infinite = values.is_infinite().fill_null(False)
-        return Numbers(values.set(infinite, None) if infinite.any() else values, none, infinite)
+        return Numbers(values.set(infinite, None) if infinite.any() else values, _none(column), infinite)
     text = column if column.dtype == pl.String else as_text(column)
+    if len(text) < 10_000 or not repeats(text):
+        return _from_text(text, mark, undecided)
+    distinct, codes = factorise(text)
+    read = _from_text(distinct, mark, undecided)
+    flags = (
+        f.gather(codes).fill_null(False) if f.any() else _none(text) for f in (read.words, read.unreadable)
+    )
+    return Numbers(read.values.gather(codes), *flags)
+
+
+def _none(column: pl.Series) -> pl.Series:
+    return pl.repeat(False, len(column), eager=True)
+
+
+def _from_text(text: pl.Series, mark: Mark | None, undecided: Callable[[str], Mark]) -> Numbers:
     sample = spread(text)
     if (sample != sample.str.strip_chars()).any():
         text = text.str.strip_chars()
     mark = mark or mark_shown(sample)
     if mark is None and (marked := text.str.contains_any([".", ","])).any():
-        distinct = text.filter(marked).unique()
+        distinct = text.filter(marked).unique(maintain_order=True)
         mark = mark_shown(distinct)
         if mark is None and len(either := distinct.filter(_tidy(distinct).str.contains(_EITHER))):
-            mark = undecided(text.is_in(either.implode()))
+            mark = undecided(either[0].strip())
     if mark == ",":
         values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         doubtful = text.str.contains(".", literal=True)
     else:
-        values, doubtful = text.cast(pl.Float64, strict=False), none
+        values, doubtful = text.cast(pl.Float64, strict=False), _none(text)
     left = ((~values.is_finite()).fill_null(True) | doubtful) & text.is_not_null()
     if not left.any():
-        return Numbers(values, none, none)
-    at, rest = left.arg_true(), text.filter(left)
-    again = by_distinct(rest, lambda cells: _read(_tidy(cells), mark or "."))
+        return Numbers(values, _none(text), _none(text))
+    rest, codes = factorise(text.filter(left))
+    digits = rest.str.contains(r"[0-9０-９]|(?i-u:^ *[-+]?inf(?:inity)? *$)") & ~rest.str.starts_with("#")
+    again = _read(_tidy(rest), mark or ".") if digits.any() else rest.clear(len(rest)).cast(pl.Float64)
     again = again.set(~again.is_finite().fill_null(True), None)
-    failed, digits = (
-        again.is_null(),
-        rest.str.contains(r"[0-9]|(?i)^\s*[-+]?inf(?:inity)?\s*$") & ~rest.str.starts_with("#"),
-    )
+    words, at = again.is_null() & ~digits & (rest.str.strip_chars() != ""), left.arg_true()
     return Numbers(
-        values.scatter(at, again),
-        words=none.clone().scatter(at, failed & ~digits & (rest.str.strip_chars() != "")),
-        unreadable=none.clone().scatter(at, failed & digits),
+        values.scatter(at, again.gather(codes)),
+        words=_none(text).scatter(at, words.gather(codes)),
+        unreadable=_none(text).scatter(at, (again.is_null() & digits).gather(codes)),
     )

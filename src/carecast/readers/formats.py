@@ -8,7 +8,6 @@ from typing import Any, Literal
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.parallel import thread_map
 from carecast.readers.delimited import Delimited, Layout
 from carecast.readers.header import check_width, named
 from carecast.readers.names import key
@@ -25,7 +24,7 @@ from carecast.readers.sources import (
     origins,
     refusing_damage,
 )
-from carecast.readers.text import BLOCK_BYTES, Text
+from carecast.readers.text import BLOCK_BYTES, Text, ahead
 
 Format = Literal["parquet", "excel", "json", "jsonl", "arff", "delimited"]
 
@@ -72,11 +71,11 @@ def load(origin: Origin, options: ReadOptions) -> Sheet:
         case "arff":
             return _arff(origin, options)
     text_file = Delimited(origin, options)
-    blocks = []
-    for block in text_file.blocks():
+    frames = []
+    for frame in ahead(text_file.layout.parse, text_file.blocks()):
         check_table_size(text_file.text.expanded, origin.name)
-        blocks.append(block)
-    return text_file.sheet(pl.concat(thread_map(text_file.layout.parse, blocks), rechunk=False))
+        frames.append(frame)
+    return text_file.sheet(pl.concat(frames, rechunk=False))
 
 
 def header_of(origin: Origin, options: ReadOptions) -> list[str]:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.readers.cells import NOTHING, as_ids, as_text
+from carecast.readers.cells import NOTHING, as_ids, as_text, composed
 from carecast.readers.formats import load
 from carecast.readers.hospital_words import parse_level
 from carecast.readers.names import HOSPITALS, listing, map_columns, missing_column
@@ -70,10 +70,15 @@ def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
     column = screen.sheet.frame[theirs]
     if ours == "id":
         return as_ids(column, screen.sheet.source)
-    text = as_text(column).str.normalize("NFC")
+    text = composed(as_text(column))
     text = text.set(text.str.contains(NOTHING).fill_null(False) & (text != "无").fill_null(False), None)
     if ours == "services":
-        parts = text.str.to_lowercase().str.extract_all(r"[^;,|、，；\s](?:[^;,|、，；]*[^;,|、，；\s])?")
+        parts = (
+            text.str.normalize("NFKC")
+            .str.to_lowercase()
+            .str.strip_chars_end(".")
+            .str.extract_all(r"[^;,|、，；\s](?:[^;,|、，；]*[^;,|、，；\s])?")
+        )
         return parts.list.unique(maintain_order=True)
     if ours == "emergency":
         meanings = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
@@ -115,20 +120,21 @@ def _check_rows(screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, 
     lat, lon, source = typed["lat"], typed["lon"], screen.sheet.source
     pointless = typed["outline"].is_null() & (lat.is_null() | lon.is_null())
     screen.drop_furniture(pointless | typed["name"].is_null())
-    if screen.sheet.frame.width > 2:
-        cells = screen.sheet.frame.select(pl.sum_horizontal(pl.all().is_not_null())).to_series()
-        last = screen.among_kept(~pointless).arg_true().max() or 0
-        screen.leave_out(
-            pointless & (cells == 1) & (typed["position"] > last) & typed["name"].is_null(),
-            "a note below the table",
-        )
+    # Units under the header and remarks under the table have neither a name nor a position.
+    screen.leave_out(
+        pointless & typed["name"].is_null() & lat.is_null() & lon.is_null(), "no name and no position"
+    )
+    alone = screen.sheet.frame.select(pl.sum_horizontal(pl.all().is_not_null()) == 1).to_series()
+    below = typed["position"] > (screen.among_kept(~pointless).arg_true().max() or 0)
+    remark = typed["name"].str.contains(r"(?i)^(?:source|note|remar|generated|exported|printed|end of|\*|#)")
+    screen.leave_out(pointless & alone & below & remark, "a note, not a record")
     problems = {
         "This hospital has no name. Add one, or delete the row.": (typed["name"].is_null(), "name"),
         "This hospital has no position that can be read. Write it in decimal degrees, or delete the row.": (
             pointless,
             "lat" if screen.among_kept(pointless & lat.is_null()).any() else "lon",
         ),
-        "The latitude is beyond 90°, so latitude and longitude look swapped. Exchange the columns' names, or use --column.": (
+        "The latitude is beyond 90°, so latitude and longitude look swapped. Use --column to exchange them.": (
             (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90),
             "lat",
         ),

@@ -18,6 +18,7 @@ def key(name: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum())
 
 
+@lru_cache(maxsize=16384)
 def bare_key(name: str) -> str:
     """The key without a unit in brackets, as in "Accuracy (m)"."""
     return key(re.sub(r"[(\[（].*[)\]）]\s*$", "", name))
@@ -54,10 +55,19 @@ class Kind:
         return []
 
     def recognised(self, header: Sequence[str]) -> int:
-        return sum(bool(self.matches(ours, header)) for ours in self.aliases)
+        """How many of our columns have a likely name in `header`."""
+        forms = {form(name) for name in header for form in (key, bare_key)}
+        stems = forms | set(map(stem, header)) if self.by_stem else forms
+        return sum(
+            any(tier & (stems if ours in self.times else forms) for tier in tiers)
+            for ours, tiers in self.tiers.items()
+        )
 
 
-_HOSPITAL = "unique_id hospital_code site_id facility_id | hospital site facility hopital 医院 | hospital_name site_name facility_name"
+_HOSPITAL = (
+    "unique_id hospital_code site_id facility_id | hospital site facility hopital 医院 "
+    "| hospital_name site_name facility_name"
+)
 _LAT = "latitude 纬度 | latitud y"
 _LON = "longitude lng long 经度 | longitud x"
 _DATE = "day jour fecha datum 日期 | visit_date service_date"
@@ -113,7 +123,8 @@ HOSPITALS = Kind(
     "hospitals",
     {
         "id": "hospital_id | unique_id site_id facility_id | code",
-        "name": "hospital_name facility_name site_name | hospital nom nombre 名称 医院名称 医院 | official_name name_en",
+        "name": "hospital_name facility_name site_name | hospital nom nombre 名称 医院名称 医院 "
+        "| official_name name_en",
         "lat": _LAT,
         "lon": _LON,
         "outline": "wkt geometry geom polygon",

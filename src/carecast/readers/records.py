@@ -1,5 +1,6 @@
 """JSON Lines, and JSON that is a list of records."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ from carecast.errors import InputError
 from carecast.readers.header import check_width
 from carecast.readers.sheet import OVERFLOW
 from carecast.readers.sources import refusing_damage, truncated
+
+_NOT_FINITE = re.compile(rb'(": ?)(?:NaN|-?Infinity)(?= ?[,}])')
 
 
 def json_lines(text: bytes, source: str, keys: Sequence[str] = ()) -> pl.DataFrame:
@@ -32,7 +35,9 @@ def json_lines(text: bytes, source: str, keys: Sequence[str] = ()) -> pl.DataFra
     decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
     for position, line in enumerate(lines):
         try:
-            decoder.decode(line.strip() or b"{}")
+            # Python's own json module writes NaN for a missing number.
+            lines[position] = _NOT_FINITE.sub(rb"\1null", line)
+            decoder.decode(lines[position].strip() or b"{}")
         except (msgspec.DecodeError, RecursionError):
             if position == len(lines) - 1:
                 raise truncated(source) from None

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from carecast.errors import InputError
 from carecast.readers.arrivals import hourly_counts
-from carecast.readers.cells import as_ids
+from carecast.readers.cells import as_ids, as_labels, label_text
 from carecast.readers.formats import load
 from carecast.readers.names import key, listing
 from carecast.readers.options import Reading, ReadOptions, Report
@@ -28,8 +29,6 @@ ONE_SERIES = "series"
 DUPLICATE = "an exact duplicate of another reading"
 CONFLICT = "a later row gives another value for the same hospital and time, and is used"
 SKIPPED_HOUR = "a time that the clock skipped in spring"
-
-_KEY = ["hospital_id", "time"]
 
 
 def read_series(sources: Source, options: ReadOptions) -> Reading:
@@ -76,7 +75,8 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         raise InputError(
             f"{report.rejected[CONFLICT]:,} rows give a second value for a hospital and time, so the table seems "
             "to hold several series. Name the column that tells them apart with --column hospital_id=THEIRS, pick "
-            f"one with --where COLUMN=VALUE, or add an hour with --column time=DATE+HOUR. The columns are {listing(sheet.header)}.",
+            f"one with --where COLUMN=VALUE, or add an hour with --column time=DATE+HOUR. "
+            f"The columns are {listing(sheet.header)}.",
             source=sheet.source,
         )
     return Reading(readings, report)
@@ -85,15 +85,15 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
 def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
     frame = screen.sheet.frame
     if column is None:
-        return pl.repeat(ONE_SERIES, frame.height, eager=True).alias("hospital_id")
-    ids = as_ids(frame[column], screen.sheet.source).alias("hospital_id")
-    if ids.has_nulls():
-        screen.drop_furniture(ids.is_null())
-        screen.fault(ids.is_null(), "no hospital id", column, "Check --column hospital_id=THEIRS.")
-    distinct = ids.unique()
-    totals = distinct.filter(distinct.str.contains(TOTAL))
-    if 0 < len(totals) < distinct.count() and key(column) not in map(key, screen.options.where):
-        screen.leave_out(ids.is_in(totals.implode()), TOTAL_ROW)
+        return pl.repeat(ONE_SERIES, frame.height, dtype=pl.Enum([ONE_SERIES]), eager=True).alias(
+            "hospital_id"
+        )
+    ids = as_labels(frame[column], screen.sheet.source).alias("hospital_id")
+    screen.fault(ids.is_null(), "no hospital id", column, "Check --column hospital_id=THEIRS.")
+    names = ids.dtype.categories  # type: ignore[attr-defined]
+    totals = names.str.contains(TOTAL)
+    if totals.any() and not totals.all() and key(column) not in map(key, screen.options.where):
+        screen.leave_out(totals.gather(ids.to_physical()), TOTAL_ROW)
     return ids
 
 
@@ -154,10 +154,10 @@ def _wide(screen: Screen, columns: list[str], placed: Placed) -> pl.DataFrame:
         )
     rows = report.rows - report.rejected.total()
     report.rows += rows * (len(columns) - 1)
-    frames = []
+    frames, names = [], pl.Enum(sorted(columns))
     for column in columns:
         cells = screen.fork()
-        ids = pl.repeat(column, sheet.frame.height, eager=True).alias("hospital_id")
+        ids = pl.repeat(column, sheet.frame.height, dtype=names, eager=True).alias("hospital_id")
         frames.append(cells.kept([ids, time, _values(cells, column)]))
     return pl.concat(frames)
 
@@ -176,23 +176,30 @@ def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, stamps: Stamps, zone
     visits = pl.repeat(None, len(ids), dtype=pl.String, eager=True)
     if shape.visit:
         visits, report.columns["visit_id"] = as_ids(sheet.frame[shape.visit], sheet.source), shape.visit
-    return Reading(screen.kept([ids, time, visits.alias("visit_id")]), report)
+    return Reading(screen.kept([label_text(ids), time, visits.alias("visit_id")]), report)
 
 
 def _one_reading_a_time(frame: pl.DataFrame, report: Report) -> pl.DataFrame:
-    frame = frame.sort(_KEY, maintain_order=True)
-    replaced = (pl.col("time") == pl.col("time").shift(-1)) & (
-        pl.col("hospital_id") == pl.col("hospital_id").shift(-1)
-    )
-    earlier = frame.select(replaced.fill_null(False)).to_series()
-    if not earlier.any():
+    """Sorted by hospital and time, with `hospital_id` as text."""
+    ids = frame["hospital_id"]
+    ids = ids if ids.dtype == pl.Enum else ids.cast(pl.Enum(ids.unique().sort()))
+    codes, times = ids.to_physical().to_numpy(), frame["time"].to_physical().to_numpy()
+    # Most exports are already in time order within each hospital, and small codes sort in linear time.
+    order = np.argsort(codes, kind="stable")
+    same, steps = np.diff(codes[order]) == 0, np.diff(times[order])
+    if (same & (steps < 0)).any():
+        order = np.lexsort((times, codes))
+        steps = np.diff(times[order])
+    frame = frame.with_columns(ids)[order]
+    frame = frame.with_columns(label_text(frame["hospital_id"]))
+    if not (replaced := same & (steps == 0)).any():
         return frame
+    earlier = pl.Series(np.append(replaced, False))
     rivals = frame.filter(earlier | earlier.shift(1, fill_value=False))
     distinct = rivals.unique(keep="last", maintain_order=True)
     report.reject(DUPLICATE, rivals.height - distinct.height)
-    lost = distinct.filter(replaced)
+    lost = distinct.filter(~pl.struct("hospital_id", "time").is_last_distinct())
     if lost.height:
-        report.reject(
-            CONFLICT, lost.height, f"hospital {lost['hospital_id'][0]}, {lost['time'][0].isoformat()}"
-        )
+        hospital, time, _ = lost.row(0)
+        report.reject(CONFLICT, lost.height, f"hospital {hospital}, {time.isoformat()}")
     return frame.filter(~earlier)

@@ -84,7 +84,7 @@ class Screen:
         self.leave_out(self._without_furniture(~chosen, blanks_only=True), NOT_CHOSEN)
 
     def among_kept(self, rows: pl.Series) -> pl.Series:
-        rows = rows.fill_null(False)
+        rows = rows.fill_null(False) if rows.has_nulls() else rows
         return rows if self.keep is None else rows & self.keep
 
     def _drop(self, rows: pl.Series) -> None:
@@ -157,8 +157,7 @@ class Screen:
         """A column as numbers. `grouped` is false where no value can reach a thousand, as in a latitude."""
         column = self.sheet.frame[name]
 
-        def undecided(rows: pl.Series) -> Mark:
-            cell = column.filter(rows).cast(pl.String)[0].strip()
+        def undecided(cell: str) -> Mark:
             written: Mark = "," if "," in cell else "."
             if not grouped:
                 return written
@@ -171,7 +170,7 @@ class Screen:
             raise InputError(
                 f'{cell} could be {whole} or a decimal fraction. Pass --decimal "." or --decimal ",".',
                 source=self.sheet.source,
-                row=self.row_number(rows),
+                row=self.row_number(as_text(column) == cell),
                 column=name,
             )
 

@@ -5,17 +5,13 @@ with that first, and the grammar gets only the distinct cells that are left.
 """
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from typing import Literal
 
 import polars as pl
 
-from carecast.readers.cells import NOTHING, as_text, spread
-
-Order = Literal["dmy", "mdy", "ymd"]
-ORDERS: tuple[Order, ...] = ("dmy", "mdy", "ymd")
+from carecast.readers.cells import NOTHING, as_text, factorise, repeats, spread
+from carecast.readers.date_order import CENTURY_PIVOT, Order
 
 SECOND_US = 1_000_000
 HOUR_US = 3600 * SECOND_US
@@ -38,14 +34,17 @@ _MONTH_NAMES = (
 _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DATE = (
-    r"(?P<a>[0-9]{1,4}|[a-zà-ü]{3,10})(?:st|nd|rd|th|er)?(?P<mark>[-/.年 ]) ?(?P<b>[0-9]{1,2}|[a-zà-ü]{3,10})(?:st|nd|rd|th)?"
-    r"[-/.,月 ]{1,2}(?P<c>[0-9]{4}|[0-9]{1,2})[日.]?"
+    r"(?P<a>[0-9]{1,4}|[a-zà-ü]{3,10})(?:st|nd|rd|th|er)?[-/.年 ] ?"
+    r"(?P<b>[0-9]{1,2}|[a-zà-ü]{3,10})(?:st|nd|rd|th)?[-/.,月 ]{1,2}(?P<c>[0-9]{4}|[0-9]{1,2})[日.]?"
 )
 _CLOCK = (
-    r"(?P<before>上午|下午)? ?(?P<hour>[0-9]{1,2})(?:[:h.时](?P<minute>[0-9]{1,2})?分?(?:[:.]?(?P<second>[0-9]{1,2})秒?"
-    r"(?:[.,:](?P<fraction>[0-9]+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
+    r"(?P<before>上午|下午)? ?(?P<hour>[0-9]{1,2})(?:[:h.时](?P<minute>[0-9]{1,2})?分?"
+    r"(?:[:.]?(?P<second>[0-9]{1,2})秒?(?:[.,:](?P<fraction>[0-9]+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
 )
-_OFFSET = r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9][0-9])?)?(?:\[[a-z_/+-]+\]| utc)?"
+_OFFSET = (
+    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9][0-9])?)?"
+    r"(?:\[[a-z_/+-]+\]| utc)?"
+)
 _STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
 _PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
 _EXCEL_DAY_ZERO = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]"
@@ -90,14 +89,14 @@ def _time_of_day() -> pl.Expr:
 
 
 def _day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
-    year = pl.when(year < 69).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
+    year = pl.when(year < CENTURY_PIVOT).then(year + 2000).when(year < 100).then(year + 1900).otherwise(year)
     return (
         pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64) * DAY_US
     )
 
 
 def _grammar(text: pl.Series) -> pl.DataFrame:
-    """For each cell: its day under each order, its time of day and offset, and the fields that hint at order."""
+    """For each cell: its day under each order, its time of day and its offset."""
     parts = _tidy(text).str.extract_groups(_STAMP).struct.unnest()
     a, b, c = map(_whole, "abc")
     month_a, month_b = (pl.col(n).replace_strict(_MONTHS, default=None, return_dtype=pl.Int64) for n in "ab")
@@ -108,7 +107,6 @@ def _grammar(text: pl.Series) -> pl.DataFrame:
         .when(month_b.is_not_null()).then(_day(c, month_b, a))
     )  # fmt: skip
     open_ = a.is_not_null() & b.is_not_null() & ~year_first
-    two_digits = (pl.col("a") + pl.col("b")).str.len_chars() == 4
     days = {
         "dmy": _day(c, b, a),
         "mdy": _day(c, a, b),
@@ -120,60 +118,7 @@ def _grammar(text: pl.Series) -> pl.DataFrame:
         **{order: pl.when(open_).then(day).otherwise(fixed) for order, day in days.items()},
         clock=pl.when(offset.abs().fill_null(0) <= 15 * HOUR_US).then(_time_of_day()),
         offset=offset.when(pl.col("utc").is_not_null()).then(0),
-        timed=pl.col("hour").is_not_null(),
-        open=open_.fill_null(False),
-        year_first_style=two_digits & (pl.col("mark") != "."),
-        a=a,
-        c=c,
     )
-
-
-@dataclass
-class Orders:
-    """What some cells say of the order of day, month and year."""
-
-    fitting: list[Order]
-    """The orders that read the most cells, if they differ on any."""
-    example: str | None = None
-    """A cell that the first two read differently, or that only an order that lost can read."""
-    readings: tuple[date, ...] = ()
-    mixed: bool = False
-
-
-def date_orders(columns: Sequence[pl.Series]) -> Orders:
-    """Judge by whole columns. No order is listed if none is needed."""
-    texts = [
-        column.cast(pl.String) for column in columns if column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    ]
-    if not texts:
-        return Orders([])
-    days = pl.concat([text.str.head(12).unique().alias("") for text in texts]).drop_nulls()
-    days = (
-        days.str.extract(r"^[^0-9]{0,4}?([0-9]{1,2}[-/. ][0-9]{1,2}[-/. ](?:[0-9]{4}|[0-9]{1,2}))")
-        .drop_nulls()
-        .unique()
-        .sort()
-    )
-    if days.is_empty():
-        return Orders([])
-    cells = _grammar(days).with_columns(text=days)
-    counts = {order: cells[order].count() for order in ORDERS}
-    # Any day-first date with a two-digit year also fits year-first, but a year changes more slowly than a day.
-    if not cells["year_first_style"].all() or cells["a"].n_unique() > cells["c"].n_unique():
-        counts["ymd"] = 0
-    if not (most := max(counts.values())):
-        return Orders([])
-    best = [order for order in ORDERS if counts[order] == most]
-    for other in ("dmy", "mdy"):
-        strays = cells.filter(pl.col(best[0]).is_null() & pl.col(other).is_not_null())
-        if strays.height and best[0] != "ymd":
-            return Orders(best, strays["text"][0], mixed=True)
-    for other in best[1:]:
-        differing = cells.filter(pl.col(best[0]) != pl.col(other))
-        if differing.height:
-            both = (date.fromordinal(719_163 + differing[order][0] // DAY_US) for order in (best[0], other))
-            return Orders([best[0], other], differing["text"][0], tuple(both))
-    return Orders(best[:1] if len(best) == 1 else [])
 
 
 def from_numbers(numbers: pl.Series) -> Stamps:
@@ -228,11 +173,8 @@ def _number_cells(text: pl.Series) -> pl.Series:
 
 def _format_of(cell: str, order: Order | None) -> str | None:
     """The `strptime` format that a cell appears to be in."""
-    found = re.fullmatch(
-        r"([0-9]{4}|[0-9][0-9]?)([-/.])[0-9][0-9]?\2([0-9]{4}|[0-9][0-9]?)(?:([T ])[0-9][0-9]?:[0-9][0-9](:[0-9][0-9])?(\.[0-9]+)?( ?[AP]M)?)?",
-        cell,
-        re.IGNORECASE,
-    )
+    pattern = r"(\d{4}|\d\d?)([-/.])\d\d?\2(\d{4}|\d\d?)(?:([T ])\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AP]M)?)?"
+    found = re.fullmatch(pattern, cell, re.IGNORECASE)
     if not found or (len(found[1]) < 4 and order is None):
         return None
     year = "%Y" if 4 in (len(found[1]), len(found[3])) else "%y"
@@ -258,9 +200,9 @@ def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_o
     layout = _format_of(cell[: ending.start(1)] if ending else cell, order)
     if layout is None:
         return Stamps()
-    repeats = sample.n_unique() < len(sample) or text.head(2000).n_unique() < 1000
+    cache = repeats(text) or text.head(2000).n_unique() < 1000
     clock = text.str.head(-len(ending[1])) if ending else text
-    micros = clock.str.to_datetime(layout, strict=False, time_unit="us", cache=repeats).cast(pl.Int64)
+    micros = clock.str.to_datetime(layout, strict=False, time_unit="us", cache=cache).cast(pl.Int64)
     if micros.count() and micros.min() < -(10**16):  # type: ignore[operator]
         micros = micros.set((micros < -(10**16)).fill_null(False), None)  # %Y took a two-digit year.
     if not ending:
@@ -274,23 +216,23 @@ def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_o
 
 
 def _by_grammar(text: pl.Series, order: Order | None, ignore_offset: bool) -> pl.DataFrame:
-    distinct = text.unique()
-    cells = _grammar(distinct)
-    # With no order known, only a date that reads the same either way has a meaning.
-    day = pl.col(order) if order else pl.when(pl.col("dmy") == pl.col("mdy")).then("dmy")
-    clock, offset = day + pl.col("clock"), pl.lit(None, pl.Int64) if ignore_offset else pl.col("offset")
-    table = cells.select(
-        text=distinct,
-        local=pl.when(offset.is_null()).then(clock),
-        instant=clock - offset,
-        empty=as_text(distinct).str.contains(NOTHING + "|^0000-00-00").fill_null(True),
-    )
-    numbers = _number_cells(distinct)
-    if (numbers >= 10**8).any():  # Epochs among written times, as when two exports are joined.
-        table = table.with_columns(
-            pl.col("instant").fill_null(from_numbers(numbers.set(numbers < 10**8, None)).instant)
-        )
-    return text.to_frame("text").join(table, on="text", how="left", maintain_order="left")
+    """The columns local, instant and empty."""
+    distinct, codes = factorise(text)
+    empty = as_text(distinct).str.contains(NOTHING + "|^0000-00-00").fill_null(True)
+    table = empty.to_frame("empty").with_columns(local=pl.lit(None, pl.Int64), instant=pl.lit(None, pl.Int64))
+    if distinct.str.contains("[0-9０-９]").any():
+        # With no order known, only a date that reads the same either way has a meaning.
+        day = pl.col(order) if order else pl.when(pl.col("dmy") == pl.col("mdy")).then("dmy")
+        clock, offset = day + pl.col("clock"), pl.lit(None, pl.Int64) if ignore_offset else pl.col("offset")
+        read = _grammar(distinct).select(local=pl.when(offset.is_null()).then(clock), instant=clock - offset)
+        table = table.with_columns(read)
+        numbers = _number_cells(distinct)
+        if (numbers >= 10**8).any():  # Epochs among written times, as when two exports are joined.
+            epochs = from_numbers(numbers.set((numbers < 10**8).fill_null(False), None))
+            table = table.with_columns(
+                pl.coalesce("instant", epochs.instant), pl.coalesce("local", epochs.local)
+            )
+    return table[codes]
 
 
 def read_stamps(column: pl.Series, order: Order | None, ignore_offset: bool) -> Stamps:
@@ -362,12 +304,18 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
     text = text.filter(~text.str.contains(NOTHING))
     if text.is_empty():
         return "empty"
-    half, cells = len(text) / 2, _tidy(text)
+    half = len(text) / 2
     if _number_cells(text).count() > half:
         return "number"
-    if cells.str.replace(_EXCEL_DAY_ZERO, "").str.contains(f"^{_CLOCK}$").sum() > half:
+    cells = _tidy(text).to_list()
+    if sum(bool(re.fullmatch(_CLOCK, re.sub(_EXCEL_DAY_ZERO, "", cell))) for cell in cells) > half:
         return "clock"
-    if cells.str.contains(_STAMP).sum() < half:
+    stamps = [found for cell in cells if (found := re.match(_STAMP, cell))]
+    if len(stamps) < half:
         return "other"
-    timed = cells.str.extract_groups(_STAMP).struct.unnest().select((_time_of_day() > 0).any()).item()
-    return "stamp" if timed else "date"
+    times = {(found["hour"], found["minute"], found["second"], (found["half"] or "")[:1]) for found in stamps}
+    midnight = all(
+        not any(int(n or 0) for n in rest) and (int(hour or 0), half) in ((0, ""), (12, "a"))
+        for hour, *rest, half in times
+    )
+    return "date" if midnight else "stamp"

@@ -3,15 +3,19 @@
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.readers.cells import NOTHING, as_text, spread
+from carecast.readers.cells import NOTHING, as_text, composed, spread
 from carecast.readers.formats import load
-from carecast.readers.names import find, listing
+from carecast.readers.names import find
 from carecast.readers.options import Reading, ReadOptions, Report
 from carecast.readers.sheet import Screen, check_any_left, check_usable, is_total
 from carecast.readers.sources import Origin, Source, origins
 from carecast.readers.stamps import time_form
 from carecast.readers.times import TimeColumns, TimeReader, as_times, common_zone, each_part
 from carecast.readers.zones import place
+
+_NUMBER = (
+    r"^[-+−(]?[$€£¥]?[0-9０-９.,'’ \u00a0\u202f]*[0-9０-９][.,]?(?:[eE][-+]?[0-9]+)?[-)]?(?:\s?[$€£¥])?$"
+)
 
 
 def read_table(source: Source, options: ReadOptions) -> Reading:
@@ -56,7 +60,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         elif forms[name] == "number":
             typed[name] = _numbers(screen, name)
         else:
-            typed[name] = as_text(typed[name])
+            typed[name] = composed(as_text(typed[name]))
     failed = {
         name: typed[name].is_null() & sheet.frame[name].is_not_null()
         for name in texts
@@ -64,19 +68,18 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     }
     if texts and sheet.form != "data frame":
         _drop_what_is_no_record(screen, typed, failed)
-    for name, rows in failed.items():
-        cells = as_text(sheet.frame[name].filter(screen.among_kept(rows))).drop_nulls()
-        if len(cells):
-            words = cells.filter(cells.str.contains(NOTHING)).unique(maintain_order=True).head(3).to_list()
-            what = "times" if name in timed else "numbers"
-            screen.report.note(
-                f'{len(cells):,} of the cells in "{name}" are not {what}, and are taken as missing'
-                + (
-                    f": {listing(words)}."
-                    if words
-                    else f" (first at row {screen.row_number(screen.among_kept(rows))})."
-                )
-            )
+    missing = {
+        name: int(as_text(sheet.frame[name].filter(screen.among_kept(rows))).count())
+        for name, rows in failed.items()
+    }
+    if counts := [f'{cells:,} in "{name}"' for name, cells in missing.items() if cells]:
+        first = min(
+            screen.row_number(screen.among_kept(failed[name])) for name, cells in missing.items() if cells
+        )
+        screen.report.note(
+            f"Cells that hold no number or time were taken as missing: {', '.join(counts[:10])}"
+            f"{', and others' * (len(counts) > 10)} (first at {sheet.source}, row {first})."
+        )
     check_usable(screen.report)
     renamed = {find(theirs, header, sheet.source): ours for ours, theirs in options.columns.items()}
     screen.report.columns = {ours: theirs for theirs, ours in renamed.items()}
@@ -88,14 +91,14 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
 
 def _form(column: pl.Series) -> str:
     sample = as_text(spread(column.drop_nulls(), 1000)).drop_nulls()
-    numbers = sample.str.contains(r"^[-+−(]?[\d.,'’ \u00a0\u202f]*\d[.,]?(?:[eE][-+]?\d+)?[-)]?$")
-    numbers &= ~sample.str.contains(r"^\d{1,4}\.\d\d?\.\d{1,4}")
+    numbers = sample.str.contains(_NUMBER) & ~sample.str.contains(r"^[0-9]{1,4}\.[0-9][0-9]?\.[0-9]")
     others = sample.filter(~numbers & ~sample.str.contains(NOTHING))
-    if not numbers.any() or len(others) > max(0.2 * len(sample), 1 if numbers.sum() > 2 else 0):
-        # One phrase, however frequent, among many different numbers is that export's word for "missing".
-        if not (others.n_unique() == 1 and sample.filter(numbers).n_unique() > 10):
-            return time_form(column) if not numbers.any() or len(others) > numbers.sum() else "other"
-    return "other" if sample.str.contains(r"^(?:0\d+|\d{19,})$").any() else "number"
+    few_others = len(others) <= max(0.2 * len(sample), numbers.sum() > 2)
+    # One phrase, however frequent, among many different numbers is that export's word for "missing".
+    if numbers.any() and (few_others or (others.n_unique() == 1 and sample.filter(numbers).n_unique() > 10)):
+        return "other" if sample.str.contains(r"^(?:0[0-9]+|[0-9]{19,})$").any() else "number"
+    form = time_form(column)
+    return "other" if form == "number" else form
 
 
 def _numbers(screen: Screen, name: str) -> pl.Series:

@@ -10,15 +10,13 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.readers.cells import NOTHING, as_text, spread
+from carecast.readers.date_order import Order, Orders, date_orders
 from carecast.readers.names import key, listing
 from carecast.readers.options import ReadOptions
 from carecast.readers.sheet import Screen, Sheet
 from carecast.readers.stamps import (
     DAY_US,
-    Order,
-    Orders,
     Stamps,
-    date_orders,
     read_clocks,
     read_stamps,
     time_form,
@@ -177,7 +175,7 @@ def _absurd(times: pl.Series) -> pl.Series | None:
     first, last = (int(sample.quantile(share, "nearest") or 0) for share in (0.1, 0.9))
     reach = max(2 * YEAR_US, 3 * (last - first))
     inside = times.is_between(max(first - reach, -69 * YEAR_US), min(last + reach, 230 * YEAR_US))
-    if -DAY_US <= first and last < 2 * YEAR_US and last - first < DAY_US:
+    if first >= -DAY_US and last < 2 * YEAR_US and last - first < DAY_US:
         inside &= times > 2 * YEAR_US
     return (~inside).fill_null(False)
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.parallel import thread_map
-from carecast.readers.cells import as_ids
+from carecast.readers.cells import as_ids, as_labels, as_text, label_text, spread
 from carecast.readers.formats import load
 from carecast.readers.names import VISITS, map_columns, missing_column
 from carecast.readers.options import Reading, ReadOptions, Report
@@ -26,6 +26,7 @@ from carecast.tables import VISIT_TIMES, visits_schema
 
 ONE_HOSPITAL = "hospital"
 
+_LABELS = ("visit_id", "hospital_id", "service", "priority")
 _EARLIEST_H = {
     "arrived_at": -12,
     "scheduled_at": -12,
@@ -62,7 +63,8 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         check_any_left(screen.report, sheet.source)
     columns = _time_columns(sheet, mapping)
     reader = TimeReader(screen, options, list(columns.values()))
-    read = thread_map(reader.stamps, columns.values(), threads=0 if sheet.frame.height > 50_000 else 1)
+    threads = 0 if sheet.frame.height > 50_000 else 1
+    read = thread_map(reader.stamps, columns.values(), threads)
     stamps = {
         ours: reader.screened(theirs, s) for (ours, theirs), s in zip(columns.items(), read, strict=True)
     }
@@ -74,10 +76,11 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     )
 
     blank = pl.repeat(None, sheet.frame.height, dtype=pl.String, eager=True)
-    labels = {
-        ours: as_ids(sheet.frame[mapping[ours][0]], sheet.source) if ours in mapping else blank
-        for ours in ("visit_id", "hospital_id", "service", "priority")
-    }
+    labels = dict.fromkeys(_LABELS, blank)
+    present = [ours for ours in _LABELS if ours in mapping]
+    labels |= zip(
+        present, thread_map(lambda ours: _label(sheet, ours, mapping[ours][0]), present, threads), strict=True
+    )
     if labels["hospital_id"].count():
         remedy = "Check --column hospital_id=THEIRS."
         screen.fault(labels["hospital_id"].is_null(), "no hospital id", labels["hospital_id"].name, remedy)
@@ -92,6 +95,12 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     return Reading(screen.kept(typed[ours].alias(ours) for ours in visits_schema(zone)), screen.report)
 
 
+def _label(sheet: Sheet, ours: str, theirs: str) -> pl.Series:
+    if ours == "visit_id":
+        return as_ids(sheet.frame[theirs], sheet.source)
+    return label_text(as_labels(sheet.frame[theirs], sheet.source, any_case=ours != "hospital_id"))
+
+
 def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, TimeColumns]:
     """In the order in which each is anchored on those before it."""
     if "arrived_at" not in mapping and "scheduled_at" not in mapping:
@@ -102,10 +111,9 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
     columns: dict[str, TimeColumns] = {}
     for ours in _EARLIEST_H:
         names = mapping.get(ours, [])
-        # A column such as "Left" or "Order" may be a flag or a label, and not the time that its name suggests.
-        optional = ours not in ("arrived_at", "started_at") and not any(name == ours for name in names)
-        if not names or (
-            optional and len(mapping.keys() & {"arrived_at"}) and not _holds_times(sheet, names)
+        needed = ours in ("arrived_at", "started_at") or (ours == "scheduled_at" and not columns)
+        if not names or not (
+            needed or ours in names or any(_holds_times(sheet.frame[name]) for name in names)
         ):
             continue
         found = time_columns(sheet, names, ours, dates or [c.stamp for c in columns.values()][:1])
@@ -122,18 +130,10 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
     return columns
 
 
-def _holds_times(sheet: Sheet, names: list[str]) -> bool:
-    for name in names:
-        column = sheet.frame[name]
-        form = time_form(column)
-        if form == "number":
-            if (
-                column.cast(pl.String).cast(pl.Float64, strict=False) % 100 > 1
-            ).any() or column.n_unique() > 3:
-                return True
-        elif form != "other":
-            return True
-    return False
+def _holds_times(column: pl.Series) -> bool:
+    """A column such as "Left" or "Order" may be a flag or a label, and not the time that its name suggests."""
+    form = time_form(column)
+    return (spread(as_text(column)).str.len_bytes() > 2).any() if form == "number" else form != "other"
 
 
 def _pass_midnight(stamps: dict[str, Stamps], columns: dict[str, TimeColumns]) -> None:

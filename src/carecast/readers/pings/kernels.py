@@ -152,7 +152,7 @@ def _stamp(text: Bytes, at: int, end: int, form: int, year_at: int, month_at: in
     if form == CLOCK:
         if at != end:
             return UNSURE
-    elif sign == _PLUS or sign == _MINUS:
+    elif (sign == _PLUS) | (sign == _MINUS):
         hours, minutes = _pair(text, at + 1), 0 if end - at == 3 else _pair(text, end - 2)
         spelled = end - at == 3 or end - at == 5 or (end - at == 6 and _byte(text, at + 3) == _COLON)
         if not spelled or hours > 14 or minutes > 59:
@@ -217,7 +217,7 @@ def skim(
                 if _byte(text, end) != _QUOTE:
                     return row
             role = roles[_U(column)] if column < len(roles) else SKIP
-            if role == LAT or role == LON:
+            if (role == LAT) | (role == LON):
                 degrees = _degrees(text, start, end)
                 y, x = (degrees, x) if role == LAT else (y, degrees)
             elif role == TIME and kind == EPOCH:

@@ -1,8 +1,6 @@
 """One source of pings as a stream of sheets, which in a large source hold only what the sieve passed on."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
@@ -11,7 +9,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.parallel import cores
 from carecast.readers.delimited import Delimited
 from carecast.readers.formats import (
     format_of,
@@ -25,13 +22,12 @@ from carecast.readers.pings.rows import Columns, Near, find_columns
 from carecast.readers.records import json_lines
 from carecast.readers.sheet import OVERFLOW, Sheet
 from carecast.readers.sources import Database, File, Origin, refusing_damage
-from carecast.readers.text import BLOCK_BYTES, Text
+from carecast.readers.text import BLOCK_BYTES, Text, ahead
 
 if TYPE_CHECKING:
     from carecast.readers.pings.sieve import Sieve, Sifted
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 SIEVE_FROM_BYTES = 16 << 20
 SIEVE_FROM_ROWS = 300_000
@@ -119,7 +115,7 @@ class Parts:
         def frames(names: list[str]) -> Iterator[pl.DataFrame]:
             keys = {ours[name]: name for name in names if name != OVERFLOW}
             yield self.head.frame
-            yield from _ahead(lambda block: json_lines(block, file.name, list(keys)).rename(keys), blocks)
+            yield from ahead(lambda block: json_lines(block, file.name, list(keys)).rename(keys), blocks)
 
         self._frames = frames
 
@@ -159,7 +155,7 @@ class Parts:
             sifted = sieve.sift_frame(frame)
             return sifted, frame[sifted.passed]
 
-        for group in _gathered(_ahead(sift, frames), lambda result: result[0]):
+        for group in _gathered(ahead(sift, frames), lambda result: result[0]):
             numbers = []
             for sifted, _ in group:
                 numbers.append(sifted.passed + row)
@@ -169,7 +165,7 @@ class Parts:
 
     def _from_text(self, file: Delimited, near: Near | None, options: ReadOptions) -> Iterator[Part] | None:
         """None if the text sieve is of no use here. The blocks are then parsed whole, and sifted as frames."""
-        self._frames = lambda _: _ahead(file.layout.parse, file.blocks())
+        self._frames = lambda _: ahead(file.layout.parse, file.blocks())
         if near is None:
             return None
         from carecast.readers.pings.sieve import TextSieve
@@ -181,7 +177,7 @@ class Parts:
 
         def parts() -> Iterator[Part]:
             row = self.head.first_row
-            for group in _gathered(_ahead(sieve.sift_text, file.blocks()), lambda result: result[0]):
+            for group in _gathered(ahead(sieve.sift_text, file.blocks()), lambda result: result[0]):
                 numbers = []
                 for sifted, _, rest in group:
                     unseen = rest.count(b"\n") + (not rest.endswith(b"\n") and bool(rest))
@@ -210,16 +206,3 @@ def _gathered(results: Iterable[Item], sifted_of: "Callable[[Item], Sifted]") ->
             group, passed = [], 0
     if group:
         yield group
-
-
-def _ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`work` of each item, in order, on all cores but only a few items ahead, so that memory stays bounded."""
-    threads = min(cores(), 8)
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

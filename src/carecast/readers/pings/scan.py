@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from carecast.readers.date_order import Order
 from carecast.readers.options import ReadOptions, Report
 from carecast.readers.pings.feed import merged, without_strays
 from carecast.readers.pings.parts import Part, Parts
 from carecast.readers.pings.rows import Checked, Near, check_rows
 from carecast.readers.sheet import Screen, check_any_left, check_usable
 from carecast.readers.sources import File, Origin, Source, origins, truncated
-from carecast.readers.stamps import Order
 from carecast.readers.times import ABSURD_TIME, DateOrderError, TimeReader, as_times
 
 REDUCE_ROWS = 1_000_000

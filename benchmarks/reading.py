@@ -1,0 +1,169 @@
+"""How fast the readers are beside Polars, on simulated files.
+
+python -m benchmarks.reading tables    # messy exports, beside Polars on the clean file
+python -m benchmarks.reading pings     # the ping scan, beside Polars just reading the file
+python -m benchmarks.reading stream    # time and peak memory on 20 GB of CSV
+"""
+
+import argparse
+import multiprocessing
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.timing import print_table, race
+from carecast.hospitals import Hospital, Hospitals
+from carecast.readers.options import ReadOptions
+from carecast.readers.pings import scan_pings
+from carecast.readers.series import read_series
+from carecast.readers.visits import read_visits
+
+START = datetime(2022, 1, 1)
+
+
+def series_rows(rows: int, rng: np.random.Generator) -> pl.DataFrame:
+    """Hour after hour from 100 hospitals."""
+    row = pl.int_range(rows, eager=True)
+    return pl.select(
+        hospital_id="Hôpital " + (row % 100).cast(pl.String),
+        time=START + pl.duration(hours=row // 100),
+        value=pl.Series(rng.integers(0, 900, rows) / 10),
+    )
+
+
+def visit_rows(rows: int, rng: np.random.Generator) -> pl.DataFrame:
+    arrived = START + pl.duration(minutes=pl.Series(np.sort(rng.integers(0, 2 * rows, rows))))
+    return pl.select(
+        visit_id=pl.int_range(rows),
+        hospital_id="Hôpital " + pl.Series(rng.integers(0, 20, rows)).cast(pl.String),
+        arrived_at=arrived,
+        started_at=arrived + pl.duration(minutes=pl.Series(rng.integers(0, 240, rows))),
+    )
+
+
+def write_messy(frame: pl.DataFrame, path: Path) -> None:
+    """Windows-1252 and semicolons, day-first dates, decimal commas, titles, blank rows, "n/d" and a total."""
+    last = pl.nth(frame.width - 1)
+    text = frame.with_columns(pl.when(pl.int_range(pl.len()) % 97 > 0).then(last)).write_csv(
+        include_header=False,
+        separator=";",
+        decimal_comma=True,
+        null_value="n/d",
+        datetime_format="%d/%m/%Y %H:%M",
+    )
+    lines = text.splitlines()
+    for position in range(5000, len(lines), 5000):
+        lines[position] += "\r\n" + ";" * (frame.width - 1)
+    header = ";".join(f" {name.replace('_', ' ').upper()} " for name in frame.columns)
+    total = "Total" + ";" * (frame.width - 1) + "1"
+    path.write_bytes("\r\n".join(["Relevé des urgences", "", header, *lines, total, ""]).encode("cp1252"))
+
+
+def tables(folder: Path, rows: int) -> None:
+    results = []
+    for name, make, read in (("series", series_rows, read_series), ("visits", visit_rows, read_visits)):
+        frame = make(rows, np.random.default_rng(0))
+        clean, messy, tenth = (folder / f"{name}-{form}.csv" for form in ("clean", "messy", "tenth"))
+        frame.write_csv(clean, datetime_format="%Y-%m-%d %H:%M:%S")
+        write_messy(frame, messy)
+        write_messy(frame.head(rows // 10), tenth)
+        assert read(messy, ReadOptions()).frame.height >= 0.98 * rows
+        best = race(
+            {
+                "typed": partial(pl.read_csv, clean, try_parse_dates=True),
+                "untyped": partial(pl.read_csv, clean),
+                **{path.stem: partial(read, path, ReadOptions()) for path in (clean, messy, tenth)},
+            }
+        )
+        ours = best[messy.stem]
+        ratios = [ours / best[other] for other in ("typed", "untyped", tenth.stem)]
+        results.append([name, best["typed"], best[clean.stem], ours, *ratios])
+    print(f"{rows:,} simulated rows\n")
+    header = ["Table", "Polars, clean (s)", "carecast, clean (s)", "carecast, messy (s)", "Messy / Polars"]
+    print_table([*header, "Messy / Polars with times left as text", "Messy / a tenth of it"], results)
+
+
+def city(rng: np.random.Generator) -> Hospitals:
+    places = rng.uniform((39.7, 116.1), (40.1, 116.7), (113, 2))
+    return Hospitals(
+        Hospital(id=str(n), name=str(n), lat=lat, lon=lon, radius_m=200)
+        for n, (lat, lon) in enumerate(places)
+    )
+
+
+def ping_rows(rows: int, rng: np.random.Generator) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "uid": rng.integers(0, 500_000, rows),
+            "lat": rng.uniform(39.7, 40.1, rows).round(6),
+            "lon": rng.uniform(116.1, 116.7, rows).round(6),
+            "timestamp": 1_740_000_000 + rng.integers(0, int(timedelta(days=7).total_seconds()), rows),
+            "accuracy": rng.integers(5, 60, rows).astype(np.float64),
+        }
+    )
+
+
+def pings(folder: Path, rows: int) -> None:
+    rng = np.random.default_rng(0)
+    near, plain = city(rng).campuses.near, ping_rows(rows, rng)
+    names = pl.Series([rng.bytes(8).hex() for _ in range(500_000)])
+    named, stamp = plain.with_columns(uid=names.gather(plain["uid"])), pl.from_epoch("timestamp")
+    dirty = (
+        pl.when(pl.int_range(pl.len()) % 1000 > 0).then(pl.col("lat").cast(pl.String)).otherwise(pl.lit("?"))
+    )
+    forms = {
+        "CSV, integer ids, epochs": lambda: plain,
+        "CSV, text ids, epochs": lambda: named,
+        "CSV, text ids, ISO times": lambda: named.with_columns(stamp.dt.to_string("%Y-%m-%dT%H:%M:%SZ")),
+        "CSV, text ids, epochs, 0.1% dirty": lambda: named.with_columns(dirty),
+        "Parquet, integer ids, epochs": lambda: plain,
+        "Parquet, text ids, datetimes": lambda: named.with_columns(stamp),
+    }
+    results = []
+    for form, make in forms.items():
+        path, csv = folder / "pings", form.startswith("CSV")
+        make().write_csv(path) if csv else make().write_parquet(path)
+        scan = partial(scan_pings, path, ReadOptions(timezone="Asia/Shanghai"), near)
+        best = race({"floor": partial(pl.read_csv if csv else pl.read_parquet, path), "scan": scan}, rounds=2)
+        results.append([form, best["floor"], best["scan"], best["scan"] / best["floor"]])
+    print(f"{rows:,} simulated pings, of which {near(plain['lat'], plain['lon']).mean():.1%} are kept\n")
+    print_table(["File", "Polars, just reading (s)", "scan_pings (s)", "Ratio"], results)
+
+
+def _timed_scan(path: Path) -> tuple[int, float, float]:
+    near, started = city(np.random.default_rng(0)).campuses.near, time.perf_counter()
+    scan = scan_pings(path, ReadOptions(), near, reduce=lambda kept: kept.head(1000))
+    # Unlike getrusage's, this peak starts afresh in a new program. Mapped pages count.
+    peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    return scan.report.rows, time.perf_counter() - started, int(peak_kb) / 1e6
+
+
+def stream(folder: Path, gigabytes: float) -> None:
+    frame, path = ping_rows(2_000_000, np.random.default_rng(0)), folder / "pings.csv"
+    block = frame.write_csv(include_header=False).encode()
+    with path.open("wb") as file:
+        file.write(",".join(frame.columns).encode() + b"\n")
+        while file.tell() < gigabytes * 1e9:
+            file.write(block)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        rows, seconds, peak = fresh.submit(_timed_scan, path).result()
+    header = ["One CSV file (GB)", "Simulated pings", "Seconds", "Peak resident memory (GB)"]
+    print_table(header, [[path.stat().st_size / 1e9, f"{rows:,}", seconds, peak]])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["tables", "pings", "stream"])
+    parser.add_argument("--size", type=int, help="rows, or gigabytes for stream")
+    arguments = parser.parse_args()
+    run, size = {"tables": (tables, 10**6), "pings": (pings, 20 * 10**6), "stream": (stream, 20)}[
+        arguments.part
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        run(Path(scratch), arguments.size or size)
