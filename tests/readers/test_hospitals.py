@@ -100,6 +100,7 @@ def test_a_repeated_id_is_refused_unless_the_whole_hospital_is_repeated():
         ((611_000.0, 5_040_000.0), None, "projected"),
         ((200.0, 14.0), None, "-180 to 180"),
         (("east", "north"), None, "cannot be read"),
+        ((float("inf"), 14.0), None, "not a number"),
         ((), None, "no position"),
     ],
 )

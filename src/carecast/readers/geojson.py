@@ -25,8 +25,8 @@ class Feature(NamedTuple):
 
 def is_geojson(file: File) -> bool:
     head = file.head(1 << 20).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe\x1e \t\r\n")
-    named = ".geojson" in file.name.lower()
-    return head.startswith((b"{", b"[")) and (named or _GEOJSON.search(head) is not None)
+    named = re.search(r"\.geojson\w*(\.(gz|bz2|xz|zst|lz4))?$", file.name.lower()) is not None
+    return named or (head.startswith((b"{", b"[")) and _GEOJSON.search(head) is not None)
 
 
 def read_features(file: File, encoding: str | None) -> list[Feature]:

@@ -62,8 +62,9 @@ def misplaced(bounds: NDArray[np.float64], timezone: str | None) -> tuple[int, s
     lon, lat = bounds[:, 0], bounds[:, 1]
     swapped = f"Latitude and longitude seem to be swapped. {_SWAP_ADVICE}"
     faults = [
+        (~np.isfinite(wide + tall), "A coordinate is not a number. Correct it."),
         (
-            ~(np.maximum(wide, tall) <= 360),
+            np.maximum(wide, tall) > 360,
             "The coordinates are not degrees: they look projected, in metres or feet, or have lost their "
             "decimal mark. Export them as WGS 84 (EPSG:4326).",
         ),

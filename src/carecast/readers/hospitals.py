@@ -28,7 +28,7 @@ from carecast.recommend.services import EMERGENCY, GENERAL, folded, service_name
 MAX_HOSPITALS = 100_000
 
 _AS_GIVEN = ("radius_m", "level", "doctors", "capacity", "opening_hours", "phone", "address", "region")
-_ALL_ROUND = {"emergency", "trauma", "general"}
+_ALL_ROUND = {EMERGENCY, GENERAL, "trauma"}
 
 
 @dataclass
@@ -185,7 +185,7 @@ def _hospital(row: _Row, datum: Datum, remarks: dict[str, list[str]]) -> Hospita
         services.insert(0, GENERAL)
     hospital = Hospital(
         id=values["id"] or "",
-        name=" ".join((values["name"] or "").split()) or "Unnamed hospital",
+        name=" ".join((values["name"] or "").replace("\0", " ").split()) or "Unnamed hospital",
         lat=centre.y,
         lon=centre.x,
         outline=None if outline is None else outline.wkb,

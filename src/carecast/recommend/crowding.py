@@ -63,7 +63,7 @@ def measure_crowding(
         # A hospital's capacity is for its main count, not for the part of that which is waiting.
         full = np.where(np.isnan(counts.as_of_s), capacity, np.nan) if metric == "waiting" else capacity
         full = full / people_per_phone if metric == "outpatients" else full
-        basis, stick = _yardsticks(outlook.usual, full, doctors, area_m2)
+        basis, stick = _yardsticks(outlook, full, doctors, area_m2)
         fresh = outlook.fresh_until_s >= now_s
         better = np.isnan(counts.as_of_s) | (fresh & (np.isfinite(stick) | ~(counts.fresh_until_s >= now_s)))
         better &= np.isfinite(outlook.as_of_s) & ~((counts.fresh_until_s >= now_s) & np.isfinite(yardstick))
@@ -76,15 +76,17 @@ def measure_crowding(
 
 
 def _yardsticks(
-    usual: Floats, capacity: Floats, doctors: Floats, area_m2: Floats
+    outlook: Outlook, capacity: Floats, doctors: Floats, area_m2: Floats
 ) -> tuple[NDArray[np.object_], Floats]:
     choices: dict[Basis, Floats] = {
-        "own_history": np.maximum(usual, 1.0),
-        "area": _by_size(usual, area_m2, _DENSITY_SPREAD),
-        "doctors": _by_size(usual, doctors, np.inf),
+        "own_history": np.maximum(outlook.usual, 1.0),
+        "area": _by_size(outlook.usual, area_m2, _DENSITY_SPREAD),
+        "doctors": _by_size(
+            np.where(np.isnan(outlook.usual), outlook.latest, outlook.usual), doctors, np.inf
+        ),
         "capacity": capacity,
     }
-    basis, yardstick = np.full(len(usual), None), np.full(len(usual), np.nan)
+    basis, yardstick = np.full(len(capacity), None), np.full(len(capacity), np.nan)
     for name, stick in choices.items():
         known = np.isfinite(stick)
         basis[known], yardstick[known] = name, stick[known]

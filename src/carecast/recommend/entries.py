@@ -157,11 +157,11 @@ def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, ser
 def _why_below(above: Entry, entry: Entry) -> Remark:
     """What the entry above has that this one lacks."""
     farther_min = (entry.travel_min or 0) - (above.travel_min or 0)
-    if entry.seen_min is not None and above.seen_min is not None and entry.seen_min >= above.seen_min + 0.5:
+    if entry.seen_min is not None and above.seen_min is not None and entry.seen_min >= above.seen_min + 0.6:
         return Remark(
             "below_later", {"rank": above.rank, "minutes": round(entry.seen_min - above.seen_min, 1)}
         )
-    if farther_min >= 0.5:
+    if farther_min >= 0.6:
         return Remark("below_farther", {"rank": above.rank, "minutes": round(farther_min, 1)})
     if above.wait_min is not None and entry.wait_min is None:
         kind = "below_no_wait"

@@ -42,7 +42,7 @@ SENTENCES = {
     "first_nearest": "The nearest that suits.",
     "first_soonest": "Not the nearest, but where you can expect to be seen soonest.",
     "first_balance": "Not the nearest, but the best balance of travel, crowding and level.",
-    "first_others_sent": "Not the nearest, but the best choice once those just sent elsewhere arrive.",
+    "first_others_sent": "Not the nearest, but the best choice given where others were just sent.",
     "first_near": "Not the nearest, but the best choice close by.",
     "first_quiet": "Not the nearest, but the best choice for a quiet visit.",
     "first_level": "Not the nearest, but the best balance of travel and level.",
@@ -60,8 +60,8 @@ SENTENCES = {
     "seen_in_range": "Seen in about {seen_min:.0f} min (likely {low_min:.0f} to {high_min:.0f}), of which "
     "{wait_min:.0f} waiting.",
     "crowding_capacity": "{word} on arrival: {percent}% of its capacity.",
-    "crowding_doctors": "{word} on arrival: {percent}% of the region's usual crowd for each doctor.",
-    "crowding_area": "{word} on arrival: {percent}% of the region's usual crowd for its area.",
+    "crowding_doctors": "{word} on arrival: {percent}% of the region's average crowd for each doctor.",
+    "crowding_area": "{word} on arrival: {percent}% of the region's average crowd for its area.",
     "crowding_own_history": "{word} on arrival: {percent}% of its own usual crowd.",
     "crowding_short_history": "{word} on arrival: {percent}% of its own usual crowd, from only {hours} hours "
     "of history.",
