@@ -33,6 +33,8 @@ class Region(Section, frozen=True, kw_only=True):
     timezone: str
     holidays: str | None = None
     emergency_number: str | None = None
+    simulated: bool = False
+    """Every answer then says that its data is simulated."""
 
 
 def zone(name: str) -> ZoneInfo:

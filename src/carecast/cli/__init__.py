@@ -26,6 +26,7 @@ for _name in (
     "forest",
     "simulate",
     "workspace",
+    "ingest",
     "recommend",
     "travel",
 ):

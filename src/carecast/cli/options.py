@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -18,4 +18,20 @@ Now = Annotated[
 Output = Annotated[
     Path | None,
     typer.Option("--output", "-o", metavar="FILE", help="Write the table: .csv, .parquet, .json or .xlsx."),
+]
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="PATH...", help="Files, folders, globs, - for standard input, or a database URL."),
+]
+HospitalsFile = Annotated[
+    str,
+    typer.Option(
+        "--hospitals", metavar="FILE", help="GeoJSON, a table with lat and lon, or an OpenStreetMap .pbf."
+    ),
+]
+HospitalsDatum = Annotated[
+    Literal["wgs84", "gcj02", "bd09"], typer.Option(help="The datum of the hospitals' coordinates.")
+]
+Timezone = Annotated[
+    str, typer.Option(metavar="ZONE", help="The hospitals' time zone, such as America/Toronto.")
 ]

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.crowd.calendar import QUARTER_S, Calendar
-from carecast.crowd.rules import DAY_S, HOUR_S
+from carecast.crowd.rules import HOUR_S
 
 QUARTERS = pl.Schema({"quarter": pl.Int64, "rows": pl.Int64})
 """The number of pings in each quarter hour since the epoch that has any."""
@@ -16,9 +16,6 @@ QUARTERS = pl.Schema({"quarter": pl.Int64, "rows": pl.Int64})
 _TRICKLE = 0.02
 _BUSY_ROWS = 500
 """An hour with under `_TRICKLE` of the fewest pings that it had in the last week is silent, if that was this many."""
-
-_STRAY_GAP_S = 2 * DAY_S
-_STRAY_SHARE = 0.001
 
 
 @dataclass(frozen=True)
@@ -33,16 +30,13 @@ class Feed:
         quarters = pl.concat([self.quarters, other.quarters]).group_by("quarter").max().sort("quarter")
         return type(self)(quarters, min(self.first_s, other.first_s), max(self.last_s, other.last_s))
 
-    def without_strays(self) -> Self:
-        """Drop a handful of pings that lie days before or after all the others: those come from wrong clocks."""
-        quarter, rows = self.quarters["quarter"].to_numpy(), self.quarters["rows"].to_numpy()
-        cuts = np.flatnonzero(np.diff(quarter) * QUARTER_S > _STRAY_GAP_S) + 1
-        before, few = rows.cumsum()[cuts - 1], _STRAY_SHARE * rows.sum()
-        start = cuts[before <= few].max(initial=0)
-        end = cuts[rows.sum() - before <= few].min(initial=len(rows))
-        first_s = max(self.first_s, int(quarter[start]) * QUARTER_S)
-        last_s = min(self.last_s, int(quarter[end - 1] + 1) * QUARTER_S - 1)
-        return type(self)(self.quarters[int(start) : int(end)], first_s, last_s)
+    def between(self, start_s: int, end_s: int) -> Self | None:
+        """The whole quarter hours from `start_s` up to the one that holds `end_s`, if any has a ping."""
+        quarters = self.quarters.filter((pl.col("quarter") * QUARTER_S).is_between(start_s, end_s))
+        if quarters.is_empty():
+            return None
+        first_s, end_s = quarters["quarter"][0] * QUARTER_S, (quarters["quarter"][-1] + 1) * QUARTER_S
+        return type(self)(quarters, max(self.first_s, first_s), min(self.last_s, end_s - 1))
 
     def heard(self, calendar: Calendar) -> NDArray[np.bool_]:
         """For each mark, whether the feed was alive in the hour before it."""

@@ -21,7 +21,7 @@ _NIGHT_S = 10 * HOUR_S
 
 
 def judge(stays: pl.DataFrame, calendar: Calendar, rules: CountingRules) -> pl.DataFrame:
-    """Fill in the `VERDICTS` that are null, and add `revoked_at_s`: when a later stay showed this one's to be a regular's.
+    """Fill in the `VERDICTS` that are null, and add `revoked_at_s`: when a later stay unmasked this one.
 
     `stays` is ordered by device, hospital and time. Verdicts already there are final, and rest on stays that may
     since have been forgotten.

@@ -1,5 +1,6 @@
 """The thresholds that tell an outpatient from everyone else."""
 
+from datetime import datetime, timedelta
 from typing import Annotated
 
 from msgspec import Meta
@@ -42,3 +43,11 @@ class CountingRules(Section, frozen=True, kw_only=True):
     @property
     def max_stay_s(self) -> int:
         return round(self.max_stay_h * HOUR_S)
+
+
+def warm_up_note(first_ping: datetime, rules: CountingRules) -> str:
+    until = first_ping + timedelta(days=rules.window_days)
+    return (
+        f"Warm-up until {until:%Y-%m-%d}: staff and neighbours look like patients until they have been seen on "
+        f"{rules.max_days + 1} days. Later pings correct the settled counts, but the live counts run high."
+    )

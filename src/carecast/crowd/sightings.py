@@ -42,8 +42,13 @@ def sightings(
         ceiling = -np.expm1(-hospitals.campuses.own_area_m2[hospital] / spread_m2)
         kept = ceiling >= _LEAST_CEILING
         confidence = np.minimum(confidence / np.maximum(ceiling, _LEAST_CEILING), 1)
-    source = pings.select("uid", "time")[ping[kept]]
-    columns = [hasher(source["uid"]), hospital[kept], source["time"].dt.epoch("s"), confidence[kept]]
+    ping = ping[kept]
+    columns = [
+        hasher(pings["uid"].gather(ping)),
+        hospital[kept],
+        pings["time"].dt.epoch("s").gather(ping),
+        confidence[kept],
+    ]
     return pl.DataFrame(dict(zip(SIGHTINGS, columns, strict=True)), schema=SIGHTINGS)
 
 

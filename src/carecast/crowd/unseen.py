@@ -62,7 +62,7 @@ def _by_cell(table: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray
 def _fit_spread(
     stays: NDArray[np.float64], raggedness: NDArray[np.float64], rules: CountingRules
 ) -> tuple[rhythm.Looks, NDArray[np.float64]]:
-    """Start from phones that wake at random, and walk towards the spread whose stays are as ragged as those observed."""
+    """Walk from the spread of random waking towards the one whose stays are as ragged as those observed."""
 
     def looks_at(step: int) -> rhythm.Looks:
         return rhythm.looks(rhythm.SPREADS[step], rules.min_stay_s, rules.max_stay_s)

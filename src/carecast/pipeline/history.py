@@ -1,9 +1,12 @@
 """What a workspace knew of each hospital at a given time, whatever the source."""
 
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
+import msgspec
 import polars as pl
 
+from carecast.crowd.rules import CountingRules
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
 from carecast.tables import Metric, counts_schema, series_schema
@@ -12,6 +15,16 @@ COUNTS = Dataset("counts", counts_schema("UTC"), timedelta(weeks=1))
 
 UNSETTLED = timedelta(hours=24)
 """A settled count is incomplete until its stays have ended, so the live count stands in for this long."""
+
+
+class PingSpan(msgspec.Struct, frozen=True):
+    """The pings that a workspace has taken, in epoch seconds."""
+
+    record: ClassVar[str] = "presence/span"
+
+    first_s: int
+    last_s: int
+    closed_before_s: int
 
 
 def published(metric: Metric) -> Dataset:
@@ -32,8 +45,11 @@ def history(session: Session, metric: Metric, now: datetime, since: datetime | N
     end = now.astimezone(UTC) + timedelta(microseconds=1)
     if metric == "outpatients":
         counts = session.table(COUNTS).read(since, end)
-        recent = pl.col("time") > pl.col("time").max() - UNSETTLED
-        value = pl.when(recent).then("outpatients_live").otherwise("outpatients")
+        # In a replay, pings from after `now` have since revised the settled counts.
+        replay = (session.table(COUNTS).latest() or now) > now
+        unsettled = timedelta(days=session.workspace.settings(CountingRules).window_days * replay) + UNSETTLED
+        recent = pl.col("time") > pl.col("time").max() - unsettled
+        value = pl.coalesce(pl.when(recent).then("outpatients_live"), "outpatients")
         readings = counts.select("hospital_id", "time", value=value).drop_nulls()
     else:
         readings = session.table(published(metric)).read(since, end)

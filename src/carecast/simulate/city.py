@@ -59,8 +59,8 @@ def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> Ci
         inside = phones.spots(campus, -np.inf, 0, rng)
         crowds = {
             "outpatient": (stays, inside, 0.5),
-            "staff": (bystanders.staff(midnights_s, 10 * doctors, rng), inside, 0.5),
-            "inpatient": (bystanders.inpatients(midnights_s, 6 * doctors, rng), inside, 0.1),
+            "staff": (bystanders.staff(midnights_s, 6 * doctors, rng), inside, 0.5),
+            "inpatient": (bystanders.inpatients(midnights_s, 4 * doctors, rng), inside, 0.1),
             "neighbour": (
                 bystanders.neighbours(midnights_s, 4 * doctors, rng),
                 phones.spots(campus, 2, 40, rng),
@@ -82,7 +82,8 @@ def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> Ci
         visits.append(log)
     pings.append(_with_devices(_townspeople(hospitals, start_s, end_s, rng), "townsperson", rng))
 
-    sent = pl.concat(pings).filter(pl.col("time_s").is_between(start_s, end_s)).sort("time_s", "uid")
+    sent = pl.concat(pings).filter(pl.col("time_s").is_between(start_s, end_s)).sort("time_s", "uid", "lat")
+    sent = sent.filter(pl.any_horizontal(pl.col("time_s", "uid").ne_missing(pl.col("time_s", "uid").shift())))
     zone = str(end.tzinfo)
     return City(
         pings=sent.select(

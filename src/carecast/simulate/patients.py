@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 _BY_HOUR = np.array([3, 2, 2, 2, 2, 3, 5, 9, 15, 18, 17, 15, 12, 13, 14, 13, 11, 10, 9, 8, 7, 6, 5, 4])
-_BY_WEEKDAY = np.array([1.15, 1.05, 1.0, 1.0, 1.0, 0.8, 0.75])
+_BY_WEEKDAY = np.array([1.08, 1.02, 1.0, 1.0, 1.0, 0.95, 0.9])
 _CONSULTATION_S = 15 * 60
 _URGENT_SHARE = 0.2
 
@@ -15,10 +15,10 @@ _URGENT_SHARE = 0.2
 def visits(hours: pl.Series, doctors: float, rng: np.random.Generator) -> pl.DataFrame:
     """One hospital's visits over the local `hours`. Times are epoch seconds; `gone_s` is leaving the campus."""
     usual = _BY_HOUR[hours.dt.hour().to_numpy()] / _BY_HOUR.max()
-    on_duty = np.ceil(doctors * np.maximum(usual, np.roll(usual, 1)))
+    on_duty = np.ceil(doctors * (usual + np.roll(usual, 1)) / 2 - 0.3).clip(min=1)
     day = np.arange(len(hours)) // 24
     surge = rng.lognormal(0, 0.08, day[-1] + 1)[day]
-    load = rng.uniform(0.85, 1.1) * surge * _BY_WEEKDAY[hours.dt.weekday().to_numpy() - 1]
+    load = rng.uniform(0.92, 1.1) * surge * _BY_WEEKDAY[hours.dt.weekday().to_numpy() - 1]
     hour_s = hours.dt.epoch("s").to_numpy()
     arrived_s = np.repeat(hour_s, rng.poisson(load * usual * doctors * 3600 / _CONSULTATION_S))
     arrived_s = np.sort(arrived_s + rng.integers(0, 3600, len(arrived_s)))

@@ -69,8 +69,7 @@ class StoredTable:
                 block = block.join(stored, on=block.columns, how="anti", nulls_equal=True)
                 stored = stored.join(block, on=key, how="anti", nulls_equal=True)
             if block.height:
-                self._delete(blocks.c.start_us == start_us)
-                self._insert(start_us, pl.concat([stored, block]).sort(key))
+                self._store(start_us, pl.concat([stored, block]).sort(key))
                 changed += block.height
         return changed
 
@@ -79,9 +78,13 @@ class StoredTable:
         touched = self._overlapping(start, end)
         cut = [self._block_of(edge) for edge in (start, end) if edge is not None]
         kept = self._load(touched & blocks.c.start_us.in_(cut)).filter(~self._within(start, end))
-        self._delete(touched)
-        for start_us, block in self._by_block(pl.concat([kept, self._stored_form(rows)])).items():
-            self._insert(start_us, block)
+        fresh = self._by_block(pl.concat([kept, self._stored_form(rows)]))
+        for start_us in set(self._connection.scalars(sa.select(blocks.c.start_us).where(touched))) - set(
+            fresh
+        ):
+            self._connection.execute(blocks.delete().where(self._own, blocks.c.start_us == start_us))
+        for start_us, block in fresh.items():
+            self._store(start_us, block)
 
     def drop_before(self, time: datetime) -> None:
         self.replace(self._dataset.schema.to_frame(), None, time)
@@ -113,14 +116,15 @@ class StoredTable:
         found = list(self._connection.scalars(query))
         return pl.scan_parquet(found).collect() if found else self._dataset.schema.to_frame()
 
-    def _delete(self, which: sa.ColumnElement[bool]) -> None:
-        self._connection.execute(blocks.delete().where(self._own & which))
-
-    def _insert(self, start_us: int, block: pl.DataFrame) -> None:
-        parquet = BytesIO()
-        block.write_parquet(parquet, compression="lz4", statistics=False)
-        row = {"dataset": self._dataset.name, "start_us": start_us, "parquet": parquet.getvalue()}
-        self._connection.execute(blocks.insert(), row)
+    def _store(self, start_us: int, block: pl.DataFrame) -> None:
+        """A block that has not changed is not written again."""
+        buffer = BytesIO()
+        block.rechunk().write_parquet(buffer, compression="lz4", statistics=False)
+        parquet, place = buffer.getvalue(), self._own & (blocks.c.start_us == start_us)
+        if parquet != self._connection.scalar(sa.select(blocks.c.parquet).where(place)):
+            self._connection.execute(blocks.delete().where(place))
+            row = {"dataset": self._dataset.name, "start_us": start_us, "parquet": parquet}
+            self._connection.execute(blocks.insert(), row)
 
 
 def _microseconds(time: datetime) -> int:

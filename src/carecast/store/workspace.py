@@ -23,6 +23,8 @@ from carecast.store.schema import documents
 SETTINGS_FILE = "carecast.toml"
 DATABASE_FILE = "carecast.db"
 KEY_FILE = "hash.key"
+PARTS = (SETTINGS_FILE, DATABASE_FILE, f"{DATABASE_FILE}-wal", f"{DATABASE_FILE}-shm", KEY_FILE, "travel")
+"""Everything of carecast's in a workspace's folder."""
 
 AnySection = TypeVar("AnySection", bound=Section)
 Record = TypeVar("Record")
@@ -50,13 +52,11 @@ class Workspace:
     def create(
         cls, folder: str | os.PathLike[str], hospitals: Hospitals, sections: Iterable[Section]
     ) -> Self:
-        """Make a workspace. `sections` go into its settings file, and must include a `Region`."""
+        """Make a workspace in an empty folder. `sections` go into its settings file, and must include a `Region`."""
         root = Path(folder)
-        if any((root / name).exists() for name in (SETTINGS_FILE, DATABASE_FILE, KEY_FILE)):
-            raise WorkspaceError(f"{root} already holds a workspace. Choose another folder.")
         root.mkdir(parents=True, exist_ok=True)
         for name in (KEY_FILE, DATABASE_FILE):
-            (root / name).touch(mode=0o600)
+            (root / name).touch(mode=0o600, exist_ok=False)
         (root / KEY_FILE).write_text(secrets.token_hex(32), "ascii")
         tables = {
             section.table: {

@@ -1,0 +1,72 @@
+"""carecast demo"""
+
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from carecast.cli.console import plural, say
+from carecast.cli.ingest import show_pings, show_visits
+from carecast.cli.recommend import show_ranking
+from carecast.cli.workspace import show_update
+from carecast.errors import InputError
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    folder: Annotated[
+        Path,
+        typer.Option(
+            "--dir", metavar="DIR", help="Where to put the workspace. An earlier demo there is replaced."
+        ),
+    ] = Path("carecast-demo"),
+    no_serve: Annotated[bool, typer.Option("--no-serve", help="Stop after the ranking.")] = False,
+) -> None:
+    """Simulate a city up to this minute, run everything on it, and rank its hospitals."""
+    from carecast.pipeline import ingest
+    from carecast.pipeline.clock import moment
+    from carecast.pipeline.create import create_workspace
+    from carecast.pipeline.recommend import load_snapshot
+    from carecast.pipeline.simulation import NOTICE_FILE, write_city
+    from carecast.pipeline.update import update
+    from carecast.readers.options import ReadOptions
+    from carecast.recommend.answers import Request
+    from carecast.recommend.ranking import rank
+    from carecast.settings import Region, zone
+    from carecast.simulate.city import Scenario
+    from carecast.simulate.town import CENTRE, TIMEZONE
+    from carecast.store.workspace import PARTS, Workspace
+
+    inputs = folder / "simulated"
+    if (inputs / NOTICE_FILE).exists():
+        for part in PARTS:
+            shutil.rmtree(folder / part) if (folder / part).is_dir() else (folder / part).unlink(
+                missing_ok=True
+            )
+    elif any((folder / part).exists() for part in PARTS):
+        raise InputError("This is a workspace, and not the demo's. Choose another --dir.", source=folder)
+
+    now = moment(None, zone(TIMEZONE)).replace(second=0, microsecond=0)
+    scenario = Scenario(days=14, phone_share=0.4)
+    say("Everything below is simulated. A first run also compiles the fast paths, once.\n")
+    made = write_city(inputs, now, scenario)
+    say(
+        f"Simulated {plural(scenario.days, 'day')} at {plural(len(made.hospitals), 'hospital')}, in {inputs}."
+    )
+    region = Region(timezone=TIMEZONE, simulated=True)
+    create_workspace(folder, made.hospitals, region, roads=made.roads, transit=made.transit, now=now)
+
+    workspace = Workspace(folder)
+    show_pings(ingest.pings(workspace, inputs / "pings.parquet", ReadOptions(), now))
+    show_visits(*ingest.visits(workspace, inputs / "visits.csv", ReadOptions())[0])
+    show_update(update(workspace, now))
+
+    lat, lon = CENTRE[0] + 0.008, CENTRE[1] + 0.012
+    say(f"\nWhere to go by car from {lat:.3f},{lon:.3f}, at {now:%H:%M} in the simulated city:\n")
+    show_ranking(rank(load_snapshot(workspace, now), Request(lat=lat, lon=lon, mode="car", limit=5)))
+    say(f"\nTry:\n  carecast recommend -w {folder} --from {lat:.3f},{lon:.3f} --mode transit --need children")
+    say(f"  carecast route -w {folder} --from {lat:.3f},{lon:.3f} --to {made.hospitals.ids[0]}")
+    say(f"  carecast status -w {folder}")

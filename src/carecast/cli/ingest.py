@@ -1,0 +1,105 @@
+"""carecast ingest"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from carecast.cli.console import plural, progress_bar, say, show_skipped
+from carecast.cli.options import Sources, WorkspaceDir
+from carecast.cli.reading import show_report, with_read_options
+
+if TYPE_CHECKING:
+    from carecast.pipeline.pings import PingsIngested
+    from carecast.pipeline.visits import VisitsIngested
+    from carecast.readers.options import Report
+
+app = typer.Typer()
+kinds = typer.Typer(
+    help="Add pings, series or visits to a workspace. Replaying a file changes nothing.", no_args_is_help=True
+)
+app.add_typer(kinds, name="ingest")
+
+
+@kinds.command()
+@with_read_options
+def pings(sources: Sources, options: Any, workspace: WorkspaceDir = Path()) -> None:
+    """Add location pings, and bring the hourly counts up to date. No position or raw id is stored.
+
+    \b
+    Example:
+      carecast ingest pings 'logs/2025-03-17*.csv.gz' -w city
+    """
+    from carecast.pipeline import ingest
+    from carecast.pipeline.clock import moment
+    from carecast.store.workspace import Workspace
+
+    place = Workspace(workspace)
+    with progress_bar("Reading pings") as on_progress:
+        ingested = ingest.pings(place, sources, options, moment(None, place.zone), on_progress)
+    show_pings(ingested)
+
+
+def show_pings(ingested: "PingsIngested") -> None:
+    say(
+        f"Read {plural(ingested.report.rows, 'ping')}: counted {plural(ingested.new_hours, 'new hour')} "
+        f"and revised {ingested.revised_hours:,}."
+    )
+    show_report(ingested.report)
+
+
+@kinds.command()
+@with_read_options(without=("datum",))
+def series(
+    sources: Sources,
+    options: Any,
+    workspace: WorkspaceDir = Path(),
+    metric: Annotated[
+        Literal["present", "waiting", "arrivals", "wait_min"] | None,
+        typer.Option(help="What the values are."),
+    ] = None,
+    hospital: Annotated[
+        str | None, typer.Option(metavar="ID", help="Whose series it is, if it has no hospital column.")
+    ] = None,
+) -> None:
+    """Add published counts or waits. The mapping is remembered for later files with the same header.
+
+    \b
+    Example:
+      carecast ingest series hourly.parquet -w quebec --column value=present --metric present
+    """
+    from carecast.pipeline import ingest
+    from carecast.store.workspace import Workspace
+
+    for done in ingest.series(Workspace(workspace), sources, options, metric, hospital):
+        say(
+            f"{done.metric}: {plural(done.added, 'new reading')} at {plural(done.hospitals, 'hospital')}; "
+            f"{done.unchanged:,} already stored."
+        )
+        if done.corrected:
+            say(f"{plural(done.corrected, 'reading')} conflicted with stored ones, and replaced them.")
+        show_report(done.report)
+
+
+@kinds.command()
+@with_read_options(without=("datum",))
+def visits(sources: Sources, options: Any, workspace: WorkspaceDir = Path()) -> None:
+    """Add visit exports. They may overlap: a later row updates the same visit.
+
+    \b
+    Example:
+      carecast ingest visits exports/ -w radiology --column started_at=Begin
+    """
+    from carecast.pipeline import ingest
+    from carecast.store.workspace import Workspace
+
+    for report, done in ingest.visits(Workspace(workspace), sources, options):
+        show_visits(report, done)
+
+
+def show_visits(report: "Report", done: "VisitsIngested") -> None:
+    say(f"{plural(done.added, 'new visit')}; {done.updated:,} updated and {done.unchanged:,} already stored.")
+    show_report(report)
+    show_skipped(done.skipped)
+    for note in done.notes:
+        say(note)

@@ -1,0 +1,106 @@
+"""Add pings to a workspace, and carry the count's memory from one ingest to the next."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+import polars as pl
+
+from carecast.crowd.calendar import QUARTER_S
+from carecast.crowd.feed import QUARTERS, Feed
+from carecast.crowd.presence import CLOSED_STAYS, Memory, Presence
+from carecast.crowd.rules import HOUR_S, CountingRules
+from carecast.crowd.sightings import SIGHTINGS
+from carecast.crowd.stays import GLIMPSES
+from carecast.errors import InputError
+from carecast.pipeline.history import COUNTS, PingSpan
+from carecast.pipeline.ping_scan import Progress, sight
+from carecast.privacy import keyed_hashes
+from carecast.readers.options import ReadOptions, Report
+from carecast.readers.sources import Source
+from carecast.store.datasets import Dataset
+from carecast.store.workspace import Session
+from carecast.tables import time_type
+
+
+def _kept(name: str, schema: pl.Schema, seconds: pl.Expr, period: timedelta) -> tuple[Dataset, pl.Expr]:
+    dataset = Dataset(f"presence/{name}", pl.Schema({**schema, "time": time_type("UTC")}), period)
+    return dataset, (seconds * 1_000_000).cast(time_type("UTC"))
+
+
+_MEMORY = {
+    "quarters": _kept("quarters", QUARTERS, pl.col("quarter") * QUARTER_S, timedelta(weeks=4)),
+    "sightings": _kept("sightings", SIGHTINGS, pl.col("time_s"), timedelta(hours=2)),
+    "stays": _kept("stays", CLOSED_STAYS, pl.col("last_s"), timedelta(hours=12)),
+    "glimpses": _kept("glimpses", GLIMPSES, pl.col("mark_s"), timedelta(hours=12)),
+}
+
+
+@dataclass
+class PingsIngested:
+    report: Report
+    new_hours: int = 0
+    revised_hours: int = 0
+
+
+def ingest_pings(
+    session: Session,
+    sources: Source,
+    options: ReadOptions,
+    now: datetime,
+    on_progress: Progress | None = None,
+) -> PingsIngested:
+    rules = session.workspace.settings(CountingRules)
+    span = session.record(PingSpan.record, PingSpan)
+    hasher = partial(keyed_hashes, key=session.workspace.key)
+    found = sight(
+        sources, options, session.hospitals, rules, hasher, proven=span is not None, on_progress=on_progress
+    )
+    memory = _recall(session, span) if span else None
+
+    # A ping from the future would move the late window past pings that are still to come.
+    start_s, end_s = memory.accepts_from_s(rules) if memory else 0, int(now.timestamp()) + HOUR_S
+    if found.feed.first_s > end_s:
+        raise InputError("These pings are from the future. Check their time zone, and this machine's clock.")
+    rows, at_s = pl.col("rows"), pl.col("quarter") * QUARTER_S
+    late, early = found.feed.quarters.select(
+        rows.filter(at_s < start_s).sum(), early=rows.filter(at_s > end_s).sum()
+    ).row(0)
+    found.report.reject(f"over {rules.late_h:g} hours older than the workspace's newest ping (late_h)", late)
+    found.report.reject("a time in the future", early)
+    feed = found.feed.between(start_s, end_s)
+    if feed is None:
+        return PingsIngested(found.report)
+
+    sightings = found.sightings.filter(pl.col("time_s").is_between(feed.first_s, feed.last_s))
+    presence = Presence(sightings, feed, session.hospitals, session.timezone, rules, memory)
+    _remember(session, presence.memory())
+    return PingsIngested(found.report, *_store_counts(session, presence.counts()))
+
+
+def _store_counts(session: Session, counts: pl.DataFrame) -> tuple[int, int]:
+    """Returns how many hour marks are new, and how many were revised. A live count stays as it was issued."""
+    if counts.is_empty():
+        return 0, 0
+    table, key = session.table(COUNTS), ["hospital_id", "time"]
+    stored = table.read(counts["time"].sort()[0])
+    new = counts.join(stored, on=key, how="anti")
+    again = counts.drop("outpatients_live").join(stored.select(*key, "outpatients_live"), on=key)
+    revised = again.join(stored, on=stored.columns, how="anti", nulls_equal=True)
+    table.upsert(pl.concat([new, revised], how="diagonal"), key)
+    return new["time"].n_unique(), revised["time"].n_unique()
+
+
+def _recall(session: Session, span: PingSpan) -> Memory:
+    frames = {name: session.table(dataset).read().drop("time") for name, (dataset, _) in _MEMORY.items()}
+    feed = Feed(frames.pop("quarters"), span.first_s, span.last_s)
+    return Memory(feed=feed, closed_before_s=span.closed_before_s, **frames)
+
+
+def _remember(session: Session, memory: Memory) -> None:
+    for name, (dataset, time) in _MEMORY.items():
+        rows = memory.feed.quarters if name == "quarters" else getattr(memory, name)
+        session.table(dataset).replace(rows.with_columns(time=time))
+    session.save_record(
+        PingSpan.record, PingSpan(memory.feed.first_s, memory.feed.last_s, memory.closed_before_s)
+    )

@@ -1,0 +1,69 @@
+"""What a workspace holds, and how fresh it is."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from carecast.crowd.rules import CountingRules, warm_up_note
+from carecast.pipeline.forecasts import latest_forecasts
+from carecast.pipeline.history import PingSpan, history
+from carecast.pipeline.outlook import load_outlook
+from carecast.pipeline.travel import open_travel, timetable_problems
+from carecast.pipeline.visits import stored_visits
+from carecast.store.workspace import Session, Workspace
+from carecast.tables import METRICS, Metric
+
+
+@dataclass
+class FeedStatus:
+    metric: Metric
+    readings: int
+    first: datetime
+    last: datetime
+    forecast_issued: datetime | None
+    fresh: list[str]
+    stale: list[str]
+    frozen: list[str]
+    """Ids of the hospitals whose readings are recent, have stopped, or repeat one value implausibly long."""
+
+
+@dataclass
+class Status:
+    now: datetime
+    hospitals: dict[str, str]
+    """Id to name."""
+    visits: int
+    feeds: list[FeedStatus]
+    notes: list[str]
+
+
+def status(workspace: Workspace, now: datetime) -> Status:
+    with workspace.read() as session:
+        feeds = [feed for metric in METRICS if (feed := _feed(session, metric, now))]
+        notes = timetable_problems(open_travel(session), now)
+        if span := session.record(PingSpan.record, PingSpan):
+            rules = workspace.settings(CountingRules)
+            first = datetime.fromtimestamp(span.first_s, UTC)
+            if first <= now < first + timedelta(days=rules.window_days):
+                notes.append(warm_up_note(first.astimezone(workspace.zone), rules))
+        names = {hospital.id: hospital.name for hospital in session.hospitals}
+        return Status(now, names, stored_visits(session), feeds, notes)
+
+
+def _feed(session: Session, metric: Metric, now: datetime) -> FeedStatus | None:
+    readings = history(session, metric, now)
+    if readings.is_empty():
+        return None
+    first, last = readings.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
+    issued = latest_forecasts(session, metric, now)["issued_at"]
+    feed = FeedStatus(metric, readings.height, first, last, issued[0] if len(issued) else None, [], [], [])
+    outlook, reporting = load_outlook(session, metric, now), set(readings["hospital_id"].unique())
+    for row, hospital_id in enumerate(session.hospitals.ids):
+        if outlook is not None and outlook.frozen[row]:
+            feed.frozen.append(hospital_id)
+        elif outlook is not None and outlook.fresh_until_s[row] >= now.timestamp():
+            feed.fresh.append(hospital_id)
+        elif hospital_id in reporting:
+            feed.stale.append(hospital_id)
+    return feed
