@@ -43,7 +43,9 @@ def read_roads(path: str | PathLike[str]) -> tuple[StreetMap, Report]:
             osmium.apply(reader, locations, wanted, surveyor)
         with osmium.io.Reader(file, osmium.osm.WAY | osmium.osm.RELATION) as reader:
             osmium.apply(reader, wanted, restrictions, locations, surveyor)
-    except (RuntimeError, UnicodeDecodeError, osmium.InvalidLocationError) as error:
+    except InputError:
+        raise
+    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise InputError(
             f"This cannot be read as an OpenStreetMap extract ({error}). Give a whole .osm.pbf or .osm file.",
             source=file,
@@ -57,9 +59,11 @@ def read_roads(path: str | PathLike[str]) -> tuple[StreetMap, Report]:
     sizes = np.asarray(survey.ways)[1::4]
     report = Report(rows=len(sizes))
     if clipped := len(np.unique(np.arange(len(sizes)).repeat(sizes)[np.asarray(survey.x) == _ABSENT])):
-        report.notes.append(f"{clipped:,} ways leave the extract. Their parts inside it are used.")
+        report.notes.append(f"Ways that leave the extract, whose parts inside it are used: {clipped:,}.")
     if unused := len(survey.restrictions) - len(streets.compulsory):
-        report.notes.append(f"{unused:,} turn restrictions name streets that are missing or do not meet.")
+        report.notes.append(
+            f"Turn restrictions left out, as their streets are missing or do not meet: {unused:,}."
+        )
     return streets, report
 
 

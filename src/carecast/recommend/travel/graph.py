@@ -1,7 +1,7 @@
 """The graph that one mode of travel searches.
 
-On foot and by bike a state is a node. By car it is the arc just driven, so that turns have a cost and can be
-forbidden. Either way, a link leads from one state to the next by travelling one arc.
+On foot a state is a node. By bike it is a node and whether the bike is being pushed. By car it is the arc just
+driven, so that turns have a cost and can be forbidden. A link leads from one state to the next along one arc.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from carecast.recommend.travel.array_file import Array, Bundle
-from carecast.recommend.travel.profiles import CAR, Trait
+from carecast.recommend.travel.profiles import BIKE, CAR, CARRYING_KMH, PUSHING_KMH, Trait
 from carecast.recommend.travel.ragged import firsts, grouped, members
 from carecast.recommend.travel.snapping import BARRED
 from carecast.recommend.travel.sphere import wrapped
@@ -23,7 +23,9 @@ _TURN_DEG = (-180, -120, -90, -60, -30, 0, 30, 60, 90, 120, 150, 180)
 _TURN_S = (9.5, 9.2, 7.3, 3.0, 0.7, 0.0, 0.05, 0.4, 2.1, 5.6, 7.2, 7.5)
 """Where traffic keeps right. A turn to the left crosses the oncoming lane."""
 _U_TURN_S = 27.5
-_THROUGH_LOCAL_S = 3000.0
+_DISMOUNT_S = 30.0
+"""For getting off a bike, and for getting on again."""
+THROUGH_LOCAL_S = 3000.0
 """Counts against entering a street that is for access only. It is never added to the time."""
 _SEALED_HANDICAP_M = 30
 _PRIVATE_HANDICAP_M = 150
@@ -76,13 +78,22 @@ def build_graph(streets: StreetMap, mode: int) -> tuple[Graph, Costs]:
         states, state_after, came_by = len(arc_of_state), every_arc, arc_of_state[link_from]
         turn_s = _turn_s(streets, came_by, link_arc) + delay_s[link_arc]
         local = (streets.traits & Trait.LOCAL > 0).repeat(2)
-        deterrent_s = (local[link_arc] & ~local[came_by]) * np.float32(_THROUGH_LOCAL_S)
+        deterrent_s = (local[link_arc] & ~local[came_by]) * np.float32(THROUGH_LOCAL_S)
         reluctance = streets.reluctance.repeat(2)
     else:
-        states, state_after = nodes, tail[every_arc ^ 1]
-        link_from, link_to, link_arc = tail[leaving], state_after[leaving], leaving
+        pushed = (streets.speed_kmh[mode] == PUSHING_KMH) | (streets.speed_kmh[mode] == CARRYING_KMH)
+        pushed &= mode == BIKE
+        state_after = tail[every_arc ^ 1]
+        pushed_to, second = np.unique(state_after[pushed], return_inverse=True)
+        state_after[pushed] = nodes + second
+        states = nodes + len(pushed_to)
+        node_of_state = np.concatenate((np.arange(nodes), pushed_to))
+        link_from = np.arange(states, dtype=np.int32).repeat(np.diff(first_out)[node_of_state])
+        link_arc = leaving[members(first_out, node_of_state)[0]]
+        link_to = state_after[link_arc]
         arc_s += (delay_s + delay_s[every_arc ^ 1]) / 2
-        turn_s = deterrent_s = np.zeros(len(leaving), np.float32)
+        turn_s = ((link_from >= nodes) != pushed[link_arc]) * np.float32(_DISMOUNT_S)
+        deterrent_s = np.zeros(len(link_arc), np.float32)
         reluctance = np.ones(len(arc_s), np.float32)
 
     kept = np.arange(len(link_from)) - firsts(np.bincount(link_from))[link_from] < MOST_LINKS

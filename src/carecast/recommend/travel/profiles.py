@@ -15,6 +15,8 @@ CAR, WALK, BIKE = range(3)
 CLASSES = ("motorway", "trunk", "primary", "secondary", "tertiary", "street", "service", "path", "ferry")
 """Greatest first, as a map adds them on zooming in."""
 WALK_KMH = 5.0
+PUSHING_KMH, CARRYING_KMH = 4.0, 2.0
+"""With a bike, on the level and on steps. No way is ridden at either speed."""
 CLOSED = float("inf")
 
 
@@ -120,7 +122,6 @@ _BIKE_CEILINGS_KMH = _table(
         3: "mud sand woodchips",
     }
 )
-_PUSHING_KMH = 4.0
 _FERRY_KMH = 5.0
 _UNBUILT = _words("construction proposed planned abandoned razed disused no")
 _CLASS_OF = {name: position for position, name in enumerate(CLASSES)} | dict.fromkeys(
@@ -252,7 +253,9 @@ def _bike(tags: Tags, kind: str, side: int) -> float:
     )
     if ridden:
         return min(_BIKE_KMH.get(kind, 15.0), _BIKE_CEILINGS_KMH.get(tags.get("surface", ""), 15.0))
-    return min(_walk(tags, kind, side, beside=True), 2.0 if kind == "steps" else _PUSHING_KMH)
+    if not _walk(tags, kind, side, beside=True):
+        return 0.0
+    return CARRYING_KMH if kind == "steps" else PUSHING_KMH
 
 
 def _car_ferry(tags: Tags, _kind: str, side: int) -> float:

@@ -8,7 +8,7 @@ from carecast.errors import InputError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.parallel import cores, thread_map
 from carecast.recommend.travel.array_file import Array, ArrayWriter
-from carecast.recommend.travel.graph import Costs, Graph, build_graph
+from carecast.recommend.travel.graph import THROUGH_LOCAL_S, Costs, Graph, build_graph
 from carecast.recommend.travel.profiles import CAR, ROAD_MODES, Trait
 from carecast.recommend.travel.ragged import grouped
 from carecast.recommend.travel.roads import LAST, NO_WAY, TOO_FAR, UNIT_M, Spot, Spots, find_spot
@@ -81,6 +81,7 @@ class _Search:
         self._first, order = grouped(graph.link_to, self.states)
         self._links, self._spent, self._slots = self._priced(order, np.float32(1))
         self._to_doors = np.flatnonzero(np.isin(graph.link_arc, Spots.gather(entrances).arcs))
+        self._deterred = bool(costs.deterrent_s.any())
         self._ring_size = 1 << int(self._links[:, 1].max(initial=0)).bit_length()
 
     def _priced(self, links: Array, share: "Array | np.float32") -> tuple[Array, Array, Array]:
@@ -113,3 +114,11 @@ class _Search:
         stored[:] = np.minimum(np.rint(totals, out=totals), TOO_FAR, out=totals)
         stored[stored[:, 1] == TOO_FAR, 0] = TOO_FAR
         stored[cost == UNREACHED, 0] = NO_WAY
+        if self._deterred:
+            # A request chooses its direction by time alone, so rule out one that is quick only by cutting
+            # through a street that is for access.
+            arc_s = self._graph.arc_s
+            worse_s = np.diff(cost[: len(arc_s)].reshape(-1, 2))[:, 0] / np.float32(_TICKS_PER_S)
+            for side, sign in ((0, -1), (1, 1)):
+                wrong = sign * worse_s > THROUGH_LOCAL_S / 2 + 2 * arc_s[1 - side :: 2]
+                stored[side : len(arc_s) : 2, 0][wrong] = NO_WAY
