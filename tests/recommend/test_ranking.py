@@ -193,6 +193,15 @@ def test_the_quietest_time_is_within_opening_hours():
     assert made.outlook(1)["count"].null_count() == 96
 
 
+def test_a_clinic_that_is_always_empty_now_is_not_taken_for_quiet():
+    shut_at_noon = [0 if back % 24 in (0, 1, 22, 23) else 40 + back % 24 for back in range(24 * 15)][::-1]
+    made = snapshot([hospital("clinic", 1), hospital("open", 5)], present=[shut_at_noon, [40] * 9])
+    first, second = ask(made).hospitals
+    assert first.hospital_id == "open"
+    assert "may be closed" in as_json(second)["reason"]
+    assert 15 <= second.quietest_at.hour + 24 * (second.quietest_at.day - NOW.day) <= 24 + 10
+
+
 def test_an_emergency_goes_by_travel_alone_to_open_departments():
     hospitals = [
         hospital("far", 9, emergency=True),

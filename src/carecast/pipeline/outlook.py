@@ -83,6 +83,7 @@ def _fill_waits(outlook: Outlook, row: int, table: Floats, stale_s: float) -> No
     outlook.latest[row], outlook.as_of_s[row], outlook.frozen[row] = waits[0][0], as_of_s[0], False
     outlook.fresh_until_s[row] = as_of_s[0] + stale_s
     outlook.shaped_until_s[row] = np.inf if np.ptp(waits[0]) > 0 else time_s[0]
+    outlook.deserted[row] = ~covered & (outlook.times_s < outlook.times_s[0] + 24 * _HOUR_S)
     outlook.added[row] = added_min[0]
 
 

@@ -24,7 +24,7 @@ class Ranked(NamedTuple):
     wait_min: Floats
     """Rows by three: expected, 10% and 90%."""
     people: Floats
-    pressure: Floats
+    maybe_shut: NDArray[np.bool_]
     passed_over: NDArray[np.bool_]
     """Whether it would stand higher, but for those lately sent there."""
     why_first: Remark
@@ -58,17 +58,20 @@ def ranked_entries(
         ranked.arrive_s,
         ranked.wait_min,
         ranked.people / crowding.yardstick[rows],
-        levels(ranked.pressure),
+        levels(crowding.pressure(rows, ranked.people)),
         snapshot.quietest_s(rows, ranked.arrive_s, now_s, service),
         ranked.passed_over,
+        ranked.maybe_shut,
     )
-    for entry, row, arrive_s, wait_min, share, level, quietest_s, passed_over in zip(
+    for entry, row, arrive_s, wait_min, share, level, quietest_s, passed_over, maybe_shut in zip(
         entries, *(column.tolist() for column in columns), strict=True
     ):
         _add_wait(entry, wait_min)
         if share == share:
             _add_crowding(entry, snapshot, row, share, level)
         _add_freshness(entry, snapshot, row, now_s, service)
+        if maybe_shut:
+            entry.reasons.append(Remark("maybe_shut"))
         if passed_over:
             entry.reasons.append(Remark("others_sent"))
         if state[row] == UNKNOWN:
@@ -84,8 +87,9 @@ def ranked_entries(
                 Remark("quietest_at", {"time": entry.quietest_at}) if later else Remark("quietest_now")
             )
     entries[0].reasons.insert(0, ranked.why_first)
-    for above, entry, passed_over in zip(entries, entries[1:], ranked.passed_over[1:], strict=False):
-        if not passed_over and entry.travel_min is not None:
+    explained = (ranked.passed_over | ranked.maybe_shut).tolist()
+    for above, entry, has_reason in zip(entries, entries[1:], explained[1:], strict=False):
+        if not has_reason and entry.travel_min is not None:
             entry.reasons.insert(0, _why_below(above, entry))
     return entries
 
@@ -141,7 +145,7 @@ def _add_crowding(entry: Entry, snapshot: Snapshot, row: int, share: float, leve
 
 
 def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, service: str | None) -> None:
-    freshness, as_of_s = snapshot.freshness(row, now_s, service)
+    freshness, as_of_s = snapshot.freshness(row, now_s, entry.wait_min is not None, service)
     if freshness == "fresh":
         entry.as_of = snapshot.time(as_of_s)
         if entry.wait_min is None and entry.crowding is None:

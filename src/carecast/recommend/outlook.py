@@ -15,6 +15,8 @@ STEPS = 105
 """A day, and two hours more so that a snapshot can be asked for a while after it was made."""
 _FEWEST_READINGS = 6
 _DAYS_TO_TRUST = 14
+_WELL_USED = 4.0
+_DESERTED_SHARE = 0.04
 _NEIGHBOURS = np.maximum(3.0 - np.abs((np.arange(24) - np.arange(24)[:, None] + 12) % 24 - 12), 0.0)
 """Hours by hours: the weights 1, 2, 3, 2, 1 round the clock."""
 _FADE_S = 3 * 3600
@@ -109,6 +111,14 @@ def _usual_week(readings: Readings) -> Floats:
     return (day + departure * days / (days + _DAYS_TO_TRUST)).ravel()
 
 
+def _deserted_week(readings: Readings, usual: float) -> NDArray[np.bool_]:
+    """The hours of the week at which a place that is otherwise well used has next to nobody in it."""
+    slot = readings.hour_of_week.astype(np.intp)
+    total, seen = (np.bincount(slot, weights, 168).reshape(7, 24) for weights in (readings.value, None))
+    total, seen = np.where(seen >= 2, total, total.sum(axis=0)), np.where(seen >= 2, seen, seen.sum(axis=0))
+    return ((usual >= _WELL_USED) & (seen >= 2) & (total <= seen * usual * _DESERTED_SHARE)).ravel()
+
+
 @dataclass
 class Outlook:
     """Every array has a row for each hospital, and NaN for what is not known."""
@@ -116,6 +126,8 @@ class Outlook:
     times_s: Floats
     path: Floats
     """Hospitals by times by three: the expected value, and its 10% and 90% quantiles."""
+    deserted: NDArray[np.bool_]
+    """Hospitals by times: whether it is usually empty then, and expected to be so this time."""
     frozen: NDArray[np.bool_]
     latest: Floats
     as_of_s: Floats
@@ -133,7 +145,13 @@ class Outlook:
     @classmethod
     def unknown(cls, hospitals: int, now_s: float) -> Self:
         path, frozen = np.full((hospitals, STEPS, 3), np.nan), np.zeros(hospitals, bool)
-        return cls(timeline(now_s), path, frozen, *np.full((7, hospitals), np.nan))
+        return cls(
+            timeline(now_s),
+            path,
+            np.zeros((hospitals, STEPS), bool),
+            frozen,
+            *np.full((7, hospitals), np.nan),
+        )
 
     def fill(
         self, row: int, readings: Readings, forecast: Floats | None, clock: Clock, stale_s: float
@@ -152,6 +170,9 @@ class Outlook:
         mean = None if forecast is None else Curve(forecast[:, 0], forecast[:, 1])
         path, self.shaped_until_s[row] = project(self.times_s, time_s[-1], value[-1], mean, profile)
         self.path[row, :, 0] = path
+        low = np.interp(clock.hours_s, self.times_s, path) < self.usual[row] / 2
+        deserted = low & _deserted_week(readings, self.usual[row])[clock.hour_of_week]
+        self.deserted[row] = deserted[clock.hours_s.searchsorted(self.times_s, "right") - 1]
         if forecast is not None:
             spread = forecast[:, 2:] - forecast[:, 1:2]
             below, above = (np.interp(self.times_s, forecast[:, 0], side) for side in spread.T)

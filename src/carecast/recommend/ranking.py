@@ -105,7 +105,8 @@ def _order(
     travel_min = np.where(np.isnan(travel_min), _NO_ROUTE_MIN + times.distance_km[rows], travel_min)
     wait_min = waits.expected(rows, arrive_s, now_s)
     count = crowding.counts.expected(rows, arrive_s, now_s)[:, 0]
-    pressure = crowding.pressure(rows, count)
+    maybe_shut = snapshot.maybe_shut(rows, arrive_s)
+    pressure = np.where(maybe_shut, np.nan, crowding.pressure(rows, count))
     no_wait = np.isnan(wait_min[:, 0])
     last_wait_min = np.where(waits.as_of_s[rows] >= now_s - DAY_S, waits.latest[rows], np.nan)
     charge_min = charges_min(travel_min, wait_min[:, 0], pressure, last_wait_min, settings)
@@ -128,7 +129,7 @@ def _order(
     passed_over = (detour_min[best] > 0) & (base[best] < np.maximum.accumulate(base[best]))
     why_first = _why_first(request, best[0], travel_min, base, no_wait, pressure)
     return Ranked(
-        rows[best], arrive_s[best], wait_min[best], count[best], pressure[best], passed_over, why_first
+        rows[best], arrive_s[best], wait_min[best], count[best], maybe_shut[best], passed_over, why_first
     )
 
 

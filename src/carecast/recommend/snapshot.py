@@ -76,6 +76,13 @@ class Snapshot:
 
         self.times_s = unknown.times_s
         shut = self.hours.closed(self.times_s) | self.hours.closed(self.times_s + _TIME_TO_BE_SEEN_S - 1)
+        # An empty hospital with no hours given may simply be shut.
+        no_hours = np.array([h.opening_hours is None and not h.emergency for h in hospitals])
+        no_visits = self.waits().deserted & np.isnan(self.waits().path[:, :, 0])
+        self._maybe_shut = (self.crowding.counts.deserted | no_visits) & no_hours[:, None]
+        shut |= self._maybe_shut
+        steps = _TIME_TO_BE_SEEN_S // STEP_S - 1
+        shut[:, :-steps] |= self._maybe_shut[:, steps:]
         self._busyness = {service: self._busyness_of(waits, shut) for service, waits in self._waits.items()}
 
     def _busyness_of(self, waits: Outlook, shut: NDArray[np.bool_]) -> tuple[Floats, Floats]:
@@ -107,6 +114,11 @@ class Snapshot:
             raise InputError(f"No hospital here lists that service. Ask for emergency, or one of: {offered}.")
         return self.services[service]
 
+    def maybe_shut(self, rows: Positions, time_s: Floats) -> NDArray[np.bool_]:
+        """Whether each hospital gives no hours and is usually empty at its own time."""
+        step = np.minimum((time_s - self.times_s[0]) // STEP_S, len(self.times_s) - 1)
+        return self._maybe_shut[rows, step.astype(np.intp)]
+
     def quietest_s(self, rows: Positions, earliest_s: Floats, now_s: float, service: str | None) -> Floats:
         """The best time to arrive at each hospital within a day, from `earliest_s` on; NaN if unknown."""
         busyness, fresh_until_s = self._busyness.get(service, self._busyness[None])
@@ -117,9 +129,11 @@ class Snapshot:
         best_s = np.where(at_once, earliest_s, self.times_s[values.argmin(axis=1)])
         return np.where((lowest < np.inf) & (fresh_until_s[rows] >= now_s), best_s, np.nan)
 
-    def freshness(self, position: int, now_s: float, service: str | None = None) -> tuple[Freshness, float]:
-        """The state of a hospital's best feed, and the time of its latest reading."""
-        feeds = (self.waits(service), self.crowding.counts)
+    def freshness(
+        self, position: int, now_s: float, has_wait: bool, service: str | None = None
+    ) -> tuple[Freshness, float]:
+        """The state of the feed behind a hospital's wait or else its crowd, and the time of its reading."""
+        feeds = (self.waits(service), self.crowding.counts)[:: 1 if has_wait else -1]
         for feed in feeds:
             if feed.fresh_until_s[position] >= now_s:
                 return "fresh", feed.as_of_s[position]
@@ -135,7 +149,7 @@ class Snapshot:
         crowding = known(float(count[0] / self.crowding.yardstick[position]), 2)
         level = None if crowding is None else int(levels(self.crowding.pressure(rows, count))[0])
         wait, low, high = map(known, self.waits().expected(rows, when_s, now_s)[0].tolist())
-        freshness, as_of_s = self.freshness(position, now_s)
+        freshness, as_of_s = self.freshness(position, now_s, wait is not None)
         quietest_s = self.quietest_s(rows, when_s, now_s, None)[0]
         return Conditions(
             hospital_id=self.hospitals.ids[position],
