@@ -41,7 +41,7 @@ class Protocol:
     def score(self, quantiles: np.ndarray) -> dict[str, float]:
         """MAE of the median, pinball loss over the levels, and coverage of the 10% to 90% interval."""
         actual, levels = self.actual(), np.array(self.levels)
-        seen = ~np.isnan(actual)
+        seen = ~np.isnan(actual + quantiles[..., 0])
         errors = actual[seen][:, None] - quantiles[seen]
         low, median, high = (errors[:, np.abs(levels - level).argmin()] for level in (0.1, 0.5, 0.9))
         return {

@@ -89,7 +89,7 @@ def backtest_series(
             "No step was both observed and forecast by every model. "
             "Give a longer series, a shorter horizon, or models that suit it."
         )
-    return Backtest(rows, grid, request.horizon, _notes(rows, skipped, int(frozen.sum())))
+    return Backtest(rows, grid, request.horizon, _notes(rows, skipped, int(frozen.sum()), models))
 
 
 def _origins(
@@ -131,11 +131,11 @@ def _observed(truth: History, known: History, times: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(columns, nan_to_null=True)
 
 
-def _notes(rows: pl.DataFrame, skipped: Counter[str], frozen: int) -> list[str]:
+def _notes(rows: pl.DataFrame, skipped: Counter[str], frozen: int, models: Mapping[str, Model]) -> list[str]:
     notes = [
         f"{label} had too little history for {steps:,} steps, which {used} forecast in its place."
         for label, used, steps in rows.group_by("model", "used", maintain_order=True).len().iter_rows()
-        if used.startswith("daily-")
+        if used != models[label].name
     ]
     if frozen:
         notes.append(f"{frozen:,} readings from frozen feeds were neither learned from nor scored.")

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
 from carecast.forecasting.steps import Floats
 
-T = dict(a=2.0, b=3.0)
 _CLOSED_WEEKS = 6
 _CLOSED_PATIENTS = 25
 """A stretch is closed when, at the rate on either side of it, this many would have come and none did."""
@@ -71,7 +70,8 @@ def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | Non
     change = (sums[ends] - sums[cuts]) / (ends - cuts) - before
     noise = np.sqrt(1 / (ends - cuts) + 1 / (cuts - starts))
     held = np.minimum.reduce([ratio(days[at] - before, change) for at in (cuts, ends - 2, ends - 1)]) > 0.5
-    clear = held & (np.abs(change) > deviation * (T["a"] + T["b"] * noise))
+    # Days move together, so even a long stretch has to clear two days' deviations.
+    clear = held & (np.abs(change) > deviation * (2 + 3 * noise))
     if not clear.any():
         return None
     best = np.argmax(clear * np.abs(change) / noise)

@@ -8,7 +8,12 @@ from carecast.forecasting.cycles import known, mean_of_known, ratio
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.steps import Floats
 
-T = dict(js=2.0, jn=8.0, like=0.6, k=2.0, w=3.0, dj=10.0, offs=(0, 1, -1))
+_SMOOTHING_HOURS = 3
+_HOLIDAY_PULL = 0.6
+"""How far a holiday is taken to go towards the week's quietest day, until the series shows otherwise."""
+# An effect is half believed when its power is this many times what chance would give.
+_CAUTION_ALL_HOLIDAYS, _CAUTION_ONE_NAME, _CAUTION_ONE_DATE = 2, 8, 10
+_YEAR_DAYS = 364
 
 
 class DayTable:
@@ -20,10 +25,11 @@ class DayTable:
         self._usual = self._by_day(usual)
         table = self._by_day(left)
         filled, seen = known(table)
+        self._filled = filled
         around = [np.convolve(part.sum(axis=1), np.ones(15))[7:-7] for part in (filled, seen)]
         self._departures = table - ratio(*around).astype(np.float32)[:, None]
         hours = np.arange(per_day) * 24 / per_day
-        kernel = np.exp(-0.5 * np.square((hours[:, None] - hours) / T["w"]))
+        kernel = np.exp(-0.5 * np.square((hours[:, None] - hours) / _SMOOTHING_HOURS))
         self._smoothing = (kernel / kernel.sum(axis=0)).astype(np.float32)
         self._smoothed = known(self._departures)[0] @ self._smoothing
         self._read = seen.mean(axis=1)
@@ -31,13 +37,16 @@ class DayTable:
         self._noise = float(np.minimum(power, 8 * np.median(power)).mean()) + 1e-12
 
     def named_effects(self, calendar: Calendar) -> Floats:
-        """A holiday leans towards the week's quietest day. Then all holidays, and each name, add their own."""
+        """A holiday leans towards the week's quietest day. Then all holidays, and each name, add their own.
+
+        The day after and the day before are learned in the same way.
+        """
         effects = np.zeros_like(self._usual)
         last_day = self._first_day + len(effects) - 1
         holidays = calendar.holidays(self._first_day, last_day)
         special = {day: name for day, name in calendar.special.items() if self._first_day <= day <= last_day}
         for named, public in ((holidays, True), (special, False)):
-            for offset in T["offs"] if named else ():
+            for offset in (0, 1, -1) if named else ():
                 names = {
                     day + offset - self._first_day: name
                     for day, name in named.items()
@@ -48,12 +57,12 @@ class DayTable:
                     if not offset:
                         effects[rows] += self._towards_quietest(rows)
                     workdays = rows[(rows + self._first_day + 3) % 7 < 5]
-                    effects[workdays] += self._shared(workdays, effects, T["js"])
+                    effects[workdays] += self._shared(workdays, effects, _CAUTION_ALL_HOLIDAYS)
                 by_name = defaultdict(list)
                 for row, name in names.items():
                     by_name[name].append(row)
                 for own in map(np.array, by_name.values()):
-                    effects[own] += self._shared(own, effects, T["jn"])
+                    effects[own] += self._shared(own, effects, _CAUTION_ONE_NAME)
         return self._flat(effects)
 
     def date_effects(self, explained: Floats) -> Floats:
@@ -64,14 +73,32 @@ class DayTable:
         places = months.astype(int) % 12 * 31 + (dates - months).astype(int)
         sums = np.zeros((years[-1] + 2, 372, self._per_day), dtype=np.float32)
         counts = np.zeros((years[-1] + 2, 372), dtype=np.float32)
-        sums[years + 1, places] = self._smoothed - self._read[:, None] * (
-            known(self._by_day(explained))[0] @ self._smoothing
-        )
+        smoothed = known(self._by_day(explained))[0] @ self._smoothing
+        sums[years + 1, places] = self._smoothed - self._read[:, None] * smoothed
         counts[years + 1, places] = self._read
         for year in range(1, len(sums)):
             sums[year] += sums[year - 1]
         count = np.maximum(counts.cumsum(axis=0)[years, places], 1)[:, None]
-        return self._flat(self._shrunk(sums[years, places] / count, count, T["dj"]))
+        return self._flat(self._shrunk(sums[years, places] / count, count, _CAUTION_ONE_DATE))
+
+    def season_clues(self) -> list[Floats]:
+        """From earlier years: the day's shape in this month, and this week's level against the three before."""
+        days = np.arange(len(self._filled))
+        earlier = np.zeros((len(days) + 15, self._per_day), dtype=np.float32)
+        years = np.ones((len(earlier), 1), dtype=np.float32)
+        for back in range(_YEAR_DAYS, len(days), _YEAR_DAYS):
+            earlier[back:] += self._filled[: len(earlier) - back]
+            years[back:] += 1
+        sums = np.cumsum(earlier / years, axis=0)
+
+        def mean(first: int, last: int, table: Floats) -> Floats:
+            return (table[np.maximum(days + last, 0)] - table[np.maximum(days + first - 1, 0)]) / (
+                last - first + 1
+            )
+
+        shape, levels = mean(-14, 14, sums), sums.mean(axis=1)
+        rise = np.repeat(mean(-3, 3, levels) - mean(-21, -1, levels), self._per_day)
+        return [self._flat(shape - shape.mean(axis=1, keepdims=True)), self._flat(rise)]
 
     def _towards_quietest(self, rows: np.ndarray) -> Floats:
         last_week = self._usual[-8:-1]
@@ -82,8 +109,8 @@ class DayTable:
         partners += 7 * (partners < 0) - 7 * (partners >= len(self._usual) - 1)
         pull = np.nan_to_num(self._usual[partners] - self._usual[rows])
         departures, seen = known(self._departures[rows])
-        prior = T["k"] * self._noise * self._per_day
-        share = ((pull * departures).sum() + prior * T["like"]) / ((np.square(pull) * seen).sum() + prior)
+        prior = 2 * self._noise * self._per_day
+        share = ((pull * departures).sum() + prior * _HOLIDAY_PULL) / ((np.square(pull) * seen).sum() + prior)
         return np.clip(share, 0, 1.2) * pull
 
     def _shared(self, rows: np.ndarray, effects: Floats, caution: float) -> Floats:

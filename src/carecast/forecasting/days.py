@@ -27,6 +27,9 @@ class Calendar:
         pairs = given.items() if isinstance(given, Mapping) else map(_day_and_name, given)
         self.special = {_day_number(day): name or "special day" for day, name in pairs}
 
+    def __bool__(self) -> bool:
+        return bool(self._region or self.special)
+
     def holidays(self, first_day: int, last_day: int) -> dict[int, str]:
         if not self._region:
             return {}

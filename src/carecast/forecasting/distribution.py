@@ -35,8 +35,23 @@ class Distribution:
     """The model's past errors, a row an origin, in units of each lead's spread."""
     extras: dict[str, NDArray] = field(default_factory=dict)
     """More columns that this model reports."""
+    is_whole: bool = False
+    """Give a count's quantiles as whole numbers."""
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
+        """Whole numbers have the least pinball loss for a count, but an interval between two of them holds
+        more than it says. So the 10% and 90% quantiles stay between whole numbers, unless they are next to 0.
+        """
+        smooth = self.smooth_quantiles([0.1, 0.9, *levels])
+        if not self.is_whole:
+            return smooth[:, 2:]
+        low, high = np.where(smooth[:, :2] < 0.5, 0, smooth[:, :2]).T[:, :, None]
+        shares = np.round(levels, 9)
+        least = np.where(shares >= 0.9, high, np.where(shares >= 0.1, low, 0))
+        most = np.where(shares <= 0.1, low, np.where(shares <= 0.9, high, np.inf))
+        return np.clip(np.round(smooth[:, 2:]), least, most)
+
+    def smooth_quantiles(self, levels: Sequence[float]) -> Floats:
         place = np.interp(normal_scores(levels), SCORES, np.arange(len(LEVELS)))
         below = np.minimum(place.astype(int), len(LEVELS) - 2)
         lower = self.grid[:, below]

@@ -45,6 +45,8 @@ class Request:
     threshold: float | None = None
     step_us: int | None = None
     """None for each series' own."""
+    smooth: bool = False
+    """Leave a count's quantiles unrounded, so that chances can be read off them later."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
@@ -196,6 +198,7 @@ def run(planned: Plan, model: Model, request: Request) -> Forecasts:
             return f"the model failed on it ({type(error).__name__}: {error})"
         if not (np.isfinite(ahead.grid).all() and np.isfinite(ahead.mean).all()):
             return "the model gave no finite forecast for it"
+        ahead.is_whole &= not request.smooth
         unread = _never_read(job.history, len(ahead.mean))
         ahead.mean[unread] = ahead.grid[unread] = np.nan
         return ahead

@@ -6,28 +6,18 @@ made at this time of day differ from it, as far as the history supports that.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from carecast.forecasting.cycles import daily_origins, decayed_sums, following, known
+from carecast.forecasting.cycles import daily_origins, decayed_sums, fold, following, known
 from carecast.forecasting.steps import Floats, Integers
 
-T = dict(
-    lam=30.0,
-    fl=0.02,
-    clip=2.5,
-    stride=2,
-    hl=365.0,
-    reach=8,
-    rows=3000,
-    pool=0.5,
-    it=25,
-    pw=1.0,
-    lamt=1.0,
-    days=730,
-    pr=1.0,
-)
+_TRAINING_DAYS = 730
+_TRAINING_HALF_LIFE_DAYS = 365
+_NEAR_HOURS = 8
+_PRIOR_DAYS = 50
+"""The prior weighs as much as this many days of forecasts."""
 _MEMORY_HOURS = (1.5, 5, 18, 72, 336)
 """Half-lives of the running means that sum up the recent past, beside the last reading."""
 _FADING_HOURS = np.array([1e-9, 2.5, 12, 60, 400])
@@ -37,22 +27,20 @@ _KNOT_HOURS = np.array(
 )
 
 
-@dataclass(frozen=True)
-class Clue:
-    """Something that is known of the step being forecast."""
-
-    values: Floats
-    period: int = 0
-    """If given, values end with the history, and the latest at the same point of this period is used."""
-
-    def at(self, origins: Integers, leads: Integers) -> Floats:
-        """By lead and origin."""
-        ahead = (leads - 1) % self.period + 1 - self.period if self.period else leads
-        return self.values.take(origins + ahead[:, None], mode="clip")
+class Outlook(NamedTuple):
+    coming: Floats
+    errors: Floats
+    """Of the same forecast on earlier days, by day and lead."""
+    variance: Floats
+    """The prior's, by lead."""
+    doubt: float
+    """By how much to multiply a variance, since all of this was fitted to the days that it is judged on."""
 
 
-def carry_on(left: Floats, per_day: int, leads: int, clues: Sequence[Clue]) -> tuple[Floats, Floats, Floats]:
-    """The coming values of `left`, the errors of this forecast on earlier days, and the prior's variance."""
+def carry_on(left: Floats, per_day: int, leads: int, clues: Sequence[Floats]) -> Outlook:
+    """Forecast `left`. Each clue starts where it does, and is known for the steps ahead as well."""
+    unused = max(0, len(left) - _TRAINING_DAYS * max(per_day, 2))
+    left, clues = left[unused:], [clue[unused:] for clue in clues]
     steps_an_hour = per_day / 24
     half_lives = [hours * steps_an_hour for hours in _MEMORY_HOURS if hours * steps_an_hour > 0.7]
     filled, seen = known(left)
@@ -69,9 +57,12 @@ def carry_on(left: Floats, per_day: int, leads: int, clues: Sequence[Clue]) -> t
     origins = np.append(daily_origins(len(left), per_day, 500), len(left) - 1)
     forecasts = (prior[:leads] + between[: len(states)].T).astype(np.float32) @ states[:, origins]
     for clue, weights in zip(clues, between[len(states) :], strict=True):
-        forecasts += weights[:, None] * clue.at(origins, every_lead)
+        forecasts += weights[:, None] * clue[origins + every_lead[:, None]]
     errors = following(left, origins[:-1], leads) - forecasts.T[:-1]
-    return forecasts[:, -1], errors, variance[:leads]
+    # A series that drifts holds fewer independent days. The constants are fitted to coverage from 2 to 56 days.
+    drifting = 1 - variance[0] / variance[-1]
+    days = np.count_nonzero(known(fold(left, per_day))[1].sum(axis=1)) + 1
+    return Outlook(forecasts[:, -1], errors, variance[:leads], 1 + (0.35 + 1.5 * drifting) / days**0.7)
 
 
 def _states(filled: Floats, seen: Floats, half_lives: list[float]) -> Floats:
@@ -114,18 +105,18 @@ def _variance_parts(filled: Floats, seen: Floats, steps_an_hour: float, fading: 
     ]
     observed = np.maximum(np.array([*halved_changes, squares.sum()]) / np.maximum(pairs, 1), 1e-12)
     design = np.vstack([1 - fading ** lags[:, None], np.ones(len(fading))])
-    weights = pairs / np.append(lags, lags[-1] * T["pr"]) ** T["pw"]
+    weights = pairs / np.append(lags, lags[-1])
     first = observed[np.argmax(pairs > 0)]
     parts = np.array([first, *np.array([1, 1, 0.5, 0.25]) * max(observed[-1] - first, 0.1 * first) / 2])
     # Multiplicative steps keep the parts positive, and stopping early keeps them near their start.
-    for _ in range(T["it"]):
+    for _ in range(5):
         expected = design @ parts
         parts *= ((weights * observed / expected**2) @ design) / ((weights / expected) @ design)
     return parts
 
 
 def _corrections(
-    left: Floats, per_day: int, states: Floats, clues: Sequence[Clue], knots: Integers, prior: Floats
+    left: Floats, per_day: int, states: Floats, clues: Sequence[Floats], knots: Integers, prior: Floats
 ) -> Floats:
     """For each knot, what to add to the prior's weights of the states, and then the clues' weights."""
     origins, weights = _training_origins(len(left), per_day)
@@ -138,32 +129,34 @@ def _corrections(
     table = np.empty((len(knots), count + 1, len(origins)), dtype=np.float32)
     table[:, : len(states)] = at_origins
     for row, clue in enumerate(clues, start=len(states)):
-        table[:, row] = clue.at(origins, knots)
-    limit = T["clip"] * np.sqrt(np.square(targets).sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None]
+        table[:, row] = clue.take(origins + knots[:, None], mode="clip")
+    # A surge that nothing foretold should not steer the fit.
+    limit = 2.5 * np.sqrt(np.square(targets).sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None]
     table[:, -1] = np.clip(targets, -limit, limit)
     table *= (seen * np.sqrt(weights))[:, None]
     products = np.array([rows @ rows.T for rows in table], dtype=float)
 
-    pool = np.eye(len(knots)) + T["pool"] * (np.eye(len(knots), k=1) + np.eye(len(knots), k=-1))
+    pool = np.eye(len(knots)) + 0.5 * (np.eye(len(knots), k=1) + np.eye(len(knots), k=-1))
     products = np.tensordot(pool, products, 1)
     gram = products[:, :-1, :-1]
     power = [
         *np.square(at_origins).sum(axis=1) / max(len(origins), 1),
-        *(clue.values.var() for clue in clues),
+        *(clue[: len(left)].var() for clue in clues),
     ]
-    penalty = np.diag(T["lam"] * (np.array(power) + T["fl"] * states[0].var()) + 1e-9)
+    penalty = np.diag(_PRIOR_DAYS * (np.array(power) + 0.02 * states[0].var()) + 1e-9)
     return np.linalg.solve(gram + penalty, products[:, :-1, -1:])[:, :, 0]
 
 
 def _training_origins(length: int, per_day: int) -> tuple[Integers, Floats]:
     """Earlier steps near the last one's time of day. A day's weights sum to one, less for its age."""
-    days = min(length // per_day + 1, T["days"] if per_day > 1 else 2000)
-    stride = max(1, per_day // 24) * (T.get("stride", 1) if days > 200 and per_day >= 24 else 1)
-    reach = T["reach"] * per_day // 24 // stride
+    days = length // per_day + 1
+    # Neighbouring origins say much the same, so a long history can skip every other hour.
+    stride = max(1, per_day // 24 * (2 if days > 200 else 1))
+    reach = _NEAR_HOURS * per_day // 24 // stride
     offsets = np.arange(-reach, reach + 1)
     nearness = reach + 1.0 - np.abs(offsets)
     age_days = np.arange(days)[::-1, None]
     origins = (length - 1 - age_days * per_day + offsets * stride).ravel()
-    weights = (0.5 ** (age_days / T["hl"]) * nearness / nearness.sum()).ravel()
+    weights = (0.5 ** (age_days / _TRAINING_HALF_LIFE_DAYS) * nearness / nearness.sum()).ravel()
     usable = (origins >= 0) & (origins < length - 1)
     return origins[usable], weights[usable].astype(np.float32)

@@ -1,26 +1,39 @@
 """The usual day and week, as they were known before each step."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from carecast.forecasting.cycles import bridge, fold, known, mean_of_known, ratio
 from carecast.forecasting.steps import Floats
 
-T = dict(day_hl=90.0, week_hl=40.0, one=0.3, sm=0.25, floor=0.15)
+_DAY_HALF_LIFE_DAYS = 90
+_WEEK_HALF_LIFE_WEEKS = 40
+_SETTLING_DAYS = (3, 12)
+_WANDER = 0.08
+"""The share of its root by which a whole day can stray by chance."""
 
 
-def profile(roots: Floats, per_day: int, leads: int) -> tuple[Floats, Floats, Floats]:
-    """The usual level, the day's shape about it and the week's departure from that, for each step and `leads` more.
+class Profile(NamedTuple):
+    level: Floats
+    cycles: Floats
+    """The day's shape about the level, plus the week's departure from that."""
 
-    Each row of days or weeks is worked out from the rows before it, so what is left over is a true forecast
-    error, however short the history.
+
+def profile(roots: Floats, per_day: int, leads: int) -> Profile:
+    """For each step and `leads` more.
+
+    Each day or week is worked out from those before it, so what is left over is a true forecast error.
     """
     length = len(roots)
     days = _usual_days(fold(roots, per_day))
-    levels = np.broadcast_to(days.mean(axis=1, keepdims=True), days.shape)
-    level, day = _extend(levels, length, leads), _extend(days - levels, length, leads)
-    if length < 6.5 * per_day:
-        return level, day, np.zeros_like(day)
-    return level, day, _extend(_weekly_departures(fold(roots, 7 * per_day)), length, leads)
+    levels = days.mean(axis=1, keepdims=True)
+    cycles = _extend(days - levels, length, leads)
+    if length >= 6.5 * per_day:
+        cycles += _extend(_weekly_departures(fold(roots, 7 * per_day)), length, leads)
+    # Over the first days the level itself moves fast. A departure measured from an old one would count twice.
+    levels += np.interp(length / per_day, _SETTLING_DAYS, (1, 0)) * (levels[-1] - levels)
+    return Profile(_extend(np.broadcast_to(levels, days.shape), length, leads), cycles)
 
 
 def _extend(rows: Floats, length: int, leads: int) -> Floats:
@@ -38,7 +51,7 @@ def _running_means(table: Floats, half_life: float) -> tuple[Floats, Floats]:
 
 
 def _usual_days(days: Floats) -> Floats:
-    means, worth = _running_means(days, T["day_hl"])
+    means, worth = _running_means(days, _DAY_HALF_LIFE_DAYS)
     final = bridge(means[-1])
     # Before a time of day was first read, it takes the final shape at the level known by then.
     early = int(np.isnan(means).any(axis=1).sum())
@@ -52,7 +65,7 @@ def _usual_days(days: Floats) -> Floats:
 
 
 def _weekly_departures(weeks: Floats) -> Floats:
-    means, worth = _running_means(weeks, T["week_hl"])
+    means, worth = _running_means(weeks, _WEEK_HALF_LIFE_WEEKS)
     early = int(np.isnan(means).any(axis=1).sum())
     by_day = means[:early].reshape(early, 7, weeks.shape[1] // 7)
     by_day[:] = np.where(np.isnan(by_day), np.nan_to_num(mean_of_known(by_day, axis=1))[:, None], by_day)
@@ -71,13 +84,13 @@ def _gains(table: Floats, mean: Floats, spectrum: np.ndarray, worth: Floats, use
     left, seen = known(table[-52:] - mean)
     rows = seen.sum() / table.shape[1]
     scatter = (np.abs(np.fft.rfft(left)[:, used]) ** 2).sum(axis=0)
-    # With one cycle, signal and noise cannot be told apart, so a share is assumed.
-    prior_rows = 0.02
-    noise = (scatter + prior_rows * (1 - T["one"]) * power) / (max(rows - 1, 0) + prior_rows)
-    noise = _smooth(noise, 1 + int(6 / max(rows, 1))) + 1e-12
-    excess = power / noise - 1 / max(worth[-1], 1)
-    signal = (1 - T["sm"]) * excess + T["sm"] * _smooth(excess, 2)
-    signal = np.maximum(signal, T["floor"] / max(worth[-1], 3))
+    # One cycle cannot tell pattern from noise, so all that noise could plausibly do is put down to it.
+    slow = (_WANDER * mean.sum()) ** 2 / 7 / (1 + np.square(np.flatnonzero(used) / 4))
+    plausible = np.minimum(power, 4 * np.sort(power)[len(power) // 2] + slow)
+    noise = (scatter + 0.02 * plausible) / (max(rows - 1, 0) + 0.02)
+    noise = _smooth(noise, 1 + int(6 / max(rows, 1))) if rows > 1.2 else np.maximum(noise, plausible)
+    excess = power / (noise + 1e-12) - 1 / max(worth[-1], 1)
+    signal = np.maximum(0.75 * excess + 0.25 * _smooth(excess, 2), 0.15 / max(worth[-1], 3))
     evidence = worth[:, None] * signal
     gains[:, used] = evidence / (evidence + 1)
     return gains

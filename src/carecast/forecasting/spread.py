@@ -10,16 +10,19 @@ from carecast.forecasting.cycles import from_root, known, to_root
 from carecast.forecasting.distribution import LEVEL_SHARES, LEVELS, SCORES, Distribution
 from carecast.forecasting.steps import Floats, History
 
-T = dict(hl=120.0, vol_hl=10.0, vol_k=6.0, prior_days=4.0, shape_n=1000, infl=1.0, sm=0.5)
+_HALF_LIFE_DAYS = 200
+_RECENT_HALF_LIFE_DAYS = 10
+# What the prior is worth: to a lead's variance, to the recent volatility, and to the distribution's shape.
+_PRIOR_DAYS, _STEADY_DAYS, _PRIOR_ERRORS = 6, 6, 1000
 _PRIOR_SHAPE = SCORES * (0.96 + 0.015 * SCORES**2)
 """A little longer in the tails than the normal, as forecast errors are."""
 _TINY = 1e-10
 
 
-def around(model: str, centre: Floats, errors: Floats, prior_variance: Floats) -> Distribution:
+def around(model: str, centre: Floats, errors: Floats, prior_variance: Floats, doubt: float) -> Distribution:
     """The distribution about `centre`. `prior_variance` stands in at leads with few errors."""
     spread, standard = _spread(errors, prior_variance)
-    grid = from_root(centre[:, None] + spread[:, None] * _shape(standard))
+    grid = from_root(centre[:, None] + np.sqrt(doubt) * spread[:, None] * _shape(standard))
     return Distribution(model, grid @ LEVEL_SHARES, grid, standard)
 
 
@@ -42,28 +45,31 @@ def _spread(errors: Floats, prior_variance: Floats) -> tuple[Floats, Floats]:
     """Each lead's standard deviation now, and the errors in units of the usual one."""
     squares, seen = known(np.square(errors))
     age_days = np.arange(len(errors))[::-1]
-    weights = 0.5 ** (age_days / T["hl"])
+    weights = 0.5 ** (age_days / _HALF_LIFE_DAYS)
     prior_variance = prior_variance + _TINY
     # Lead by lead the prior has the right shape, so it is the ratio to it that neighbours share.
     sums, counts = (
-        np.convolve(weights @ table, [T["sm"], 1, T["sm"]])[1:-1]
-        for table in (squares / prior_variance, seen)
+        np.convolve(weights @ table, [0.5, 1, 0.5])[1:-1] for table in (squares / prior_variance, seen)
     )
     overall = (sums.sum() + 10) / (counts.sum() + 10)
-    variance = prior_variance * (sums + T["prior_days"] * overall) / (counts + T["prior_days"])
+    variance = prior_variance * (sums + _PRIOR_DAYS * overall) / (counts + _PRIOR_DAYS)
 
-    recent = 0.5 ** (age_days / T["vol_hl"]) / errors.shape[1]
+    recent = 0.5 ** (age_days / _RECENT_HALF_LIFE_DAYS) / errors.shape[1]
     surprise = np.minimum(squares / variance, 12).sum(axis=1)
-    volatility = (recent @ surprise + T["vol_k"]) / (recent @ seen.sum(axis=1) + T["vol_k"])
-    return np.sqrt(variance * volatility) * T["infl"], errors / np.sqrt(variance)
+    volatility = (recent @ surprise + _STEADY_DAYS) / (recent @ seen.sum(axis=1) + _STEADY_DAYS)
+    return np.sqrt(variance * volatility), errors / np.sqrt(variance)
 
 
 def _shape(standard: Floats) -> Floats:
     sample = standard[-365:].ravel()
     sample = np.sort(sample[:: 1 + len(sample) // 20_000 * 2])
     sample = sample[: np.searchsorted(sample, np.inf)]  # Gaps sort last.
-    size = np.sqrt(np.minimum(np.square(sample), 25).mean()) if len(sample) else 0
+    if len(sample) < 2:
+        return _PRIOR_SHAPE
+    # The errors' own mean is a past drift, which says nothing of the next one.
+    sample = sample - sample.mean()
+    size = np.sqrt(np.minimum(np.square(sample), 25).mean())
     if size < 1e-3:
         return _PRIOR_SHAPE
-    trust = len(sample) / (len(sample) + T["shape_n"])
+    trust = len(sample) / (len(sample) + _PRIOR_ERRORS)
     return trust * sample[(LEVELS * len(sample)).astype(int)] / size + (1 - trust) * _PRIOR_SHAPE

@@ -71,7 +71,7 @@ def issue_forecasts(session: Session, now: datetime) -> ForecastSummary:
         if readings.is_empty():
             continue
         calendar = Calendar(session.workspace.region.holidays, settings.special_days)
-        request = Request(settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US)
+        request = Request(settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True)
         everyone = split(readings)
         planned = plan(everyone, request, start, session.timezone, known_until=now + _TICK)
         planned.skipped |= planned.frozen

@@ -113,16 +113,16 @@ def _lead_plot(rows: pl.DataFrame) -> Markup:
 
 def _calibration_plot(rows: pl.DataFrame) -> Markup:
     shares = rows.group_by("model", maintain_order=True).agg(
-        (pl.col(quantile_column(level)) >= pl.col("actual")).mean() * 100 for level in DECILES
+        ((pl.col(quantile_column(level)) - pl.col("actual")).sign() + 1).mean() * 50 for level in DECILES
     )
     with figure(8, 3) as drawn:
         axes = drawn.subplots()
         axes.plot([0, 100], [0, 100], color=MUTED, lw=1, ls="--")
         for model, *below in shares.iter_rows():
             axes.plot([level * 100 for level in DECILES], below, ".-", label=model)
-        axes.set(xlabel="Quantile (%)", ylabel="Readings at or below it (%)")
+        axes.set(xlabel="Quantile (%)", ylabel="Readings below it (%)")
         axes.legend()
-        return inline_svg(drawn, "The share of readings at or below each forecast quantile")
+        return inline_svg(drawn, "The share of readings below each forecast quantile")
 
 
 def _example_plot(rows: pl.DataFrame) -> Markup:

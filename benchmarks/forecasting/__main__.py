@@ -1,0 +1,28 @@
+"""python -m benchmarks.forecasting DATA [PART]... [--cache FOLDER]"""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.forecasting import accuracy, speed
+
+PARTS = {
+    "peers": accuracy.against_peers,
+    "published": accuracy.published,
+    "short": accuracy.short_histories,
+    "steps": accuracy.other_steps,
+    "affinity": accuracy.affinity_paper,
+    "lstm": accuracy.dual_lstm,
+    "speed": speed.speed,
+}
+
+parser = argparse.ArgumentParser(description="Accuracy and cost of the forecasters.")
+parser.add_argument("data", type=Path, help="the folder that holds cardiff/ and quebec/")
+parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+parser.add_argument(
+    "--cache", type=Path, default=Path("build/peer-forecasts"), help="keeps the peers' forecasts"
+)
+arguments = parser.parse_args()
+if unknown := set(arguments.parts) - set(PARTS):
+    parser.error(f"no such part: {', '.join(unknown)}")
+for part in arguments.parts or PARTS:
+    PARTS[part](arguments.data, arguments.cache)

@@ -1,0 +1,64 @@
+"""What a forecast costs, beside MSTL in the same run."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+import carecast
+from benchmarks.forecasting import peers, protocols
+from benchmarks.timing import print_table, race
+from carecast.forecasting.auto import Auto
+from carecast.forecasting.engine import Request, plan, run
+from carecast.forecasting.series import split
+from carecast.parallel import cores
+
+
+def _cpu_seconds(work, rounds: int) -> float:
+    best = float("inf")
+    for _ in range(rounds):
+        started = time.process_time()
+        work()
+        best = min(best, time.process_time() - started)
+    return best
+
+
+def speed(data: Path, cache: Path) -> None:
+    departments = protocols.quebec_series(data)
+    rows = []
+    for name, series in (("Cardiff", protocols.cardiff_series(data)), ("Quebec, largest", departments[0])):
+        table, hours = series.frame(), len(series.values)
+        with threadpool_limits(1):
+            theirs = _cpu_seconds(lambda: peers.mstl(series, hours, 24), 4)  # noqa: B023
+        ours = _cpu_seconds(lambda: carecast.forecast(table), 30)  # noqa: B023
+        rows.append(
+            [name, f"{hours:,}", f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.0f} ms", f"1/{theirs / ours:.0f}"]
+        )
+    print_table(["CPU time", "Hours", "carecast.forecast, all of them", "MSTL, 12 weeks", "Ratio"], rows)
+
+    table = pl.concat(series.frame() for series in departments)
+    planned = plan(split(table), Request(), None, None)
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = Path(folder, "small.csv"), Path(folder, "large.parquet")
+        departments[0].frame(0, 28 * 24).write_csv(small)
+        table.write_parquet(large)
+
+        def command(path: Path) -> None:
+            subprocess.run(
+                [sys.executable, "-m", "carecast", "forecast", path], check=True, capture_output=True
+            )
+
+        entrants = {
+            f"Python, {len(departments)} series of two years": lambda: carecast.forecast(table),
+            f"The models alone, on {cores()} cores": lambda: run(planned, Auto(), Request()),
+            "The models alone, on one": lambda: [
+                Auto().predict(job.history, 24, Request().calendar) for job in planned.jobs
+            ],
+            "Command, the same series from Parquet": lambda: command(large),
+            "Command, four weeks of one series from CSV": lambda: command(small),
+        }
+        print_table(["Wall time", "Seconds"], race(entrants, rounds=3).items())
