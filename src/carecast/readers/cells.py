@@ -55,6 +55,8 @@ def factorise(text: pl.Series) -> tuple[pl.Series, pl.Series]:
 
 def as_text(column: pl.Series) -> pl.Series:
     """Stripped, and null where empty. A whole number has no ".0", however it was typed."""
+    if isinstance(column.dtype, pl.BaseExtension):  # Such as Arrow's UUID.
+        column = column.ext.storage()
     if column.dtype.is_float():
         column = column.fill_nan(None)
         return column.cast(pl.String).str.strip_suffix(".0")

@@ -13,7 +13,10 @@ Order = Literal["dmy", "mdy", "ymd"]
 CENTURY_PIVOT = 69
 """Two-digit years below this are in the 2000s, as in POSIX."""
 
-_OPEN_DATE = r"^[^0-9]{0,5}?([0-9]{1,2}[-/. ][0-9]{1,2}[-/. ](?:[0-9]{4}|[0-9]{1,2}))"
+_OPEN_DATE = (
+    r"^[^0-9]{0,5}?([0-9]{1,2}(?:/[0-9]{1,2}/|-[0-9]{1,2}-|\.[0-9]{1,2}\.| [0-9]{1,2} )"
+    r"(?:[0-9]{4}|[0-9]{1,2}))"
+)
 
 
 @dataclass
@@ -41,6 +44,11 @@ def _may_start_with_year(cells: list[str]) -> bool:
     """Any day-first date with a two-digit year also fits year-first, but a year changes more slowly than a day."""
     padded = all(re.fullmatch(r"\d\d[-/]\d\d[-/]\d\d", cell) for cell in cells)
     return padded and len({cell[:2] for cell in cells}) <= len({cell[-2:] for cell in cells})
+
+
+def needs_order(column: pl.Series) -> bool:
+    """Whether most of the cells have a date that does not start with a four-digit year or name its month."""
+    return column.dtype == pl.String and column.str.contains(_OPEN_DATE).sum() * 2 > column.count()
 
 
 def date_orders(columns: Sequence[pl.Series]) -> Orders:

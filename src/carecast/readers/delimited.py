@@ -94,7 +94,7 @@ class Layout:
         if not self.full_rows or not any(last) or not len(last) < len(self.header.names) <= len(previous):
             return False
         first, above = last[0].strip(), previous[0].strip()
-        if is_total(first) or first.startswith("#"):
+        if is_total(first) or first.startswith(("#", "(", "*")):
             return False
         if len(last) == 1:
             return len(first) <= len(above) + 2 and (" " not in first or " " in above)

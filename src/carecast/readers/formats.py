@@ -147,6 +147,8 @@ def _from_python(table: Any) -> pl.DataFrame:
 
 
 def _from_pandas(column: Any) -> pl.Series:
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
     try:
         return pl.from_pandas(column.rename(""))  # type: ignore[return-value]
     except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):  # Objects of several types.

@@ -115,6 +115,8 @@ def named(cells: Sequence[str], body: int = 0) -> Header:
     taken = set()
     for position, cell in enumerate(cells, 1):
         name = " ".join(cell.replace("\ufeff", "").split()) or f"column_{position}"
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            name = f"({name})"  # Polars would take it for a pattern.
         while name in taken:
             # The same key as the first of that name, so that neither is chosen silently.
             name += "'"

@@ -1,5 +1,7 @@
 """The rows of a hospitals table, or features' properties, under our names and with our types."""
 
+from typing import Any
+
 import polars as pl
 
 from carecast.errors import InputError
@@ -11,17 +13,16 @@ from carecast.readers.options import Reading, ReadOptions, Report
 from carecast.readers.sheet import Screen, check_any_left, check_usable
 from carecast.readers.sources import Origin, Source, origins
 
-SCHEMA = pl.Schema(
-    {
-        "position": pl.Int64,
-        "row": pl.Int64,
-        **dict.fromkeys(("id", "name"), pl.String),
-        **dict.fromkeys(("lat", "lon", "radius_m", "level", "doctors", "capacity"), pl.Float64),
-        "services": pl.List(pl.String),
-        "emergency": pl.Boolean,
-        **dict.fromkeys(("outline", "opening_hours", "phone", "address", "region"), pl.String),
-    }
-)
+_TYPES: dict[str, Any] = {
+    "position": pl.Int64,
+    "row": pl.Int64,
+    **dict.fromkeys(("id", "name"), pl.String),
+    **dict.fromkeys(("lat", "lon", "radius_m", "level", "doctors", "capacity"), pl.Float64),
+    "services": pl.List(pl.String),
+    "emergency": pl.Boolean,
+    **dict.fromkeys(("outline", "opening_hours", "phone", "address", "region"), pl.String),
+}
+SCHEMA = pl.Schema(_TYPES)
 """`position` counts the source's rows from 0, those left out too, and `row` is the number that an editor shows.
 `outline` is the cell's text, such as WKT. What the source lacks is null."""
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
@@ -48,7 +48,9 @@ class Kind:
 
     def matches(self, ours: str, header: Iterable[str]) -> list[str]:
         """The columns in the best tier that has any."""
-        forms = [key, bare_key, stem] if self.by_stem and ours in self.times else [key, bare_key]
+        forms: list[Callable[[str], str]] = [key] if ours.endswith("_id") else [key, bare_key]
+        if self.by_stem and ours in self.times:
+            forms.append(stem)
         for tier in self.tiers[ours]:
             if found := [name for name in header if any(form(name) in tier for form in forms)]:
                 return found

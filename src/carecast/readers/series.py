@@ -71,7 +71,8 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     check_usable(report)
     frame = frame.with_columns(as_times(frame["time"], zone))
     readings = _one_reading_a_time(frame, report)
-    if report.rejected[CONFLICT] >= max(10, frame.height / 4):
+    spare = len(sheet.header) > len(report.columns) and report.shape == "long"
+    if report.rejected[CONFLICT] >= max(3 if spare else 10, frame.height / 4):
         raise InputError(
             f"{report.rejected[CONFLICT]:,} rows give a second value for a hospital and time, so the table seems "
             "to hold several series. Name the column that tells them apart with --column hospital_id=THEIRS, pick "

@@ -46,7 +46,9 @@ def find_shape(sheet: Sheet, options: ReadOptions) -> Shape:
     shape = Shape(time, hospital, [], visit)
     if told_arrivals:
         return shape
-    if "value" in mapping:
+    # Among sites called X, Y and Z, "Y" is not the value.
+    lettered = mapping.get("value") == ["Y"] and hospital is None and {"X", "Z"} & {*sheet.header}
+    if "value" in mapping and (options.columns or not lettered):
         return replace(shape, values=mapping["value"])
     unused = [name for name in sheet.header if name not in (time.stamp, time.clock, hospital, visit)]
     unused = [name for name in unused if key(name) not in _NOT_VALUES]
@@ -55,7 +57,9 @@ def find_shape(sheet: Sheet, options: ReadOptions) -> Shape:
         numeric = [name for name in numeric if name not in sheet.unnamed]
     personal = visit is not None or any(key(name) in _OF_A_PERSON for name in sheet.header)
     says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
-    if says_arrival and personal:
+    if says_arrival and (personal or not unused):
+        return shape
+    if not unused and sheet.frame.n_unique() < 0.9 * sheet.frame.height:
         return shape
     regular = not personal and _is_regular(sheet, time)
     if not regular and (says_arrival or not numeric or all(key(name) in _OF_A_PERSON for name in numeric)):

@@ -5,6 +5,7 @@ with that first, and the grammar gets only the distinct cells that are left.
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,8 +39,8 @@ _DATE = (
     r"(?P<b>[0-9]{1,2}|[a-zà-ü]{3,10})(?:st|nd|rd|th)?[-/.,月 ]{1,2}(?P<c>[0-9]{4}|[0-9]{1,2})[日.]?"
 )
 _CLOCK = (
-    r"(?P<before>上午|下午)? ?(?P<hour>[0-9]{1,2})(?:[:h.时](?P<minute>[0-9]{1,2})?分?"
-    r"(?:[:.]?(?P<second>[0-9]{1,2})秒?(?:[.,:](?P<fraction>[0-9]+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
+    r"(?P<before>上午|下午)? ?(?P<hour>[0-9]{1,2})(?:[h时]|[:h.时](?P<minute>[0-9]{1,2})分?"
+    r"(?:[:.分](?P<second>[0-9]{1,2})秒?(?:[.,:](?P<fraction>[0-9]+))?)?)? ?(?P<half>[ap]\.? ?m\.?)?"
 )
 _OFFSET = (
     r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9][0-9])?)?"
@@ -47,7 +48,8 @@ _OFFSET = (
 )
 _STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
 _PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
-_EXCEL_DAY_ZERO = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]"
+_NOT_THE_CLOCK = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]| ?[-–] ?[0-9]{1,2}[:h][0-9]*$"
+"""The day zero that a spreadsheet puts before a time of day, or the end of a span such as 8:00-9:00."""
 
 
 @dataclass
@@ -70,7 +72,7 @@ class Stamps:
 
 def _tidy(text: pl.Series) -> pl.Series:
     text = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.replace_all(r"\s+", " ")
-    return text.str.replace(_PACKED, "$1-$2-$3 $4:$5:${6}").str.replace(r":($|[-+z])", "$1")
+    return text.str.replace(_PACKED, "$1-$2-$3 $4:$5:${6}").str.replace_all(r"(:) |:($|[-+z])", "$1$2")
 
 
 def _whole(name: str) -> pl.Expr:
@@ -195,7 +197,8 @@ def _offset(ending: str) -> int | None:
 
 
 def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_offset: bool) -> Stamps:
-    cell = sample[len(sample) // 2]
+    # Only the shape matters: the commonest, with every digit a zero.
+    cell = Counter(re.sub(r"\d", "0", cell) for cell in spread(sample, 25)).most_common(1)[0][0]
     ending = re.search(r"(?<=:[0-9][0-9])(?:\.[0-9]+)?(Z| UTC|[-+][0-9][0-9]:?[0-9][0-9])$", cell)
     layout = _format_of(cell[: ending.start(1)] if ending else cell, order)
     if layout is None:
@@ -276,13 +279,14 @@ def read_clocks(column: pl.Series) -> pl.Series:
         return column.dt.total_microseconds()
     text = as_text(column)
     distinct = text.drop_nulls().unique()
-    cells = _tidy(distinct).str.replace(_EXCEL_DAY_ZERO, "")
+    cells = _tidy(distinct).str.replace(_NOT_THE_CLOCK, "")
     numbers = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if numbers.count() * 2 > len(cells) and (numbers < 1).all() and (numbers > 0).any():
         micros = (numbers * 86_400).round().cast(pl.Int64, strict=False) * SECOND_US
     else:
-        if (numbers > 24).any() and (numbers > 100).sum() > (numbers > 24).sum() / 2:
-            width = 6 if (numbers > 2400).sum() > (numbers > 100).sum() / 2 else 4
+        digits = cells.filter(cells.str.contains("^[0-9]+$")).str.len_bytes()
+        if (digits > 2).sum() * 2 > len(cells):
+            width = 6 if (digits > 4).sum() * 2 > len(cells) else 4
             cells = (
                 cells.str.zfill(width)
                 .str.replace(r"^([0-9][0-9])([0-9][0-9])([0-9][0-9])?$", "$1:$2:${3}")
@@ -308,11 +312,12 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
     if _number_cells(text).count() > half:
         return "number"
     cells = _tidy(text).to_list()
-    if sum(bool(re.fullmatch(_CLOCK, re.sub(_EXCEL_DAY_ZERO, "", cell))) for cell in cells) > half:
-        return "clock"
+    cells = [
+        cell if re.match("2[01][0-9][0-9]", cell) else re.sub(_NOT_THE_CLOCK, "", cell) for cell in cells
+    ]
     stamps = [found for cell in cells if (found := re.match(_STAMP, cell))]
     if len(stamps) < half:
-        return "other"
+        return "clock" if sum(bool(re.fullmatch(_CLOCK, cell)) for cell in cells) > half else "other"
     times = {(found["hour"], found["minute"], found["second"], (found["half"] or "")[:1]) for found in stamps}
     midnight = all(
         not any(int(n or 0) for n in rest) and (int(hour or 0), half) in ((0, ""), (12, "a"))

@@ -107,7 +107,7 @@ def _numbers(screen: Screen, name: str) -> pl.Series:
         return values
     exact = (
         as_text(screen.sheet.frame[name]).cast(pl.Int64, strict=False)
-        if (values.abs() > 2**53).any()
+        if (values.abs() >= 2**53).any()
         else None
     )
     if exact is None:
@@ -123,16 +123,13 @@ def _drop_what_is_no_record(
         [column.is_not_null().alias(name) for name, column in typed.items()]
     ).sum_horizontal()
     screen.drop_blank(filled == 0)
-    # "Total" can also be an ordinary label, so it marks a total only in place of a number or once, at the end.
-    position = pl.int_range(len(filled), eager=True)
-    suspect = position == screen.among_kept(filled > 0).arg_true().max()
-    labels = [column for column in typed.values() if column.dtype == pl.String]
-    if any(
-        is_total(cell or "") and (column == cell).sum() > 1
-        for column in labels
-        for cell in column.filter(suspect)
-    ):
-        suspect &= False
+    # "Total" can also be an ordinary label, so it marks a total only in place of a number or once, near the end.
+    suspect = screen.among_kept(filled > 0)
+    suspect &= suspect.cum_sum(reverse=True) <= 4
+    for column in typed.values():
+        if column.dtype == pl.String:
+            totals = [cell for cell in column.filter(suspect) if cell and is_total(cell)]
+            suspect &= ~column.is_in([cell for cell in totals if (column == cell).sum() > 1]).fill_null(False)
     for rows in failed.values():
         suspect |= rows
     screen.drop_furniture(suspect)

@@ -22,7 +22,20 @@ BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 1 << 16
 """The first block is small: the layout is worked out from it."""
 
-_NOT_ASCII = re.compile(rb"[\x80-\xff][^\n]{0,200}")
+_TELLING_CELL = re.compile(rb'(?<![^,;\t\n"])[^,;\t\n"\x80-\xff]*+[\x80-\xff][^,;\t\n"]*')
+_ENCODINGS = (
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1250",
+    "cp1251",
+    "cp1252",
+    "gb18030",
+    "big5",
+)
+"""Any other needs --encoding: with more rivals, French names in capitals are taken for Arabic or Baltic."""
 
 
 class Text:
@@ -101,12 +114,11 @@ class Text:
 def _detect(raw: bytes, first: bool) -> str:
     import chardet
 
-    wide = first and b"\0" in raw[:64]
-    # A table is mostly digits, which say nothing of the encoding and slow the detector down.
-    telling = (raw[max(0, m.start() - 20) : m.end()] for m in islice(_NOT_ASCII.finditer(raw), 200))
-    sample = raw[:4096] if wide or raw.startswith(codecs.BOM_UTF8) else b"\n".join(telling)
-    era = chardet.EncodingEra.MODERN_WEB
-    return chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"] or "utf-8"
+    # A table is mostly digits and repeats, which slow the detector down and lead it astray.
+    cells = dict.fromkeys(found[0] for found in islice(_TELLING_CELL.finditer(raw), 2000))
+    wide = first and (b"\0" in raw[:64] or raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)))
+    sample = raw[:4096] if wide else b" ".join(cells)
+    return chardet.detect(sample, include_encodings=_ENCODINGS, prefer_superset=True)["encoding"] or "utf-8"
 
 
 def _last_row_end(block: bytes) -> int:

@@ -16,6 +16,7 @@ from carecast.readers.options import ReadOptions
 from carecast.readers.sheet import Screen, Sheet
 from carecast.readers.stamps import (
     DAY_US,
+    SECOND_US,
     Stamps,
     read_clocks,
     read_stamps,
@@ -142,6 +143,9 @@ class TimeReader:
             if unreadable.any():
                 unreadable &= ~as_text(frame[columns.clock]).str.contains(NOTHING).fill_null(True)
             stamps = Stamps(local, unreadable=unreadable)
+        if stamps.local is not None and self._screen.sheet.form.startswith("Excel"):
+            # Adding 1/24 again and again leaves 01:00 as 00:59:59.998, which is in another hour.
+            stamps.local = (stamps.local + SECOND_US // 2) // SECOND_US * SECOND_US
         if (
             stamps.local is not None
             and not ignore_offset
@@ -150,12 +154,12 @@ class TimeReader:
             return Stamps(instant=stamps.either(), unreadable=stamps.unreadable)
         return stamps
 
-    def screened(self, columns: TimeColumns, stamps: Stamps | None = None) -> Stamps:
+    def screened(self, columns: TimeColumns, stamps: Stamps | None = None, strays: bool = True) -> Stamps:
         """The stamps, having left out the rows where one is unreadable or absurd."""
         stamps, screen = stamps or self.stamps(columns), self._screen
         if stamps.unreadable is not None:
             screen.fault(stamps.unreadable, UNREADABLE_TIME, str(columns), TIME_REMEDY)
-        if (absurd := _absurd(stamps.either())) is not None:
+        if (absurd := _absurd(stamps.either(), strays)) is not None:
             screen.fault(absurd, ABSURD_TIME, str(columns), ABSURD_REMEDY)
             stamps.local, stamps.instant = (
                 None if part is None else part.set(absurd, None) for part in (stamps.local, stamps.instant)
@@ -163,8 +167,8 @@ class TimeReader:
         return stamps
 
 
-def _absurd(times: pl.Series) -> pl.Series | None:
-    """Times outside 1901 to 2199, epochs too small to be meant, and a few years away from all the others."""
+def _absurd(times: pl.Series, strays: bool) -> pl.Series | None:
+    """Times outside 1901 to 2199, epochs too small to be meant, and `strays` years away from the others."""
     low, high = times.min(), times.max()
     if not isinstance(low, int) or not isinstance(high, int):
         return None
@@ -173,7 +177,7 @@ def _absurd(times: pl.Series) -> pl.Series | None:
     sample = spread(times, 2000)
     sample = sample if len(sample) > 100 else times.drop_nulls()
     first, last = (int(sample.quantile(share, "nearest") or 0) for share in (0.1, 0.9))
-    reach = max(2 * YEAR_US, 3 * (last - first))
+    reach = max(2 * YEAR_US, 3 * (last - first)) if strays else 50 * YEAR_US
     inside = times.is_between(max(first - reach, -69 * YEAR_US), min(last + reach, 230 * YEAR_US))
     if first >= -DAY_US and last < 2 * YEAR_US and last - first < DAY_US:
         inside &= times > 2 * YEAR_US

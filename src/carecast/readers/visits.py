@@ -1,5 +1,7 @@
 """Visit logs. Rows are typed and tallied; whether a visit's times make sense together is not judged here."""
 
+from datetime import date
+
 import polars as pl
 
 from carecast.errors import InputError
@@ -13,6 +15,7 @@ from carecast.readers.sources import Origin, Source, origins
 from carecast.readers.stamps import DAY_US, HOUR_US, Stamps, time_form
 from carecast.readers.times import (
     TIME_REMEDY,
+    YEAR_US,
     TimeColumns,
     TimeReader,
     as_times,
@@ -27,6 +30,10 @@ from carecast.tables import VISIT_TIMES, visits_schema
 ONE_HOSPITAL = "hospital"
 
 _LABELS = ("visit_id", "hospital_id", "service", "priority")
+_PLACEHOLDER_DAYS = [
+    (date(*day) - date(1970, 1, 1)).days
+    for day in ((1, 1, 1), (1753, 1, 1), (1899, 12, 30), (1900, 1, 1), (1970, 1, 1), (9999, 12, 31))
+]
 _EARLIEST_H = {
     "arrived_at": -12,
     "scheduled_at": -12,
@@ -65,9 +72,18 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     reader = TimeReader(screen, options, list(columns.values()))
     threads = 0 if sheet.frame.height > 50_000 else 1
     read = thread_map(reader.stamps, columns.values(), threads)
-    stamps = {
-        ours: reader.screened(theirs, s) for (ours, theirs), s in zip(columns.items(), read, strict=True)
-    }
+    stamps = dict(zip(columns, read, strict=True))
+    for ours, theirs in columns.items():
+        _blank_placeholders(stamps[ours])
+        # An exam may really be ordered years ahead.
+        reader.screened(theirs, stamps[ours], strays=ours != "ordered_at")
+        if theirs.borrowed and any(s.instant is not None for s in stamps.values()):
+            raise InputError(
+                "These times of day have no UTC offset, and other times here have one. "
+                "Give them in full, or pass --ignore-offset to take all as clock times.",
+                source=sheet.source,
+                column=theirs.clock,
+            )
     _pass_midnight(stamps, columns)
     anchors = [ours for ours in ("arrived_at", "scheduled_at") if ours in stamps]
     unplaced = pl.select(pl.all_horizontal(stamps[ours].either().is_null().alias(ours) for ours in anchors))
@@ -134,6 +150,16 @@ def _holds_times(column: pl.Series) -> bool:
     """A column such as "Left" or "Order" may be a flag or a label, and not the time that its name suggests."""
     form = time_form(column)
     return (spread(as_text(column)).str.len_bytes() > 2).any() if form == "number" else form != "other"
+
+
+def _blank_placeholders(stamps: Stamps) -> None:
+    """Databases write their first or last date for an event that has not happened."""
+    stamps.local, stamps.instant = (
+        part.set((part // DAY_US).is_in(_PLACEHOLDER_DAYS).fill_null(False), None)
+        if part is not None and not part.is_between(DAY_US, 200 * YEAR_US).all()
+        else part
+        for part in (stamps.local, stamps.instant)
+    )
 
 
 def _pass_midnight(stamps: dict[str, Stamps], columns: dict[str, TimeColumns]) -> None:

@@ -1,6 +1,7 @@
 """Clock times to instants, across both clock changes."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import polars as pl
 
@@ -22,9 +23,9 @@ class Placed:
     """True for a time that the clock jumped over."""
 
 
-def _to_utc(local: pl.Series, zone: str, which: str = "earliest") -> pl.Series:
+def _to_utc(local: pl.Series, zone: str, which: Literal["earliest", "latest"] = "earliest") -> pl.Series:
     clock = local.cast(pl.Datetime("us"))
-    return clock.dt.replace_time_zone(zone, ambiguous=pl.lit(which), non_existent="null").cast(pl.Int64)
+    return clock.dt.replace_time_zone(zone, ambiguous=which, non_existent="null").cast(pl.Int64)
 
 
 def place(stamps: Stamps, zone: str | None) -> Placed:

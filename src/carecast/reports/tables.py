@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
+from io import BufferedWriter
 from pathlib import Path
-from typing import IO
 
 import polars as pl
 import polars.selectors as cs
@@ -68,8 +68,8 @@ def _inert(text: pl.Series) -> pl.Series:
     return ("'" + text).zip_with(risky, text).alias(text.name) if risky.any() else text
 
 
-def _delimited(separator: str) -> Callable[[pl.DataFrame, IO[bytes]], None]:
-    def write(frame: pl.DataFrame, file: IO[bytes]) -> None:
+def _delimited(separator: str) -> Callable[[pl.DataFrame, BufferedWriter], None]:
+    def write(frame: pl.DataFrame, file: BufferedWriter) -> None:
         frame = _flat(frame)
         frame = _iso_times(frame.with_columns(_inert(text) for text in frame.select(cs.string())))
         frame.columns = _inert(pl.Series(frame.columns, dtype=pl.String)).to_list()
@@ -78,7 +78,7 @@ def _delimited(separator: str) -> Callable[[pl.DataFrame, IO[bytes]], None]:
     return write
 
 
-def _excel(frame: pl.DataFrame, file: IO[bytes]) -> None:
+def _excel(frame: pl.DataFrame, file: BufferedWriter) -> None:
     import xlsxwriter
 
     settings = {
@@ -104,7 +104,7 @@ def _excel(frame: pl.DataFrame, file: IO[bytes]) -> None:
             sheet.write_row(number, 0, row)
 
 
-_WRITERS: dict[str, Callable[[pl.DataFrame, IO[bytes]], object]] = {
+_WRITERS: dict[str, Callable[[pl.DataFrame, BufferedWriter], object]] = {
     ".csv": _delimited(","),
     ".tsv": _delimited("\t"),
     ".parquet": lambda frame, file: frame.write_parquet(file),

@@ -1,11 +1,12 @@
 """The sieve's loops. They only ever decide that a row is valid and far away; Polars reads all other rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -27,19 +28,23 @@ Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+# Callers of an intrinsic leave out its first argument, which its type does not say.
+_intrinsic: Any = intrinsic
+trailing_zeros: Any = numbers.trailing_zeros
+
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), kind.as_pointer()), align=1)
 
 
-@intrinsic
+@_intrinsic
 def _word(_typing: Any, text: Any, at: Any) -> Any:
     """The 8 bytes from `at`, little-endian."""
-    return types.uint64(text, types.int64), lambda *call: _load(*call, ir.IntType(64))
+    return types.uint64(text, types.int64), partial(_load, kind=ir.IntType(64))
 
 
-@intrinsic
+@_intrinsic
 def _marks(_typing: Any, text: Any, at: Any, separator: Any) -> Any:
     """A bit for each of the 64 bytes from `at` that is a separator, a quote or a line end."""
 

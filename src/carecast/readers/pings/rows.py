@@ -96,7 +96,7 @@ def check_rows(sheet: Sheet, columns: Columns, options: ReadOptions, near: Near)
     rows = close if screen.keep is None else screen.keep.arg_true().gather(close)
     accuracy = pl.repeat(None, len(rows), dtype=pl.Float32, eager=True)
     if columns.accuracy:
-        accuracy = screen.numbers(columns.accuracy, grouped=False).values.gather(rows).cast(pl.Float32)
+        accuracy = screen.numbers(columns.accuracy).values.gather(rows).cast(pl.Float32)
         accuracy = accuracy.set((accuracy <= 0).fill_null(False), None)
     pings = {"uid": uid.gather(rows), "lat": ys[close], "lon": xs[close], "time": valid["time"].gather(close)}
     frame = pl.DataFrame({**pings, "accuracy_m": accuracy})

@@ -1,6 +1,7 @@
 """Stream any number of ping sources, keep the pings near a hospital, and account for all the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.readers.date_order import Order
+from carecast.readers.date_order import Order, needs_order
 from carecast.readers.options import ReadOptions, Report
 from carecast.readers.pings.feed import merged, without_strays
 from carecast.readers.pings.parts import Part, Parts
@@ -86,11 +87,11 @@ class _Scan:
     ) -> None:
         parts = Parts(origin, self._options, len(everything))
         options = self._options
-        if options.date_order is None:
-            options = msgspec.structs.replace(options, date_order=self._date_order(parts, everything))
         report = Report(columns=parts.columns.mapping(), forms=[parts.head.form])
-        if self._options.date_order is None:
-            report.date_order = options.date_order
+        if options.date_order is None:
+            # Fixed for the whole source, so that no damaged line further on can call it into question.
+            report.date_order = self._date_order(parts, everything)
+            options = msgspec.structs.replace(options, date_order=report.date_order or "ymd")
         part = None
         for part in parts.read(self._near, options):
             checked = check_rows(part.sheet, parts.columns, options, self._near)
@@ -116,18 +117,27 @@ class _Scan:
         advance(0, 1)
 
     def _date_order(self, parts: Parts, everything: Sequence[Origin]) -> Order | None:
-        """From the first rows if they tell, else from the rest of this source, else from the others."""
-        try:
-            return TimeReader(
-                Screen(parts.head, self._options), self._options, [parts.columns.time]
-            ).order or _lone_order(parts, self._options)
-        except DateOrderError as undecided:
-            order = _first_order(parts.origin, self._options) or self._shared_order
-            others = (_first_order(other, self._options) for other in everything if other is not parts.origin)
-            order = self._shared_order = order or next(filter(None, others), None)
-            if order is None:
-                raise undecided from None
-            return order
+        """From the first rows if they tell, else from the rest of this source, else from the other sources."""
+        times = parts.head.frame[parts.columns.time.stamp]
+        if not needs_order(times):
+            return None
+        with suppress(DateOrderError):
+            if order := _shown_order(parts, [Part(parts.head)], self._options):
+                return order
+        undecided = None
+        for origin in [parts.origin, *everything]:
+            again = Parts(origin, self._options)
+            try:
+                order = _shown_order(again, again.read(None, self._options), self._options)
+            except DateOrderError as error:
+                undecided = undecided or error
+                order = self._shared_order
+            if order is not None:
+                self._shared_order = order
+                return order
+        if undecided:
+            raise undecided
+        return "dmy"  # Every date reads the same either way.
 
     def _take(self, part: Part, checked: Checked) -> None:
         self._quarters.append(checked.quarters)
@@ -154,7 +164,7 @@ class _Scan:
         feed = without_strays(quarters)
         first, last = as_times(pl.Series([feed["first"][0], feed["last"][-1]]), self._zone)
         pings = pl.concat(self._pings, rechunk=False)
-        if strays := int(quarters["rows"].sum() - feed["rows"].sum()):
+        if strays := int(quarters["rows"].sum()) - int(feed["rows"].sum()):
             self._report.reject(ABSURD_TIME, strays)
             pings = pings.filter(pl.col("time").dt.epoch("us").is_between(feed["first"][0], feed["last"][-1]))
         # Every part gives the same share, however many positions it offered.
@@ -164,20 +174,15 @@ class _Scan:
         return PingScan(pings, feed.select("quarter", "rows"), first, last, positions, self._report)
 
 
-def _first_order(origin: Origin, options: ReadOptions) -> Order | None:
-    """The order shown by the first batch that shows one. This takes a pass of its own over the source."""
-    parts = Parts(origin, options)
-    for part in parts.read(None, options):
+def _shown_order(source: Parts, parts: Iterable[Part], options: ReadOptions) -> Order | None:
+    """The order shown by the first part that shows one. It is an error if none does, and one needs it."""
+    undecided = None
+    for part in parts:
         try:
-            if order := TimeReader(Screen(part.sheet, options), options, [parts.columns.time]).order:
+            if order := TimeReader(Screen(part.sheet, options), options, [source.columns.time]).order:
                 return order
-        except DateOrderError:
-            continue
+        except DateOrderError as error:
+            undecided = undecided or error
+    if undecided:
+        raise undecided
     return None
-
-
-def _lone_order(parts: Parts, options: ReadOptions) -> Order | None:
-    """First rows such as 03/03/2025 need no order, but the rows after them will."""
-    times = parts.head.frame[parts.columns.time.stamp]
-    year_last = times.dtype == pl.String and times.str.contains(r"^\s*\d\d?[-/.]\d\d?[-/.]\d\d").any()
-    return _first_order(parts.origin, options) if year_last else None

@@ -1,0 +1,110 @@
+"""Limits, databases and the choice of sheet."""
+
+import gzip
+import sqlite3
+import traceback
+
+import openpyxl
+import pytest
+
+from carecast.errors import InputError
+from carecast.readers import sources
+from carecast.readers.formats import header_signature
+from carecast.readers.options import ReadOptions
+from carecast.readers.table import read_table
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lambda: b"a,b\n1," + b"2" * (3 << 20), "limit of 1 MiB"),
+        (lambda: b",".join([b"a"] * 6000) + b"\n" + b",".join([b"1"] * 6000), "limit is 5,000"),
+        (
+            lambda: gzip.compress(b"a,b\n") + gzip.compress((b"1," + b"2" * 998 + b"\n") * 1000) * 2000,
+            "250 times",
+        ),
+    ],
+)
+def test_limits(tmp_path, content, cause):
+    (tmp_path / "t").write_bytes(content())
+    with pytest.raises(InputError, match=cause):
+        read_table(tmp_path / "t", ReadOptions())
+
+
+def test_the_limit_on_a_whole_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_TABLE_BYTES", 100)
+    (tmp_path / "t").write_text("a,b\n" + "1,2\n" * 100)
+    with pytest.raises(InputError, match="Split it"):
+        read_table(tmp_path / "t", ReadOptions())
+
+
+def test_an_accent_far_into_the_file_and_the_encoding_option(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_bytes(("n,name\n" + "1,plain\n" * 50_000 + "2,Hôpital général de Montréal\n").encode("cp1252"))
+    assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôpital général de Montréal"
+    assert read_table(path, ReadOptions(encoding="cp1251")).frame["name"][-1].startswith("Hфpital")
+    for encoding, cause in (("utf-8", "not all utf-8"), ("klingon", "not an encoding")):
+        with pytest.raises(InputError, match=cause):
+            read_table(path, ReadOptions(encoding=encoding))
+
+
+def test_quoted_line_ends_across_blocks(tmp_path):
+    (tmp_path / "t.csv").write_text("n,note\n" + "".join(f'{n},"a\nb,\n\nc"\n' for n in range(20_000)))
+    assert read_table(tmp_path / "t.csv", ReadOptions()).frame["n"].to_list() == list(range(20_000))
+
+
+def test_sheets(tmp_path):
+    book = openpyxl.Workbook()
+    for month, value in (("January", 1), ("February", 2)):
+        sheet = book.create_sheet(month)
+        sheet.append(["a", "b"])
+        sheet.append([value, value])
+    book.save(path := tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match=r'"January", "February".*--sheet'):
+        read_table(path, ReadOptions())
+    assert read_table(path, ReadOptions(sheet="february")).frame.row(0) == (2, 2)
+    assert read_table(path, ReadOptions(sheet="2")).frame.row(0) == (1, 1)
+    with pytest.raises(InputError, match='no sheet "March"'):
+        read_table(path, ReadOptions(sheet="March"))
+
+
+@pytest.mark.parametrize("url", ["nodb://ada:{}@/x", "sqlite://ada:{}@/x", "sqlite+nodriver://ada:{}@/{}"])
+def test_no_message_holds_a_password(tmp_path, url):
+    (tmp_path / "ed.db").touch()
+    password = "hunter" + "2"
+    with pytest.raises(InputError) as caught:
+        read_table(url.format(password, tmp_path / "ed.db"), ReadOptions(query="SELECT 1"))
+    assert password not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_query_changes_nothing(tmp_path):
+    with sqlite3.connect(tmp_path / "ed.db") as database:
+        database.executescript("CREATE TABLE t (a); INSERT INTO t VALUES (1)")
+    url = f"sqlite:///{tmp_path}/ed.db"
+    for query, cause in (
+        ("DROP TABLE t", "readonly"),
+        ("SELECT * FROM u", "no such table"),
+        (None, "--query"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            read_table(url, ReadOptions(query=query))
+    assert read_table(url, ReadOptions(query="SELECT * FROM t")).frame.item() == 1
+    with pytest.raises(InputError, match="no such SQLite file"):
+        read_table(url + "x", ReadOptions(query="SELECT 1"))
+    assert not (tmp_path / "ed.dbx").exists()
+
+
+def test_the_signature_follows_the_header_alone(tmp_path):
+    def signature(text):
+        (tmp_path / "t.csv").write_text(text)
+        return header_signature(tmp_path / "t.csv", ReadOptions())
+
+    assert (
+        signature("when,n\n1,2\n") == signature("Title\n N ;When\n3;4\n5;6\n") != signature("when,m\n1,2\n")
+    )
+
+
+def test_given_options_win_over_remembered_ones():
+    remembered = ReadOptions(columns={"value": "a", "time": "t"}, date_order="dmy")
+    merged = ReadOptions(columns={"value": "b"}).over(remembered)
+    assert merged == ReadOptions(columns={"value": "b", "time": "t"}, date_order="dmy")
