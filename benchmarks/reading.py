@@ -9,6 +9,7 @@ import argparse
 import multiprocessing
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
@@ -25,6 +26,29 @@ from carecast.readers.series import read_series
 from carecast.readers.visits import read_visits
 
 START = datetime(2022, 1, 1)
+RATIOS = ("Ratio of CPU", "Ratio of wall time")
+PEERS = {
+    "typed": "Polars, clean file, finding the dates itself",
+    "told": "Polars, clean file, told the date format",
+    "untyped": "Polars, clean file, dates left as text",
+}
+
+
+def race_cpu(entrants: dict[str, Callable[[], object]], rounds: int) -> dict[str, tuple[float, float]]:
+    """Each entrant's best wall time and its best processor time, which other work on the machine disturbs less."""
+    used = dict.fromkeys(entrants, float("inf"))
+
+    def counted(name: str) -> None:
+        started = time.process_time()
+        entrants[name]()
+        used[name] = min(used[name], time.process_time() - started)
+
+    wall = race({name: partial(counted, name) for name in entrants}, rounds)
+    return {name: (wall[name], used[name]) for name in entrants}
+
+
+def compared(ours: tuple[float, float], theirs: tuple[float, float]) -> list[float]:
+    return [theirs[1], ours[1], ours[1] / theirs[1], ours[0] / theirs[0]]
 
 
 def series_rows(rows: int, rng: np.random.Generator) -> pl.DataFrame:
@@ -65,6 +89,11 @@ def write_messy(frame: pl.DataFrame, path: Path) -> None:
     path.write_bytes("\r\n".join(["Relevé des urgences", "", header, *lines, total, ""]).encode("cp1252"))
 
 
+def _told_the_format(path: Path) -> pl.DataFrame:
+    times = pl.selectors.matches("^time$|_at$").str.to_datetime("%Y-%m-%d %H:%M:%S")
+    return pl.scan_csv(path).with_columns(times).collect()
+
+
 def tables(folder: Path, rows: int) -> None:
     results = []
     for name, make, read in (("series", series_rows, read_series), ("visits", visit_rows, read_visits)):
@@ -74,19 +103,22 @@ def tables(folder: Path, rows: int) -> None:
         write_messy(frame, messy)
         write_messy(frame.head(rows // 10), tenth)
         assert read(messy, ReadOptions()).frame.height >= 0.98 * rows
-        best = race(
+        best = race_cpu(
             {
                 "typed": partial(pl.read_csv, clean, try_parse_dates=True),
+                "told": partial(_told_the_format, clean),
                 "untyped": partial(pl.read_csv, clean),
-                **{path.stem: partial(read, path, ReadOptions()) for path in (clean, messy, tenth)},
-            }
+                **{path.stem: partial(read, path, ReadOptions()) for path in (messy, tenth)},
+            },
+            rounds=3,
         )
         ours = best[messy.stem]
-        ratios = [ours / best[other] for other in ("typed", "untyped", tenth.stem)]
-        results.append([name, best["typed"], best[clean.stem], ours, *ratios])
+        results += [
+            [name, label, *compared(ours, best[run])]
+            for run, label in (PEERS | {tenth.stem: "carecast, a tenth of the messy file"}).items()
+        ]
     print(f"{rows:,} simulated rows\n")
-    header = ["Table", "Polars, clean (s)", "carecast, clean (s)", "carecast, messy (s)", "Messy / Polars"]
-    print_table([*header, "Messy / Polars with times left as text", "Messy / a tenth of it"], results)
+    print_table(["Table", "Beside", "Its CPU (s)", "Messy file, CPU (s)", *RATIOS], results)
 
 
 def city(rng: np.random.Generator) -> Hospitals:
@@ -130,18 +162,20 @@ def pings(folder: Path, rows: int) -> None:
         path, csv = folder / "pings", form.startswith("CSV")
         make().write_csv(path) if csv else make().write_parquet(path)
         scan = partial(scan_pings, path, ReadOptions(timezone="Asia/Shanghai"), near)
-        best = race({"floor": partial(pl.read_csv if csv else pl.read_parquet, path), "scan": scan}, rounds=2)
-        results.append([form, best["floor"], best["scan"], best["scan"] / best["floor"]])
+        best = race_cpu(
+            {"floor": partial(pl.read_csv if csv else pl.read_parquet, path), "scan": scan}, rounds=2
+        )
+        results.append([form, *compared(best["scan"], best["floor"])])
     print(f"{rows:,} simulated pings, of which {near(plain['lat'], plain['lon']).mean():.1%} are kept\n")
-    print_table(["File", "Polars, just reading (s)", "scan_pings (s)", "Ratio"], results)
+    print_table(["File", "Polars just reading, CPU (s)", "scan_pings, CPU (s)", *RATIOS], results)
 
 
-def _timed_scan(path: Path) -> tuple[int, float, float]:
+def _timed_scan(path: Path) -> tuple[int, float, float, float]:
     near, started = city(np.random.default_rng(0)).campuses.near, time.perf_counter()
     scan = scan_pings(path, ReadOptions(), near, reduce=lambda kept: kept.head(1000))
     # Unlike getrusage's, this peak starts afresh in a new program. Mapped pages count.
     peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    return scan.report.rows, time.perf_counter() - started, int(peak_kb) / 1e6
+    return scan.report.rows, time.perf_counter() - started, time.process_time(), int(peak_kb) / 1e6
 
 
 def stream(folder: Path, gigabytes: float) -> None:
@@ -152,9 +186,15 @@ def stream(folder: Path, gigabytes: float) -> None:
         while file.tell() < gigabytes * 1e9:
             file.write(block)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        rows, seconds, peak = fresh.submit(_timed_scan, path).result()
-    header = ["One CSV file (GB)", "Simulated pings", "Seconds", "Peak resident memory (GB)"]
-    print_table(header, [[path.stat().st_size / 1e9, f"{rows:,}", seconds, peak]])
+        rows, *figures = fresh.submit(_timed_scan, path).result()
+    header = [
+        "One CSV file (GB)",
+        "Simulated pings",
+        "Wall (s)",
+        "CPU, with start-up (s)",
+        "Peak resident memory (GB)",
+    ]
+    print_table(header, [[path.stat().st_size / 1e9, f"{rows:,}", *figures]])
 
 
 if __name__ == "__main__":

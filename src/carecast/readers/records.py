@@ -15,20 +15,26 @@ from carecast.readers.sources import refusing_damage, truncated
 _NOT_FINITE = re.compile(rb'(": ?)(?:NaN|-?Infinity)(?= ?[,}])')
 
 
-def json_lines(text: bytes, source: str, keys: Sequence[str] = ()) -> pl.DataFrame:
-    """Every value as text, so that a long id never passes through a float. Broken lines are marked."""
+def json_lines(
+    text: bytes, source: str, keys: Sequence[str] = (), numbers: Sequence[str] = ()
+) -> pl.DataFrame:
+    """Values as text, so that a long id never passes through a float. Broken lines are marked.
+
+    With `keys`, only those are read, and those among `numbers` are floats if every line has them so.
+    """
 
     def parse(lines: bytes, more: Sequence[str] = ()) -> pl.DataFrame:
-        found = (
-            dict.fromkeys([*keys, *more], pl.String())
-            if keys
-            else pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
-        )
+        if keys:
+            return pl.read_ndjson(lines, schema=dict.fromkeys([*keys, *more], pl.String))
+        found = pl.scan_ndjson(lines, infer_schema_length=None).collect_schema()
         check_width(len(found), source)
         return pl.read_ndjson(
             lines, schema={k: t if t.is_nested() else pl.String() for k, t in found.items()}
         )
 
+    if numbers:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_ndjson(text, schema={k: pl.Float64 if k in numbers else pl.String for k in keys})
     with suppress(pl.exceptions.PolarsError):
         return parse(text)
     lines, broken = text.split(b"\n"), msgspec.json.encode({OVERFLOW: "broken"})

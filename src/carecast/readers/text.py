@@ -91,6 +91,8 @@ class Text:
                 yield self._transcode(decoder, b"")
 
     def _transcode(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
+        if self.encoding in ("utf-8", "UTF-8-SIG") and raw and raw.isascii() and not decoder.getstate()[0]:
+            return raw  # One accent or byte-order mark must not slow a whole log down.
         try:
             return decoder.decode(raw, final=not raw).encode()
         except UnicodeError:

@@ -16,7 +16,7 @@ from carecast.readers.formats import (
     scan_parquet,
     typed_sheet,
 )
-from carecast.readers.names import find
+from carecast.readers.names import PINGS, find
 from carecast.readers.options import ReadOptions
 from carecast.readers.pings.rows import Columns, Near, find_columns
 from carecast.readers.records import json_lines
@@ -107,15 +107,20 @@ class Parts:
         self._text = Text(file, self._options.encoding, BLOCK_BYTES)
         blocks = iter(self._text)
         first = json_lines(next(blocks), file.name)
-        if not any("acc" in name.lower() for name in first.columns):  # An optional key may first come later.
+        if not PINGS.matches("accuracy", first.columns):  # An optional key may first come later.
             first = first.with_columns(accuracy=pl.lit(None, pl.String))
         self.head = typed_sheet(first, file.name, "JSON Lines")
         ours = dict(zip(self.head.frame.columns, first.columns, strict=True))
 
         def frames(names: list[str]) -> Iterator[pl.DataFrame]:
             keys = {ours[name]: name for name in names if name != OVERFLOW}
+            numbers = [
+                ours[name] for name in (self.columns.lat, self.columns.lon, self.columns.accuracy) if name
+            ]
             yield self.head.frame
-            yield from ahead(lambda block: json_lines(block, file.name, list(keys)).rename(keys), blocks)
+            yield from ahead(
+                lambda block: json_lines(block, file.name, list(keys), numbers).rename(keys), blocks
+            )
 
         self._frames = frames
 
@@ -160,7 +165,7 @@ class Parts:
             for sifted, _ in group:
                 numbers.append(sifted.passed + row)
                 row += sifted.rows
-            frame = pl.concat([passed for _, passed in group], how="diagonal", rechunk=True)
+            frame = pl.concat([passed for _, passed in group], how="diagonal_relaxed", rechunk=True)
             yield self._part(frame, numbers, [sifted for sifted, _ in group])
 
     def _from_text(self, file: Delimited, near: Near | None, options: ReadOptions) -> Iterator[Part] | None:
