@@ -99,12 +99,12 @@ def errors_against_osrm_table(data, folder):
 
 
 def timed(travel, origins, mode):
-    """Each origin's seconds to the hospitals, and how long each answer took."""
+    """Each origin's seconds to the hospitals, and the CPU time that each answer took."""
     seconds, took_s = [], []
     for lat, lon in np.asarray(origins).tolist():
-        started = time.perf_counter()
+        started = time.process_time()
         times = travel.times(lat, lon, mode, TUESDAY)
-        took_s.append(time.perf_counter() - started)
+        took_s.append(time.process_time() - started)
         seconds.append(times.travel_min * 60)
     return np.array(seconds), np.array(took_s)
 
@@ -145,7 +145,7 @@ def accuracy(options, folder):
 def peers(options, folder):
     def peer(**job):
         job |= {
-            "folder": str(folder),
+            "folder": str(options.keep or folder),
             "extract": str(extract),
             "origins": origins.tolist(),
             "targets": targets,
@@ -163,7 +163,7 @@ def peers(options, folder):
         travel = build(folder / "city", hospitals_at(doorsteps(read_roads(extract)[0], 27, rng)), extract)
     else:
         travel = las_palmas(options.data, folder / "city")
-    origins = doorsteps(travel.street_map, 200, rng)
+    origins = doorsteps(travel.street_map, 70, rng)
     targets = [(hospital.lat, hospital.lon) for hospital in travel.hospitals]
     jobs = [(mode, "OSRM", {"profile": profile}) for mode, profile in PROFILES.items()]
     if travel.transit:
@@ -279,6 +279,7 @@ def main():
     parser.add_argument("data", nargs="?", type=Path)
     parser.add_argument("--python", help="An interpreter that has benchmarks/requirements/travel.txt.")
     parser.add_argument("--extract", type=Path)
+    parser.add_argument("--keep", type=Path, help="A folder where the peers keep one extract's data.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--side", type=int, default=1000)
     parser.add_argument("--junction-every", type=int, default=1)

@@ -58,9 +58,9 @@ def main():
     ask = (osrm_engine if "profile" in job else ferrobus_engine)(job)
     seconds, took_s = [], []
     for origin in job["origins"]:
-        started = time.perf_counter()
+        started = time.process_time()
         seconds.append(ask(*origin))
-        took_s.append(time.perf_counter() - started)
+        took_s.append(time.process_time() - started)
     print(json.dumps({"seconds": seconds, "took_s": median(took_s)}))
 
 

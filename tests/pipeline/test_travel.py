@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -115,3 +116,12 @@ print(sorted({"numba", "scipy", "osmium", "shapely"} & set(sys.modules)))
         [sys.executable, "-c", script, workspace.folder], capture_output=True, text=True, check=True
     )
     assert done.stdout.splitlines() == ["['roads', 'transit']", "[]"]
+
+
+def test_what_a_killed_build_left_is_removed_but_not_a_build_under_way(workspace):
+    killed, running = (workspace.folder / "travel" / f".{pid}.tables-0.arrays" for pid in (1, 2))
+    killed.touch()
+    running.touch()
+    os.utime(killed, (0, 0))
+    refresh_travel(workspace)
+    assert (killed.exists(), running.exists()) == (False, True)

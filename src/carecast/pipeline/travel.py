@@ -5,6 +5,7 @@ named after everything that it was computed from, the hospitals included. So no 
 wrong ones, and a table that is missing is simply computed.
 """
 
+import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -44,6 +45,7 @@ _STREETS, _TIMETABLE = "streets.arrays", "timetable.arrays"
 _METHOD = 1
 """Raise it when the same input would give other tables, and workspaces compute theirs again."""
 _ELSEWHERE_M = 100_000
+_ABANDONED_S = 3600
 _EXPIRING_DAYS = 14
 _MOST_NAMED = 5
 
@@ -74,8 +76,8 @@ def add_roads(workspace: Workspace, path: str | PathLike[str]) -> list[str]:
     streets, report = read_roads(path)
     _require_nearby(_hospitals(workspace), streets.lat, streets.lon, path)
     travel = _store(workspace, streets, None)
-    on_land_km = streets.length_m.sum(dtype=float) / 1000
-    told = [f"Roads: {on_land_km:,.0f} km of streets and paths, with {len(streets.degree):,} junctions."]
+    length_km = streets.length_m.sum(dtype=float) / 1000
+    told = [f"Roads: {length_km:,.0f} km of streets and paths, with {len(streets.degree):,} junctions."]
     missed: dict[tuple[str, ...], list[str]] = {}
     for position, hospital in enumerate(travel.hospitals):
         if modes := tuple(mode for mode, roads in travel.roads.items() if roads.entrances[position] is None):
@@ -95,7 +97,7 @@ def add_transit(
     """Add or replace the timetable. Returns sentences for the user. If it fails, the old timetable stays."""
     from carecast.readers.gtfs import read_gtfs
 
-    time = moment(now, workspace.zone)
+    today = moment(now, workspace.zone)
     timetable, report = read_gtfs(path)
     _require_nearby(_hospitals(workspace), timetable.stop_lat, timetable.stop_lon, path)
     travel = _store(workspace, None, timetable)
@@ -106,7 +108,7 @@ def add_transit(
     if travel.transit and (far := int((travel.transit.links.last_walk_s.min(axis=0) > FIRST_WALK_S).sum())):
         told.append(f"Hospitals more than {FIRST_WALK_S // 60} minutes' walk from any stop: {far:,}.")
     told += [f"Left out {rows:,}: {reason}." for reason, rows in report.rejected.items() if rows]
-    return told + report.notes + timetable_problems(travel, time)
+    return told + report.notes + timetable_problems(travel, today)
 
 
 def timetable_problems(travel: Travel, now: datetime) -> list[str]:
@@ -156,10 +158,12 @@ def _store(workspace: Workspace, streets: StreetMap | None, timetable: Timetable
         if source and new and not np.array_equal(source.digest, _digest_of(folder / name)):
             with writing_arrays(folder / name) as writer:
                 writer.put(new.arrays() | {"digest": source.digest})
-    for stale in set(folder.glob("tables-*.arrays")) - in_use:
+    for stale in set(folder.glob("*tables-*.arrays")) - in_use:
         # Windows will not remove a file that a server has open. The next change tries again.
-        with suppress(PermissionError):
-            stale.unlink(missing_ok=True)
+        with suppress(PermissionError, FileNotFoundError):
+            # A hidden one is still being written, unless its build was killed.
+            if not stale.name.startswith(".") or time.time() - stale.stat().st_mtime > _ABANDONED_S:
+                stale.unlink()
     return travel
 
 

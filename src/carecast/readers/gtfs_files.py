@@ -58,7 +58,10 @@ class Feed:
                 raise InputError("This is not valid CSV. Look for a stray quote.", source=source) from None
         theirs = {column.strip().lower(): column for column in reversed(frame.columns)}
         if missing := [column for column in required if column not in theirs]:
-            raise InputError(f"GTFS requires the column {missing[0]}. Add it.", source=source)
+            message = (
+                f"GTFS requires the column {missing[0]}, in a first row of names between commas. Add it."
+            )
+            raise InputError(message, source=source)
         frame = frame.select(
             (
                 pl.col(theirs[column]).str.strip_chars().replace("", None)

@@ -108,3 +108,8 @@ def test_a_walk_too_long_for_the_tables_is_an_estimate(tmp_path):
         "roads",
         "straight_line",
     ]
+
+
+def test_a_map_of_one_town_does_not_shrink_a_province(tmp_path):
+    travel = travel_on(tmp_path, [(0, 0), (0, 300_000)], [([(0, 0), (500, 0)], STREET)])
+    assert list(travel.times(*at(0, 250_000), "car", NOON).basis) == ["straight_line"] * 2

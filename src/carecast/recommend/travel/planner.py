@@ -191,10 +191,13 @@ class Travel:
             nearest_km = float(distance_m(lat, lon, self.hospitals.lat, self.hospitals.lon).min()) / 1000
         if self._region_km is not None:
             return nearest_km <= self._region_km
+        least_km, most_km = _REGION_KM
         if self.street_map:
             south, west, north, east = self.street_map.bounds
-            return nearest_km <= _BEYOND_MAP_KM or bool(south <= lat <= north and west <= lon <= east)
-        return nearest_km <= _REGION_KM[0] or nearest_km <= min(self._widest_gap_km, _REGION_KM[1])
+            if south <= lat <= north and west <= lon <= east:
+                return True
+            least_km = _BEYOND_MAP_KM
+        return nearest_km <= least_km or nearest_km <= min(self._widest_gap_km, most_km)
 
     @cached_property
     def _widest_gap_km(self) -> float:
