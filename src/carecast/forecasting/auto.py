@@ -3,7 +3,7 @@
 import numpy as np
 
 from carecast.forecasting.baselines import WeeklyMean
-from carecast.forecasting.breaks import closed_slots, level_change, without_spikes
+from carecast.forecasting.breaks import closed_slots, level_change, moved_to_new_level, without_spikes
 from carecast.forecasting.cycles import to_root
 from carecast.forecasting.day_effects import DayTable
 from carecast.forecasting.days import Calendar
@@ -63,14 +63,12 @@ class Auto(Model):
 
 
 def _at_todays_level(roots: Floats, per_day: int, reach: int) -> tuple[Floats, Profile]:
-    """Move what came before each lasting change to the level after it. Its noise is left as it was."""
+    """Move what came before each lasting change to the level after it."""
     usual = profile(roots, per_day, reach)
     for _ in range(_LEVEL_CHANGES):
         change = level_change(roots - usual.cycles[: len(roots)], per_day)
         if change is None:
             break
-        step, old, new = change
-        moved = roots[:step] + (new / old - 1) * (old + np.nan_to_num(usual.cycles[:step]))
-        roots = np.concatenate([moved, roots[step:]], dtype=roots.dtype)
+        roots = moved_to_new_level(roots, usual.cycles, per_day, *change)
         usual = profile(roots, per_day, reach)
     return roots, usual

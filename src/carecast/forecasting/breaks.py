@@ -11,6 +11,8 @@ _CLOSED_PATIENTS = 25
 """A stretch is closed when, at the rate on either side of it, this many would have come and none did."""
 _SPIKE_DEVIATIONS = 5
 _LEVEL_DAYS = 28
+_SEARCHED_DAYS = 180
+"""The profile has caught up with an older change."""
 
 
 def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
@@ -58,18 +60,19 @@ def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | Non
         return None
     read = np.flatnonzero(seen)
     days = days[read]
-    lag = min(7, len(days) // 5)
-    changes = np.sort(np.abs(days[lag:] - days[:-lag])[-365:])
-    # The floor is a count's own noise, which a quiet spell would hide.
-    deviation = max(changes[len(changes) // 2] / 0.954, 0.35 / np.sqrt(per_day))
+    daily, weekly = (_deviation(days, lag) for lag in (1, min(7, len(days) // 5)))
+    # A series that drifts gets further by chance. The floor is a count's own noise, which a quiet spell hides.
+    deviation = max(weekly * np.clip(weekly / daily, 1, 2), 0.35 / np.sqrt(per_day))
 
-    cuts = np.arange(6, len(days) - (1 if per_day > 1 else 2))
+    cuts = np.arange(max(6, len(days) - _SEARCHED_DAYS), len(days) - (1 if per_day > 1 else 2))
     starts, ends = np.maximum(cuts - _LEVEL_DAYS, 0), np.minimum(cuts + _LEVEL_DAYS, len(days))
     sums = np.append(0, np.cumsum(days))
     before = (sums[cuts] - sums[starts]) / (cuts - starts)
     change = (sums[ends] - sums[cuts]) / (ends - cuts) - before
     noise = np.sqrt(1 / (ends - cuts) + 1 / (cuts - starts))
-    held = np.minimum.reduce([ratio(days[at] - before, change) for at in (cuts, ends - 2, ends - 1)]) > 0.5
+    latest = np.clip((len(days) - cuts) // 4, 1, _LEVEL_DAYS)
+    today = (sums[-1] - sums[-1 - latest]) / latest
+    held = ratio(np.array([days[cuts], days[cuts + 1], today]) - before, change).min(axis=0) > 0.5
     # Days move together, so even a long stretch has to clear two days' deviations.
     clear = held & (np.abs(change) > deviation * (2 + 3 * noise))
     if not clear.any():
@@ -80,3 +83,32 @@ def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | Non
     near = np.nan_to_num(levels[day_start - per_day : day_start + per_day] - (old + new) / 2)
     step = day_start - per_day + int(np.argmin(np.append(0, np.cumsum(near * np.sign(change[best])))))
     return step, old, new
+
+
+def moved_to_new_level(
+    roots: Floats, cycles: Floats, per_day: int, step: int, old: float, new: float
+) -> Floats:
+    """The series as if the change had always been there. Its noise is left as it was.
+
+    The cycles grow in proportion, unless the days since the change show that the day has another shape.
+    """
+    moved = roots.copy()
+    moved[:step] += (new / old - 1) * (old + np.nan_to_num(cycles[:step]))
+    since = np.arange(len(roots)) >= step
+    before = fold(np.where(since, np.nan, moved), per_day)[max(step // per_day - 2 * _LEVEL_DAYS, 0) :]
+    differences = fold(np.where(since, moved, np.nan), per_day) - mean_of_known(before)
+    differences -= mean_of_known(differences, axis=1)[:, None]
+    shape = mean_of_known(differences)
+    scatter, seen = known(np.square(differences - shape))
+    days = seen.sum() / per_day
+    shape = np.nan_to_num(shape)
+    noise = scatter.sum() / max(seen.sum() - per_day, 1) * (1 / max(days, 1) + 1 / _LEVEL_DAYS)
+    trust = max(0, 1 - 1.5 * noise / (np.square(shape).mean() + 1e-12))
+    moved[:step] += trust * np.resize(np.roll(shape, len(roots)), step)
+    return moved
+
+
+def _deviation(days: Floats, lag: int) -> float:
+    """A day's standard deviation, from the median change over `lag` days, which one jump does not move."""
+    changes = np.sort(np.abs(days[lag:] - days[:-lag])[-365:])
+    return float(changes[len(changes) // 2]) / 0.954 + 1e-12

@@ -40,9 +40,11 @@ def frozen_values(values: NDArray[np.float64], days: float) -> NDArray[np.bool_]
     if len(starts) < _FEWEST_RUNS or lengths.max() < _SHORTEST_RUN:
         return marks
     rank = max(2, int(days / _HABIT_DAYS))
-    usual = _repeat_chance(lengths, min(rank, len(lengths) // 4), prior=0.5)
-    suspects = np.flatnonzero(lengths >= _too_long(usual))
     run_values = values[starts]
+    # Closed hours say nothing of how readily the other values repeat.
+    occupied = lengths[run_values != 0]
+    usual = _repeat_chance(occupied, min(rank, max(len(occupied) // 4, 1)), prior=0.5)
+    suspects = np.flatnonzero(lengths >= _too_long(usual))
     for value in np.unique(run_values[suspects]):
         own = lengths[run_values == value]
         if own.sum() - own.max() > (len(values) - own.max()) / 2:
@@ -54,7 +56,7 @@ def frozen_values(values: NDArray[np.float64], days: float) -> NDArray[np.bool_]
 
 
 def _repeat_chance(lengths: NDArray[np.int64], rank: int, prior: float) -> float:
-    habitual = np.partition(lengths, -rank)[-rank] if len(lengths) >= rank else 2
+    habitual = np.partition(lengths, -rank)[-rank] if len(lengths) >= rank else 1
     readings = np.minimum(lengths, habitual).sum()
     return float((readings - len(lengths) + _PRIOR_RUNS * prior) / (readings + _PRIOR_RUNS))
 

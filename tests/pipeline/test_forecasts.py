@@ -1,0 +1,86 @@
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+from scipy import stats
+
+from carecast.hospitals import Hospitals
+from carecast.pipeline.forecasts import (
+    Forecasting,
+    chance_of_passing,
+    issue_forecasts,
+    issued_forecasts,
+    latest_forecasts,
+)
+from carecast.pipeline.history import published
+from carecast.settings import Region
+from carecast.store.workspace import Workspace
+from tests.forecasting.made_up import counts, rates, table
+
+VALUES = counts(rates(56))
+ZONE = "Asia/Kolkata"
+
+
+def workspace_in(folder, *sections):
+    workspace = Workspace.create(folder, Hospitals([]), [Region(timezone=ZONE), *sections])
+    return workspace, datetime(2024, 2, 25, 23, 50, tzinfo=workspace.zone)
+
+
+def store(session, values, name="a", metric="present"):
+    at_quarter_to = (pl.col("time") + timedelta(minutes=45)).dt.replace_time_zone(ZONE)
+    session.table(published(metric)).upsert(
+        table(values, name=name).with_columns(at_quarter_to), ["hospital_id", "time"]
+    )
+
+
+def test_an_empty_workspace_has_no_forecasts(tmp_path):
+    workspace, now = workspace_in(tmp_path)
+    with workspace.write() as session:
+        assert issue_forecasts(session, now).issued == {}
+        assert latest_forecasts(session, "present", now).is_empty() and issued_forecasts(session).is_empty()
+
+
+def test_each_metric_is_forecast_and_bad_feeds_are_named(tmp_path):
+    workspace, now = workspace_in(tmp_path)
+    with workspace.write() as session:
+        store(session, VALUES)
+        store(session, VALUES, metric="arrivals")
+        store(session, [*VALUES[:-30], *[19] * 30], "stuck")
+        store(session, VALUES[:200], "silent")
+        summary = issue_forecasts(session, now)
+        rows = latest_forecasts(session, "arrivals", now)
+    assert summary.issued == {"present": 1, "arrivals": 1}
+    assert (
+        "frozen" in summary.skipped["present"]["stuck"]
+        and "days before" in summary.skipped["present"]["silent"]
+    )
+    assert rows["time"].to_list() == [now + timedelta(hours=hour, minutes=10) for hour in range(48)]
+    expected = stats.poisson.sf(25, rates(2))
+    assert abs(chance_of_passing(rows, "arrivals", 25).to_numpy() - expected).mean() < 0.05
+
+
+def test_a_forecast_stays_as_issued_and_uses_only_the_past(tmp_path):
+    found = []
+    for name, known in (("short", VALUES), ("long", [*VALUES, *VALUES * 3])):
+        workspace, now = workspace_in(tmp_path / name)
+        with workspace.write() as session:
+            store(session, known)
+            assert issue_forecasts(session, now).changed_rows == 48
+            found.append(latest_forecasts(session, "present", now))
+    assert found[0].equals(found[1])
+    with workspace.write() as session:
+        store(session, VALUES * 2)
+        assert issue_forecasts(session, now).changed_rows == 0
+        issue_forecasts(session, now + timedelta(hours=1))
+        assert latest_forecasts(session, "present", now + timedelta(minutes=30)).equals(found[0])
+        assert issued_forecasts(session).height == 96
+
+
+def test_special_days_are_a_setting(tmp_path):
+    workspace, now = workspace_in(tmp_path, Forecasting(special_days=("2024-01-29=Fair", "2024-02-26=Fair")))
+    expected = rates(56)
+    expected[28 * 24 : 29 * 24] *= 2
+    with workspace.write() as session:
+        store(session, counts(expected))
+        issue_forecasts(session, now)
+        assert latest_forecasts(session, "present", now)["mean"][:24].mean() == pytest.approx(40, rel=0.2)
