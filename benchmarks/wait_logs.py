@@ -13,7 +13,7 @@ FIRST_DAY = datetime(2025, 1, 6)
 
 def as_visits(timezone: str | None = None, **columns: object) -> pl.DataFrame:
     """A visits table from labels, and from times in minutes since `FIRST_DAY` with NaN for none."""
-    given = pl.DataFrame({"hospital_id": "A", **columns}, nan_to_null=True)
+    given = pl.DataFrame({"hospital_id": "A", **columns})
     start = pl.lit(FIRST_DAY).dt.replace_time_zone(timezone)
 
     def column(name: str, kind: pl.DataType) -> pl.Expr:
@@ -22,7 +22,7 @@ def as_visits(timezone: str | None = None, **columns: object) -> pl.DataFrame:
         if kind == pl.String:
             return pl.col(name).cast(kind)
         return start + pl.duration(
-            milliseconds=(pl.col(name).cast(pl.Float64) * 60_000).round().cast(pl.Int64)
+            milliseconds=(pl.col(name).cast(pl.Float64).fill_nan(None) * 60_000).round().cast(pl.Int64)
         )
 
     schema = visits_schema(timezone)

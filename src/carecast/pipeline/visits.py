@@ -71,12 +71,12 @@ def ingest_visits(session: Session, visits: pl.DataFrame) -> VisitsIngested:
     known = stored.filter(affected)
     folded = fold(known.drop("time"), export.drop("time"))
     merged = _placed(folded.visits)
-    moved = pl.concat([known, merged]).filter(~pl.struct(pl.all()).is_duplicated())["time"]
-    if len(moved):
-        start, end = moved.sort().gather([0, -1])
-        rows = pl.concat([stored.filter(~affected), merged]).filter(pl.col("time").is_between(start, end))
-        table.replace(rows.sort("time", "hospital_id"), start, _just_after(end))
-        first, last = min(first, start, key=millisecond), max(last, end, key=millisecond)
+    first, last = _placed(folded.touched)["time"].sort().gather([0, -1])
+    rows = pl.concat([stored.filter(~affected), merged])
+    rows = rows.filter(pl.col("time").dt.epoch("ms").is_between(millisecond(first), millisecond(last)))
+    table.replace(
+        rows.sort("time", "hospital_id"), instant(millisecond(first)), instant(millisecond(last) + 1)
+    )
     session.save_record(_COUNT, stored_visits(session) + folded.added)
 
     log = Log.of(export, without_arrivals(merged))
@@ -102,9 +102,10 @@ def forget_visit(session: Session, hospital_id: str, visit_id: str) -> bool:
     table = session.table(VISITS)
     stored = table.read()
     same = pl.col("visit_id").eq_missing(_hashes(session, wanted))
-    times = stored.filter(same)["time"]
+    times = stored.filter(same)["time"].dt.convert_time_zone("UTC")
     for time in times:
-        table.replace(stored.filter(~same, pl.col("time") == time), time, _just_after(time))
+        beside = stored.filter(~same, pl.col("time").dt.convert_time_zone("UTC") == time)
+        table.replace(beside, time, _just_after(time))
         _derive(session, pl.col("hospital_id") == hospital_id, time, time)
     session.save_record(_COUNT, stored_visits(session) - len(times))
     return len(times) > 0

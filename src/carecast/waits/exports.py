@@ -27,6 +27,8 @@ _PROGRESS = {
 @dataclass(frozen=True)
 class Folded:
     visits: pl.DataFrame
+    touched: pl.DataFrame
+    """The rows that the export bore on, as they were and as they are."""
     added: int
     updated: int
     outdated: int
@@ -85,6 +87,7 @@ def fold(known: pl.DataFrame, export: pl.DataFrame) -> Folded:
     parts = (known.join(pairs, on="_old", how="anti"), merged, added)
     return Folded(
         pl.concat(part.select(columns) for part in parts),
+        pl.concat(part.select(columns) for part in (both, merged, added)),
         added=added.height,
         updated=both.filter(updated).height,
         outdated=both.filter(differs & ~wins).height,

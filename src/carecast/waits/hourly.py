@@ -48,8 +48,12 @@ def hourly_series(log: Log, covered: Mapping[str, Ints]) -> dict[Metric, pl.Data
     A week's values depend on the visits of that week and the two before it, and on nothing older.
     """
     patience, care = _weekly_limits(log)
-    stopped = log.stopped_waiting(patience)
-    gone = np.where(log.seen, np.minimum(log.finished, log.started + care), stopped)
+    # Looking back, a recorded time is believed however late it came. Only a missing one is presumed.
+    outcome = np.minimum(log.started, np.minimum(log.left, log.ended))
+    recorded = (outcome != NEVER) & (outcome - log.arrived <= WEEK)
+    stopped = np.where(recorded, np.maximum(outcome, log.arrived), log.stopped_waiting(patience))
+    ended = np.where(log.finished - log.started <= WEEK, log.finished, log.started + np.maximum(care, 0))
+    gone = np.where(log.seen, ended, stopped)
     series = {metric: [series_schema(log.timezone).to_frame()] for metric in DERIVED}
 
     for hospital, rows in log.by_hospital().items():

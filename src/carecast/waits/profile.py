@@ -120,7 +120,7 @@ def _by_hour(hour: Ints, wait_min: Floats) -> tuple[float, ...]:
 
 
 def _shut_hours(hour_of_week: Ints, arrived: Ints) -> tuple[int, ...]:
-    """Hours with next to no arrivals in them or beside them, where the average rate would bring dozens."""
+    """Hours with next to no arrivals in them or beside them, where open hours bring dozens."""
     span_days = float(np.ptp(arrived)) / DAY
     if span_days < 1:
         return ()
@@ -129,5 +129,6 @@ def _shut_hours(hour_of_week: Ints, arrived: Ints) -> tuple[int, ...]:
     shut = np.zeros(168, dtype=bool)
     for table in (by_day, counts) if span_days >= 14 else (by_day,):
         around = table + np.roll(table, 1) + np.roll(table, -1)
-        shut |= (around <= 0.005 * around.mean()) & (around.mean() >= 40)
+        usual = around[around > 0].mean()
+        shut |= (around <= 0.005 * usual) & (usual >= 40)
     return tuple(np.flatnonzero(shut).tolist())

@@ -14,7 +14,7 @@ from carecast.waits.predictor import ModelName, Predictor, Recipe, baseline, inp
 from carecast.waits.queue import Columns, Queues
 from carecast.waits.ranges import Spread, stretch_for
 
-_MOST_VISITS = {"auto": 200_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 15_000}
+_MOST_VISITS = {"auto": 200_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 12_000}
 _MOST_TO_EXPLORE = 40_000
 _TREES: dict[str, Any] = {
     "metric": "l1",
@@ -43,7 +43,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     most = _MOST_VISITS.get(model, _MOST_TO_EXPLORE) // (1 if moment == "arrival" else 3)
     if len(rows) > most:
         rows = rows[np.sort(rng.choice(len(rows), most, replace=False))]
-    elif moment != "arrival" and len(rows) >= 5 * FEWEST_TO_LEARN:
+    elif model == "auto" and moment != "arrival" and len(rows) >= 5 * FEWEST_TO_LEARN:
         # A short log goes further when each visit is asked about from several distances.
         rows = np.repeat(rows, min(max(24_000 // len(rows), 1), 3))
     cases, rows = practice(queues, moment, rows, rng)
@@ -63,7 +63,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     names = _feature_names(model, columns, long_log)
     # A department changes over months, so a long log's recent visits count for more.
     weight = 0.5 ** np.linspace(2.5 if long_log else 0, 0, len(rows))
-    rooted = model == "auto" and moment in ("arrival", "waiting")
+    rooted = model in ("auto", "boosted-svr", "compact-forest") and moment in ("arrival", "waiting")
     trial = Predictor(Recipe(moment=moment, model=model, features=names, learns_root=rooted))
     if names:
         shown, target = learner_input(model, columns, names), trial.target(columns, actual)
@@ -144,7 +144,11 @@ class _Lesson:
 
     def _other(self, rows: slice) -> Any:
         if self._model == "compact-forest":
-            forest = learn.CompactForestRegressor(random_state=self._seed)
+            from sklearn.ensemble import RandomForestRegressor
+
+            # The default parent, 500 full trees on every input, takes minutes to memorise the noise in waits.
+            parent = RandomForestRegressor(50, min_samples_leaf=10, max_features=0.25)
+            forest = learn.CompactForestRegressor(method="distill", parent=parent, random_state=self._seed)
             return learn.compile_forest(forest.fit(self._shown[rows], self._target[rows]))
         return learn.BoostedSVR(random_state=self._seed).fit(self._shown[rows], self._target[rows])
 

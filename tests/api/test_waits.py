@@ -1,0 +1,178 @@
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import carecast
+from benchmarks.wait_logs import FIRST_DAY, as_visits, booked_log, ciw_log, walk_in_log
+from carecast import CarecastWarning, InputError, WaitModel
+from carecast.waits.log import known_at, millisecond
+
+pytestmark = pytest.mark.filterwarnings("ignore::carecast.errors.CarecastWarning")
+WAITS = ["wait_min_q10", "wait_min", "wait_min_q90"]
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    visits = booked_log(40, 0)
+    return visits, WaitModel().fit(known_at(visits, millisecond(FIRST_DAY + timedelta(days=28))))
+
+
+@pytest.fixture(scope="module")
+def walk_in():
+    visits = walk_in_log(12, 0, timezone="Europe/Paris")
+    return visits, WaitModel().fit(visits[:1400])
+
+
+def errors(found, moment):
+    return dict(found.scores.filter(moment=moment).select("model", "mae_min").iter_rows())
+
+
+@settings(max_examples=8)
+@given(st.integers(29 * 24, 39 * 24), st.integers(1, 90))
+def test_changing_later_events_changes_no_earlier_prediction(clinic, hours, shift_min):
+    visits, model = clinic
+    cut = FIRST_DAY + timedelta(hours=hours)
+    late = pl.col("started_at") > cut
+    delayed = visits.with_columns(
+        started_at=pl.when(late)
+        .then(pl.col("started_at") + timedelta(minutes=shift_min))
+        .otherwise("started_at")
+    )
+    earlier = visits.filter(pl.coalesce("arrived_at", "scheduled_at") <= cut)
+    earlier = pl.col("visit_id").is_in(earlier["visit_id"].to_list())
+    expected = model.predict(visits).filter(earlier)
+    for changed in (delayed, known_at(visits, millisecond(cut))):
+        assert_frame_equal(model.predict(changed).filter(earlier), expected, rel_tol=1e-9)
+
+
+def test_every_visit_gets_an_ordered_range_and_no_start_before_it_is_there(clinic):
+    visits, model = clinic
+    found = model.predict(visits)
+    assert found["visit_id"].equals(visits["visit_id"])
+    assert (np.diff(found.select(WAITS).to_numpy(), prepend=0) >= 0).all()
+    assert (found["start_at"] >= visits["arrived_at"].fill_null(visits["scheduled_at"])).all()
+
+
+def test_on_a_ciw_queue_ranges_hold_and_every_moment_beats_the_rules():
+    found = WaitModel().evaluate(ciw_log(35, 0))
+    own = found.scores.filter(model="auto")
+    assert 0.77 <= own.filter(moment="at arrival")["coverage"].item() <= 0.84
+    assert own.height == 4
+    for moment in own["moment"]:
+        assert min(errors(found, moment).items(), key=lambda item: item[1])[0] == "auto"
+
+
+def test_waits_of_seconds_are_learned_and_covered():
+    visits = walk_in_log(4, 1, care_min=2).with_columns(pl.col(pl.Datetime).dt.truncate("1s"))
+    found = WaitModel().evaluate(visits)
+    assert 0.77 <= found.scores["coverage"][0] <= 0.84
+    assert errors(found, "at arrival")["auto"] < 0.6 * errors(found, "at arrival")["rolling-mean"]
+
+
+@pytest.mark.parametrize(("site", "to_beat"), [("f1", 6.66), ("f2", 15.57)])
+def test_real_logs(data, site, to_beat):
+    own = WaitModel().evaluate(data / "mgh" / f"{site}.csv").scores.row(0, named=True)
+    assert own["mae_min"] < to_beat
+    assert 0.77 <= own["coverage"] <= 0.84
+
+
+def test_order_times_help_a_day_ahead():
+    visits = booked_log(90, 1)
+    with_orders, without = (
+        WaitModel().evaluate(log).scores.filter(moment="booking, a day ahead")["mae_min"][0]
+        for log in (visits, visits.drop("ordered_at"))
+    )
+    assert with_orders < 0.95 * without
+
+
+def test_auto_gives_the_median_when_there_is_nothing_to_learn():
+    rng = np.random.default_rng(0)
+    arrived = np.sort(rng.uniform(0, 30 * 1440, 1500))
+    waits = rng.exponential(10, 1500)
+    visits = as_visits(arrived_at=arrived, started_at=arrived + waits)
+    model = WaitModel().fit(visits)
+    assert model.metrics_.filter(moment="arrival")["model"].item() == "median"
+    np.testing.assert_allclose(model.predict(visits)["wait_min"], np.median(waits), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["auto", "boosted-svr", "paper", "compact-forest", "median", "rolling-mean"])
+def test_each_model_survives_its_file(name, tmp_path):
+    visits = walk_in_log(2, 2)
+    model = WaitModel(name).fit(visits)
+    model.save(tmp_path / "model")
+    assert model.metrics_["model"][0] == name
+    assert_frame_equal(carecast.load_model(tmp_path / "model").predict(visits), model.predict(visits))
+
+
+def test_the_rolling_mean_is_of_the_last_ten_starts():
+    arrived = np.arange(40) * 100.0
+    visits = as_visits(arrived_at=arrived, started_at=arrived + np.arange(40))
+    assert WaitModel("rolling-mean").fit(visits).predict(visits)["wait_min"][-1] == pytest.approx(33.5)
+
+
+def test_a_live_answer_is_the_one_that_the_log_gives_later(walk_in):
+    visits, model = walk_in
+    row = visits.height - 20
+    live = model.live(visits, visits["arrived_at"][row] - timedelta(milliseconds=1))
+    expected = model.predict(visits).select("wait_min", "wait_min_q10", "wait_min_q90").row(row)
+    assert live.arriving()[1:] == pytest.approx(expected)
+
+
+def test_those_waiting_get_the_time_left(walk_in):
+    visits, model = walk_in
+    now = visits.sort(pl.col("started_at") - pl.col("arrived_at"))["arrived_at"][-1]
+    waiting = model.predict_waiting(visits, now)
+    expected = visits.filter(pl.col("arrived_at") <= now, pl.col("started_at") > now)
+    assert waiting["visit_id"].equals(expected["visit_id"])
+    assert (waiting["start_at"] >= now).all()
+    np.testing.assert_allclose(waiting["wait_min"], waiting["waited_min"] + waiting["left_min"])
+
+
+def test_bookings_to_come_start_no_earlier_than_their_appointment(clinic):
+    visits, model = clinic
+    now = FIRST_DAY + timedelta(days=38)
+    expected = visits.filter(pl.col("ordered_at") <= now, pl.col("scheduled_at") >= now)
+    found = model.predict_booked(visits, now)
+    assert found["visit_id"].equals(expected["visit_id"])
+    assert (found["start_at"] >= expected["scheduled_at"]).all()
+    assert model.predict_waiting(visits, now).is_empty()
+    assert model.predict_walk_in(visits, [180, 720], now)["time"].to_list() == [now + timedelta(hours=12)]
+
+
+def test_a_log_with_only_appointments_and_starts():
+    visits = booked_log(10, 3).drop("arrived_at").drop_nulls("started_at")
+    found = WaitModel().fit(visits).predict(visits.to_pandas())
+    assert (found["start_at"].to_numpy() >= visits["scheduled_at"].to_numpy()).all()
+
+
+def test_short_and_faulty_logs_are_explained():
+    arrived = np.arange(30) * 10.0
+    started = np.concatenate([arrived[:2] - 5, [np.nan], arrived[3:] + 4])
+    visits = as_visits(arrived_at=arrived, started_at=started)
+    with pytest.warns(CarecastWarning, match="2 started before arriving; 1 still waiting.*too short"):
+        assert WaitModel().fit(visits).predict(visits)["wait_min"].to_list() == [4] * 30
+    with pytest.raises(InputError, match="too short to learn from: 5 of its 8"):
+        WaitModel().fit(visits[:8])
+    with pytest.raises(InputError, match="too short to evaluate"):
+        WaitModel().evaluate(visits)
+
+
+def test_a_log_unlike_the_training_log_is_refused(walk_in, clinic):
+    with pytest.raises(InputError, match="trained with ended_at"):
+        walk_in[1].predict(walk_in[0].drop("ended_at"))
+    with pytest.raises(InputError, match="trained with scheduled_at"):
+        clinic[1].predict(clinic[0].drop_nulls("arrived_at").drop("scheduled_at"))
+    with pytest.raises(InputError, match="without an offset"):
+        clinic[1].predict_waiting(clinic[0], "2025-02-01T10:00+01:00")
+
+
+def test_no_name_or_id_is_in_a_model_file():
+    visits = walk_in_log(1, 0).with_columns(visit_id="card-" + pl.col("visit_id"), name=pl.lit("Ada Quill"))
+    content = WaitModel().fit(visits).to_bytes()
+    assert b"card-" not in content
+    assert b"Quill" not in content
