@@ -12,7 +12,9 @@ _CLASSES = {
     "compact-forest-classifier": ("learn.compact", "CompactForestClassifier"),
     "compact-forest-regressor": ("learn.compact", "CompactForestRegressor"),
     "compiled-forest": ("learn.engine", "CompiledForest"),
-    "table-forest": ("learn.table_forest", "TableForest"),
+    "dual-lstm": ("forecasting.dual_lstm", "DualLSTM"),
+    "kernel-ensemble": ("learn.kernel_ensemble", "KernelEnsemble"),
+    "table-forest": ("api.forest", "TableForest"),
     "wait-model": ("api.waits", "WaitModel"),
 }
 

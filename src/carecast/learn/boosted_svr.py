@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from carecast.errors import InputError
 from carecast.learn import estimators
@@ -18,6 +19,7 @@ from carecast.learn.rbf import similarities
 from carecast.learn.svr_members import ExactMembers, Members, SharedMembers, boost
 from carecast.model_files import Packed, Saveable
 
+_THREAD_POOLS = ThreadpoolController()
 _SEARCH_ROWS = 20_000
 _FACTORS = {"gamma": (0.01, 0.1, 0.3, 1, 3), "C": (0.001, 0.01, 0.1, 0.3, 1, 3, 10), "epsilon": (1, 4)}
 """The built-in grid, as multiples of the given or estimated settings."""
@@ -93,6 +95,12 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
         """`groups` keeps each patient's rows in one fold of the search."""
         self._check_settings()
         X, y, groups = estimators.training_data(self, X, y, groups, np.float64)
+        # The matrices are small, and NumPy's and SciPy's thread pools would spend the time on each other.
+        with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+            self._fit(X, y, groups)
+        return self
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None) -> None:
         rng = np.random.default_rng(estimators.seed_of(self.random_state))
         scaling = Scaling.standardising(X)
         centre, spread = y.mean(), y.std() or 1.0
@@ -121,7 +129,6 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
             votes,
             estimators.feature_names(self),
         )
-        return self
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -206,7 +213,7 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
         others = list(product(map(float, grid["C"]), map(float, grid["epsilon"])))
 
         splitter, seed, power = self.cv, int(rng.integers(2**31)), 2 if self.scoring == "rmse" else 1
-        if isinstance(splitter, int):
+        if isinstance(splitter, int | np.integer):
             splitter = (KFold if groups is None else GroupKFold)(splitter, shuffle=True, random_state=seed)
         totals, scored = np.zeros((len(gammas), len(others))), 0
         for fold in splitter.split(points, y, groups):

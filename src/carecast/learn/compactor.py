@@ -18,7 +18,7 @@ _MIN_ROWS_TO_COMPARE = 600
 """On fewer, no gain of selection over distilling could be told from luck."""
 _STUDENT_NODES_IN_PARENT_TREES = 4.5
 """A student may have the nodes of this many parent trees: under a hundredth of a 500-tree parent's."""
-MAX_LEAVES = 1024
+_MAX_LEAVES = 1024
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Compactor:
         selected, distilled = self._losses("greedy", n_trees), self._losses("distill", n_trees)
         gains = distilled - selected
         rows = np.concatenate([rows for _, rows in self._scouts])
-        groups = rows if self.examples.groups is None else self.examples.groups[rows]
+        groups = self.examples.group_numbers[rows]
         luck = np.linalg.norm(np.bincount(groups, gains - gains.mean()))
         figures = (
             f"on {len(rows):,} held-out training rows, RMSE was {np.sqrt(selected.mean()):.4g} by greedy "
@@ -85,7 +85,7 @@ class Compactor:
         nodes = _STUDENT_NODES_IN_PARENT_TREES * self.parent.forest.n_nodes / self.parent.forest.n_trees
         # A small parent's student needs more than its share to follow it, and is small anyway.
         fewest = 64 if len(self.examples) < 2000 else 2
-        n_leaves = int(np.clip((nodes / n_trees + 1) // 2, fewest, MAX_LEAVES))
+        n_leaves = int(np.clip((nodes / n_trees + 1) // 2, fewest, _MAX_LEAVES))
         trees = train_student(self._lesson, n_trees, n_leaves)
         link = "simplex" if self.examples.n_classes else "identity"
         return CompiledForest(trees, self.examples.signature(link=link), self.threads)

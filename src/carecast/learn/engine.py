@@ -17,6 +17,9 @@ from carecast.parallel import spans, thread_map
 
 Link = Literal["identity", "exp", "signed-square", "sigmoid", "softplus", "softmax", "simplex"]
 
+LEAST_SHARE = 1e-4
+"""A student's sum for a class can stray below zero, and no class is ever ruled out altogether."""
+
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _KEY_BYTES = 2**18
 """A block's keys share a core's second-level cache with one tree."""
@@ -31,8 +34,7 @@ def _softmax(sums: np.ndarray) -> np.ndarray:
 
 
 def _simplex(sums: np.ndarray) -> np.ndarray:
-    # A fitted sum can stray below zero, and no class is ever ruled out altogether.
-    shares = np.maximum(sums, 1e-4)
+    shares = np.maximum(sums, LEAST_SHARE)
     return shares / shares.sum(axis=-1, keepdims=True)
 
 
@@ -84,6 +86,8 @@ class CompiledForest(Saveable):
         self._exact_dtypes = (_FLOAT32,) if rounds else (_FLOAT64, _FLOAT32)
         self._divisor = signature.divisor
         self._plain = signature.link == "identity" and signature.n_outputs == 1 and self.classes_ is None
+        # Whether the class with the greatest sum is the likeliest.
+        self._votes = signature.link != "sigmoid" and len(signature.classes or ()) == signature.n_outputs
 
     @property
     def n_trees(self) -> int:
@@ -114,10 +118,18 @@ class CompiledForest(Saveable):
 
     def predict_one(self, row: Any) -> Any:
         """`predict` for one row: an array, a list, a pandas Series, or a dict by feature name."""
-        if self._plain and type(row) is np.ndarray and row.ndim == 1 and row.dtype in self._exact_dtypes:
-            total = walk_one(self._nodes, self._values, self._plan, row, None)
-            if total == total:
-                return total / self._divisor
+        if type(row) is not np.ndarray and isinstance(row, list | tuple):
+            row = inputs.as_numbers(row)
+        if type(row) is np.ndarray and row.ndim == 1 and row.dtype in self._exact_dtypes:
+            # The kernel checks the row. The general path below explains a refusal.
+            if self._plain:
+                total = walk_one(self._nodes, self._values, self._plan, row, None)
+                if total == total:
+                    return total / self._divisor
+            elif self._votes and self.classes_ is not None:
+                sums = np.zeros(len(self.classes_))
+                if walk_one(self._nodes, self._values, self._plan, row, sums) == 0:
+                    return self.classes_[sums.argmax()]
         outputs = self._outputs_of_one(self._checked(self._as_one_row(row)))
         if self.classes_ is not None:
             return self.classes_[self._probabilities(outputs).argmax()]
@@ -140,11 +152,11 @@ class CompiledForest(Saveable):
         self._walk(X, None, leaves)
         return leaves
 
-    def export_onnx(self, path: str | os.PathLike[str]) -> None:
-        """Write the forest for ONNX Runtime. Needs the extra `onnx`."""
+    def export_onnx(self, path: str | os.PathLike[str], **notes: Any) -> None:
+        """Write the forest for ONNX Runtime, with `notes` in its metadata. Needs the extra `onnx`."""
         from carecast.learn.onnx_export import write_onnx
 
-        write_onnx(self.trees, self.signature, path)
+        write_onnx(self.trees, self.signature, path, notes)
 
     def pack(self) -> Packed:
         return Packed(self.kind, msgspec.structs.asdict(self.signature), self.trees.arrays())
@@ -184,11 +196,10 @@ class CompiledForest(Saveable):
 
     def _walk(self, X: np.ndarray, sums: np.ndarray | None, leaves: np.ndarray | None) -> None:
         key_dtype, n_slots = self._nodes.dtype["threshold"], int(self._plan[N_SLOTS])
-        nodes_per_tree = self.n_nodes // self.n_trees
-        # Large trees are worth bringing into the cache only for many rows.
-        block = max(_KEY_BYTES // (n_slots * key_dtype.itemsize), min(nodes_per_tree, 2**21 // n_slots))
+        # A forest that outgrows the caches is worth fetching only for more rows at a time.
+        block = _KEY_BYTES * (2 if self.n_nodes > 10**6 else 1) // (n_slots * key_dtype.itemsize)
         block = (min(block, len(X)) // TILE + 1) * TILE
-        together = block if nodes_per_tree > 200 else 4 * TILE
+        together = block if self.n_nodes > 1000 * self.n_trees else 4 * TILE
         # Numba would compile again for a writable array.
         X = X.view() if X.flags.forc and X.flags.aligned else X.copy()
         X.flags.writeable = False

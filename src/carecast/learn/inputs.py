@@ -38,15 +38,15 @@ def check_names(given: Sequence[str] | None, fitted: Sequence[str] | None) -> No
 def as_numbers(X: Any) -> np.ndarray:
     """An array of the values, with NaN for what is missing. Whole numbers stay whole."""
     if _is_frame(X) and hasattr(X, "iloc"):
-        for name, dtype in X.dtypes.items() if X.dtypes.nunique() > 1 else X.dtypes[:1].items():
+        for name, dtype in X.dtypes.items():
             if dtype.kind in "mMc":
                 raise InputError(f"{dtype} values cannot be features. Give numbers.", column=str(name))
     elif _is_frame(X) and hasattr(X, "collect_schema"):
         for name, dtype in X.schema.items():
             if dtype.is_temporal():
                 raise InputError(f"{dtype} values cannot be features. Give numbers.", column=name)
-    if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+    if isinstance(X, np.ndarray) and hasattr(X, "mask"):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         array = np.asarray(X)
         if array.dtype.kind == "O" and "pandas" in sys.modules:

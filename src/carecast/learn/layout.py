@@ -20,9 +20,11 @@ NARROW = np.dtype([("threshold", np.uint32), ("slot", np.uint16), ("step", np.ui
 WIDE = np.dtype([("threshold", np.uint64), ("slot", np.uint32), ("step", np.uint32)], align=True)
 
 # Each array that a kernel is passed adds to the time of a single row, so the small ones travel as one, the
-# plan: this header, (root, depth, output) for each tree, (column, rule) for each slot after slot 0 in
+# plan: this header, an entry for each tree, (column, rule) for each slot after slot 0 in
 # column order, and the category sets.
 N_FEATURES, N_TREES, N_SLOTS, SET_WORDS, REFUSES_INFINITY, HEADER = range(6)
+# A tree's entry. All rows take its common steps, before any is asked whether it has reached a leaf.
+ROOT, DEPTH, COMMON_STEPS, OUTPUT, PER_TREE = range(5)
 
 
 class Layout(NamedTuple):
@@ -47,10 +49,14 @@ def lay_out(trees: Trees, n_features: int, refuses_infinity: bool) -> Layout:
     nodes["threshold"][leaves] = np.arange(len(leaves))
     nodes["slot"][splits] = slots
     nodes["step"][splits] = steps
+    deepest, mean_depths = trees.depths()
+    usual = mean_depths.astype(np.int64) + 2
     plan = np.concatenate(
         [
             [n_features, len(trees), len(used) + 1, trees.category_sets.shape[1], refuses_infinity],
-            np.column_stack([trees.roots, trees.depths(), trees.outputs]).ravel(),
+            np.column_stack(
+                [trees.roots, deepest, np.where(deepest > usual + 1, usual, deepest), trees.outputs]
+            ).ravel(),
             np.column_stack(np.divmod(used, n_rules)).ravel(),
             trees.category_sets.ravel(),
         ],

@@ -35,13 +35,17 @@ class Examples:
         """What a perfect forest would output. Squared distance from it is squared error, or Brier's score."""
         return np.eye(self.n_classes)[self.y] if self.n_classes else self.y[:, None]
 
+    @property
+    def group_numbers(self) -> np.ndarray:
+        return np.arange(len(self)) if self.groups is None else self.groups
+
     def take(self, rows: np.ndarray) -> "Examples":
         groups = None if self.groups is None else np.unique(self.groups[rows], return_inverse=True)[1]
         return Examples(self.X[rows], self.y[rows], self.n_classes, groups)
 
     def folds(self, count: int, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
         """Training and held-out rows, with each group on one side."""
-        groups = np.arange(len(self)) if self.groups is None else self.groups
+        groups = self.group_numbers
         fold_of = (rng.permutation(groups.max() + 1) % count)[groups]
         return [(np.flatnonzero(fold_of != k), np.flatnonzero(fold_of == k)) for k in np.unique(fold_of)]
 
@@ -58,6 +62,16 @@ class Parent:
     """(tree, judged row, output)"""
     unseen: np.ndarray
     """(tree, judged row): whether the tree was grown without that row."""
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        """Points as far apart as the trees' answers are, in no more dimensions than there are trees."""
+        answers = self.answers.reshape(len(self.answers), -1)
+        answers = answers - answers.mean(axis=0)
+        if answers.shape[1] <= len(answers):
+            return answers
+        strengths, directions = np.linalg.eigh(answers @ answers.T)
+        return directions * np.sqrt(np.maximum(strengths, 0))
 
     def out_of_bag(self) -> tuple[np.ndarray, np.ndarray]:
         """Each judged row's mean answer from the trees that never saw it, and whether there are any."""
@@ -102,17 +116,18 @@ def adopt_parent(fitted: Any, examples: Examples, threads: int) -> Parent:
     """Take a fitted forest as it is. The examples may be its own training rows, in order, or new ones."""
     judged = _judged_rows(examples)
     unseen = np.ones((len(fitted.estimators_), len(judged)), bool)
-    drawn = fitted.estimators_samples_
-    if _grew_on(fitted.estimators_[0], np.unique(drawn[0]), examples.X):
+    drawn, groups = fitted.estimators_samples_, examples.group_numbers
+    if max(rows.max() for rows in drawn) < len(examples) and _grew_on(
+        fitted.estimators_[0], drawn[0], examples.X
+    ):
         for row, rows in zip(unseen, drawn, strict=True):
-            row[:] = np.bincount(rows, minlength=len(examples))[judged] == 0
+            row[:] = np.bincount(groups[rows], minlength=len(examples))[groups[judged]] == 0
     return _parent(fitted.estimators_, examples, unseen, threads)
 
 
 def _grew_on(member: Any, rows: np.ndarray, X: np.ndarray) -> bool:
-    if rows.max() >= len(X):
-        return False
-    tree = member.tree_
+    """Whether these rows fill the tree's leaves as those that it was grown on did."""
+    tree, rows = member.tree_, np.unique(rows)
     reached = np.bincount(member.apply(X[rows], check_input=False), minlength=tree.node_count)
     return bool((reached == tree.n_node_samples)[tree.children_left < 0].mean() > 0.9)
 

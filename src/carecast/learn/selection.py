@@ -24,7 +24,7 @@ def club(parent: Parent, targets: np.ndarray, n_trees: int, representative: str,
         counted = _unseen(parent) if representative == "oob" else np.ones_like(parent.unseen)
         errors = _mean_where(((parent.answers - targets) ** 2).sum(axis=2), counted)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        clusters = KMeans(n_trees, n_init=1, random_state=seed).fit_predict(_coordinates(parent))
+        clusters = KMeans(n_trees, n_init=1, random_state=seed).fit_predict(parent.coordinates)
     by_error = np.argsort(errors, kind="stable")
     return by_error[np.unique(clusters[by_error], return_index=True)[1]]
 
@@ -40,6 +40,7 @@ def greedy(parent: Parent, targets: np.ndarray, n_trees: int) -> np.ndarray:
     consensus, _ = parent.out_of_bag()
     departures = (parent.answers - consensus) * unseen[:, :, None]
     with_parent = _mean_where(np.einsum("tro,ro->tr", departures, consensus - targets), unseen)
+    with_parent = np.minimum(with_parent, 1e100)  # A tree that saw every row comes last.
     flat, counted = departures.reshape(len(unseen), -1), unseen.astype(np.float32)
     products = flat @ flat.T / np.maximum(counted @ counted.T, 1) + with_parent + with_parent[:, None]
 
@@ -51,21 +52,12 @@ def greedy(parent: Parent, targets: np.ndarray, n_trees: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def _coordinates(parent: Parent) -> np.ndarray:
-    """Points as far apart as the trees' answers are, in no more dimensions than there are trees."""
-    answers = parent.answers.reshape(len(parent.answers), -1)
-    answers = answers - answers.mean(axis=0)
-    if answers.shape[1] <= len(answers):
-        return answers
-    strengths, directions = np.linalg.eigh(answers @ answers.T)
-    return directions * np.sqrt(np.maximum(strengths, 0))
-
-
 def _unseen(parent: Parent) -> np.ndarray:
     if not parent.unseen.any():
         raise InputError(
-            "Choosing trees needs rows that they never saw. Grow the parent with bootstrap=True, on two "
-            'samples or more (not 1 sample), or use method="distill".'
+            "Choosing trees needs rows that they never saw, and these saw every row or group. That happens "
+            "with bootstrap=False, with 1 sample, and with large groups in a parent that was fitted "
+            'beforehand. Let the estimator grow the parent, or use method="distill".'
         )
     return parent.unseen
 

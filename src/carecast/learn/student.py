@@ -11,11 +11,9 @@ from carecast.learn.lightgbm_text import read_lightgbm
 from carecast.learn.teacher import LIGHTGBM, Lesson
 from carecast.learn.trees import MISSING_LEFT, MISSING_RIGHT, Trees, round_down_to_float32
 
-RIDGE = 20.0
+_RIDGE = 20.0
 """Each leaf is shrunk as if this many more rows in it had nothing left to explain."""
-SWEEPS = 10
-RATE = 5.0
-MIN_LEAF = 20
+_SWEEPS, _MIN_ROWS_IN_LEAF = 10, 20
 
 
 def train_student(lesson: Lesson, n_trees: int, n_leaves: int) -> Trees:
@@ -26,10 +24,10 @@ def train_student(lesson: Lesson, n_trees: int, n_leaves: int) -> Trees:
     """
     centre, spread = lesson.labels.mean(axis=0), lesson.labels.std(axis=0).max() or 1.0
     residuals = np.ascontiguousarray((lesson.labels - centre) / spread)
-    settings = LIGHTGBM | {"objective": "none", "num_leaves": n_leaves, "min_data_in_leaf": MIN_LEAF}
-    settings |= {"lambda_l2": RIDGE, "feature_pre_filter": False, "max_bin": 127, "enable_bundle": False}
+    settings = LIGHTGBM | {"objective": "none", "num_leaves": n_leaves, "min_data_in_leaf": _MIN_ROWS_IN_LEAF}
+    settings |= {"lambda_l2": _RIDGE, "feature_pre_filter": False, "max_bin": 127, "enable_bundle": False}
     booster = lightgbm.Booster(settings, lightgbm.Dataset(lesson.X, residuals[:, 0], params=settings))
-    rate = min(RATE / n_trees + 0.1, 1.0)
+    rate = min(5 / n_trees + 0.1, 1.0)
 
     leaves, values = np.zeros((n_trees, len(residuals)), np.int32), []
     ones = np.ones(len(residuals), np.float32)
@@ -42,13 +40,13 @@ def train_student(lesson: Lesson, n_trees: int, n_leaves: int) -> Trees:
         shape = CompiledForest(*read_lightgbm(booster.model_to_string(1, start_iteration=tree)), threads=1)
         leaves[tree] = shape.leaves(lesson.X)[0]
         values.append(np.zeros((len(shape.trees.values), len(centre))))
-        _refit_leaves(leaves[tree], values[-1], residuals, RIDGE, rate)
+        _refit_leaves(leaves[tree], values[-1], residuals, _RIDGE, rate)
     if not values:
         return _constant(centre)
 
-    for _ in range(SWEEPS):
+    for _ in range(_SWEEPS):
         for tree, own in enumerate(values):
-            _refit_leaves(leaves[tree], own, residuals, RIDGE, 1.0)
+            _refit_leaves(leaves[tree], own, residuals, _RIDGE, 1.0)
     values = [own * spread for own in values]
     values[0] += centre
     trees = read_lightgbm(booster.model_to_string(len(values)))[0]

@@ -94,13 +94,16 @@ class Trees:
         # Each earlier tree has one node more than twice its splits, and this tree has its root.
         return 2 * np.arange(len(self.rules)) + np.repeat(np.arange(len(self)), self.sizes // 2) + 1
 
-    def depths(self) -> np.ndarray:
+    def depths(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each tree, the greatest depth of a node and the mean."""
         splits_before = np.concatenate([[0], np.cumsum(self.features >= 0)])
-        depths, level_ends = np.zeros(len(self), np.int64), self.roots + 1
-        while (deeper := level_ends < self.roots + self.sizes).any():
-            depths += deeper
+        greatest, totals = np.zeros((2, len(self)), np.int64)
+        level_ends = self.roots + 1
+        while (deeper := self.roots + self.sizes - level_ends).any():
+            greatest += deeper > 0
+            totals += deeper
             level_ends = 2 * splits_before[level_ends] + np.arange(len(self)) + 1
-        return depths
+        return greatest, totals / self.sizes
 
     def take(self, chosen: np.ndarray) -> "Trees":
         """These trees, in this order."""
@@ -159,6 +162,7 @@ class Trees:
         if not (
             _within(trees.features, -1, n_features - 1)
             and _within(trees.rules, 0, FIRST_CATEGORY_SET + len(trees.category_sets) - 1)
+            and trees.category_sets.shape[1]
             and not np.isnan(trees.thresholds).any()
         ):
             raise ValueError("a split tests something that the model lacks")

@@ -9,7 +9,20 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from carecast.learn.layout import HEADER, N_FEATURES, N_SLOTS, N_TREES, REFUSES_INFINITY, SET_WORDS, TILE
+from carecast.learn.layout import (
+    COMMON_STEPS,
+    DEPTH,
+    HEADER,
+    N_FEATURES,
+    N_SLOTS,
+    N_TREES,
+    OUTPUT,
+    PER_TREE,
+    REFUSES_INFINITY,
+    ROOT,
+    SET_WORDS,
+    TILE,
+)
 from carecast.learn.trees import FIRST_CATEGORY_SET, MISSING_AND_ZERO_LEFT, ZERO
 
 LANES = 8
@@ -38,7 +51,7 @@ def _category_key(value: Any, rule: int, plan: np.ndarray) -> Any:
     if not -1 < value < 32 * words:
         return u64(1)
     code = int(value)
-    sets = HEADER + 3 * plan[N_TREES] + 2 * (plan[N_SLOTS] - 1)
+    sets = HEADER + PER_TREE * plan[N_TREES] + 2 * (plan[N_SLOTS] - 1)
     return u64(~plan[sets + (rule - FIRST_CATEGORY_SET) * words + code // 32] >> (code % 32) & 1)
 
 
@@ -49,7 +62,7 @@ def fill_keys(X: np.ndarray, start: int, stop: int, plan: np.ndarray, keys: np.n
     `keys` starts as zeros. The spare rows of a last tile get keys too, which lead to some leaf.
     """
     narrow = keys.itemsize == 4
-    n_slots, slots = plan[N_SLOTS], HEADER + 3 * plan[N_TREES] - 2
+    n_slots, slots = plan[N_SLOTS], HEADER + PER_TREE * plan[N_TREES] - 2
     column = np.zeros(TILE, X.dtype)
     overflows = False
     for first in range(start, stop, TILE):
@@ -78,6 +91,48 @@ def _row_step(nodes: np.ndarray, keys: np.ndarray, at: Any, lane: Any) -> Any:
     return at + u64(node.step) + u64(keys[u64(node.slot) + lane] > node.threshold)
 
 
+# Without `_nrt=False`, every slice would count a reference, which takes as long as several steps.
+@njit(cache=True, nogil=True, _nrt=False)
+def _descend(
+    nodes: np.ndarray,
+    keys: np.ndarray,
+    tree: np.ndarray,
+    starts: np.ndarray,
+    at: np.ndarray,
+    walking: np.ndarray,
+) -> None:
+    """Set `at` to each row's leaf in one tree. A row's keys begin at its entry of `starts`.
+
+    Near the root nearly every row is still walking, so `LANES` rows step together in registers. Further
+    down, those still walking are kept in a list that is closed up, without branches, every two levels.
+    """
+    root, steps = u64(tree[ROOT]), tree[COMMON_STEPS]
+    for row in range(0, len(at), LANES):
+        lanes = keys[starts[row] :]
+        a = b = c = d = e = f = g = h = root
+        for _ in range(steps):
+            a, b = _row_step(nodes, lanes, a, u64(0)), _row_step(nodes, lanes, b, u64(1))
+            c, d = _row_step(nodes, lanes, c, u64(2)), _row_step(nodes, lanes, d, u64(3))
+            e, f = _row_step(nodes, lanes, e, u64(4)), _row_step(nodes, lanes, f, u64(5))
+            g, h = _row_step(nodes, lanes, g, u64(6)), _row_step(nodes, lanes, h, u64(7))
+        for lane, reached in enumerate((a, b, c, d, e, f, g, h)):
+            at[u64(row + lane)] = reached
+    if steps == tree[DEPTH]:
+        return
+    count = u64(0)
+    for row in range(len(at)):
+        walking[count] = row
+        count += u64(nodes[at[row]].step != 0)
+    while count:
+        for _ in range(2):
+            for own in walking[:count]:
+                at[own] = _row_step(nodes, keys, at[own], starts[own])
+        listed, count = count, u64(0)
+        for own in walking[:listed]:
+            walking[count] = own
+            count += u64(nodes[at[own]].step != 0)
+
+
 @njit(cache=True, nogil=True)
 def walk_rows(
     nodes: np.ndarray,
@@ -94,42 +149,32 @@ def walk_rows(
     `together` rows go through one tree before the next. It and the rows of both results are multiples of
     `LANES`.
     """
-    n_slots, width, n_outputs = plan[N_SLOTS], values.shape[1], sums.shape[1]
+    rows = (rows + LANES - 1) & -LANES
+    starts, at, walking = (
+        np.empty(rows, np.uint64),
+        np.empty(together, np.uint64),
+        np.empty(together, np.uint64),
+    )
+    for row in range(rows):
+        starts[row] = (row & -TILE) * plan[N_SLOTS] + (row & (TILE - 1))
     flat_sums, flat_values = sums.reshape(-1), values.reshape(-1)
     for first in range(0, rows, together):
+        count = min(together, rows - first)
+        own_starts, reached = starts[first:], at[:count]
         for tree in range(plan[N_TREES]):
-            root, depth, output = (
-                u64(plan[HEADER + 3 * tree]),
-                plan[HEADER + 3 * tree + 1],
-                plan[HEADER + 3 * tree + 2],
-            )
-            for row in range(first, min(first + together, rows), LANES):
-                lanes = keys[(row & -TILE) * n_slots + (row & (TILE - 1)) :]
-                a = b = c = d = e = f = g = h = root
-                for _ in range(depth):
-                    before = a + b + c + d + e + f + g + h
-                    a = _row_step(nodes, lanes, a, u64(0))
-                    b = _row_step(nodes, lanes, b, u64(1))
-                    c = _row_step(nodes, lanes, c, u64(2))
-                    d = _row_step(nodes, lanes, d, u64(3))
-                    e = _row_step(nodes, lanes, e, u64(4))
-                    f = _row_step(nodes, lanes, f, u64(5))
-                    g = _row_step(nodes, lanes, g, u64(6))
-                    h = _row_step(nodes, lanes, h, u64(7))
-                    if before == a + b + c + d + e + f + g + h:
-                        break
-                reached = (a, b, c, d, e, f, g, h)
-                if n_outputs == 1:
-                    for lane in range(LANES):
-                        flat_sums[u64(row + lane)] += flat_values[nodes[reached[lane]].threshold]
-                elif n_outputs == 0:
-                    for lane in range(LANES):
-                        leaves[tree, u64(row + lane)] = nodes[reached[lane]].threshold
-                else:
-                    for lane in range(LANES):
-                        leaf = nodes[reached[lane]].threshold
-                        for k in range(width):
-                            sums[u64(row + lane), u64(output + k)] += values[leaf, k]
+            entry = HEADER + PER_TREE * tree
+            _descend(nodes, keys, plan[entry:], own_starts, reached, walking)
+            if sums.shape[1] == 1:
+                for row in range(count):
+                    flat_sums[u64(first + row)] += flat_values[nodes[reached[row]].threshold]
+            elif sums.shape[1] == 0:
+                for row in range(count):
+                    leaves[tree, u64(first + row)] = nodes[reached[row]].threshold
+            else:
+                for row in range(count):
+                    leaf = nodes[reached[row]].threshold
+                    for k in range(values.shape[1]):
+                        sums[u64(first + row), u64(plan[entry + OUTPUT] + k)] += values[leaf, k]
 
 
 @njit(cache=True, nogil=True)
@@ -151,7 +196,7 @@ def walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.nd
             if abs(value) >= _FLOAT32_OVERFLOW:
                 return np.nan
     narrow = nodes.itemsize == 8
-    n_trees, slots = plan[N_TREES], HEADER + 3 * plan[N_TREES] - 2
+    n_trees, slots = plan[N_TREES], HEADER + PER_TREE * plan[N_TREES] - 2
     keys = np.empty(plan[N_SLOTS], np.uint64)
     keys[0] = 0
     for slot in range(1, len(keys)):
@@ -164,11 +209,11 @@ def walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.nd
     total = 0.0
     for first in range(0, n_trees, LANES):
         # Spare lanes repeat the last tree.
-        at, last = HEADER + 3 * first, HEADER + 3 * (n_trees - 1)
-        a, b = u64(plan[at]), u64(plan[min(at + 3, last)])
-        c, d = u64(plan[min(at + 6, last)]), u64(plan[min(at + 9, last)])
-        e, f = u64(plan[min(at + 12, last)]), u64(plan[min(at + 15, last)])
-        g, h = u64(plan[min(at + 18, last)]), u64(plan[min(at + 21, last)])
+        at, last = HEADER + PER_TREE * first, HEADER + PER_TREE * (n_trees - 1)
+        a, b = u64(plan[at]), u64(plan[min(at + PER_TREE, last)])
+        c, d = u64(plan[min(at + 2 * PER_TREE, last)]), u64(plan[min(at + 3 * PER_TREE, last)])
+        e, f = u64(plan[min(at + 4 * PER_TREE, last)]), u64(plan[min(at + 5 * PER_TREE, last)])
+        g, h = u64(plan[min(at + 6 * PER_TREE, last)]), u64(plan[min(at + 7 * PER_TREE, last)])
         before = u64(-1)
         while before != a + b + c + d + e + f + g + h:
             before = a + b + c + d + e + f + g + h
@@ -183,5 +228,5 @@ def walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.nd
                 total += values[leaf, 0]
             else:
                 for k in range(values.shape[1]):
-                    sums[plan[at + 3 * lane + 2] + k] += values[leaf, k]
+                    sums[plan[at + PER_TREE * lane + OUTPUT] + k] += values[leaf, k]
     return total

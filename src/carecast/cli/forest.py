@@ -1,0 +1,183 @@
+"""carecast forest: train, predict and export."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from carecast.cli.console import say, show_table
+from carecast.cli.options import Output
+from carecast.cli.reading import show_report, with_read_options
+from carecast.errors import InputError
+
+app = typer.Typer()
+forest = typer.Typer(help="Train and use a small, fast forest on any table.", no_args_is_help=True)
+app.add_typer(forest, name="forest")
+
+Table = Annotated[
+    str, typer.Argument(metavar="TABLE", help="A file, a database URL, or - for standard input.")
+]
+Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved forest.")]
+_SHOWN_ROWS = 20
+
+
+def _column(flag: str, text: str) -> Any:
+    return typer.Option(flag, metavar="COLUMN", help=text, show_default=False)
+
+
+@forest.command()
+@with_read_options(without=("datum",))
+def train(
+    table: Table,
+    target: Annotated[str, _column("--target", "What to predict. Text is classified.")],
+    options: Any,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Save the model.")
+    ] = None,
+    trees: Annotated[
+        int, typer.Option(min=1, max=500, help="Trees to keep; with --max-loss, the most.")
+    ] = 25,
+    method: Annotated[
+        Literal["auto", "club", "greedy", "distill"], typer.Option(help="How to make the small forest.")
+    ] = "auto",
+    representative: Annotated[
+        Literal["oob", "train", "random"], typer.Option(help="For club: which tree to keep from a cluster.")
+    ] = "oob",
+    max_loss: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="Keep the fewest trees within this share of the parent's RMSE, as 0.01."
+        ),
+    ] = None,
+    feature: Annotated[list[str] | None, _column("--feature", "Use only these columns. Repeatable.")] = None,
+    drop: Annotated[
+        list[str] | None, _column("--drop", "Leave out a column, such as an id. Repeatable.")
+    ] = None,
+    group: Annotated[str | None, _column("--group", "The patient, where patients have several rows.")] = None,
+    order_by: Annotated[
+        str | None, _column("--order-by", "Hold out the latest rows, not random ones.")
+    ] = None,
+    classify: Annotated[bool, typer.Option("--classify", help="The target's numbers are labels.")] = False,
+    holdout: Annotated[
+        float, typer.Option(min=0, max=0.9, help="The share of rows to compare forests on; 0 skips that.")
+    ] = 0.34,
+    parent_trees: Annotated[int, typer.Option(min=1, max=2000, help="Trees in the parent.")] = 500,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same model.")] = 0,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Plot the comparison: .png, .svg or .pdf.")
+    ] = None,
+) -> None:
+    """Compare small forests with their parent on held-out rows, then train one on all rows.
+
+    \b
+    carecast forest train stays.csv --target days --drop stay_id -o stays.model
+    carecast forest train voice.csv --target score --group patient --max-loss 0.01 --plot sizes.png
+    """
+    from carecast.pipeline import forest_training as training
+    from carecast.pipeline.forest_model import source_name
+    from carecast.readers.table import read_table
+    from carecast.reports.plots import check_plot_path
+
+    if plot:
+        check_plot_path(plot)
+    if not holdout and (plot or not output):
+        raise InputError("--holdout 0 skips the comparison, so it needs -o MODEL and cannot have --plot.")
+    _check_output(output, table)
+    settings = {"n_trees": trees, "method": method, "representative": representative, "max_loss": max_loss}
+    plan = training.Plan(
+        target=target,
+        features=tuple(feature or ()),
+        drop=tuple(drop or ()),
+        group=group,
+        order_by=order_by,
+        classify=classify,
+        holdout=holdout,
+        settings=settings | {"parent": parent_trees, "random_state": seed},
+    )
+    reading = read_table(table, options)
+    problem = training.set_up(reading, plan, source_name(table))
+    show_report(reading.report)
+    say(f'Learning "{problem.target}" from {len(problem.y):,} rows and {len(problem.columns)} columns.')
+
+    comparison = training.compare(problem, plan) if holdout else None
+    if comparison:
+        say(f"{comparison.reason}\n\nOn {comparison.held_out}:")
+        show_table(comparison.table.columns, ([*map(_figure, row)] for row in comparison.table.iter_rows()))
+        say()
+    if output:
+        model = training.train(problem, plan, comparison, options.timezone)
+        model.save(output)
+        if not comparison:
+            say(model.training["reason"])
+        say(
+            f"Saved {output}: {model.forest.n_trees} trees, {model.forest.n_nodes:,} nodes, "
+            f"{output.stat().st_size / 1000:,.0f} kB, trained on all {len(problem.y):,} rows."
+        )
+    else:
+        say("No model was saved. Pass -o MODEL to train one on all rows.")
+    if comparison and plot:
+        from carecast.reports.forest import plot_comparison
+
+        plot_comparison(comparison.table, comparison.method, f"{problem.target}: {comparison.held_out}", plot)
+        say(f"Wrote {plot}.")
+
+
+@forest.command()
+@with_read_options(without=("datum",))
+def predict(model: Model, table: Table, options: Any, output: Output = None) -> None:
+    """Predict each row. -o writes the table with the column `prediction` added.
+
+    \b
+    carecast forest predict stays.model admissions.csv -o predicted.csv
+    """
+    from carecast.pipeline.forest_model import TableModel
+    from carecast.reports.tables import check_writable, write_table
+
+    if output:
+        check_writable(output)
+    _check_output(output, table, model)
+    opened = TableModel.open(model)
+    reading, X = opened.read(table, options)
+    answers = opened.answers(X)
+    show_report(reading.report)
+    first = answers.head(5 if output else _SHOWN_ROWS).with_row_index("record", 1)
+    show_table(first.columns, ([*map(_figure, row)] for row in first.iter_rows()))
+    if output:
+        if replaced := [name for name in answers.columns if name in reading.frame]:
+            say(f"The table's own {', '.join(replaced)} gave way to the new.")
+        write_table(reading.frame.with_columns(answers), output)
+        say(f"Wrote {len(X):,} predictions to {output}.")
+    elif len(X) > len(first):
+        say(f"These are the first {len(first)} of {len(X):,}. Pass -o FILE for all.")
+
+
+@forest.command()
+def export(
+    model: Model,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="The file to write.")],
+) -> None:
+    """Write a saved forest as ONNX, for phones and other runtimes. Needs the extra "onnx".
+
+    \b
+    carecast forest export stays.model -o stays.onnx
+    """
+    from carecast.pipeline.forest_model import TableModel
+
+    _check_output(output, model)
+    opened = TableModel.open(model)
+    opened.export_onnx(output)
+    say(f"Wrote {output}. Its input X has {opened.forest.n_features_in_} features, which its metadata lists.")
+
+
+def _check_output(output: Path | None, *inputs: str | Path) -> None:
+    if output and output.is_dir():
+        raise InputError("This is a folder. Give the name of a file.", source=output)
+    if output and any(output.resolve() == Path(given).resolve() for given in inputs):
+        raise InputError("Writing here would replace the input. Choose another name.", source=output)
+
+
+def _figure(value: Any) -> Any:
+    """Four significant figures, whatever the unit."""
+    if not isinstance(value, float):
+        return value
+    return f"{value:,.0f}" if abs(value) >= 999.95 else f"{value:#.4g}"
