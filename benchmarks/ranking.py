@@ -49,7 +49,7 @@ def enlarged(source: Workspace, folder: Path, size: int) -> Workspace:
     readings = readings.filter(pl.col("time") > pl.col("time").max() - pl.duration(weeks=8))
     copies = pl.DataFrame({"hospital_id": (real.ids * size)[:size], "id": [str(n) for n in range(size)]})
     hospitals = Hospitals(
-        msgspec.structs.replace(real[n % len(real)], id=str(n), lat=real.lat[n % len(real)] + n * 1e-5)
+        msgspec.structs.replace(real[n % len(real)], id=str(n), lat=real[n % len(real)].lat + n * 1e-5)
         for n in range(size)
     )
     readings = readings.join(copies, on="hospital_id").with_columns(hospital_id="id")
@@ -68,11 +68,11 @@ def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
     places = rng.normal((45.52, -73.6), 0.05, (REQUESTS, 2)).tolist()
     took_ms = np.zeros((REQUESTS, 2))
     for row, (lat, lon) in enumerate(places):
-        started = time.perf_counter()
+        started = time.thread_time()
         answer = rank(snapshot, Request(lat=lat, lon=lon), opened=opened)
-        ranked = time.perf_counter()
+        ranked = time.thread_time()
         msgspec.json.encode([as_json(entry) for entry in answer.hospitals])
-        took_ms[row] = (ranked - started) * 1000, (time.perf_counter() - started) * 1000
+        took_ms[row] = (ranked - started) * 1000, (time.thread_time() - started) * 1000
     best_s = race(
         {
             "load": lambda: load_snapshot(workspace, NOW),

@@ -240,6 +240,12 @@ def test_outside_the_region_there_is_guidance_and_no_ranking():
     assert "33.25" not in repr(request) + repr(answer)
 
 
+def test_simulated_figures_are_labelled():
+    made = Snapshot(Hospitals([hospital("a", 1)]), Region(timezone="UTC", simulated=True), NOW)
+    assert "simulated" in sentences(ask(made, need="emergency").notes)
+    assert "simulated" not in sentences(ask(snapshot([hospital("a", 1)])).notes)
+
+
 def crowd(clients, **settings):
     opened = RoutesOpened(RankingSettings(**settings))
     return opened, sum(opened.add(client, 0, 5.0, NOW) for client in clients)

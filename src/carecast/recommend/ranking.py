@@ -39,7 +39,7 @@ def rank(
         emergency_number=snapshot.region.emergency_number,
         nearest_emergency=None,
         guidance=[call_first(snapshot.region, emergency)],
-        notes=list(times.notes),
+        notes=[Remark("simulated"), *times.notes] if snapshot.region.simulated else list(times.notes),
         hospitals=[],
         in_region=times.in_region,
     )

@@ -33,6 +33,7 @@ SENTENCES = {
     },
     "no_emergency_department": "No open general emergency department is listed here, so ask where to go when "
     "you call.",
+    "simulated": "These figures are simulated. Do not use them to choose a hospital.",
     "none_suitable": "No hospital here matches this request. Try another service or level.",
     "all_closed": "Every hospital that matches would be closed when you arrive.",
     "closed": "{name} is left out: it is closed.",
