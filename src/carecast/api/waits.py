@@ -1,6 +1,5 @@
 """Predict each visit's wait from a visit log."""
 
-import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Self
@@ -9,7 +8,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from carecast.api.frames import like, warn_of
-from carecast.errors import CarecastError, CarecastWarning, InputError
+from carecast.errors import CarecastError, InputError
 from carecast.model_files import Packed, Saveable
 from carecast.pipeline.clock import moment
 from carecast.readers.options import Reading, ReadOptions
@@ -143,12 +142,16 @@ class WaitModel(Saveable):
                 "treats each as a typical one of its own hospitals. Train it on their visits."
             )
         _check_columns(self.fitted_, frame)
-        if profile.timezone is None and frame.schema["started_at"] == pl.Datetime("us", "UTC"):
-            warnings.warn(
-                "The model learned plain clock times, and this log's have an offset. Give the time zone, or "
-                "the hours will be read as UTC.",
-                CarecastWarning,
-                stacklevel=3,
+        for depth, label in ((1, "service"), (2, "priority")):
+            if depth in profile.depths and not frame[label].count():
+                log.report.notes.append(
+                    f"This log has no {label}, so each visit is taken for an average one."
+                )
+        in_utc = frame.schema["started_at"] == pl.Datetime("us", "UTC")
+        if in_utc and not (profile.timezone or reading.get("timezone")):
+            raise InputError(
+                "The model learned plain clock times, and this log's have an offset. Give the time zone that "
+                "the training log was in."
             )
         warn_of(log.report)
         return frame

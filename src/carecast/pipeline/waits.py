@@ -163,10 +163,10 @@ def _expected(session: Session, now: datetime, leads_min: tuple[int, ...], recal
 
     attempt = _attempt_by(session, moment)
     if as_of and attempt:
-        model = _model(session, attempt)
         modelled = [hospital for hospital in as_of if hospital in attempt.hospitals]
         own = visits.filter(pl.col("hospital_id").is_in(modelled))
-        tables.append(_modelled(session, model, own, now, leads_min, recalibrate))
+        if modelled:
+            tables.append(_modelled(session, _model(session, attempt), own, now, leads_min, recalibrate))
         as_of = {hospital: end for hospital, end in as_of.items() if hospital not in modelled}
     times = [moment + lead * MINUTE for lead in leads_min]
     tables += [table.with_columns(model=pl.lit("recent")) for table in recent_waits(log, as_of, times)]

@@ -14,7 +14,7 @@ from carecast.waits.predictor import ModelName, Predictor, Recipe, baseline, inp
 from carecast.waits.queue import Columns, Queues
 from carecast.waits.ranges import Spread, stretch_for
 
-_MOST_VISITS = {"auto": 200_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 12_000}
+_MOST_VISITS = {"auto": 120_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 12_000}
 _MOST_TO_EXPLORE = 40_000
 _TREES: dict[str, Any] = {
     "metric": "l1",
@@ -32,7 +32,7 @@ _TREES: dict[str, Any] = {
 # On the root of the wait, a loss that is squared near zero is as robust as absolute error, and learns more.
 _PRESENT = {"objective": "huber", "alpha": drift.ROBUST_BEYOND, "learning_rate": 0.14}
 # Hours ahead there is little signal, and thresholds drawn at random fit less of the noise.
-_AHEAD = {"objective": "l1", "extra_trees": True}
+_AHEAD = {"objective": "l1", "extra_trees": True, "learning_rate": 0.15}
 
 
 def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -> Predictor | None:
@@ -58,7 +58,8 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
         return Predictor(replace(recipe, margins_min=(-low, high)))
 
     cut = len(rows) * 4 // 5
-    early, late = slice(0, cut, 1 + cut // _MOST_TO_EXPLORE), slice(cut, None)
+    to_explore = _MOST_TO_EXPLORE if moment == "arrival" else _MOST_TO_EXPLORE // 3
+    early, late = slice(0, cut, 1 + cut // to_explore), slice(cut, None)
     long_log = log.arrived[rows[-1]] - log.arrived[rows[0]] > 12 * WEEK
     names = _feature_names(model, columns, long_log)
     # A department changes over months, so a long log's recent visits count for more.
