@@ -11,6 +11,7 @@ from carecast.cli.options import HospitalsFile, Now, Timezone, WorkspaceDir
 from carecast.cli.reading import with_read_options
 
 if TYPE_CHECKING:
+    from carecast.pipeline.status import FeedStatus
     from carecast.pipeline.update import Updated
 
 app = typer.Typer()
@@ -121,15 +122,8 @@ def status(
         say("No readings yet. Add some with carecast ingest.")
     else:
         say()
-        show_table(
-            ["Series", "Readings", "First", "Last", "Fresh", "Stale", "Frozen", "Forecast issued"],
-            (
-                [feed.metric, feed.readings, f"{feed.first:%Y-%m-%d}", f"{feed.last:%Y-%m-%d %H:%M}"]
-                + [len(feed.fresh), len(feed.stale), len(feed.frozen)]
-                + [feed.forecast_issued and f"{feed.forecast_issued:%Y-%m-%d %H:%M}"]
-                for feed in found.feeds
-            ),
-        )
+        header = ["Series", "Readings", "First", "Last", "Fresh", "Stale", "Frozen", "Forecast issued"]
+        show_table(header, map(_feed_row, found.feeds))
         say()
     for feed in found.feeds:
         for ids, state in ((feed.stale, "no recent data"), (feed.frozen, "frozen on one value")):
@@ -140,6 +134,12 @@ def status(
                 )
     for note in found.notes:
         say(note)
+
+
+def _feed_row(feed: "FeedStatus") -> list[Any]:
+    times = feed.first, feed.last, feed.forecast_issued
+    first, last, issued = (time and f"{time:%Y-%m-%d %H:%M}" for time in times)
+    return [feed.metric, feed.readings, first, last, *map(len, (feed.fresh, feed.stale, feed.frozen)), issued]
 
 
 @app.command()

@@ -39,46 +39,52 @@ def live_counts(
     """[mark, hospital], for `marks`. `heard` says, for each of the calendar's marks, that the feed was alive."""
     rows = _described(glimpses, stays, calendar, rules)
     levels, priors = _levels(rows, hospitals, calendar, rules)
-    row_marks, base = rows["mark"].to_numpy(), rows["base"].to_numpy(writable=True)
-    attendance = attendance.sort("mark")
-
-    def between(marks_of_rows: NDArray[np.intp], span: range) -> slice:
-        return slice(*np.searchsorted(marks_of_rows, [span.start, span.stop]).tolist())
+    mark, hospital, base, outcome, last_s, revoked_at_s = (
+        rows[name].to_numpy() for name in ("mark", "hospital", "base", "outcome", "last_s", "revoked_at_s")
+    )
+    # When a feed begins, all the staff are strangers. That does not happen again, so it is not learned from.
+    new_at_the_start, listed = (
+        column.to_numpy()
+        for column in rows.select(
+            new=(pl.col("past") == 0) & (pl.col("first_s") < began_s + (rules.max_days + 1) * DAY_S),
+            listed=pl.col("last_s") >= pl.col("listed_from_s"),
+        )
+    )
+    visits = attendance.select(
+        "mark", "hospital", "last_s", "revoked_at_s", pl.col("weight") * settled.chance_present()
+    )
+    visit_mark, visit_hospital, visit_last_s, visit_revoked_at_s, weight = (
+        column.to_numpy() for column in visits.sort("mark")
+    )
 
     def glimpsed(
         span: range, factors: NDArray[np.float64], counted: NDArray[np.bool_] | bool
     ) -> NDArray[np.float64]:
-        part = between(row_marks, span)
+        part = _at(mark, span)
         chances = _chances(levels[part], base[part] * counted, factors)
-        return settled.totals(rows[part], pl.lit(pl.Series(chances)), span, hospitals)
-
-    # When a feed begins, all the staff are strangers. That does not happen again, so it is not learned from.
-    new_at_the_start = (pl.col("past") == 0) & (pl.col("first_s") < began_s + (rules.max_days + 1) * DAY_S)
-    listed = pl.col("last_s") >= pl.col("listed_from_s")
+        return settled.totals(mark[part], hospital[part], chances, span, hospitals)
 
     live = np.zeros((len(marks), hospitals))
     days = calendar.day_of(calendar.marks_s[marks.start : marks.stop])
     for day in np.unique(days[heard[marks.start : marks.stop]]):
-        midnight_s = int(calendar.midnights_s[day])
-        # By midnight, every visit at these marks had closed.
-        decided_s = midnight_s - rules.max_stay_s - SILENCE_S
+        # By midnight, a stay had closed if its last ping was before `quiet_s`, as had every visit in the week.
+        quiet_s = int(calendar.midnights_s[day]) - SILENCE_S
+        decided_s = quiet_s - rules.max_stay_s
         week = range(
             calendar.mark_from(decided_s - settled.LEARNING_DAYS * DAY_S), calendar.mark_from(decided_s)
         )
-        known = (midnight_s > settled.CLOSES_AT_S) & (pl.col("revoked_at_s") >= midnight_s - SILENCE_S)
 
-        part = between(row_marks, week)
-        outcomes, unmasked = rows[part].select(
-            pl.col("outcome") * known, unmasked=new_at_the_start & (listed | ~known)
-        )
-        typical = heard[row_marks[part]] & ~unmasked.to_numpy()
+        part = _at(mark, week)
+        stood = (last_s[part] < quiet_s) & (revoked_at_s[part] >= quiet_s)
+        typical = heard[mark[part]] & ~(new_at_the_start[part] & (listed[part] | ~stood))
         factors = priors.copy()
-        _learn(levels[part], base[part] * typical, outcomes.to_numpy() * typical, factors)
-
-        present = attendance[between(attendance["mark"].to_numpy(), week)]
+        _learn(levels[part], base[part] * typical, outcome[part] * (stood & typical), factors)
         seen = glimpsed(week, factors, typical)
+
+        part = _at(visit_mark, week)
+        stood = (visit_last_s[part] < quiet_s) & (visit_revoked_at_s[part] >= quiet_s)
         missed = (
-            settled.totals(present, pl.col("weight") * settled.chance_present() * known, week, hospitals)
+            settled.totals(visit_mark[part], visit_hospital[part], weight[part] * stood, week, hospitals)
             - seen
         )
 
@@ -93,6 +99,10 @@ def live_counts(
             hours[usable],
         )
     return live
+
+
+def _at(ordered_marks: NDArray[np.intp], marks: range) -> slice:
+    return slice(*np.searchsorted(ordered_marks, [marks.start, marks.stop]).tolist())
 
 
 def _with_missed(
@@ -128,19 +138,21 @@ def _described(
     )
     span_s, silence_s = pl.col("so_far_s") - pl.col("first_s"), pl.col("mark_s") - pl.col("so_far_s")
     gap_s = (span_s + 300) / (pl.col("wakings") + 1.5)
-    # The chance of being there and this quiet, against the chance of having left first.
-    quiet = (1 + silence_s / (span_s + 300)) ** -(pl.col("wakings") + 1.5) * (
-        -silence_s / _USUAL_STAY_S
-    ).exp()
-    left = (1 - quiet) * gap_s / (gap_s + _USUAL_STAY_S)
+    # The chance of being there and this quiet, against the chance of having left first. However regular a phone has
+    # been, it may still pause.
+    shape = (pl.col("wakings") + 1.5).clip(upper_bound=6)
+    quiet = (-shape * (1 + silence_s / (2 * gap_s * shape)).log() - silence_s / _USUAL_STAY_S).exp()
+    left = (1 - pl.col("quiet")) * pl.col("gap_s") / (pl.col("gap_s") + _USUAL_STAY_S)
     rows = (
-        glimpses.lazy()
+        glimpses.sort("mark_s")
+        .lazy()
         .rename({"last_s": "so_far_s"})
-        .join(whole.lazy(), on="stay")
+        .join(whole.lazy(), on="stay", maintain_order="left")
         .filter(pl.col("so_far_s") < pl.col("listed_from_s"))
-        .with_columns(span_s=span_s, silence_s=silence_s, gap_s=gap_s)
-        .with_columns(base=(quiet / (quiet + left)).cast(pl.Float64), outcome=settled.chance_present())
-        .sort("mark_s")
+        .with_columns(
+            span_s=span_s, silence_s=silence_s, gap_s=gap_s, quiet=quiet, outcome=settled.chance_present()
+        )
+        .with_columns(base=pl.col("quiet") / (pl.col("quiet") + left))
         .collect()
     )
     return rows.with_columns(mark=calendar.mark_from(rows["mark_s"].to_numpy()))
@@ -148,11 +160,11 @@ def _described(
 
 def _levels(
     rows: pl.DataFrame, hospitals: int, calendar: Calendar, rules: CountingRules
-) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
     """[glimpse, trait]: which factor applies. Also each factor's value before anything is learned."""
 
     def grade(name: str, steps: tuple[float, ...]) -> pl.Expr:
-        return pl.sum_horizontal((pl.col(name) > step).cast(pl.Int32) for step in steps)
+        return pl.sum_horizontal((pl.col(name) > step).cast(pl.UInt8) for step in steps).cast(pl.Int32)
 
     brief = pl.col("span_s") <= rules.min_stay_s
     kind = (
@@ -173,42 +185,46 @@ def _levels(
         (pl.when(brief).then(pl.col("hospital") + 1).otherwise(0), hospitals + 1),
     ]
     starts = np.cumsum([0, *(size for _, size in traits)])
-    columns = [(trait + int(starts[n])).cast(pl.Int32).alias(str(n)) for n, (trait, _) in enumerate(traits)]
+    columns = [(trait + int(starts[n])).cast(pl.UInt32).alias(str(n)) for n, (trait, _) in enumerate(traits)]
     priors = np.ones(starts[-1])
-    priors[: (_KINDS - 1) * silences] = 0  # Until shown otherwise, only a stay with a waking inside counts.
+    priors[: (_KINDS - 1) * silences] = (
+        1e-6  # Until shown otherwise, only a stay with a waking inside counts.
+    )
     return rows.select(columns).to_numpy(order="c", writable=True), priors
 
 
 @njit(cache=True, nogil=True)
 def _learn(
-    levels: NDArray[np.int32],
+    levels: NDArray[np.uint32],
     base: NDArray[np.float64],
     outcomes: NDArray[np.float64],
     factors: NDArray[np.float64],
 ) -> None:
     """Iterative proportional fitting of `base` times one factor a trait to `outcomes`, from and towards `factors`."""
     priors = factors.copy()
-    found, expected = np.empty(len(factors)), np.empty(len(factors))
-    for _ in range(_ROUNDS):
-        for trait in range(levels.shape[1]):
-            found[:] = 0
-            expected[:] = 0
-            for row in range(len(base)):
-                rest = base[row]
-                for other in range(levels.shape[1]):
-                    rest *= factors[levels[row, other]] if other != trait else 1.0
+    found, expected, change = np.zeros(len(factors)), np.zeros(len(factors)), np.ones(len(factors))
+    fitted = _chances(levels, base, factors)
+    for row in range(len(base)):
+        if outcomes[row] > 0:
+            for trait in range(levels.shape[1]):
                 found[levels[row, trait]] += outcomes[row]
-                expected[levels[row, trait]] += rest
-            for level in range(len(factors)):
-                if expected[level] > 0:
-                    factors[level] = (found[level] + _PRIOR_GLIMPSES * priors[level]) / (
-                        expected[level] + _PRIOR_GLIMPSES
-                    )
+    for turn in range(_ROUNDS * levels.shape[1]):
+        trait, earlier = turn % levels.shape[1], (turn - 1) % levels.shape[1]
+        for row in range(len(base)):
+            fitted[row] *= change[levels[row, earlier]]
+            expected[levels[row, trait]] += fitted[row]
+        for level in range(len(factors)):
+            change[level] = 1
+            if expected[level] > 0:
+                pull = _PRIOR_GLIMPSES * factors[level]
+                change[level] = (found[level] + _PRIOR_GLIMPSES * priors[level]) / (expected[level] + pull)
+            factors[level] *= change[level]
+            expected[level] = 0
 
 
 @njit(cache=True, nogil=True)
 def _chances(
-    levels: NDArray[np.int32], base: NDArray[np.float64], factors: NDArray[np.float64]
+    levels: NDArray[np.uint32], base: NDArray[np.float64], factors: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     chances = np.empty(len(base))
     for row in range(len(base)):

@@ -14,7 +14,7 @@ from carecast.crowd.calendar import QUARTER_S, Calendar
 from carecast.crowd.counts import counts_table
 from carecast.crowd.feed import Feed
 from carecast.crowd.live import live_counts
-from carecast.crowd.rules import DAY_S, HOUR_S, OVER_HOURS, SILENCE_S, CountingRules
+from carecast.crowd.rules import DAY_S, HOUR_S, SILENCE_S, CountingRules
 from carecast.crowd.sightings import in_order
 from carecast.crowd.stays import GLIMPSES, REACH_S, STAYS, find_stays
 from carecast.hospitals import Hospitals
@@ -93,16 +93,7 @@ class Presence:
         heard = feed.heard(calendar)
         attendance = settled.attendance(self._stays, calendar)
 
-        standing = attendance.filter(
-            pl.col("revoked_at_s") == regulars.NEVER,
-            pl.col("mark").is_between(marks.start, marks.stop, "left"),
-        )
-        values = {
-            f"over_{hours}h" if hours else "outpatients": settled.totals(
-                standing, pl.col("weight") * settled.chance_present(hours), marks, hospitals
-            )
-            for hours in (0, *OVER_HOURS)
-        }
+        values = settled.settled_counts(attendance, marks, hospitals)
         # The last mark before this batch is worked out again, since its settled count may lean on it.
         new = range(
             max(

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from carecast.crowd import rhythm, unseen
 from carecast.crowd.calendar import Calendar
-from carecast.crowd.rules import HOUR_S, SILENCE_S, CountingRules
+from carecast.crowd.regulars import NEVER
+from carecast.crowd.rules import HOUR_S, OVER_HOURS, SILENCE_S, CountingRules
 from carecast.crowd.stays import REACH_S
 
 LEARNING_DAYS = 7
@@ -86,10 +87,25 @@ def attendance(stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     return visits[visit].with_columns(mark=mark, mark_s=calendar.marks_s[mark])
 
 
-def totals(rows: pl.DataFrame, value: pl.Expr, marks: range, hospitals: int) -> NDArray[np.float64]:
-    """[mark, hospital]: the sum of `value` over `rows`, all of which are at one of `marks`."""
-    place, values = rows.select(
-        place=(pl.col("mark") - marks.start) * hospitals + pl.col("hospital"), value=value
-    )
-    sums = np.bincount(place.to_numpy(), values.to_numpy(), minlength=len(marks) * hospitals)
+def totals(
+    mark: np.ndarray, hospital: np.ndarray, values: np.ndarray, marks: range, hospitals: int
+) -> NDArray[np.float64]:
+    """[mark, hospital]: the sum of `values`, all of which are at one of `marks`."""
+    sums = np.bincount((mark - marks.start) * hospitals + hospital, values, minlength=len(marks) * hospitals)
     return sums.reshape(len(marks), hospitals).astype(np.float64)
+
+
+def settled_counts(attendance: pl.DataFrame, marks: range, hospitals: int) -> dict[str, NDArray[np.float64]]:
+    """[mark, hospital] for each settled column of the counts."""
+    standing = attendance.lazy().filter(
+        pl.col("revoked_at_s") == NEVER, pl.col("mark").is_between(marks.start, marks.stop, "left")
+    )
+    names = {"outpatients": 0} | {f"over_{hours}h": hours for hours in OVER_HOURS}
+    values = {name: pl.col("weight") * chance_present(hours) for name, hours in names.items()}
+    mark, hospital, *columns = (
+        column.to_numpy() for column in standing.select("mark", "hospital", **values).collect()
+    )
+    return {
+        name: totals(mark, hospital, column, marks, hospitals)
+        for name, column in zip(names, columns, strict=True)
+    }

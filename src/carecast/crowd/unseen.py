@@ -7,6 +7,7 @@ A stay with no waking between its ends could be two drive-pasts. Those are left 
 as far as the fit expects such stays of real outpatients.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ from numpy.typing import NDArray
 from carecast.crowd import rhythm
 from carecast.crowd.rules import CountingRules
 
-_ROUNDS = 16
-_STEPS = 8
+_ROUNDS = 30
+_STEPS = 5
+_SETTLED = 0.006
 _RAGGEDNESS_NOISE = 0.2
 """About the standard deviation of raggedness within a cell."""
 _FEW_STAYS = 30
@@ -25,6 +27,15 @@ _LEAST_SEEN = 0.1
 """No stay stands for more than ten."""
 
 _SHOWN = np.tile(rhythm.WAKINGS > 0, rhythm.LENGTHS)
+_LOG_GAP_POWERS = np.log(rhythm.MEAN_GAPS_S) ** np.arange(3)[:, None]
+
+
+def _bell(mean: float, variance: float) -> NDArray[np.float64]:
+    height = np.exp((_LOG_GAP_POWERS[1] - mean) ** 2 * (-0.5 / variance))
+    return height / height.sum()
+
+
+_VAGUE = _bell(np.log(300), 1.5)
 
 
 class Allowance(NamedTuple):
@@ -56,7 +67,7 @@ def fit_allowance(
 
 
 def _by_cell(table: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.einsum("clg,lg->c", table, shares) + 1e-30
+    return np.vecdot(table.reshape(len(table), shares.size), shares.ravel()) + 1e-30
 
 
 def _fit_spread(
@@ -67,39 +78,41 @@ def _fit_spread(
     def looks_at(step: int) -> rhythm.Looks:
         return rhythm.looks(rhythm.SPREADS[step], rules.min_stay_s, rules.max_stay_s)
 
+    @cache
     def excess(step: int) -> float:
         expected = _by_cell(looks_at(step).raggedness, shares) / _by_cell(looks_at(step).chance, shares)
         return float(raggedness.sum() - stays @ expected)
 
     step = start = rhythm.SPREADS.index(0.75)
-    shares = _fit(looks_at(step).chance[_SHOWN], stays[_SHOWN])
+    shares = _fit(looks_at(step).chance[_SHOWN], stays[_SHOWN], np.outer(np.ones(rhythm.LENGTHS), _VAGUE))
     way = 1 if excess(step) > 0 else -1
     noise = _RAGGEDNESS_NOISE * np.sqrt(stays.sum())
     while 0 <= step + way < len(rhythm.SPREADS) and noise < abs(excess(step)) > abs(excess(step + way)):
         step += way
-    return looks_at(step), shares if step == start else _fit(looks_at(step).chance[_SHOWN], stays[_SHOWN])
+    return looks_at(step), shares if step == start else _fit(
+        looks_at(step).chance[_SHOWN], stays[_SHOWN], shares
+    )
 
 
-def _fit(chance: NDArray[np.float64], stays: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The share of all stays at each [length, mean gap]. Vague priors, worth a stay or two, keep each one possible."""
-    log_gaps = np.log(rhythm.MEAN_GAPS_S)
-    vague = _bell(log_gaps, np.log(300), 1.5)
-    shares = np.outer(np.full(rhythm.LENGTHS, 1 / rhythm.LENGTHS), vague)
-    shown = chance.sum(axis=0)
+def _fit(
+    chance: NDArray[np.float64], stays: NDArray[np.float64], shares: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Improve `shares`, of all stays at each [length, mean gap]. Priors worth a stay or two keep each possible."""
+    shown, count = chance.sum(axis=0), stays.sum()
     chance, stays = chance[stays > 0], stays[stays > 0]
-    for _ in range(_ROUNDS):
-        behind = shares * np.einsum(
-            "clg,c->lg", chance, stays / (np.einsum("clg,lg->c", chance, shares) + 1e-30)
-        )
+    by_entry = np.ascontiguousarray(chance.transpose(1, 2, 0))
+    lengths, gaps = shares.sum(axis=1) / shares.sum(), shares.sum(axis=0) / shares.sum()
+    for _ in range(_ROUNDS if count else 0):
+        behind = shares * np.vecdot(by_entry, stays / _by_cell(chance, shares))
+        lengths_behind, gaps_behind = behind.sum(axis=1) + 2 / rhythm.LENGTHS, behind.sum(axis=0) + _VAGUE
+        before = lengths, gaps
         for _ in range(_STEPS):  # The stays that never showed settle slowly, and cheaply.
-            everyone = behind + shares * (1 - shown) * stays.sum() / (shares * shown).sum()
-            lengths, gaps = everyone.sum(axis=1) + 2 / rhythm.LENGTHS, everyone.sum(axis=0) + vague
-            mean = log_gaps @ gaps / gaps.sum()
-            variance = (log_gaps - mean) ** 2 @ gaps / gaps.sum()
-            shares = np.outer(lengths / lengths.sum(), _bell(log_gaps, mean, max(variance, 0.1)))
-    return shares
-
-
-def _bell(at: NDArray[np.float64], mean: float, variance: float) -> NDArray[np.float64]:
-    height = np.exp(-((at - mean) ** 2) / (2 * variance))
-    return height / height.sum()
+            by_length, by_gap = shown @ gaps, lengths @ shown
+            everyone = count / (lengths @ by_length)
+            lengths = (lengths_behind + everyone * lengths * (1 - by_length)) / (everyone + 2)
+            total, first, second = _LOG_GAP_POWERS @ (gaps_behind + everyone * gaps * (1 - by_gap))
+            gaps = _bell(first / total, max(second / total - (first / total) ** 2, 0.1))
+        shares = np.outer(lengths, gaps)
+        if abs(lengths - before[0]).sum() + abs(gaps - before[1]).sum() < _SETTLED:
+            break
+    return shares / shares.sum()

@@ -19,9 +19,30 @@ from numpy.typing import NDArray
 from carecast.hospitals.outlines import Edges
 
 _REACH = 5.3  # Leaves out less than a millionth.
-_PANEL = 2.0  # The longest piece that one five-point Gauss-Legendre rule takes.
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 _EXACT_M = 1e-6
+_DEGREE = 15
+
+# (1 - exp(-r²/2)) / r² within the reach, to 1e-8, as a polynomial in r²: unlike exp, it runs on vectors.
+_POLYNOMIAL = np.array(
+    np.polynomial.Chebyshev.interpolate(
+        lambda square: -np.expm1(-square / 2) / square, _DEGREE, [0, _REACH**2]
+    )
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _integral(h: float, start: float, end: float) -> float:
+    """By Gauss-Legendre quadrature."""
+    middle, half, total = (start + end) / 2, (end - start) / 2, 0.0
+    for node in range(len(_NODES)):
+        square, value = h * h + (middle + half * _NODES[node]) ** 2, 0.0
+        for power in range(_DEGREE + 1):
+            value = value * square + _POLYNOMIAL[power]
+        total += _WEIGHTS[node] * value
+    return total * half * h
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -68,14 +89,9 @@ def _share(
             x, y = h * along_y + end * along_x, end * along_y - h * along_x + 0.0
             turns += _turns(x, y, x1, y1)
             angle -= math.atan2(y, x)
-        panels = int((end - start) / _PANEL) + 1
-        half = (end - start) / (2 * panels)
-        for panel in range(panels):
-            for node in range(len(_NODES)):
-                square = h * h + (start + half * (2 * panel + 1 + _NODES[node])) ** 2 + 1e-300
-                angle += _WEIGHTS[node] * half * h * (1 - math.exp(-square / 2)) / square
+        angle += _integral(h, start, end)
     share = min(max(turns + angle / (2 * math.pi), 0.0), 1.0)
-    return share if within_margin or share > 0.5 or _winding(ends, lat, lon) else -1.0
+    return share if within_margin or share > 0.5 or (share > 0 and _winding(ends, lat, lon)) else -1.0
 
 
 @njit(cache=True, nogil=True)

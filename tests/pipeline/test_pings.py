@@ -1,0 +1,150 @@
+import gzip
+import sqlite3
+from contextlib import closing
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import carecast
+from carecast.pipeline import ingest
+from carecast.pipeline.export import export
+from carecast.pipeline.pings import _MEMORY
+from carecast.readers.datum import from_wgs84
+from carecast.readers.options import ReadOptions
+from carecast.settings import Region
+from carecast.simulate.city import Scenario, simulate_city
+from carecast.store.workspace import Workspace
+from tests.logs import HOSPITALS, at, column, log, stay
+
+ZONE = "America/Toronto"
+NOW = at(24 * 100)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return Workspace.create(tmp_path / "w", HOSPITALS, [Region(timezone=ZONE)])
+
+
+@pytest.fixture(scope="module")
+def pings():
+    scenario = Scenario(days=26, ping_gap_min=25, phone_share=0.25)
+    return simulate_city(HOSPITALS, datetime(2025, 3, 29, tzinfo=ZoneInfo(ZONE)), scenario).pings
+
+
+def add(workspace, frame):
+    return ingest.pings(workspace, frame, ReadOptions(), NOW)
+
+
+def dump(workspace):
+    with closing(sqlite3.connect(workspace.folder / "carecast.db")) as connection:
+        return sorted(connection.iterdump())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_split_with_replays_gives_the_counts_of_the_whole_log(workspace, pings, seed):
+    rng = np.random.default_rng(seed)
+    cuts = np.sort(rng.integers(0, len(pings), 7))
+    cuts = np.unique(
+        [0, *cuts, *(cuts[-3:] + rng.integers(1, 200, 3)).clip(max=len(pings)), len(pings)]
+    ).tolist()
+    for number in range(len(cuts) - 1):
+        add(workspace, pings[cuts[number] : cuts[number + 1]])
+        if rng.random() < 0.3:
+            add(workspace, pings[cuts[rng.integers(0, number + 1)] : cuts[number + 1]])
+    assert_frame_equal(
+        export(workspace, "counts"), carecast.count_outpatients(pings, HOSPITALS, ZONE), abs_tol=0.011
+    )
+
+
+def test_late_pings_revise_the_settled_count_and_never_the_live_one(workspace, pings):
+    late = pl.col("timestamp").dt.convert_time_zone("UTC").is_between(at(24 * 24), at(24 * 25)) & (
+        pl.col("uid").hash() % 2 == 0
+    )
+    add(workspace, pings.filter(~late))
+    issued = export(workspace, "counts")
+    assert add(workspace, pings.filter(late)).revised_hours > 12
+    revised, whole = export(workspace, "counts"), carecast.count_outpatients(pings, HOSPITALS, ZONE)
+    assert revised["outpatients_live"].equals(issued["outpatients_live"])
+    before_the_end = pl.col("time") < pl.col("time").max()
+    assert_frame_equal(
+        *(counts.filter(before_the_end).drop("outpatients_live") for counts in (revised, whole)),
+        abs_tol=0.011,
+    )
+
+
+def test_a_replay_and_pings_past_the_window_change_nothing(workspace):
+    first = log(stay("a", 3, 5), days=6)
+    add(workspace, first)
+    stored = dump(workspace)
+    add(workspace, first)
+    report = add(workspace, stay("b", 10, 11)).report
+    assert dump(workspace) == stored
+    assert [rows for reason, rows in report.rejected.items() if "older" in reason] == [13]
+
+
+def test_a_ping_from_the_future_does_not_close_the_window(workspace):
+    frame = log(stay("a", 3, 5), stay("fast clock", 24 * 5, 24 * 5))
+    assert ingest.pings(workspace, frame, ReadOptions(), at(24)).report.rejected["a time in the future"] == 1
+    add(workspace, stay("b", 10, 12))
+    assert column(export(workspace, "counts"), "outpatients", 11) == [pytest.approx(1, abs=0.1)]
+
+
+def test_only_keyed_hashes_are_kept_and_they_expire(workspace, tmp_path):
+    def devices(place):
+        with place.read() as session:
+            frames = [session.table(_MEMORY[name][0]).read() for name in ("sightings", "stays")]
+        assert not {"lat", "lon", "uid"} & {name for frame in frames for name in frame.columns}
+        return {device for frame in frames for device in frame["device"]}
+
+    other = Workspace.create(tmp_path / "other", HOSPITALS, [Region(timezone=ZONE)])
+    for place in (workspace, other):
+        add(place, log(stay("secret-device", 3, 5)))
+    (hashed,) = devices(workspace)
+    assert devices(other) != {hashed}
+    stored = (workspace.folder / "carecast.db").read_bytes()
+    assert b"secret-device" not in stored and hashed.to_bytes(8, "little") in stored
+    add(workspace, stay("later", 24 * 20, 24 * 20 + 1))
+    assert hashed not in devices(workspace)
+    assert all(
+        hashed.to_bytes(8, "little") not in part.read_bytes()
+        for part in workspace.folder.glob("carecast.db*")
+    )
+
+
+def shifted(datum):
+    def shift(frame):
+        lat, lon = from_wgs84(frame["lat"].to_numpy(), frame["lon"].to_numpy(), datum)
+        return frame.with_columns(lat=lat, lon=lon).write_csv().encode()
+
+    return shift
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (shifted("gcj02"), "--datum gcj02"),
+        (shifted("bd09"), "--datum bd09"),
+        (lambda frame: frame.rename({"lat": "lon", "lon": "lat"}).write_csv().encode(), "swapped"),
+        (lambda frame: frame.with_columns(pl.col("lat") + 3).write_csv().encode(), "same city"),
+        (lambda frame: b"", "empty"),
+        (lambda frame: gzip.compress(frame.write_csv().encode())[:-900], "cut short|truncated"),
+    ],
+)
+def test_a_bad_file_names_its_cause_and_leaves_the_workspace_unchanged(
+    workspace, pings, tmp_path, spoil, cause
+):
+    stored, bad = dump(workspace), tmp_path / "bad.csv"
+    bad.write_bytes(spoil(pings[:5000]))
+    with pytest.raises(carecast.InputError, match=cause):
+        add(workspace, bad)
+    assert dump(workspace) == stored
+
+
+def test_a_datum_that_is_named_gives_the_right_counts(pings, tmp_path):
+    (tmp_path / "gcj.csv").write_bytes(shifted("gcj02")(pings[:5000]))
+    counts = carecast.count_outpatients(tmp_path / "gcj.csv", HOSPITALS, ZONE, datum="gcj02")
+    assert_frame_equal(counts, carecast.count_outpatients(pings[:5000], HOSPITALS, ZONE), abs_tol=0.05)
