@@ -165,24 +165,44 @@ def peers(options, folder):
         travel = las_palmas(options.data, folder / "city")
     origins = doorsteps(travel.street_map, 70, rng)
     targets = [(hospital.lat, hospital.lon) for hospital in travel.hospitals]
-    jobs = [(mode, "OSRM", {"profile": profile}) for mode, profile in PROFILES.items()]
-    if travel.transit:
-        day = {"feed": str(city / "gtfs.zip"), "day": str(TUESDAY.date()), "start_s": TUESDAY.hour * 3600}
-        jobs += [("transit", f"ferrobus, {stops} stops", day | {"stops": stops}) for stops in (10, 200)]
-    rows = []
-    for mode, name, job in jobs:
+
+    def compare(mode, name, **job):
         theirs, their_s = peer(**job)
         ours, took_s = timed(travel, origins, mode)
         compared = theirs >= 60
         errors = np.nan_to_num(ours[compared] / theirs[compared] - 1, nan=np.inf)
-        speed = [
-            np.median(took_s) * 1e3,
-            np.quantile(took_s, 0.99) * 1e3,
+        our_s = np.median(took_s)
+        return [
+            mode,
+            name,
+            *agreement(errors),
+            our_s * 1e3,
+            took_s.max() * 1e3,
             their_s * 1e3,
-            their_s / np.median(took_s),
+            their_s / our_s,
         ]
-        rows.append([mode, name, *agreement(errors), *speed])
-    print_table(["Mode", "Peer", *AGREEMENT, "ms", "99th percentile", "Peer's ms", "Times faster"], rows)
+
+    header = ["Mode", "Peer", *AGREEMENT, "ms", "Slowest", "Peer's ms", "Times faster"]
+    print_table(header, [compare(mode, "OSRM", profile=profile) for mode, profile in PROFILES.items()])
+    if travel.transit:
+        extract = without_clipped_ways(extract, folder / "whole.osm.pbf")
+        day = {"feed": str(city / "gtfs.zip"), "day": str(TUESDAY.date()), "start_s": TUESDAY.hour * 3600}
+        print_table(header, [compare("transit", "ferrobus", stops=10, **day)])
+
+
+def without_clipped_ways(extract, path):
+    """ferrobus stops at a way whose nodes are not all there."""
+    ways = osmium.filter.EntityFilter(osmium.osm.WAY)
+    with osmium.SimpleWriter(path) as writer:
+        for way in (
+            osmium.FileProcessor(extract, osmium.osm.NODE | osmium.osm.WAY)
+            .with_locations()
+            .with_filter(ways)
+            .handler_for_filtered(writer)
+        ):
+            if all(node.location.valid() for node in way.nodes):
+                writer.add_way(way)
+    return path
 
 
 def commands(options, folder):
