@@ -40,7 +40,7 @@ def format_of(file: File) -> Format:
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if re.match(rb"\[\s*[{\]]|\{\s*\n", start):
         return "json"
-    if re.match(rb'\{\s*"', start):
+    if re.match(rb'(?:(?://|#|```).*\n)*\{\s*"', start):
         return "jsonl"
     if re.match(rb"<(?:!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError("This is a web page or XML, not a table. Save it as CSV or .xlsx.", source=file.name)

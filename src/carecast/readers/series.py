@@ -20,7 +20,7 @@ from carecast.readers.times import (
     TimeReader,
     as_times,
     common_zone,
-    each_part,
+    read_each,
     stack,
 )
 from carecast.readers.zones import Placed, place, second_pass
@@ -33,13 +33,7 @@ SKIPPED_HOUR = "a time that the clock skipped in spring"
 
 def read_series(sources: Source, options: ReadOptions) -> Reading:
     """Readings at their own times, by hospital and time. Of two for one time, the later in the input stays."""
-    found = origins(sources)
-    parts = each_part(found, _read_one, lambda part: part.report.date_order, options)
-    report = Report()
-    for part in parts:
-        report.add(part.report)
-    source = found[0].name if len(found) == 1 else None
-    check_any_left(report, source)
+    parts, report = read_each(origins(sources), _read_one, options)
     if len({part.report.shape == "arrivals" for part in parts}) > 1:
         raise InputError("Some of the files list arrivals and others hold readings. Read them separately.")
     frame = stack([part.frame for part in parts])

@@ -10,7 +10,7 @@ from carecast.readers.options import Reading, ReadOptions, Report
 from carecast.readers.sheet import Screen, check_any_left, check_usable, is_total
 from carecast.readers.sources import Origin, Source, origins
 from carecast.readers.stamps import time_form
-from carecast.readers.times import TimeColumns, TimeReader, as_times, common_zone, each_part
+from carecast.readers.times import TimeColumns, TimeReader, as_times, common_zone, read_each
 from carecast.readers.zones import place
 
 _NUMBER = (
@@ -21,15 +21,12 @@ _NUMBER = (
 def read_table(source: Source, options: ReadOptions) -> Reading:
     """Numbers are Float64, or Int64 where all are whole. `options.columns` renames; ids such as 007 stay text."""
     found = origins(source)
-    parts = each_part(found, _read_one, lambda part: part.report.date_order, options)
-    report = Report()
+    parts, report = read_each(found, _read_one, options)
     for origin, part in zip(found, parts, strict=True):
         if set(part.frame.columns) != set(parts[0].frame.columns):
             raise InputError(
                 f"Its columns differ from those of {found[0].name}. Read them separately.", source=origin.name
             )
-        report.add(part.report)
-    check_any_left(report, found[0].name if len(found) == 1 else None)
     try:
         return Reading(pl.concat([part.frame for part in parts], how="diagonal_relaxed"), report)
     except pl.exceptions.PolarsError:

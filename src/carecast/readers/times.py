@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import msgspec
 import polars as pl
@@ -12,8 +11,9 @@ from carecast.errors import InputError
 from carecast.readers.cells import NOTHING, as_text, spread
 from carecast.readers.date_order import Order, Orders, date_orders
 from carecast.readers.names import key, listing
-from carecast.readers.options import ReadOptions
-from carecast.readers.sheet import Screen, Sheet
+from carecast.readers.options import Reading, ReadOptions, Report
+from carecast.readers.sheet import Screen, Sheet, check_any_left
+from carecast.readers.sources import Origin
 from carecast.readers.stamps import (
     DAY_US,
     SECOND_US,
@@ -22,9 +22,6 @@ from carecast.readers.stamps import (
     read_stamps,
     time_form,
 )
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 YEAR_US = 365 * DAY_US + DAY_US // 4
 UNREADABLE_TIME = "a time that cannot be read"
@@ -207,26 +204,27 @@ def as_times(micros: pl.Series, zone: str | None) -> pl.Series:
     return times if zone is None else micros.cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
 
 
-def each_part(
-    parts: Sequence[Part],
-    read: Callable[[Part, ReadOptions], Result],
-    order_of: Callable[[Result], Order | None],
-    options: ReadOptions,
-) -> list[Result]:
-    """`read` of each part. One whose dates fit two orders takes the order that the others all show."""
-    done: dict[int, Result] = {}
+def read_each(
+    found: Sequence[Origin], read: Callable[[Origin, ReadOptions], Reading], options: ReadOptions
+) -> tuple[list[Reading], Report]:
+    """`read` of each source, and one report. Dates that fit two orders take the one that the others all show."""
+    done: dict[int, Reading] = {}
     waiting: dict[int, DateOrderError] = {}
-    for position, part in enumerate(parts):
+    for position, origin in enumerate(found):
         try:
-            done[position] = read(part, options)
+            done[position] = read(origin, options)
         except DateOrderError as error:
             waiting[position] = error.with_traceback(None)
-    shown = {order_of(result) for result in done.values()} - {None}
+    shown = {reading.report.date_order for reading in done.values()} - {None}
     for position, undecided in waiting.items():
         if len(shown) != 1:
             raise undecided
-        done[position] = read(parts[position], msgspec.structs.replace(options, date_order=next(iter(shown))))
-    return [done[position] for position in range(len(parts))]
+        done[position] = read(found[position], msgspec.structs.replace(options, date_order=next(iter(shown))))
+    readings, report = [done[position] for position in range(len(found))], Report()
+    for reading in readings:
+        report.add(reading.report)
+    check_any_left(report, found[0].name if len(found) == 1 else None)
+    return readings, report
 
 
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from carecast.parallel import thread_map
 from carecast.readers.cells import as_ids, as_labels, as_text, label_text, spread
 from carecast.readers.formats import load
 from carecast.readers.names import VISITS, map_columns, missing_column
-from carecast.readers.options import Reading, ReadOptions, Report
+from carecast.readers.options import Reading, ReadOptions
 from carecast.readers.sheet import Screen, Sheet, check_any_left, check_usable
 from carecast.readers.sources import Origin, Source, origins
 from carecast.readers.stamps import DAY_US, HOUR_US, Stamps, time_form
@@ -20,7 +20,7 @@ from carecast.readers.times import (
     TimeReader,
     as_times,
     common_zone,
-    each_part,
+    read_each,
     stack,
     time_columns,
 )
@@ -48,12 +48,7 @@ before the arrival is thus a faulty row, and not a wait of nearly a day."""
 
 def read_visits(sources: Source, options: ReadOptions) -> Reading:
     """Visits in the order of the input. Rows with no visit id are never merged."""
-    found = origins(sources)
-    parts = each_part(found, _read_one, lambda part: part.report.date_order, options)
-    report = Report()
-    for part in parts:
-        report.add(part.report)
-    check_any_left(report, found[0].name if len(found) == 1 else None)
+    parts, report = read_each(origins(sources), _read_one, options)
     frame = stack([part.frame for part in parts])
     if frame["visit_id"].count() and frame["visit_id"].hash().n_unique() < frame.height:
         distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
