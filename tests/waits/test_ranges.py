@@ -13,6 +13,13 @@ def test_a_score_is_the_least_stretch_that_covers():
         assert np.array_equal((low <= actual) & (actual <= high), spread.scores(actual) <= stretch)
 
 
+def test_an_outcome_whose_score_is_the_stretch_is_covered():
+    spread = Spread(*np.random.default_rng(0).exponential(5, (3, 500)))
+    for actual in (np.zeros(500), np.full(500, 7.0)):
+        low, high = spread.bounds(spread.scores(actual))
+        assert ((low <= actual) & (actual <= high)).all()
+
+
 def test_ranges_recover_when_errors_triple():
     scores = np.random.default_rng(0).exponential(size=8000) * np.repeat([1, 3], 4000)
     time = np.arange(8000)

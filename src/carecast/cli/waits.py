@@ -1,7 +1,7 @@
 """carecast waits: train, predict and evaluate."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -100,7 +100,7 @@ def predict(
         check_writable(output)
         _keep_inputs(output, visits)
     fitted = WaitModel.load(model)
-    ask = {
+    ask: dict[str, Callable[..., Any]] = {
         "waiting": fitted.predict_waiting,
         "booked": fitted.predict_booked,
         "walk-in": fitted.predict_walk_in,

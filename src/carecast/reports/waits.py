@@ -42,7 +42,7 @@ def verdict(found: Evaluation) -> str:
 
 
 def score_table(found: Evaluation) -> tuple[list[str], list[list[Any]]]:
-    header = ["Moment", "Model", "Visits", "Mean error (min)", "RMSE", "Bias", "In range", "Range width"]
+    header = ["Moment", "Model", "Predictions", "Mean error (min)", "RMSE", "Bias", "In range", "Range width"]
     rows = [
         [
             *(row["moment"], row["model"], f"{row['visits']:,}"),

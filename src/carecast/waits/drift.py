@@ -19,7 +19,7 @@ _PENALTY = np.diag([300.0] * MEASURED + [50.0] + [300.0] * (CLUES - MEASURED - 1
 
 
 def unit_min(columns: Columns) -> Floats:
-    return columns["usual_at_hospital"] + 1e-3
+    return np.asarray(columns["usual_at_hospital"] + 1e-3, np.float64)
 
 
 def measured_clues(columns: Columns, middle: Floats) -> Floats:

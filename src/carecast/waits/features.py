@@ -15,7 +15,7 @@ _SUMMARY = (
 _SCOPES = ("hospital", "service", "priority")
 CLOCK_TIMES = ("appointment_", "arrival_", "order_")
 THEMES = {
-    "How early or late for the appointment": ("early_by", "due_in", "due_after_called", "booked", "notice"),
+    "How early or late for the appointment": ("early_by", "due_in", "booked", "notice"),
     "Who is waiting, and for how long": (
         *(
             "waiting",
@@ -29,7 +29,7 @@ THEMES = {
             "work_ahead",
         ),
     ),
-    "The latest waits": ("wait_", "delay_", "hold_", "called_arrival_age"),
+    "The latest waits": ("wait_", "delay_", "hold_", "called_arrival_age", "due_after_called"),
     "How fast patients are being called": ("pace_", "since_start_", "slot_started", "called_lately"),
     "How fast patients are arriving": ("since_arrival_",),
     "Patients in care": ("in_care", "spare"),

@@ -74,7 +74,7 @@ class Predictor:
             for start in range(0, len(cases), _CHUNK)
         ]
         if not parts:
-            return Draft(*np.zeros((4, 0)), np.zeros((0, 0)))
+            return Draft._make([*np.zeros((4, 0)), np.zeros((0, 0))])
         return parts[0] if len(parts) == 1 else Draft(*map(np.concatenate, zip(*parts, strict=True)))
 
     def draft_of(self, columns: Columns) -> Draft:
@@ -125,7 +125,7 @@ class Predictor:
         recipe, parts = msgspec.convert(packed.meta, Recipe), packed.parts
         if {len(recipe.clue_centre), len(recipe.clue_scale)} not in ({0}, {drift.MEASURED}):
             raise ValueError("its description contradicts itself")
-        estimator = None
+        estimator: Any = None
         if recipe.model in ("boosted-svr", "paper"):
             estimator = learn.BoostedSVR.restore(parts["middle"])
         elif recipe.model in ("auto", "compact-forest"):
@@ -154,7 +154,7 @@ def baseline(model: ModelName, moment: Moment, columns: Columns) -> Floats:
 
 
 def _until_due(columns: Columns) -> Floats:
-    return columns["early_by"] + np.minimum(columns["lead"], 0)
+    return np.asarray(columns["early_by"] + np.minimum(columns["lead"], 0), np.float64)
 
 
 def learner_input(model: ModelName, columns: Columns, names: list[str]) -> np.ndarray:

@@ -27,6 +27,8 @@ class Spread(NamedTuple):
     up: Floats
 
     def bounds(self, stretch: Floats | float) -> tuple[Floats, Floats]:
+        # Equal cases have equal scores, and one of them may be the stretch itself. Rounding must not drop them.
+        stretch = stretch * (1 + 1e-6)
         low = self.middle - stretch * self.down
         return np.where(low <= self._negligible, 0.0, low), self.middle + stretch * self.up
 
