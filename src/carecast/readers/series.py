@@ -185,7 +185,8 @@ def _one_reading_a_time(frame: pl.DataFrame, report: Report) -> pl.DataFrame:
     if (same & (steps < 0)).any():
         order = np.lexsort((times, codes))
         steps = np.diff(times[order])
-    frame = frame.with_columns(ids)[order]
+    frame = frame.with_columns(ids)
+    frame = frame if (np.diff(order) == 1).all() else frame[order]
     frame = frame.with_columns(label_text(frame["hospital_id"]))
     if not (replaced := same & (steps == 0)).any():
         return frame

@@ -304,6 +304,8 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
     sample = spread(column, 60)
     if len(sample) < 10:
         sample = spread(column.drop_nulls(), 60)
+    if column.dtype in (pl.Date, pl.Datetime) and len(sample):
+        return "stamp" if column.dtype == pl.Datetime and sample.dt.time().to_physical().max() else "date"
     text = as_text(sample).drop_nulls()
     text = text.filter(~text.str.contains(NOTHING))
     if text.is_empty():

@@ -206,7 +206,7 @@ def skim(
     for base in range(0, stop, 64):
         marks = _marks(text, base, np.uint8(separator))
         while marks:
-            at = base + np.int64(trailing_zeros(marks))
+            at: Any = base + np.int64(trailing_zeros(marks))
             marks &= marks - _U(1)
             byte = _byte(text, at)
             if at >= stop or (inside and byte == _NEWLINE):
