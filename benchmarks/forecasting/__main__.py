@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks.forecasting import accuracy, speed
 
 PARTS = {
+    "models": accuracy.own_models,
     "peers": accuracy.against_peers,
     "published": accuracy.published,
     "short": accuracy.short_histories,

@@ -16,7 +16,9 @@ from carecast.forecasting.dual_lstm import DualLSTM
 from carecast.forecasting.neural import FourLagNetwork
 
 SIMPLE = ("affinity", "seasonal-naive", "weekly-mean")
-CHRONOS_DEPARTMENTS = 4
+SCORES = ("MAE", "pinball", "coverage")
+PEER_DEPARTMENTS = {"mstl": 19, "mlforecast": 19, "chronos": 2}
+"""How many of the departments each peer is run on, from the largest down."""
 
 
 def forecasts(protocol: Protocol, model, days: int | None = None, holidays: str | None = None) -> np.ndarray:
@@ -35,45 +37,33 @@ def forecasts(protocol: Protocol, model, days: int | None = None, holidays: str 
     return found
 
 
-def _cells(protocol: Protocol, quantiles: np.ndarray, point_only: bool = False) -> list[str]:
+def _cells(protocol: Protocol, quantiles: np.ndarray) -> list[str]:
     score = protocol.score(quantiles)
-    cells = [f"{score['mae']:.2f}", f"{score['pinball']:.3f}", f"{score['coverage']:.1%}"]
-    return [cells[0], "", ""] if point_only else cells
+    return [f"{score['mae']:.2f}", f"{score['pinball']:.3f}", f"{score['coverage']:.1%}"]
+
+
+def own_models(data: Path, cache: Path) -> None:
+    for protocol in (protocols.cardiff(data), protocols.quebec(data)):
+        found = {"auto, with holidays": forecasts(protocol, "auto", None, protocol.holidays)}
+        # The dual LSTM is trained before the first origin, and reused.
+        found |= {model: forecasts(protocol, model) for model in ("auto", *SIMPLE, "neural")}
+        found["dual-lstm"] = forecasts(protocol, DualLSTM())
+        rows = [
+            [name, *_cells(protocol, grid), np.isnan(grid[:, :, 0, 0]).sum()] for name, grid in found.items()
+        ]
+        print_table([protocol.name, *SCORES, "Not forecast"], rows)
 
 
 def against_peers(data: Path, cache: Path) -> None:
+    rows = []
     for protocol in (protocols.cardiff(data), protocols.quebec(data)):
-        ours = {
-            "auto": forecasts(protocol, "auto"),
-            "auto, with holidays": forecasts(protocol, "auto", None, protocol.holidays),
-        }
-        ours |= {model: forecasts(protocol, model) for model in (*SIMPLE, "neural")}
-        ours["dual-lstm, trained before the first origin"] = forecasts(protocol, DualLSTM())
-        rows = [
-            [name, *_cells(protocol, found), int(np.isnan(found[:, :, 0, 0]).sum())]
-            for name, found in ours.items()
-        ]
-        for peer in ("mstl", "mlforecast"):
-            rows.append(
-                [peer, *_cells(protocol, peers.forecasts(peer, protocol, cache)[0], peer == "mlforecast"), 0]
-            )
-        print_table([protocol.name, "MAE", "Pinball", "Coverage", "Not forecast"], rows)
-
-        some = replace(protocol, series=protocol.series[:CHRONOS_DEPARTMENTS])
-        chronos, seconds = peers.forecasts("chronos", some, cache)
-        rows = [
-            ["auto", *_cells(some, ours["auto"][: len(some.series)])],
-            ["chronos", *_cells(some, chronos)],
-        ]
-        print_table(
-            [
-                f"First {len(some.series)} series; Chronos-2 took {seconds:.1f} s each",
-                "MAE",
-                "Pinball",
-                "Coverage",
-            ],
-            rows,
-        )
+        ours = forecasts(protocol, "auto")
+        for peer, count in PEER_DEPARTMENTS.items():
+            some = replace(protocol, series=protocol.series[:count])
+            theirs, seconds = peers.forecasts(peer, some, cache)
+            cells = [", ".join(_cells(some, grid)) for grid in (theirs, ours[:count])]
+            rows.append([peer, protocol.name, len(some.series), *cells, seconds])
+    print_table(["Peer", "Data", "Series", f"Its {', '.join(SCORES)}", "auto's", "Its CPU seconds"], rows)
 
 
 def published(data: Path, cache: Path) -> None:
@@ -82,7 +72,7 @@ def published(data: Path, cache: Path) -> None:
         [code or "none", *_cells(protocol, forecasts(protocol, "auto", None, code))]
         for code in (None, protocol.holidays)
     ]
-    print_table([f"Holidays; {len(protocol.origins)} origins", "MAE", "Pinball", "Coverage"], rows)
+    print_table([f"Holidays; {len(protocol.origins)} origins", *SCORES], rows)
 
 
 def short_histories(data: Path, cache: Path) -> None:

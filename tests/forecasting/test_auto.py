@@ -115,6 +115,19 @@ def test_rare_arrivals_keep_their_mean_and_chance(rate):
     assert forecast["q10"].max() == 0
 
 
+def test_a_peak_that_recurs_is_no_spike_and_spikes_make_no_opening_hours():
+    truth = np.tile(np.where(np.arange(24) == 8, 120.0, 4), 30)
+    assert miss(ahead(counts(truth)), truth[:24]) < 0.1
+    spiky = np.zeros(1000)
+    spiky[np.random.default_rng(0).integers(1000, size=12)] = 200
+    assert ahead(spiky)["q90"].max() < 10
+
+
+def test_a_trend_is_not_taken_for_a_cycle():
+    truth = rates(43) + np.arange(43 * 24) / 5
+    assert miss(ahead(counts(truth[:-24])), truth[-24:]) < 0.05
+
+
 def test_gaps_are_not_zeros():
     truth = rates(71)
     values = counts(truth[:-24])

@@ -29,14 +29,15 @@ class Auto(Model):
         per_day, length = history.per_day, len(history.values)
         # A holiday is compared with the other days of its week, so the profile runs a week further.
         reach = leads + 8 * per_day
-        closed = np.resize(np.roll(closed_slots(history.values, per_day), length), length + reach)
-        roots = to_root(history.values.astype(np.float32))
+        roots = without_spikes(to_root(history.values.astype(np.float32)), per_day)
+        closed = closed_slots(np.where(roots == roots, history.values, np.nan), per_day)
+        closed = np.resize(np.roll(closed, length), length + reach)
         roots[closed[:length]] = np.nan
         read = np.flatnonzero(roots == roots)
         if len(read) < _FEWEST_READINGS or read[-1] - read[0] < 1.2 * per_day:
             return WeeklyMean().predict(history, leads, calendar)
 
-        roots, usual = _at_todays_level(without_spikes(roots), per_day, reach)
+        roots, usual = _at_todays_level(roots, per_day, reach)
         expected = usual.level + usual.cycles
         expected[closed] = to_root(np.zeros(1))
         left = roots - expected[:length]

@@ -81,10 +81,11 @@ def backtest_series(
                         pl.lit(label).alias("model"), pl.lit(instant_us(start)).alias("origin"), pl.all()
                     )
                 )
-    rows = pl.concat(parts).drop_nulls(["actual", "mean"]) if parts else None
-    if rows is not None:
-        rows = rows.filter(pl.len().over(_KEY) == len(models)).cast({"origin": time_type(timezone)})
-    if rows is None or rows.is_empty():
+    rows = pl.DataFrame()
+    if parts:
+        rows = pl.concat(parts).drop_nulls(["actual", "mean"]).cast({"origin": time_type(timezone)})
+        rows = rows.filter(pl.len().over(_KEY) == len(models))
+    if rows.is_empty():
         raise InputError(
             "No step was both observed and forecast by every model. "
             "Give a longer series, a shorter horizon, or models that suit it."

@@ -22,9 +22,10 @@ def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
     filled, seen = known(table)
     totals, readings = filled.sum(axis=0), seen.sum(axis=0)
     closed = np.zeros(period, dtype=np.bool_)
-    if totals.all():
-        return closed
     open_slots = np.flatnonzero(totals)
+    # Where the open hours are mostly empty too, zeros are just what this series reads.
+    if totals.all() or np.count_nonzero(filled) <= 0.6 * readings[open_slots].sum():
+        return closed
     rates = totals[open_slots] / readings[open_slots]
     lengths = np.diff(open_slots, append=open_slots[:1] + period) - 1
     for before in np.flatnonzero(lengths):
@@ -34,8 +35,8 @@ def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
     return closed
 
 
-def without_spikes(roots: Floats) -> Floats:
-    """Blank each reading that is far above most of its neighbours, and above nearly all of the series."""
+def without_spikes(roots: Floats, per_day: int) -> Floats:
+    """Blank each reading that is far above most of its neighbours, the same time on other days and the series."""
     sample = np.sort(roots[-4000:])
     sample = sample[: np.searchsorted(sample, np.inf)]
     low, middle, high = sample[(np.array([0.1, 0.5, 0.9]) * (len(sample) - 1)).astype(int)]
@@ -47,9 +48,15 @@ def without_spikes(roots: Floats) -> Floats:
     neighbours = np.where(
         (neighbours < 0) | (neighbours >= len(roots)), 2 * suspects[:, None] - neighbours, neighbours
     )
-    alike = roots.take(neighbours, mode="clip") > (roots[suspects, None] + middle) / 2
+    halfway = (roots[suspects, None] + middle) / 2
+    lone = (roots.take(neighbours, mode="clip") > halfway).sum(axis=1) < 3
+    others = suspects[:, None] + per_day * np.array([-14, -7, -2, -1, 1, 2, 7, 14])
+    there = (others >= 0) & (others < len(roots))
+    recurs = (there & (roots.take(others, mode="clip") > halfway)).sum(axis=1) >= (
+        2 if len(roots) >= 21 * per_day else 1
+    )
     cleaned = roots.copy()
-    cleaned[suspects[alike.sum(axis=1) < 3]] = np.nan
+    cleaned[suspects[lone & ~recurs]] = np.nan
     return cleaned
 
 

@@ -138,7 +138,7 @@ class DualLSTM(Model, Saveable):
         rng = np.random.default_rng(self.random_state)
         start = initial_weights(_SHAPES, rng)
         # Training starts from the three-month mean itself.
-        start["dense"] = np.eye(*_SHAPES["dense"], k=-2 * _UNITS, dtype=np.float32)
+        start["dense"] = np.eye(len(start["dense"]), _AHEAD_HOURS, k=-2 * _UNITS, dtype=np.float32)
         batches = rng.integers(len(origins), size=(_STEPS, _BATCH))
         # A short history is soon learned by heart, so it is learned more gently.
         rate = 0.01 if len(origins) > 8000 else 0.003 if len(origins) > 1500 else 0.0005

@@ -28,7 +28,7 @@ def frozen_readings(series: pl.DataFrame) -> pl.Series:
     return pl.Series("frozen", marks)
 
 
-def frozen_values(values: NDArray[np.float64], days: float) -> NDArray[np.bool_]:
+def frozen_values(values: NDArray[np.floating], days: float) -> NDArray[np.bool_]:
     """The same for one series' readings, in time order over `days` days.
 
     A run is judged by how readily this series repeats that value. Runs count as evidence only up to the

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carecast.forecasting.cycles import bridge, fold, known, mean_of_known, ratio
+from carecast.forecasting.cycles import bridge, decayed_sums, fold, known, mean_of_known, ratio
 from carecast.forecasting.steps import Floats
 
 _DAY_HALF_LIFE_DAYS = 90
 _WEEK_HALF_LIFE_WEEKS = 40
 _SETTLING_DAYS = (3, 12)
+_HABIT_HALF_LIFE_DAYS = 7
 _WANDER = 0.08
 """The share of its root by which a whole day can stray by chance."""
 
@@ -31,6 +32,8 @@ def profile(roots: Floats, per_day: int, leads: int) -> Profile:
     cycles = _extend(days - levels, length, leads)
     if length >= 6.5 * per_day:
         cycles += _extend(_weekly_departures(fold(roots, 7 * per_day)), length, leads)
+    if per_day > 1 and len(days) > 21:
+        cycles += _extend(_new_habits(fold(roots - cycles[:length], per_day)), length, leads)
     # Over the first days the level itself moves fast. A departure measured from an old one would count twice.
     levels += np.interp(length / per_day, _SETTLING_DAYS, (1, 0)) * (levels[-1] - levels)
     return Profile(_extend(np.broadcast_to(levels, days.shape), length, leads), cycles)
@@ -45,6 +48,15 @@ def _running_means(table: Floats, half_life: float) -> tuple[Floats, Floats]:
     filled, seen = known(table)
     growth = (2 ** ((np.arange(len(table)) - len(table)) / half_life)).astype(table.dtype)[:, None]
     means = ratio(np.cumsum(filled * growth, axis=0), np.cumsum(seen * growth, axis=0))
+    # A trend tilts every row, which would pass for a cycle that falls back where the rows end.
+    pairs = seen[1:] * seen[:-1]
+    rises = np.einsum("ij,ij->i", filled[1:] - filled[:-1], pairs) * growth[1:, 0]
+    trend = np.cumsum(rises) / (
+        np.cumsum(pairs.sum(axis=1) * growth[1:, 0]) + growth[1:, 0] * table.shape[1] / 2
+    )
+    means[1:] -= trend[:, None] * (
+        (np.arange(table.shape[1], dtype=table.dtype) + 0.5) / table.shape[1] - 0.5
+    )
     share = seen.mean(axis=1, dtype=float)
     worth = ratio(np.cumsum(share * growth[:, 0]) ** 2, np.cumsum(share * growth[:, 0].astype(float) ** 2))
     return means, np.nan_to_num(worth)
@@ -73,6 +85,20 @@ def _weekly_departures(weeks: Floats) -> Floats:
     gains = _gains(weeks, means[-1], spectra[-1], worth, np.arange(spectra.shape[1]) % 7 > 0)
     smooth = np.fft.irfft(spectra * gains, weeks.shape[1])
     return np.concatenate([np.zeros_like(smooth[:1]), smooth])
+
+
+def _new_habits(left: Floats) -> Floats:
+    """For each day and the next, the shape left over in the days before, while that has clearly been recurring."""
+    shapes = known(left - mean_of_known(left, axis=1)[:, None])[0]
+    recent = np.vstack([np.zeros_like(shapes[:1]), decayed_sums(shapes, _HABIT_HALF_LIFE_DAYS)])
+    recent *= 1 - 0.5 ** (1 / _HABIT_HALF_LIFE_DAYS)
+    agreement = np.einsum("ij,ij->i", shapes, recent[:-1])
+    power = np.einsum("ij,ij->i", recent[:-1], recent[:-1])
+    doubt = np.sqrt(decayed_sums(np.square(agreement), _HABIT_HALF_LIFE_DAYS))
+    share = (decayed_sums(agreement, 2 * _HABIT_HALF_LIFE_DAYS) - doubt) / (
+        decayed_sums(power, 2 * _HABIT_HALF_LIFE_DAYS) + 1e-9
+    )
+    return recent * np.append(np.float32(0), np.clip(share, 0, 1))[:, None]
 
 
 def _gains(table: Floats, mean: Floats, spectrum: np.ndarray, worth: Floats, used: np.ndarray) -> Floats:

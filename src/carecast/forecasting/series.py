@@ -7,7 +7,16 @@ import numpy as np
 import polars as pl
 
 from carecast.forecasting.frozen import frozen_values
-from carecast.forecasting.steps import DAY_US, Floats, Grid, History, Integers, Unsuitable, wall_clock_us
+from carecast.forecasting.steps import (
+    DAY_US,
+    Floats,
+    Grid,
+    History,
+    Integers,
+    Unsuitable,
+    instants_us,
+    wall_clock_us,
+)
 
 MAX_HISTORY_DAYS = 5 * 366
 _ENOUGH_FOR_A_STEP = 12
@@ -24,7 +33,7 @@ class Readings:
 
     def before(self, instant_us: int) -> "Readings":
         """What was known by then, as far back as any model looks."""
-        end = np.searchsorted(self.instant_us, instant_us)
+        end = int(np.searchsorted(self.instant_us, instant_us))
         oldest_us = self.instant_us[max(end - 1, 0)] - MAX_HISTORY_DAYS * DAY_US
         kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
         return Readings(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
@@ -45,9 +54,7 @@ def split(series: pl.DataFrame) -> list[Readings]:
             part = part.sort("time", maintain_order=True)
         times = part["time"]
         found.append(
-            Readings(
-                hospital_id, times.dt.epoch("us").to_numpy(), wall_clock_us(times), part["value"].to_numpy()
-            )
+            Readings(hospital_id, instants_us(times), wall_clock_us(times), part["value"].to_numpy())
         )
     return sorted(found, key=lambda readings: readings.hospital_id)
 
@@ -62,4 +69,4 @@ def grid_of(readings: Readings, longest: Readings, step_us: int | None) -> Grid:
 
 
 def instant_us(time: datetime) -> int:
-    return pl.Series([time]).dt.epoch("us")[0]
+    return int(instants_us(pl.Series([time]))[0])

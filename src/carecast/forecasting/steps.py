@@ -72,7 +72,7 @@ class Grid:
         wall_us = wall_clock_us(given)
         if self.step_us > HOUR_US:
             return self.starts(self.number(wall_us) + np.arange(count), timezone)
-        first_us = given.dt.epoch("us").to_numpy() - wall_us % self.step_us
+        first_us = instants_us(given) - wall_us % self.step_us
         return pl.Series("time", first_us + np.arange(count) * self.step_us).cast(given.dtype)
 
 
@@ -115,7 +115,12 @@ class History:
 
 
 def wall_clock_us(times: pl.Series) -> Integers:
-    return times.dt.replace_time_zone(None).dt.epoch("us").to_numpy()
+    clock = times if cast(pl.Datetime, times.dtype).time_zone is None else times.dt.replace_time_zone(None)
+    return instants_us(clock)
+
+
+def instants_us(times: pl.Series) -> Integers:
+    return times.to_numpy().astype("datetime64[us]", copy=False).view(np.int64)
 
 
 def zone_of(series: pl.DataFrame) -> str | None:
