@@ -84,7 +84,7 @@ def accuracy(data: Path, cache: Path | None) -> None:
             predictions = [Memory(cache, verbose=0).cache(tuned_svr)(scoring, folds, groups, X, y, later)]
             for settings in ({}, {"search": True}, {"members": "exact"}, {"n_estimators": 1}):
                 model = BoostedSVR(cv=folds, scoring=scoring, random_state=run, **settings)
-                predictions.append(model.fit(X, y, groups).predict(later))
+                predictions.append(model.fit(X, y, groups if model.search else None).predict(later))
             found.setdefault((name, scoring), []).append([error(one, truth, scoring) for one in predictions])
     rows = []
     for (name, scoring), runs in found.items():

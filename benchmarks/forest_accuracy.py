@@ -114,6 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real data")
     parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--large-runs", type=int, help="fewer runs for the sets of over 4,000 rows")
     parser.add_argument("--quick", action="store_true", help="distill at 10 and 25 trees only")
     parser.add_argument("--full", action="store_true", help="print every metric of every method and size")
     parser.add_argument(
@@ -123,7 +124,8 @@ def main() -> None:
     sizes, runs = (10, 25) if arguments.quick else SIZES, defaultdict(list)
     resumable = Memory(arguments.cache, verbose=0).cache(run_once)
     for run, (name, task) in product(range(arguments.runs), load_tasks(arguments.data).items()):
-        runs[name].append(resumable(task, run, sizes, arguments.cache))
+        if len(task.y) <= 4000 or run < (arguments.large_runs or arguments.runs):
+            runs[name].append(resumable(task, run, sizes, arguments.cache))
     report(
         {
             name: {key: np.mean([one[key] for one in own], axis=0) for key in own[0]}

@@ -4,6 +4,7 @@ import argparse
 import copy
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from lightgbm import LGBMRegressor
 from sklearn.ensemble import RandomForestRegressor
 
 from benchmarks.learner_tasks import grow_parent, load_tasks
-from benchmarks.timing import print_table, race
+from benchmarks.timing import print_table
 from carecast import compile_forest
 
 TREELITE_NODES = 150_000
@@ -57,6 +58,11 @@ def treelite_predictor(fitted: object, library: Path, threads: int) -> Callable:
         tl2cgen.export_lib(model, "gcc", library, params={"parallel_comp": 8}, nthread=1)
     predictor = tl2cgen.Predictor(library, nthread=threads)
     return lambda X: predictor.predict(tl2cgen.DMatrix(X))
+
+
+def best_times(entrants: dict[str, Callable], rounds: int, clock: Callable) -> dict[str, float]:
+    turns = [[timeit.timeit(run, number=1, timer=clock) for run in entrants.values()] for _ in range(rounds)]
+    return dict(zip(entrants, np.min(turns, axis=0).tolist(), strict=True))
 
 
 def each_row(predict: Callable, rows: list[np.ndarray]) -> None:
@@ -101,7 +107,7 @@ def measure(
     # One thread's processor time is its wall time without the turns of other programs.
     clock = time.process_time if threads == 1 else time.perf_counter
     batch = X[np.random.default_rng(0).integers(len(X), size=20_000 if forest.n_trees < 100 else 5_000)]
-    seconds = race(
+    seconds = best_times(
         {name: partial(run, batch) for name, run in {"carecast": forest.predict, **peers}.items()}, 3, clock
     )
     lines = [
@@ -117,7 +123,7 @@ def measure(
             for name, run in peers.items()
         }
         singles["carecast"] = (forest.predict_one, list(X[:1000]))
-        seconds = race({name: partial(each_row, *single) for name, single in singles.items()}, 5, clock)
+        seconds = best_times({name: partial(each_row, *single) for name, single in singles.items()}, 5, clock)
         lines.append(line("One row", {name: s / len(singles[name][1]) for name, s in seconds.items()}))
     return lines
 

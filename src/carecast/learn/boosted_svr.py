@@ -92,7 +92,7 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """`groups` keeps each patient's rows in one fold of the search."""
+        """`groups` asks for settings that suit new patients: a search with each patient in one fold."""
         self._check_settings()
         X, y, groups = estimators.training_data(self, X, y, groups, np.float64)
         # The matrices are small, and NumPy's and SciPy's thread pools would spend the time on each other.
@@ -107,7 +107,9 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
         points, y = scaling.points(X), (y - centre) / spread
 
         settings = self._starting_settings(points, y, rng)
-        self.search_results_ = self._search(points, y, groups, settings, spread, rng) if self.search else []
+        # The estimate takes rows to be independent, and so would learn to recognise each patient.
+        searches = self.search or (groups is not None and not {"C", "gamma"} <= set(self._given()))
+        self.search_results_ = self._search(points, y, groups, settings, spread, rng) if searches else []
         if self.search_results_:
             best = self.search_results_[0]
             settings = KernelSettings(np.array(best["gamma"]), best["C"], best["epsilon"])
@@ -209,11 +211,13 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
             grid = {name: list(self.search.get(name, [value])) for name, value in start.items()}
         else:
             grid = {name: [value * factor for factor in _FACTORS[name]] for name, value in start.items()}
+            grid |= {} if self.search else {name: [start[name]] for name in self._given()}
         gammas = [np.broadcast_to(gamma, points.shape[1]).astype(float) for gamma in grid["gamma"]]
         others = list(product(map(float, grid["C"]), map(float, grid["epsilon"])))
 
         splitter, seed, power = self.cv, int(rng.integers(2**31)), 2 if self.scoring == "rmse" else 1
         if isinstance(splitter, int | np.integer):
+            splitter = min(splitter, len(y) if groups is None else groups.max() + 1)
             splitter = (KFold if groups is None else GroupKFold)(splitter, shuffle=True, random_state=seed)
         totals, scored = np.zeros((len(gammas), len(others))), 0
         for fold in splitter.split(points, y, groups):

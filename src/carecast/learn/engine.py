@@ -11,7 +11,7 @@ from carecast.errors import InputError
 from carecast.learn import inputs
 from carecast.learn.layout import N_SLOTS, NARROW, TILE, lay_out
 from carecast.learn.trees import Trees
-from carecast.learn.walk import fill_keys, walk_one, walk_rows
+from carecast.learn.walk import fill_keys, one_row_kernel, walk_rows
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import spans, thread_map
 
@@ -86,6 +86,8 @@ class CompiledForest(Saveable):
         self._exact_dtypes = (_FLOAT32,) if rounds else (_FLOAT64, _FLOAT32)
         self._divisor = signature.divisor
         self._plain = signature.link == "identity" and signature.n_outputs == 1 and self.classes_ is None
+        # For each type of row met so far, its kernel.
+        self._shortcuts: dict[np.dtype, Callable[..., float]] = {}
         # Whether the class with the greatest sum is the likeliest.
         self._votes = signature.link != "sigmoid" and len(signature.classes or ()) == signature.n_outputs
 
@@ -103,8 +105,8 @@ class CompiledForest(Saveable):
 
     def predict(self, X: Any) -> np.ndarray:
         """For each row a number, a label, or a row of outputs, as the source's `predict` gives."""
-        if self._plain and type(X) is np.ndarray and X.ndim == 2 and len(X) == 1:
-            return np.array([self.predict_one(X[0])])
+        if type(X) is np.ndarray and X.ndim == 2 and len(X) == 1 and self._shortcuts:
+            return np.array([self.predict_one(X[0])], None if self.classes_ is None else self.classes_.dtype)
         outputs = self.outputs(X)
         if self.classes_ is not None:
             return self.classes_[self._probabilities(outputs).argmax(axis=1)]
@@ -118,18 +120,18 @@ class CompiledForest(Saveable):
 
     def predict_one(self, row: Any) -> Any:
         """`predict` for one row: an array, a list, a pandas Series, or a dict by feature name."""
-        if type(row) is not np.ndarray and isinstance(row, list | tuple):
-            row = inputs.as_numbers(row)
-        if type(row) is np.ndarray and row.ndim == 1 and row.dtype in self._exact_dtypes:
-            # The kernel checks the row. The general path below explains a refusal.
+        # The kernel checks the row's length and values. The general path below explains a refusal.
+        if type(row) is np.ndarray and row.ndim == 1 and (walk := self._shortcuts.get(row.dtype)):
             if self._plain:
-                total = walk_one(self._nodes, self._values, self._plan, row, None)
+                total = walk(self._nodes, self._values, self._plan, row, None)
                 if total == total:
                     return total / self._divisor
-            elif self._votes and self.classes_ is not None:
+            elif self.classes_ is not None:
                 sums = np.zeros(len(self.classes_))
-                if walk_one(self._nodes, self._values, self._plan, row, sums) == 0:
+                if walk(self._nodes, self._values, self._plan, row, sums) == 0:
                     return self.classes_[sums.argmax()]
+        elif type(row) in (list, tuple):
+            return self.predict_one(inputs.as_numbers(row))
         outputs = self._outputs_of_one(self._checked(self._as_one_row(row)))
         if self.classes_ is not None:
             return self.classes_[self._probabilities(outputs).argmax()]
@@ -190,8 +192,13 @@ class CompiledForest(Saveable):
 
     def _outputs_of_one(self, X: np.ndarray) -> np.ndarray:
         sums = np.zeros(self.signature.n_outputs)
-        if walk_one(self._nodes, self._values, self._plan, X[0], sums) != 0:
+        walk = one_row_kernel(self._nodes.dtype, X.dtype, not self._plain)
+        total = walk(self._nodes, self._values, self._plan, X[0], None if self._plain else sums)
+        if total != total:
             self._refuse_infinity(X)
+        sums += total
+        if self._plain or self._votes:
+            self._shortcuts[X.dtype] = walk
         return _LINKS[self.signature.link](sums[None] / self._divisor)
 
     def _walk(self, X: np.ndarray, sums: np.ndarray | None, leaves: np.ndarray | None) -> None:

@@ -13,8 +13,6 @@ from scipy.optimize import minimize
 from carecast.learn.rbf import similarities
 
 _ROWS, _CENTRES, _EVALUATIONS = 2000, 96, 25
-_SPREAD_OF_LOG_GAMMAS = 1.5
-"""How far the prior lets features' widths differ. It keeps small samples near one shared width."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +32,15 @@ def estimate_settings(
     centres = distinct_rows(points, _CENTRES, rng)
     usual = np.log(0.3 / points.shape[1] if gamma is None else gamma)
     room = 8.0 if gamma is None else 0.0
+    # How far the prior lets log gammas differ. On a few hundred rows the likelihood would fit them to noise.
+    spread = float(np.clip(len(y) / 1300, 0.35, 1.5))
     noise = {}
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient, noise[logs.tobytes()] = _surprise(logs, points, centres, y)
         apart, common = logs[:-1] - logs[:-1].mean(), logs[:-1].mean() - usual
-        value += (apart @ apart + common**2) / (2 * _SPREAD_OF_LOG_GAMMAS**2)
-        gradient[:-1] += (apart + common / len(apart)) / _SPREAD_OF_LOG_GAMMAS**2
+        value += (apart @ apart + common**2) / (2 * spread**2)
+        gradient[:-1] += (apart + common / len(apart)) / spread**2
         # L-BFGS-B's first step is the gradient itself, so that should be of the order of one.
         return value / np.sqrt(len(y)), gradient / np.sqrt(len(y))
 

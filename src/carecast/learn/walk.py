@@ -4,10 +4,12 @@ They check no index: `Trees.unpack` and the engine's input checks do that before
 so that Numba adds no code for negative ones.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import from_dtype, njit, types
 
 from carecast.learn.layout import (
     COMMON_STEPS,
@@ -45,7 +47,7 @@ def _number_key(value: Any, rule: int, narrow: bool) -> Any:
     return u64(-(rule & 1)) if missing else key
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, _nrt=False)
 def _category_key(value: Any, rule: int, plan: np.ndarray) -> Any:
     words = plan[SET_WORDS]
     if not -1 < value < 32 * words:
@@ -184,8 +186,8 @@ def _tree_step(nodes: np.ndarray, keys: np.ndarray, at: Any) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.ndarray, sums: Any) -> float:
-    """One row through `LANES` trees at a time. The sum of its leaves, or NaN if the row is refused.
+def _walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.ndarray, sums: Any) -> float:
+    """One row through all trees, a level at a time. The sum of its leaves, or NaN if the row is refused.
 
     A model with several outputs passes zeroed `sums` to receive them; another passes None.
     """
@@ -197,36 +199,52 @@ def walk_one(nodes: np.ndarray, values: np.ndarray, plan: np.ndarray, row: np.nd
                 return np.nan
     narrow = nodes.itemsize == 8
     n_trees, slots = plan[N_TREES], HEADER + PER_TREE * plan[N_TREES] - 2
-    keys = np.empty(plan[N_SLOTS], np.uint64)
+    scratch = np.empty(plan[N_SLOTS] + 2 * n_trees, np.uint64)
+    at, walking, keys = scratch[:n_trees], scratch[n_trees : 2 * n_trees], scratch[2 * n_trees :]
     keys[0] = 0
     for slot in range(1, len(keys)):
         value, rule = row[u64(plan[u64(slots + 2 * slot)])], plan[u64(slots + 2 * slot + 1)]
         if rule >= FIRST_CATEGORY_SET:
-            keys[slot] = _category_key(value, rule, plan)
+            keys[u64(slot)] = _category_key(value, rule, plan)
         else:
-            keys[slot] = _number_key(value, rule, narrow)
+            keys[u64(slot)] = _number_key(value, rule, narrow)
+
+    steps = 0
+    for tree in range(n_trees):
+        at[tree], walking[tree] = plan[u64(HEADER + PER_TREE * tree + ROOT)], tree
+        steps += plan[u64(HEADER + PER_TREE * tree + COMMON_STEPS)]
+    for _ in range(steps // n_trees):
+        for tree in range(n_trees):
+            at[tree] = _tree_step(nodes, keys, at[tree])
+    count = u64(n_trees)
+    while count:
+        listed, count = count, u64(0)
+        for place in range(listed):
+            own = walking[place]
+            walking[count] = own
+            count += u64(nodes[at[own]].step != 0)
+        for _ in range(2):
+            for place in range(count):
+                at[walking[place]] = _tree_step(nodes, keys, at[walking[place]])
 
     total = 0.0
-    for first in range(0, n_trees, LANES):
-        # Spare lanes repeat the last tree.
-        at, last = HEADER + PER_TREE * first, HEADER + PER_TREE * (n_trees - 1)
-        a, b = u64(plan[at]), u64(plan[min(at + PER_TREE, last)])
-        c, d = u64(plan[min(at + 2 * PER_TREE, last)]), u64(plan[min(at + 3 * PER_TREE, last)])
-        e, f = u64(plan[min(at + 4 * PER_TREE, last)]), u64(plan[min(at + 5 * PER_TREE, last)])
-        g, h = u64(plan[min(at + 6 * PER_TREE, last)]), u64(plan[min(at + 7 * PER_TREE, last)])
-        before = u64(-1)
-        while before != a + b + c + d + e + f + g + h:
-            before = a + b + c + d + e + f + g + h
-            a, b = _tree_step(nodes, keys, a), _tree_step(nodes, keys, b)
-            c, d = _tree_step(nodes, keys, c), _tree_step(nodes, keys, d)
-            e, f = _tree_step(nodes, keys, e), _tree_step(nodes, keys, f)
-            g, h = _tree_step(nodes, keys, g), _tree_step(nodes, keys, h)
-        reached = (a, b, c, d, e, f, g, h)
-        for lane in range(min(LANES, n_trees - first)):
-            leaf = nodes[reached[lane]].threshold
-            if sums is None:
-                total += values[leaf, 0]
-            else:
-                for k in range(values.shape[1]):
-                    sums[plan[at + PER_TREE * lane + OUTPUT] + k] += values[leaf, k]
+    for tree in range(n_trees):
+        leaf = nodes[at[tree]].threshold
+        if sums is None:
+            total += values[leaf, 0]
+        else:
+            for k in range(values.shape[1]):
+                sums[plan[HEADER + PER_TREE * tree + OUTPUT] + k] += values[leaf, k]
     return total
+
+
+@cache
+def one_row_kernel(node_dtype: np.dtype, row_dtype: np.dtype, several_outputs: bool) -> Callable[..., float]:
+    """`_walk_one` for exactly these types, which it does not check. Any strides will do for the row.
+
+    Numba's own choosing among types would take as long as the walk.
+    """
+    nodes = types.Array(from_dtype(node_dtype), 1, "C")
+    row = types.Array(from_dtype(row_dtype), 1, "A", readonly=True, aligned=False)
+    sums = types.float64[::1] if several_outputs else types.none
+    return _walk_one.compile((nodes, types.float64[:, ::1], types.int64[::1], row, sums))
