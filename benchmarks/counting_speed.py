@@ -18,7 +18,8 @@ import carecast
 from benchmarks import ping_load
 from benchmarks.timing import print_table, race
 
-JOIN = "SELECT c.position, count(*) AS hits FROM {} p JOIN campuses c ON ST_Intersects(c.shape, ST_Point(p.lon, p.lat)) GROUP BY 1"
+JOIN = """SELECT c.position, count(*) AS hits
+FROM {} p JOIN campuses c ON ST_Intersects(c.shape, ST_Point(p.lon, p.lat)) GROUP BY 1"""
 
 
 def main() -> None:
