@@ -67,5 +67,5 @@ def practice(queues: Queues, moment: Moment, rows: Ints, rng: np.random.Generato
 
     cases = before_arrival(log, rows, np.where(rng.random(len(rows)) < 0.15, 0, lead))
     # Someone choosing a hospital has no priority yet, and may name no service.
-    depth = rng.choice(3, len(rows), p=[0.25, 0.35, 0.4])
+    depth = (rng.random(len(rows)) < 0.65).astype(np.int64)
     return replace(cases, kind=np.array(queues.levels)[depth, cases.kind]), rows

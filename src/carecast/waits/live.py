@@ -93,6 +93,8 @@ class LiveQueues:
             cases = replace(cases, due=np.array([due]), booked=np.array([True]))
         # Only the walk-in predictor has practised on missing labels, and on a queue that was read earlier.
         exact = cases.now[0] == arrival[0] and kind in self._labelled
+        if not exact:
+            cases = replace(cases, kind=self._queues.levels[1][code])
         middle, low, high = self._answer("arrival" if exact else "walk_in", cases)[:, 0].tolist()
         start = instant(self._now) + timedelta(minutes=middle)
         zone = self.now.tzinfo
