@@ -2,11 +2,23 @@
 
 import sys
 import warnings
-from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
+from carecast.cli import (
+    check,
+    count,
+    demo,
+    forecast,
+    forest,
+    ingest,
+    recommend,
+    simulate,
+    travel,
+    waits,
+    workspace,
+)
+from carecast.cli.console import fail, show_warning
 from carecast.errors import CarecastError, CarecastWarning
 
 app = typer.Typer(
@@ -17,34 +29,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for _name in (
-    "demo",
-    "check",
-    "count",
-    "forecast",
-    "waits",
-    "forest",
-    "simulate",
-    "workspace",
-    "ingest",
-    "recommend",
-    "travel",
-):
-    if find_spec(f"carecast.cli.{_name}"):
-        try:
-            app.add_typer(import_module(f"carecast.cli.{_name}").app)
-        except Exception as error:
-            print(f"cli.{_name} is broken: {error!r}", file=sys.stderr)  # noqa: T201
-
-
-@app.callback()
-def _root() -> None:
-    pass
+for _module in (demo, check, count, forecast, waits, forest, simulate, workspace, ingest, recommend, travel):
+    app.add_typer(_module.app)
 
 
 def main() -> None:
-    from carecast.cli.console import fail, show_warning
-
     warnings.simplefilter("always", CarecastWarning)
     warnings.showwarning = show_warning
     try:

@@ -7,18 +7,19 @@ A stay with no waking between its ends could be two drive-pasts. Those are left 
 as far as the fit expects such stays of real outpatients.
 """
 
+import math
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from carecast.crowd import rhythm
 from carecast.crowd.rules import CountingRules
 
-_ROUNDS = 30
+_ROUNDS = 25
 _STEPS = 5
-_SETTLED = 0.006
 _RAGGEDNESS_NOISE = 0.2
 """About the standard deviation of raggedness within a cell."""
 _FEW_STAYS = 30
@@ -27,15 +28,9 @@ _LEAST_SEEN = 0.1
 """No stay stands for more than ten."""
 
 _SHOWN = np.tile(rhythm.WAKINGS > 0, rhythm.LENGTHS)
-_LOG_GAP_POWERS = np.log(rhythm.MEAN_GAPS_S) ** np.arange(3)[:, None]
-
-
-def _bell(mean: float, variance: float) -> NDArray[np.float64]:
-    height = np.exp((_LOG_GAP_POWERS[1] - mean) ** 2 * (-0.5 / variance))
-    return height / height.sum()
-
-
-_VAGUE = _bell(np.log(300), 1.5)
+_LOG_GAPS = np.log(rhythm.MEAN_GAPS_S)
+_VAGUE = np.exp(-((_LOG_GAPS - np.log(300)) ** 2) / 3)
+_VAGUE /= _VAGUE.sum()
 
 
 class Allowance(NamedTuple):
@@ -84,35 +79,73 @@ def _fit_spread(
         return float(raggedness.sum() - stays @ expected)
 
     step = start = rhythm.SPREADS.index(0.75)
-    shares = _fit(looks_at(step).chance[_SHOWN], stays[_SHOWN], np.outer(np.ones(rhythm.LENGTHS), _VAGUE))
+    shares = _fit(looks_at(step), stays)
     way = 1 if excess(step) > 0 else -1
     noise = _RAGGEDNESS_NOISE * np.sqrt(stays.sum())
     while 0 <= step + way < len(rhythm.SPREADS) and noise < abs(excess(step)) > abs(excess(step + way)):
         step += way
-    return looks_at(step), shares if step == start else _fit(
-        looks_at(step).chance[_SHOWN], stays[_SHOWN], shares
-    )
+    return looks_at(step), shares if step == start else _fit(looks_at(step), stays)
 
 
-def _fit(
-    chance: NDArray[np.float64], stays: NDArray[np.float64], shares: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """Improve `shares`, of all stays at each [length, mean gap]. Priors worth a stay or two keep each possible."""
-    shown, count = chance.sum(axis=0), stays.sum()
-    chance, stays = chance[stays > 0], stays[stays > 0]
-    by_entry = np.ascontiguousarray(chance.transpose(1, 2, 0))
-    lengths, gaps = shares.sum(axis=1) / shares.sum(), shares.sum(axis=0) / shares.sum()
-    for _ in range(_ROUNDS if count else 0):
-        behind = shares * np.vecdot(by_entry, stays / _by_cell(chance, shares))
-        lengths_behind, gaps_behind = behind.sum(axis=1) + 2 / rhythm.LENGTHS, behind.sum(axis=0) + _VAGUE
-        before = lengths, gaps
-        for _ in range(_STEPS):  # The stays that never showed settle slowly, and cheaply.
-            by_length, by_gap = shown @ gaps, lengths @ shown
-            everyone = count / (lengths @ by_length)
-            lengths = (lengths_behind + everyone * lengths * (1 - by_length)) / (everyone + 2)
-            total, first, second = _LOG_GAP_POWERS @ (gaps_behind + everyone * gaps * (1 - by_gap))
-            gaps = _bell(first / total, max(second / total - (first / total) ** 2, 0.1))
-        shares = np.outer(lengths, gaps)
-        if abs(lengths - before[0]).sum() + abs(gaps - before[1]).sum() < _SETTLED:
-            break
-    return shares / shares.sum()
+def _fit(looks: rhythm.Looks, stays: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The share of all stays at each [length, mean gap]."""
+    lengths, gaps = np.full(rhythm.LENGTHS, 1 / rhythm.LENGTHS), _VAGUE.copy()
+    if stays.any():
+        chance = looks.chance[stays > 0]
+        _maximise(
+            chance.reshape(len(chance), -1), stays[stays > 0], looks.chance[_SHOWN].sum(axis=0), lengths, gaps
+        )
+    return np.outer(lengths, gaps)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _maximise(
+    chance: NDArray[np.float64],
+    stays: NDArray[np.float64],
+    shown: NDArray[np.float64],
+    lengths: NDArray[np.float64],
+    gaps: NDArray[np.float64],
+) -> None:
+    """Improve the shares of `lengths` and `gaps`. Priors worth a stay or two keep each of them possible.
+
+    `chance` is [cell, length and gap] for the cells that have `stays`, and `shown` its sum over every cell.
+    """
+    shares, behind, by_gap = np.empty(shown.size), np.empty(shown.size), np.empty(len(gaps))
+    for turn in range(_ROUNDS * _STEPS):
+        seen = 0.0
+        for length in range(len(lengths)):
+            for gap in range(len(gaps)):
+                shares[length * len(gaps) + gap] = lengths[length] * gaps[gap]
+                seen += lengths[length] * gaps[gap] * shown[length, gap]
+        if turn % _STEPS == 0:  # The stays behind those observed. Those that never showed settle more slowly.
+            behind[:], count = 0, 0.0
+            for cell in range(len(stays)):
+                likelihood = 1e-30
+                for entry in range(len(shares)):
+                    likelihood += chance[cell, entry] * shares[entry]
+                for entry in range(len(shares)):
+                    behind[entry] += chance[cell, entry] * shares[entry] * (stays[cell] / likelihood)
+                count += stays[cell]
+        by_gap[:] = 0
+        for length in range(len(lengths)):
+            found = 2 / len(lengths)
+            for gap in range(len(gaps)):
+                entry = length * len(gaps) + gap
+                everyone = behind[entry] + shares[entry] * (1 - shown[length, gap]) * count / seen
+                found += everyone
+                by_gap[gap] += everyone
+            lengths[length] = found / (count / seen + 2)
+        total = mean = square = 0.0
+        for gap in range(len(gaps)):
+            found = by_gap[gap] + _VAGUE[gap]
+            total, mean, square = (
+                total + found,
+                mean + found * _LOG_GAPS[gap],
+                square + found * _LOG_GAPS[gap] ** 2,
+            )
+        mean, variance, total = mean / total, max(square / total - (mean / total) ** 2, 0.1), 0.0
+        for gap in range(len(gaps)):
+            gaps[gap] = math.exp(-((_LOG_GAPS[gap] - mean) ** 2) / (2 * variance))
+            total += gaps[gap]
+        for gap in range(len(gaps)):
+            gaps[gap] /= total
