@@ -32,7 +32,8 @@ _TREES: dict[str, Any] = {
 # On the root of the wait, a loss that is squared near zero is as robust as absolute error, and learns more.
 _PRESENT = {"objective": "huber", "alpha": drift.ROBUST_BEYOND, "learning_rate": 0.14}
 # Hours ahead there is little signal, and thresholds drawn at random fit less of the noise.
-_AHEAD = {"objective": "l1", "extra_trees": True, "num_leaves": 16, "feature_fraction": 0.7}
+_AHEAD = {"objective": "l1", "extra_trees": True, "learning_rate": 0.15}
+_WALK_IN = {"learning_rate": 0.1, "num_leaves": 16, "feature_fraction": 0.7}
 
 
 def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -> Predictor | None:
@@ -71,8 +72,8 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
         settings = _TREES | (_PRESENT if rooted else _AHEAD) | {"seed": seed}
         if moment == "arrival" and len(rows) <= 50_000:
             settings["learning_rate"] = 0.05
-        if not rooted:
-            settings["min_data_in_leaf"] = min(150, len(rows) // 20)
+        if moment == "walk_in":
+            settings |= _WALK_IN | {"min_data_in_leaf": min(150, len(rows) // 20)}
         lesson = _Lesson(model, shown, target, weight, settings)
         trial = Predictor(trial.recipe, lesson.first_try(early, late))
 
