@@ -20,16 +20,16 @@ def time_type(timezone: str | None) -> pl.Datetime:
 
 def series_schema(timezone: str | None) -> pl.Schema:
     """Readings at their own times. What is missing has no row."""
-    return pl.Schema({"hospital_id": pl.String, "time": time_type(timezone), "value": pl.Float64})
+    return pl.Schema({"hospital_id": pl.String(), "time": time_type(timezone), "value": pl.Float64()})
 
 
 def visits_schema(timezone: str | None) -> pl.Schema:
     """Every column is there, and null where the log lacks it. Only `hospital_id` is never null."""
-    labels = dict.fromkeys(("visit_id", "hospital_id", "service", "priority"), pl.String())
-    return pl.Schema({**labels, **dict.fromkeys(VISIT_TIMES, time_type(timezone))})
+    labels = [(name, pl.String()) for name in ("visit_id", "hospital_id", "service", "priority")]
+    return pl.Schema([*labels, *((name, time_type(timezone)) for name in VISIT_TIMES)])
 
 
 def counts_schema(timezone: str | None) -> pl.Schema:
     """One row for each hospital and hour mark. Values are null where the feed was silent."""
-    values = dict.fromkeys(COUNT_VALUES, pl.Float64())
-    return pl.Schema({"hospital_id": pl.String, "time": time_type(timezone), **values})
+    values = [(name, pl.Float64()) for name in COUNT_VALUES]
+    return pl.Schema([("hospital_id", pl.String()), ("time", time_type(timezone)), *values])

@@ -86,6 +86,18 @@ def test_a_feed_that_dwindles_to_a_trickle_is_silent():
     assert column(counts, "outpatients", 106, 107, 108, 109) == [0, None, None, 0]
 
 
+def test_a_steady_feed_that_stops_early_in_an_hour_is_silent_at_its_end():
+    frame = pl.concat([stay("many", 0, 24, 0.1, where=AWAY), stay("a", 8, 15)])
+    counts = count(frame.filter(~pl.col("timestamp").is_between(at(10.2), at(12.9))))
+    assert [value is None for value in column(counts, "outpatients_live", 10, 11, 12, 13, 14)] == [
+        0,
+        1,
+        1,
+        1,
+        0,
+    ]
+
+
 def test_marks_are_on_local_hours_through_a_clock_change():
     frame = log(stay("a", 3, 5), days=8)
     assert count(frame, "Asia/Kolkata")["time"].dt.minute().max() == 0

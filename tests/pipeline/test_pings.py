@@ -76,6 +76,15 @@ def test_late_pings_revise_the_settled_count_and_never_the_live_one(workspace, p
     )
 
 
+def test_a_day_that_arrives_after_the_next_one_is_counted_in_full(workspace):
+    whole = log(stay("a", 3, 5), stay("b", 23, 26), days=2)
+    add(workspace, whole.filter(pl.col("timestamp") >= at(24)))
+    add(workspace, whole.filter(pl.col("timestamp") < at(24)))
+    counts = export(workspace, "counts")
+    assert column(counts, "outpatients", 4, 24, 25) == [1, 1, 1]
+    assert column(counts, "outpatients_live", 4) == [pytest.approx(1, abs=0.1)]
+
+
 def test_a_replay_and_pings_past_the_window_change_nothing(workspace):
     first = log(stay("a", 3, 5), days=6)
     add(workspace, first)

@@ -40,6 +40,10 @@ class Calendar:
         """The position of the first mark at or after each time."""
         return np.asarray(np.searchsorted(self.marks_s, time_s))
 
+    def marks(self, start_s: int, end_s: int) -> range:
+        """The positions of the marks from `start_s` up to, but not at, `end_s`."""
+        return range(self.mark_from(start_s), self.mark_from(end_s))
+
 
 def as_times(seconds: NDArray[np.int64], timezone: str) -> pl.Series:
     return pl.Series(seconds * 1_000_000).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(timezone)

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.crowd.calendar import QUARTER_S, Calendar
-from carecast.crowd.rules import HOUR_S
+from carecast.crowd.rules import DAY_S, HOUR_S
 
 QUARTERS = pl.Schema({"quarter": pl.Int64, "rows": pl.Int64})
 """The number of pings in each quarter hour since the epoch that has any."""
@@ -16,6 +16,9 @@ QUARTERS = pl.Schema({"quarter": pl.Int64, "rows": pl.Int64})
 _TRICKLE = 0.02
 _BUSY_ROWS = 500
 """An hour with under `_TRICKLE` of the fewest pings that it had in the last week is silent, if that was this many."""
+
+_STEADY_ROWS = 20
+"""A feed with this many pings in most quarter hours has no empty one by chance."""
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,22 @@ class Feed:
 
     def heard(self, calendar: Calendar) -> NDArray[np.bool_]:
         """For each mark, whether the feed was alive in the hour before it."""
-        total = np.append(0, self.quarters["rows"].to_numpy().cumsum())
-        starts_s = self.quarters["quarter"].to_numpy() * QUARTER_S
-        rows = (
-            total[np.searchsorted(starts_s, calendar.marks_s)]
-            - total[np.searchsorted(starts_s, calendar.marks_s - HOUR_S)]
-        )
-        padded = np.append(np.zeros(7 * 24), rows)
-        week = np.stack([padded[day * 24 : day * 24 + len(rows)] for day in range(7)])
+        starts_s, rows = self.quarters["quarter"].to_numpy() * QUARTER_S, self.quarters["rows"].to_numpy()
+
+        def before_marks(values: np.ndarray, length_s: int) -> np.ndarray:
+            total = np.append(0, np.cumsum(values))
+            return np.subtract(
+                *(total[np.searchsorted(starts_s, calendar.marks_s - back_s)] for back_s in (0, length_s))
+            )
+
+        hourly = before_marks(rows, HOUR_S)
+        padded = np.append(np.zeros(7 * 24), hourly)
+        week = np.stack([padded[day * 24 : day * 24 + len(hourly)] for day in range(7)])
         fewest = np.where(week >= _BUSY_ROWS, week, np.inf).min(axis=0)
-        trickle = ((week >= _BUSY_ROWS).sum(axis=0) >= 3) & (rows < _TRICKLE * fewest)
-        return ((rows > 0) & ~trickle) | (calendar.marks_s == self.first_s)
+        trickle = ((week >= _BUSY_ROWS).sum(axis=0) >= 3) & (hourly < _TRICKLE * fewest)
+
+        # A feed that stops at ten past has pings in the hour, but by the mark everyone would seem to have left.
+        full = before_marks(rows >= _STEADY_ROWS, DAY_S)
+        steady = full >= 0.7 * np.clip((calendar.marks_s - self.first_s) / QUARTER_S, 16, 96)
+        broken = steady & (before_marks(rows > 0, 2 * QUARTER_S) < 2)
+        return ((hourly > 0) & ~trickle & ~broken) | (calendar.marks_s == self.first_s)

@@ -70,9 +70,7 @@ def live_counts(
         # By midnight, a stay had closed if its last ping was before `quiet_s`, as had every visit in the week.
         quiet_s = int(calendar.midnights_s[day]) - SILENCE_S
         decided_s = quiet_s - rules.max_stay_s
-        week = range(
-            calendar.mark_from(decided_s - settled.LEARNING_DAYS * DAY_S), calendar.mark_from(decided_s)
-        )
+        week = calendar.marks(decided_s - settled.LEARNING_DAYS * DAY_S, decided_s)
 
         part = _at(mark, week)
         stood = (last_s[part] < quiet_s) & (revoked_at_s[part] >= quiet_s)

@@ -25,7 +25,7 @@ def paper_counts(
 ) -> pl.DataFrame:
     """The method never revises a count, so the live and the settled count are the same."""
     calendar = Calendar.covering(feed.first_s, feed.last_s, timezone)
-    marks = range(calendar.mark_from(feed.first_s), calendar.mark_from(feed.last_s + 1))
+    marks = calendar.marks(feed.first_s, feed.last_s + 1)
     device, hospital, time_s, confidence = (column.to_numpy(writable=True) for column in in_order(sightings))
     sums = np.zeros((1 + len(OVER_HOURS), len(calendar.marks_s), len(hospitals)))
     _sweep(

@@ -50,15 +50,15 @@ class Presence:
         rules: CountingRules,
         memory: Memory | None = None,
     ) -> None:
-        self._hospitals, self._rules, self._before = hospitals, rules, memory
+        self._hospitals, self._rules = hospitals, rules
         self._feed = feed.merged(memory.feed) if memory else feed
         self._sightings = in_order(pl.concat([memory.sightings, sightings]) if memory else sightings)
-        start_s = (
-            max(memory.closed_before_s - 2 * self._looks_back_s, self._feed.first_s)
-            if memory
-            else feed.first_s
-        )
+        self._closed_before_s = memory.closed_before_s if memory else 0
+        # The last mark before this batch is worked out again, since it may still be the last.
+        self._new_from_s = min(feed.first_s, memory.feed.last_s - HOUR_S + 1) if memory else 0
+        start_s = max(self._closed_before_s - self._looks_back_s, self._feed.first_s)
         self._calendar = Calendar.covering(start_s - self._looks_back_s, self._feed.last_s, timezone)
+        self._heard = self._feed.heard(self._calendar)
 
         stays, self._glimpses = find_stays(self._sightings, self._calendar, rules)
         stays = pl.concat([memory.stays if memory else CLOSED_STAYS.to_frame(), stays], how="diagonal")
@@ -66,7 +66,7 @@ class Presence:
             stays = stays.sort("device", "hospital", "first_s")
             self._glimpses = pl.concat([memory.glimpses, self._glimpses])
         stays = regulars.judge(stays, self._calendar, rules)
-        self._stays = settled.with_allowances(stays, self._calendar, rules, self._feed.last_s)
+        self._stays = settled.with_allowances(stays, self._calendar, self._heard, rules, self._feed.last_s)
 
     @property
     def _revises_back_s(self) -> int:
@@ -84,30 +84,22 @@ class Presence:
         return max(learning_s, self._revises_back_s + REACH_S, self._rules.forget_days * DAY_S + DAY_S)
 
     def counts(self) -> pl.DataFrame:
-        """The marks that this batch added or may have revised. The live count is null where it was issued before."""
+        """The marks that this batch added or may have revised. The live count is null before its first ping."""
         calendar, feed, hospitals = self._calendar, self._feed, len(self._hospitals)
-        start_s = max(
-            feed.first_s, self._before.closed_before_s - self._revises_back_s if self._before else 0
+        marks = calendar.marks(
+            max(feed.first_s, self._closed_before_s - self._revises_back_s), feed.last_s + 1
         )
-        marks = range(calendar.mark_from(start_s), calendar.mark_from(feed.last_s + 1))
-        heard = feed.heard(calendar)
         attendance = settled.attendance(self._stays, calendar)
-
         values = settled.settled_counts(attendance, marks, hospitals)
-        # The last mark before this batch is worked out again, since its settled count may lean on it.
-        new = range(
-            max(
-                marks.start, calendar.mark_from(self._before.feed.last_s - HOUR_S + 1) if self._before else 0
-            ),
-            marks.stop,
-        )
+
+        new = calendar.marks(max(feed.first_s, self._new_from_s), feed.last_s + 1)
         live = np.full((len(marks), hospitals), np.nan)
         live[new.start - marks.start :] = live_counts(
             self._glimpses,
             self._stays,
             attendance,
             marks=new,
-            heard=heard,
+            heard=self._heard,
             began_s=feed.first_s,
             hospitals=hospitals,
             calendar=calendar,
@@ -115,14 +107,16 @@ class Presence:
         )
         # Those who came just before the log ends have had no time to show that they are staying.
         values["outpatients"][-1:] = np.fmax(values["outpatients"][-1:], live[-1:])
-        return counts_table({**values, "outpatients_live": live}, marks, heard, self._hospitals, calendar)
+        return counts_table(
+            {**values, "outpatients_live": live}, marks, self._heard, self._hospitals, calendar
+        )
 
     def memory(self) -> Memory:
         feed, calendar = self._feed, self._calendar
         late_s = feed.last_s - round(self._rules.late_h * HOUR_S)
         # A midnight, because a stay's allowance is final only when the day that it closed in is.
-        midnight_s = int(calendar.midnights_s[max(calendar.day_of(late_s), 0)])
-        closed_before_s = max(min(midnight_s, late_s), self._before.closed_before_s if self._before else 0)
+        midnight_s = int(calendar.midnights_s[calendar.day_of(late_s).clip(min=0)])
+        closed_before_s = max(min(midnight_s, late_s), self._closed_before_s)
         forget_before_s = closed_before_s - self._looks_back_s
 
         closed = closed_before_s > settled.CLOSES_AT_S

@@ -33,7 +33,7 @@ def looks_like_a_visit(rules: CountingRules) -> pl.Expr:
 
 
 def with_allowances(
-    stays: pl.DataFrame, calendar: Calendar, rules: CountingRules, now_s: int
+    stays: pl.DataFrame, calendar: Calendar, heard: NDArray[np.bool_], rules: CountingRules, now_s: int
 ) -> pl.DataFrame:
     """Fill in the `ALLOWANCES` that are null. A stay that is no visit has a belief of 0.
 
@@ -47,8 +47,13 @@ def with_allowances(
     span_s = (visits["last_s"] - visits["first_s"]).to_numpy()
     cell = rhythm.cell_of(span_s, visits["wakings"].to_numpy(), rules.min_stay_s, rules.max_stay_s)
     days, day = np.unique(calendar.day_of(visits["closes_at_s"].to_numpy()), return_inverse=True)
-    teaches = ((visits["past"] == 0) & (visits["closes_at_s"] < now_s)).to_numpy()
-    tallies = np.array(
+    # An outage would pass for a slow phone.
+    outages = np.cumsum(~heard)
+    unbroken = np.equal(
+        *(outages[calendar.mark_from(visits[end].to_numpy())] for end in ("first_s", "last_s"))
+    )
+    teaches = unbroken & ((visits["past"] == 0) & (visits["closes_at_s"] < now_s)).to_numpy()
+    counts, raggedness = np.array(
         [
             np.bincount(day * rhythm.CELLS + cell, teaches * of, len(days) * rhythm.CELLS)
             for of in (1.0, visits["raggedness"].to_numpy())
@@ -58,7 +63,7 @@ def with_allowances(
     tables = np.zeros((len(ALLOWANCES), len(days), rhythm.CELLS), np.float32)
     for due in np.unique(day[visits["belief"].is_null().to_numpy()]):
         week = slice(np.searchsorted(days, days[due] - LEARNING_DAYS, "right"), due + 1)
-        tables[:, due] = unseen.fit_allowance(*tallies[:, week].sum(axis=1), rules=rules)
+        tables[:, due] = unseen.fit_allowance(counts[week].sum(axis=0), raggedness[week].sum(axis=0), rules)
     filled = np.zeros((len(ALLOWANCES), len(stays)), np.float32)
     filled[:, rows] = tables[:, day, cell]
     return stays.with_columns(
@@ -77,8 +82,9 @@ def chance_present(hours: int = 0) -> pl.Expr:
 
 def attendance(stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     """A row for each visit and each `mark` at which it may have been going on."""
-    visits = stays.lazy().filter(pl.col("belief") > 0)
-    visits = visits.select("hospital", "first_s", "last_s", "revoked_at_s", *ALLOWANCES).collect()
+    visits = stays.select("hospital", "first_s", "last_s", "revoked_at_s", *ALLOWANCES).filter(
+        pl.col("belief") > 0
+    )
     reach_s = np.minimum(6 * visits["end_s"].to_numpy(), REACH_S).astype(np.int64)
     first = calendar.mark_from(visits["first_s"].to_numpy() - reach_s)
     counts = calendar.mark_from(visits["last_s"].to_numpy() + reach_s) - first

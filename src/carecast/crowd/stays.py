@@ -19,20 +19,20 @@ TOUCH = 0.15
 REACH_S = 3 * HOUR_S
 """Nobody is counted further than this from their first and last pings."""
 
-_LOOK = {"last_s": pl.Int64(), "wakings": pl.Float32(), "confidence": pl.Float32()}
+_LOOK = pl.Schema({"last_s": pl.Int64, "wakings": pl.Float32, "confidence": pl.Float32})
 """`confidence` is the mean over the sightings from the first touch to the last."""
 
 STAYS = pl.Schema(
     {
-        "stay": pl.UInt64,
-        "device": pl.UInt64,
-        "hospital": pl.Int32,
-        "first_s": pl.Int64,
-        "raggedness": pl.Float32,
+        "stay": pl.UInt64(),
+        "device": pl.UInt64(),
+        "hospital": pl.Int32(),
+        "first_s": pl.Int64(),
+        "raggedness": pl.Float32(),
         **_LOOK,
     }
 )
-GLIMPSES = pl.Schema({"stay": pl.UInt64, "mark_s": pl.Int64, "outside": pl.Boolean, **_LOOK})
+GLIMPSES = pl.Schema({"stay": pl.UInt64(), "mark_s": pl.Int64(), "outside": pl.Boolean(), **_LOOK})
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 

@@ -85,7 +85,12 @@ def build(shapes: NDArray[np.object_], edges: Edges, rank: NDArray[np.intp], mar
     bits = int(min(np.ceil(np.log2(tile_high.max() + 3)), np.ceil(np.log2(256 * len(keys)) / 2), 11))
     bits = max(bits, 3)
     grid = Grid(
-        *map(float, (*origin, *corner, *per_degree)),  # type: ignore[call-arg]
+        west=origin[0],
+        south=origin[1],
+        east=corner[0],
+        north=corner[1],
+        per_lon=per_degree[0],
+        per_lat=per_degree[1],
         bits=bits,
         touched=np.zeros(4**bits // 32, np.uint32),
         near=np.zeros(4**bits // 32, np.uint32),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,11 @@ Progress = Callable[[float], object]
 
 _PLACE_BITS = 12
 _MANY_PINGS = 1000
-_DATUMS = {"wgs84": "WGS 84", "gcj02": "GCJ-02", "bd09": "BD-09"}
+_DATUMS: dict[Literal["wgs84", "gcj02", "bd09"], str] = {
+    "wgs84": "WGS 84",
+    "gcj02": "GCJ-02",
+    "bd09": "BD-09",
+}
 _NO_HITS = (
     "Check that the pings and the hospitals are of the same city, that lat and lon are not swapped, "
     "and that both are in the same datum (--datum)."

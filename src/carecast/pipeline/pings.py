@@ -85,9 +85,10 @@ def _store_counts(session: Session, counts: pl.DataFrame) -> tuple[int, int]:
     table, key = session.table(COUNTS), ["hospital_id", "time"]
     stored = table.read(counts["time"].sort()[0])
     new = counts.join(stored, on=key, how="anti")
-    again = counts.drop("outpatients_live").join(stored.select(*key, "outpatients_live"), on=key)
+    again = counts.join(stored.select(*key, issued="outpatients_live"), on=key)
+    again = again.with_columns(outpatients_live=pl.coalesce("issued", "outpatients_live")).drop("issued")
     revised = again.join(stored, on=stored.columns, how="anti", nulls_equal=True)
-    table.upsert(pl.concat([new, revised], how="diagonal"), key)
+    table.upsert(pl.concat([new, revised]), key)
     return new["time"].n_unique(), revised["time"].n_unique()
 
 

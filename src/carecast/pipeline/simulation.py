@@ -16,17 +16,16 @@ from carecast.simulate.streets import write_streets
 from carecast.simulate.town import made_up_hospitals
 
 NOTICE_FILE = "SIMULATED.txt"
-_NOTICE = """Everything in this folder is simulated. No file describes a real person, phone or visit.
-Times are in {timezone}.
-
-hospitals.geojson  the hospitals
-pings.parquet      phone locations
-visits.csv         the visit log
-series.csv         patients present at each hour
-truth.csv          outpatients present at each hour: those whose phone is in the pings, and all (people)
-devices.csv        who carries each phone
-roads.osm.pbf      streets, and gtfs.zip bus lines, where the hospitals are made up too
-"""
+_FILES = {
+    "hospitals.geojson": "the hospitals",
+    "pings.parquet": "phone locations",
+    "visits.csv": "the visit log",
+    "series.csv": "patients present at each hour",
+    "truth.csv": "outpatients present at each hour: those whose phone is in the pings, and all (people)",
+    "devices.csv": "who carries each phone",
+    "roads.osm.pbf": "streets, if the hospitals are made up too",
+    "gtfs.zip": "bus lines, likewise",
+}
 _MOST_HOSPITAL_DAYS = 5000
 
 
@@ -42,10 +41,8 @@ def write_city(
     folder: Path, end: datetime, scenario: Scenario, hospitals: Hospitals | None = None
 ) -> Simulated:
     """With no `hospitals`, some are made up, and get streets and buses."""
-    names = ("hospitals.geojson", "pings.parquet", "visits.csv", "series.csv", "truth.csv", "devices.csv")
-    names += ("roads.osm.pbf", "gtfs.zip")
     if not (folder / NOTICE_FILE).exists() and (
-        taken := [name for name in names if (folder / name).exists()]
+        taken := [name for name in _FILES if (folder / name).exists()]
     ):
         raise InputError(
             f"{taken[0]} is already there, and is not simulated. Choose another folder.", source=folder
@@ -60,7 +57,7 @@ def write_city(
     city = simulate_city(registry, end, scenario)
 
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / NOTICE_FILE).write_text(_NOTICE.format(timezone=end.tzinfo), "utf-8")
+    (folder / NOTICE_FILE).write_text(_notice(str(end.tzinfo)), "utf-8")
     write_hospitals(registry, folder / "hospitals.geojson")
     write_table(city.pings, folder / "pings.parquet")
     write_table(city.visits, folder / "visits.csv")
@@ -73,3 +70,8 @@ def write_city(
     return Simulated(
         registry, city, *write_streets(folder, registry, first_day, last_day, rng, str(end.tzinfo))
     )
+
+
+def _notice(timezone: str) -> str:
+    files = "".join(f"{name:19}{content}\n" for name, content in _FILES.items())
+    return f"No file here describes a real person, phone or visit: all are simulated. Times are in {timezone}.\n\n{files}"
