@@ -14,6 +14,7 @@ PARTS = {
     "affinity": accuracy.affinity_paper,
     "lstm": accuracy.dual_lstm,
     "speed": speed.speed,
+    "throughput": speed.throughput,
 }
 
 parser = argparse.ArgumentParser(description="Accuracy and cost of the forecasters.")

@@ -40,6 +40,9 @@ def speed(data: Path, cache: Path) -> None:
         )
     print_table(["CPU time", "Hours", "carecast.forecast, all of them", "MSTL, 12 weeks", "Ratio"], rows)
 
+
+def throughput(data: Path, cache: Path) -> None:
+    departments = protocols.quebec_series(data)
     table = pl.concat(series.frame() for series in departments)
     planned = plan(split(table), Request(), None, None)
     with tempfile.TemporaryDirectory() as folder:
@@ -61,4 +64,4 @@ def speed(data: Path, cache: Path) -> None:
             "Command, the same series from Parquet": lambda: command(large),
             "Command, four weeks of one series from CSV": lambda: command(small),
         }
-        print_table(["Wall time", "Seconds"], race(entrants, rounds=3).items())
+        print_table(["Wall time", "Seconds"], race(entrants, rounds=2).items())

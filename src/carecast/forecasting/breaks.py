@@ -36,7 +36,7 @@ def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
 
 
 def without_spikes(roots: Floats, per_day: int) -> Floats:
-    """Blank each reading that is far above most of its neighbours, the same time on other days and the series."""
+    """Blank each reading that is far above the series, its neighbours and the same time on other days."""
     sample = np.sort(roots[-4000:])
     sample = sample[: np.searchsorted(sample, np.inf)]
     low, middle, high = sample[(np.array([0.1, 0.5, 0.9]) * (len(sample) - 1)).astype(int)]
