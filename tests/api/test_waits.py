@@ -10,7 +10,10 @@ from polars.testing import assert_frame_equal
 import carecast
 from benchmarks.wait_logs import FIRST_DAY, as_visits, booked_log, ciw_log, walk_in_log
 from carecast import CarecastWarning, InputError, WaitModel
+from carecast.readers.options import ReadOptions
+from carecast.readers.visits import read_visits
 from carecast.waits.log import known_at, millisecond
+from carecast.waits.model import FittedWaits
 
 pytestmark = pytest.mark.filterwarnings("ignore::carecast.errors.CarecastWarning")
 WAITS = ["wait_min_q10", "wait_min", "wait_min_q90"]
@@ -76,9 +79,14 @@ def test_waits_of_seconds_are_learned_and_covered():
 
 @pytest.mark.parametrize(("site", "to_beat"), [("f1", 6.66), ("f2", 15.57)])
 def test_real_logs(data, site, to_beat):
-    own = WaitModel().evaluate(data / "mgh" / f"{site}.csv").scores.row(0, named=True)
-    assert own["mae_min"] < to_beat
-    assert 0.77 <= own["coverage"] <= 0.84
+    visits = read_visits(data / "mgh" / f"{site}.csv", ReadOptions()).frame
+    days = visits["arrived_at"].dt.truncate("1d").unique().sort()
+    later = visits["arrived_at"] >= days[len(days) * 3 // 4]
+    model = FittedWaits.fit(visits.filter(~later), moments=["arrival"])
+    actual = (visits["started_at"] - visits["arrived_at"]).dt.total_seconds() / 60
+    scored = model.at_arrival(visits).with_columns(actual=actual).filter(later, pl.col("actual") >= 0)
+    assert (scored["wait_min"] - scored["actual"]).abs().mean() < to_beat
+    assert 0.77 <= scored["actual"].is_between(scored["wait_min_q10"], scored["wait_min_q90"]).mean() <= 0.84
 
 
 def test_order_times_help_a_day_ahead():

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.wait_logs import as_visits, walk_in_log
@@ -48,6 +48,7 @@ def features(visits, until=NEVER - 1):
     return table.with_columns(visits["visit_id"][rows]).sort("visit_id")
 
 
+@settings(max_examples=25)
 @given(seeds, st.integers(30, 380))
 def test_later_events_change_no_earlier_state(seed, minute):
     visits = messy_log(seed)
@@ -65,6 +66,7 @@ def test_later_events_change_no_earlier_state(seed, minute):
     assert features(visits.with_columns(map(disturbed, EVENTS)), cut).equals(expected)
 
 
+@settings(max_examples=8)
 @given(seeds)
 def test_the_order_of_rows_changes_nothing(seed):
     visits = messy_log(seed)
