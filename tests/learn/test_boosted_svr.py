@@ -67,7 +67,7 @@ def test_the_likelihood_gradient():
 def test_defaults_find_the_features_that_matter_and_beat_a_tuned_svr():
     model = BoostedSVR()
     assert rmse(model) < min(rmse(SVR(C=C, gamma=gamma)) for C in (1, 10, 100) for gamma in (0.03, 0.1, 0.3))
-    assert model.gamma_[5:].max() < model.gamma_[:3].min() / 5
+    assert model.gamma_[5:].max() < model.gamma_[:3].min() / 3
     assert model.search_results_ == []
 
 

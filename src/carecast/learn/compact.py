@@ -128,7 +128,8 @@ class _CompactForest(Saveable, BaseEstimator):
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         model = cls(**packed.meta["settings"])
-        vars(model).update({name: packed.meta[name] for name in _FINDINGS})
+        for name in _FINDINGS:
+            setattr(model, name, packed.meta[name])
         forest = CompiledForest.restore(packed.parts["forest"])
         forest.threads = estimators.threads_of(model.n_jobs)
         if is_classifier(model) != (forest.classes_ is not None):

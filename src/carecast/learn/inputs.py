@@ -82,5 +82,5 @@ def as_matrix(X: Any, n_features: int, model: str) -> np.ndarray:
 def refuse_values(refused: np.ndarray, names: Sequence[str] | None, message: str) -> None:
     """Raise at the first true cell, if there is one. Rows count from 0, as the caller's array does."""
     if refused.any():
-        row, column = np.unravel_index(refused.argmax(), refused.shape)
-        raise InputError(message, row=int(row), column=str(column if names is None else names[column]))
+        row, column = divmod(int(refused.argmax()), refused.shape[1])
+        raise InputError(message, row=row, column=str(column if names is None else names[column]))

@@ -86,7 +86,7 @@ class KernelEnsemble(Saveable):
 
         means, votes, names = numbers("means", None), numbers("votes", None), packed.meta["feature_names"]
         flagged = packed.array("flagged", np.bool_, len(means))
-        width = len(means) + np.count_nonzero(flagged)
+        width = len(means) + int(np.count_nonzero(flagged))
         centres = numbers("centres", width, None)
         if not (len(votes) and (votes > 0).all() and (names is None or len(names) == len(means))):
             raise ValueError("its description contradicts itself")

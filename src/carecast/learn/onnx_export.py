@@ -60,7 +60,7 @@ def write_onnx(
         steps[-1] = (*steps[-1][:2], "second")
         steps += [("Sub", ["one", "second"], "first"), ("Concat", ["first", "second"], "")]
         width = 2
-    ensemble = _structure(trees) | numbers | {"n_targets": signature.n_outputs}
+    ensemble: dict[str, Any] = _structure(trees) | numbers | {"n_targets": signature.n_outputs}
     nodes = [helper.make_node("TreeEnsembleRegressor", ["X"], ["sums"], domain="ai.onnx.ml", **ensemble)]
     for operator, given, made in steps:
         axis: dict[str, Any] = {"axis": 1} if operator == "Concat" else {}

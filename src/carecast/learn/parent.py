@@ -62,6 +62,8 @@ class Parent:
     """(tree, judged row, output)"""
     unseen: np.ndarray
     """(tree, judged row): whether the tree was grown without that row."""
+    strangers: np.ndarray
+    """Rows unlike any that it saw: each column of the examples, shuffled by itself."""
 
     @cached_property
     def coordinates(self) -> np.ndarray:
@@ -143,4 +145,6 @@ def _parent(members: list[Any], examples: Examples, unseen: np.ndarray, threads:
         trees = replace(trees, values=trees.values @ np.eye(examples.n_classes)[np.unique(examples.y)])
     forest = CompiledForest(trees, examples.signature(divisor=float(len(trees))), threads)
     judged = _judged_rows(examples)
-    return Parent(forest, judged, trees.values[forest.leaves(examples.X[judged])], unseen)
+    X = examples.X[judged]
+    strangers = np.random.default_rng(0).permuted(X, axis=0)[:2000].copy()
+    return Parent(forest, judged, trees.values[forest.leaves(X)], unseen, strangers)

@@ -8,6 +8,7 @@ from carecast.errors import InputError
 from carecast.learn.parent import Parent
 
 REPRESENTATIVES = ("oob", "train", "random")
+_WEIGHT_OF_STRAYING = 0.3
 
 
 def club(parent: Parent, targets: np.ndarray, n_trees: int, representative: str, seed: int) -> np.ndarray:
@@ -35,6 +36,9 @@ def greedy(parent: Parent, targets: np.ndarray, n_trees: int) -> np.ndarray:
     The error of a mean of trees is the mean, over pairs of them, of the product of their errors. Each
     product is estimated on the rows that neither tree saw, relative to the parent's own error there, which
     takes out the luck of which rows those are.
+
+    Out-of-bag rows resemble the training rows, and trees picked for them alone can lean one way on a new
+    kind of patient. So straying from the parent on unfamiliar rows counts as error too.
     """
     unseen = _unseen(parent)
     consensus, _ = parent.out_of_bag()
@@ -43,6 +47,9 @@ def greedy(parent: Parent, targets: np.ndarray, n_trees: int) -> np.ndarray:
     with_parent = np.minimum(with_parent, 1e100)  # A tree that saw every row comes last.
     flat, counted = departures.reshape(len(unseen), -1), unseen.astype(np.float32)
     products = flat @ flat.T / np.maximum(counted @ counted.T, 1) + with_parent + with_parent[:, None]
+    strays = parent.forest.trees.values[parent.forest.leaves(parent.strangers)].reshape(len(unseen), -1)
+    strays -= strays.mean(axis=0)
+    products += _WEIGHT_OF_STRAYING * (strays @ strays.T) / len(parent.strangers)
 
     chosen, added = [], products.diagonal().copy()
     for _ in range(n_trees):

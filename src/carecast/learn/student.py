@@ -35,7 +35,7 @@ def train_student(lesson: Lesson, n_trees: int, n_leaves: int) -> Trees:
     for tree in range(n_trees if can_split else 0):
         direction = np.linalg.eigh(residuals.T @ residuals)[1][:, -1]
         gradients = (residuals @ direction).astype(np.float32)
-        if booster.update(fobj=lambda *_, gradients=gradients: (gradients, ones)):  # type: ignore[misc]
+        if booster.update(fobj=lambda *_, gradients=gradients: (gradients, ones)):
             break
         shape = CompiledForest(*read_lightgbm(booster.model_to_string(1, start_iteration=tree)), threads=1)
         leaves[tree] = shape.leaves(lesson.X)[0]

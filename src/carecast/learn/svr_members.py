@@ -102,7 +102,9 @@ def boost(
     members: Members, y: np.ndarray, C: float, epsilon: float, rounds: int, learning_rate: float, loss: str
 ) -> tuple[list[Member], np.ndarray]:
     """Drucker's AdaBoost.R2: the members, and the vote of each."""
-    row_weights, kept, votes = np.ones(len(y)), [], []
+    kept: list[Member] = []
+    votes: list[float] = []
+    row_weights = np.ones(len(y))
     for _ in range(rounds):
         member = members.fit(row_weights, C, epsilon)
         errors = np.abs(member.fitted - y)

@@ -35,7 +35,7 @@ def learn_columns(frame: pl.DataFrame, report: Report) -> list[Column]:
         values = series.fill_nan(None) if series.dtype.is_float() else series
         is_time = series.dtype in (pl.Datetime, pl.Date)
         is_text = not (is_time or _is_number(series))
-        values = as_text(values) if is_text else values
+        values = _labels(values) if is_text else values
         gaps = values.has_nulls()
         if values.n_unique() < 2:
             report.note(f'"{series.name}" is not used: it is the same in every row.')
@@ -58,7 +58,7 @@ def encode(columns: list[Column], frame: pl.DataFrame, report: Report, source: s
     parts = []
     for column, series in zip(columns, frame, strict=True):
         if column.kind == "text":
-            features = _flags(column, as_text(series), report)
+            features = _flags(column, _labels(series), report)
         elif column.kind == "time" and series.count():
             features = _clock(column, series, source)
         else:
@@ -92,6 +92,11 @@ def numbers(series: pl.Series, source: str | None) -> pl.Series:
 
 def _is_number(series: pl.Series) -> bool:
     return series.dtype.is_numeric() or series.dtype in (pl.Time, pl.Duration)
+
+
+def _labels(series: pl.Series) -> pl.Series:
+    """An accent is the same whether it was saved with its letter or after it."""
+    return as_text(series).str.normalize("NFC")
 
 
 def _common(text: pl.Series) -> list[str]:

@@ -87,7 +87,9 @@ class TableModel(Saveable):
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        meta = packed.meta | {"columns": msgspec.convert(packed.meta["columns"], list[Column])}
+        meta: dict[str, Any] = packed.meta | {
+            "columns": msgspec.convert(packed.meta["columns"], list[Column])
+        }
         return cls(CompiledForest.restore(packed.parts["forest"]), **meta)
 
 
