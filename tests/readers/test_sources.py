@@ -108,3 +108,30 @@ def test_given_options_win_over_remembered_ones():
     remembered = ReadOptions(columns={"value": "a", "time": "t"}, date_order="dmy")
     merged = ReadOptions(columns={"value": "b"}).over(remembered)
     assert merged == ReadOptions(columns={"value": "b", "time": "t"}, date_order="dmy")
+
+
+@pytest.mark.parametrize("padding", [0, 3000])
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        *(
+            (name, "cp1252")
+            for plain in (
+                "Genève",
+                "Trois-Rivières",
+                "L'Hôtel-Dieu de Québec",
+                "Coração",
+                "Niño Jesús",
+                "Umeå",
+            )
+            for name in (plain, plain.upper())
+        ),
+        ("北京协和医院", "gb18030"),
+        ("Городская больница", "cp1251"),
+        ("國立臺灣大學醫學院附設醫院", "big5"),
+        ("北京协和医院", "utf-16"),
+    ],
+)
+def test_the_only_name_that_is_not_ascii(name, encoding, padding, tmp_path):
+    (tmp_path / "t.csv").write_bytes(("n,name\n" + "1,North\n" * padding + f"2,{name}\n").encode(encoding))
+    assert read_table(tmp_path / "t.csv", ReadOptions()).frame["name"][-1] == name

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import TypeVar
 
 import numpy as np
@@ -22,20 +22,9 @@ BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 1 << 16
 """The first block is small: the layout is worked out from it."""
 
-_TELLING_CELL = re.compile(rb'(?<![^,;\t\n"])[^,;\t\n"\x80-\xff]*+[\x80-\xff][^,;\t\n"]*')
-_ENCODINGS = (
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "cp1250",
-    "cp1251",
-    "cp1252",
-    "gb18030",
-    "big5",
-)
-"""Any other needs --encoding: with more rivals, French names in capitals are taken for Arabic or Baltic."""
+_WORD = re.compile(rb"(?:[\x80-\xff][0-9]?|[@-~])+")
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251", "cp1252", "gb18030", "big5")
+"""Any other needs --encoding. With more rivals a lone accent is misread: Genève is Genčve in Windows-1250."""
 
 
 class Text:
@@ -83,7 +72,7 @@ class Text:
                 self.consumed, self.expanded = stream.consumed, stream.expanded
                 # Detection waits for the first bytes that need it, however late in the file they come.
                 if decoder is None and (self.encoding or not raw.isascii() or b"\0" in raw[:64]):
-                    self.encoding = self.encoding or _detect(raw, first=length == HEAD_BYTES)
+                    self.encoding = self.encoding or _encoding_of(raw)
                     decoder = codecs.getincrementaldecoder(self.encoding)()
                 length = self._block_bytes
                 yield raw if decoder is None else self._transcode(decoder, raw)
@@ -113,13 +102,13 @@ class Text:
                 )
 
 
-def _detect(raw: bytes, first: bool) -> str:
+def _encoding_of(raw: bytes) -> str:
     import chardet
 
-    # A table is mostly digits and repeats, which slow the detector down and lead it astray.
-    cells = dict.fromkeys(found[0] for found in islice(_TELLING_CELL.finditer(raw), 2000))
-    wide = first and (b"\0" in raw[:64] or raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)))
-    sample = raw[:4096] if wide else b" ".join(cells)
+    # chardet scores only the start of what it is given, and expects prose, so it gets words and no figures.
+    first, *others = raw.splitlines()
+    words = _WORD.findall(b" ".join([first, *islice(filterfalse(bytes.isascii, others), 1000)]))
+    sample = raw if b"\0" in raw else b" ".join(dict.fromkeys(words))
     return chardet.detect(sample, include_encodings=_ENCODINGS, prefer_superset=True)["encoding"] or "utf-8"
 
 
