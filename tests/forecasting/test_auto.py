@@ -70,7 +70,7 @@ def test_follows_a_lasting_change_of_level(factor, days_since):
 
 
 def test_a_change_that_only_fills_the_nights_leaves_the_peak_alone():
-    truth = rates(161)
+    truth = rates(157)
     truth[-21 * 24 :] = np.maximum(truth[-21 * 24 :], 30)
     assert miss(ahead(counts(truth[:-24])), truth[-24:]) < 0.07
 
