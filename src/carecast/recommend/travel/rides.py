@@ -1,7 +1,7 @@
 """The earliest arrival at every hospital by public transport.
 
-As in RAPTOR (Delling, Pajor and Werneck, 2012), round `k` finds what `k` rides can reach. It scans the calls
-of trips, not routes, so vehicles may overtake one another, and a round is a few operations on whole arrays.
+As in RAPTOR (Delling, Pajor and Werneck, 2012), round `k` finds what `k` rides can reach. It scans trips, not
+routes, so vehicles may overtake one another.
 """
 
 from typing import NamedTuple
@@ -10,17 +10,16 @@ import numpy as np
 
 from carecast.recommend.travel.array_file import Array
 from carecast.recommend.travel.connections import NEVER, Connections
-from carecast.recommend.travel.ragged import members
+from carecast.recommend.travel.tiered import Tiered
 from carecast.recommend.travel.timetable import Timetable
 from carecast.recommend.travel.walks import Walks
 
 HORIZON_S = 12 * 3600
 """The last ride ends within this time of setting out."""
 
-# A time and a position are packed into one number, so that a minimum also says where it came from.
-_ROW_BITS, _TIME_BITS = 25, 16
-_ROW = (1 << _ROW_BITS) - 1
-_NONE = np.iinfo(np.int64).max
+_USUAL_ROUNDS = 4
+_JOURNEY, _BOARD, _ALIGHT, _CHANGE = range(4)
+"""A round's columns, by stop: the ride that brought it there, and the change that then let it board there."""
 
 
 class Ride(NamedTuple):
@@ -34,15 +33,6 @@ class Ride(NamedTuple):
     """The change that led to this ride, or -1 for the first ride."""
 
 
-class _Round(NamedTuple):
-    """By stop: the ride that brought this round there, and the change that then let it board there."""
-
-    journey: Array
-    board: Array
-    alight: Array
-    change: Array
-
-
 class Arrivals:
     """`seconds` and `metres` to each hospital, and the number of `rides`: zero where walking is no slower."""
 
@@ -53,8 +43,8 @@ class Arrivals:
         self.seconds = np.fmin(walk_s, NEVER)
         self.metres = np.zeros(len(walk_s))
         self.rides, self._last_stop = np.zeros((2, len(walk_s)), np.int64)
-        self._rounds: list[_Round] = []
-        self._calls = timetable.calls(start, self._bound_s())
+        self._rounds: list[Array] = []
+        self._trips, self._offset_s = timetable.journeys(start, self._bound_s())
         self._search(first)
 
     def _bound_s(self) -> int:
@@ -62,85 +52,117 @@ class Arrivals:
 
     def _search(self, first: Walks) -> None:
         timetable, links, stops = self._timetable, self._links, len(self._timetable.stop_lat)
-        ready_s, ready_m, alighted_s = np.full(stops, NEVER), np.zeros(stops), np.full(stops, NEVER)
+        ready_s, alighted_s = np.full((2, stops), NEVER)
+        ready_m, alighted_m = np.zeros((2, stops))
         ready_s[first.stops], ready_m[first.stops] = first.seconds, first.metres
-        call, journey, trips, offset_s = self._calls
-        offset_s = offset_s[journey]
-        stop = timetable.call_stop[call].astype(np.intp)
-        arrive_s = timetable.call_arrive_s[call] + offset_s
-        depart_s = np.where(timetable.call_boards[call], timetable.call_depart_s[call] + offset_s, -1)
-        useful = timetable.call_depart_s[call] + offset_s >= 0
+        first_call, calls = timetable.trip_first_call[self._trips], timetable.trip_calls[self._trips]
+        end_call, steps = first_call + calls, int(calls.sum()) * _USUAL_ROUNDS
+        journeys = (first_call, end_call, self._offset_s)
+        at_stops = (ready_s, ready_m, alighted_s, alighted_m)
+        schedule = (timetable.call_stop, timetable.call_arrive_s, timetable.call_depart_s, timetable.call_m)
+        doors = (timetable.call_boards, timetable.call_alights)
+        changes = (links.first_change, links.change_to, links.change_s, links.change_m)
+        last_walks = (links.last_walk_s, links.last_walk_m)
+        best = (self.seconds, self.metres, self.rides, self._last_stop)
         while True:
-            kept = (useful & (arrive_s <= self._bound_s())).nonzero()[0]
-            if len(kept) < 2:
+            this = np.full((stops, 4), -1)
+            reached = _ride(*journeys, *schedule, *doors, *at_stops, this, self._bound_s(), steps=steps)
+            if not reached:
                 return
-            call, journey, stop, arrive_s, depart_s = (
-                a[kept] for a in (call, journey, stop, arrive_s, depart_s)
-            )
-
-            # Later journeys have smaller keys, so one running minimum serves them all. Within a journey it
-            # picks, of the calls so far that can be boarded, the one whose stop is reached first.
-            ready = ready_s[stop]
-            rank = len(trips) - journey
-            key = (rank << _TIME_BITS | np.minimum(ready, HORIZON_S)) << _ROW_BITS | np.arange(len(call))
-            boarded = np.minimum.accumulate(np.where(ready <= depart_s, key, _NONE))
-            aboard = np.append(False, boarded[:-1] >> (_TIME_BITS + _ROW_BITS) == rank[1:])
-            useful = ~aboard
-
-            rows = (aboard & (arrive_s < alighted_s[stop])).nonzero()[0]
-            rows = rows[timetable.call_alights[call[rows]]]
-            reached, rows = _earliest(stops, stop[rows], arrive_s[rows], rows)
-            if not len(reached):
-                return
-            boards = boarded[rows - 1] & _ROW
-            this = _Round(*np.full((4, stops), -1))
-            this.journey[reached], this.board[reached], this.alight[reached] = (
-                journey[rows],
-                call[boards],
-                call[rows],
-            )
             self._rounds.append(this)
-            alighted_s[reached] = arrive_s[rows]
-            alighted_m = np.zeros(stops)
-            ridden_m = timetable.call_m[call[rows]] - timetable.call_m[call[boards]]
-            alighted_m[reached] = ready_m[stop[boards]] + ridden_m
-            self._walk_on(reached, alighted_s, alighted_m)
-
-            changes, source = members(links.first_change, reached)
-            offer_s, to = alighted_s[source] + links.change_s[changes], links.change_to[changes]
-            gain = (offer_s < ready_s[to]).nonzero()[0]
-            to, gain = _earliest(stops, to[gain], offer_s[gain], gain)
-            ready_s[to], this.change[to] = offer_s[gain], changes[gain]
-            ready_m[to] = alighted_m[source[gain]] + links.change_m[changes[gain]]
-
-    def _walk_on(self, stops: Array, alighted_s: Array, alighted_m: Array) -> None:
-        options = self._links.last_walk_s[stops] + alighted_s[stops, None].astype(np.int32)
-        best = options.min(axis=0)
-        better = (best < self.seconds).nonzero()[0]
-        last = stops[options[:, better].argmin(axis=0)]
-        self.seconds[better], self.rides[better], self._last_stop[better] = (
-            best[better],
-            len(self._rounds),
-            last,
-        )
-        self.metres[better] = alighted_m[last] + self._links.last_walk_m[last, better]
+            walks = reached * len(self.seconds)
+            _walk_on(*changes, *last_walks, *at_stops, *best, this, len(self._rounds), steps=walks)
 
     def itinerary(self, hospital: int) -> list[Ride]:
         rides: list[Ride] = []
         stop = self._last_stop[hospital]
         # A ride is found in the round after its stop was last improved, so each round gives one ride.
         for number in reversed(range(self.rides[hospital])):
-            journey, board, alight = (int(column[stop]) for column in self._rounds[number][:3])
-            change = int(self._rounds[number - 1].change[self._timetable.call_stop[board]]) if number else -1
-            trip, offset_s = int(self._calls.trips[journey]), int(self._calls.offset_s[journey])
-            rides.append(Ride(trip, board, alight, offset_s, change))
+            journey, board, alight, _ = self._rounds[number][stop].tolist()
+            boarded_at = self._timetable.call_stop[board]
+            change = int(self._rounds[number - 1][boarded_at, _CHANGE]) if number else -1
+            rides.append(Ride(int(self._trips[journey]), board, alight, int(self._offset_s[journey]), change))
             stop = self._links.first_change.searchsorted(change, "right") - 1
         return rides[::-1]
 
 
-def _earliest(stops: int, stop: Array, time_s: Array, row: Array) -> tuple[Array, Array]:
-    """The stops that are named, and for each the row with the least time."""
-    least = np.full(stops, _NONE)
-    np.minimum.at(least, stop, time_s << _ROW_BITS | row)
-    named = (least != _NONE).nonzero()[0]
-    return named, least[named] & _ROW
+@Tiered
+def _ride(
+    first_call: Array,
+    end_call: Array,
+    offset_s: Array,
+    call_stop: Array,
+    call_arrive_s: Array,
+    call_depart_s: Array,
+    call_m: Array,
+    call_boards: Array,
+    call_alights: Array,
+    ready_s: Array,
+    ready_m: Array,
+    alighted_s: Array,
+    alighted_m: Array,
+    this: Array,
+    bound_s: int,
+) -> int:
+    """Take one more ride. Returns how many stops that reaches sooner, and marks them in `this`.
+
+    Journey `j` makes the calls `first_call[j]:end_call[j]`. The range is cut after the first call that can be
+    boarded, since no later round can do better beyond it. Of the calls that can be boarded, the one whose
+    stop is reached first is used.
+    """
+    reached = 0
+    for journey in range(len(first_call)):
+        offset = offset_s[journey]
+        board, board_ready_s = -1, NEVER
+        for call in range(first_call[journey], end_call[journey]):
+            arrive_s = call_arrive_s[call] + offset
+            if arrive_s > bound_s:
+                break
+            stop = call_stop[call]
+            if board >= 0 and arrive_s < alighted_s[stop] and call_alights[call]:
+                reached += this[stop, _JOURNEY] < 0
+                this[stop, _JOURNEY], this[stop, _BOARD], this[stop, _ALIGHT] = journey, board, call
+                alighted_s[stop] = arrive_s
+                alighted_m[stop] = ready_m[call_stop[board]] + call_m[call] - call_m[board]
+            ready = ready_s[stop]
+            if ready < board_ready_s and ready <= call_depart_s[call] + offset and call_boards[call]:
+                if board < 0:
+                    end_call[journey] = call + 1
+                board, board_ready_s = call, ready
+    return reached
+
+
+@Tiered
+def _walk_on(
+    first_change: Array,
+    change_to: Array,
+    change_s: Array,
+    change_m: Array,
+    last_walk_s: Array,
+    last_walk_m: Array,
+    ready_s: Array,
+    ready_m: Array,
+    alighted_s: Array,
+    alighted_m: Array,
+    seconds: Array,
+    metres: Array,
+    rides: Array,
+    last_stop: Array,
+    this: Array,
+    number: int,
+) -> None:
+    """From each stop that round `number` reached: on to the hospitals, and to the stops of the next ride."""
+    for stop in range(len(alighted_s)):
+        if this[stop, _JOURNEY] < 0:
+            continue
+        here_s, here_m = alighted_s[stop], alighted_m[stop]
+        for hospital in range(len(seconds)):
+            if here_s + last_walk_s[stop, hospital] < seconds[hospital]:
+                seconds[hospital] = here_s + last_walk_s[stop, hospital]
+                metres[hospital] = here_m + last_walk_m[stop, hospital]
+                rides[hospital], last_stop[hospital] = number, stop
+        for change in range(first_change[stop], first_change[stop + 1]):
+            to = change_to[change]
+            if here_s + change_s[change] < ready_s[to]:
+                ready_s[to], ready_m[to] = here_s + change_s[change], here_m + change_m[change]
+                this[to, _CHANGE] = change

@@ -1,32 +1,19 @@
-"""A public transport timetable, and the calls that it makes in a given stretch of time."""
+"""A public transport timetable, and the trips that it runs in a given stretch of time."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from functools import cached_property
-from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from carecast.recommend.travel.array_file import Array, Bundle, unpacked
-from carecast.recommend.travel.ragged import ranges
 from carecast.recommend.travel.sphere import distance_m
 from carecast.recommend.travel.street_map import Line
 
 FORBIDDEN = -1
 _DAY_S = 86_400
 _SHAPE_STRAY_M = 300
-
-
-class Calls(NamedTuple):
-    """Vehicles' calls at stops, a journey's together and in order. Times count from the traveller's start."""
-
-    call: Array
-    """In the timetable."""
-    journey: Array
-    """A trip on one day: a position in `trips` and `offset_s`."""
-    trips: Array
-    offset_s: Array
 
 
 @dataclass(eq=False)
@@ -97,8 +84,11 @@ class Timetable(Bundle):
     def _latest_s(self) -> int:
         return int(self.trip_end_s.max())
 
-    def calls(self, start: int, span_s: int) -> Calls:
-        """Of every trip that is under way within `span_s` of the Unix time `start`."""
+    def journeys(self, start: int, span_s: int) -> tuple[Array, Array]:
+        """Every trip that is under way within `span_s` of the Unix time `start`, once for each day.
+
+        Beside each is the offset that turns the times of its calls into seconds after `start`.
+        """
         first, last = (datetime.fromtimestamp(at, self.zone).toordinal() for at in (start, start + span_s))
         trips, offsets = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
         earliest = max(first - 1 - self._latest_s // _DAY_S, self.days[0])
@@ -108,12 +98,9 @@ class Timetable(Bundle):
             base_s = int(noon.timestamp()) - _DAY_S // 2 - start
             if base_s <= span_s and base_s + self._latest_s >= 0:
                 under_way = (self.trip_end_s >= -base_s) & (self.trip_start_s <= span_s - base_s)
-                trips.append(np.flatnonzero(under_way & self._running(day)[self.trip_service]))
+                trips.append(np.flatnonzero(under_way & self._running(day).take(self.trip_service)))
                 offsets.append(self.trip_shift_s[trips[-1]].astype(np.int64) + base_s)
-        trip = np.concatenate(trips)
-        counts = self.trip_calls[trip]
-        journey = np.arange(len(trip)).repeat(counts)
-        return Calls(ranges(self.trip_first_call[trip], counts), journey, trip, np.concatenate(offsets))
+        return np.concatenate(trips), np.concatenate(offsets)
 
     def _running(self, day: int) -> Array:
         first, last = self.service_days.T

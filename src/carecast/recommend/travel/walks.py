@@ -7,9 +7,9 @@ import numpy as np
 from carecast.recommend.travel.array_file import Array
 from carecast.recommend.travel.estimates import DETOUR, estimated_s
 from carecast.recommend.travel.profiles import WALK_KMH
-from carecast.recommend.travel.ragged import members
 from carecast.recommend.travel.roads import FORECOURT_M, Roads, Spot, Spots, Stretch
 from carecast.recommend.travel.sphere import METRES_PER_DEGREE, distance_m
+from carecast.recommend.travel.tiered import Tiered
 from carecast.recommend.travel.timetable import Timetable
 
 
@@ -22,40 +22,26 @@ class Walks(NamedTuple):
 class Walkshed:
     """Every node within `limit_s` of a spot.
 
-    The search advances its whole frontier at once (Bellman and Ford), which suits NumPy, so that asking for
-    a trip compiles nothing. It keeps the time left, not the time spent: untouched zeros cost no memory.
+    It keeps the time left, not the time spent: untouched zeros cost no memory.
     """
 
     def __init__(self, roads: Roads, spot: Spot, limit_s: float) -> None:
         self._graph, self._length_m = roads.graph, roads.streets.length_m
         self._spot, self._budget_s = spot, limit_s + 1.0
         graph, size = self._graph, len(roads.graph.first_link) - 1
-        self._left_s, self._metres, self._came_by = (
-            np.zeros(size),
-            np.zeros(size),
-            np.zeros(size, np.int64),
-        )
+        self._left_s, self._metres = np.zeros(size), np.zeros(size)
+        self._came_by, ring = np.empty(size, np.int32), np.empty(size + 1, np.int32)
         arcs, rest = spot.arcs, 1 - spot.shares
-        left_s, metres = self._budget_s - rest * graph.arc_s[arcs], rest * self._length_m[arcs >> 1]
         # The arcs that the walk starts on are marked by their place in the spot, counting down from -1.
-        frontier = self._offer(graph.state_after[arcs], left_s, metres, ~np.arange(len(arcs)))
-        while len(frontier):
-            links, nodes = members(graph.first_link, frontier)
-            arcs, to = graph.link_arc.take(links), graph.link_to.take(links).astype(np.intp)
-            left_s = self._left_s[nodes] - graph.arc_s.take(arcs)
-            gain = (left_s > self._left_s[to]).nonzero()[0]
-            arcs = arcs[gain]
-            metres = self._metres[nodes[gain]] + self._length_m.take(arcs >> 1)
-            frontier = self._offer(to[gain], left_s[gain], metres, arcs)
-
-    def _offer(self, nodes: Array, left_s: Array, metres: Array, arcs: Array) -> Array:
-        np.maximum.at(self._left_s, nodes, left_s)
-        best = left_s == self._left_s[nodes]
-        self._came_by[nodes[best]] = arcs[best]
-        best &= self._came_by[nodes] == arcs
-        nodes = nodes[best]
-        self._metres[nodes] = metres[best]
-        return nodes
+        for own, (arc, share) in enumerate(zip(arcs.tolist(), rest, strict=True)):
+            node, left_s = graph.state_after[arc], self._budget_s - share * graph.arc_s[arc]
+            if left_s > self._left_s[node]:
+                self._left_s[node], self._came_by[node] = left_s, ~own
+                self._metres[node] = share * self._length_m[arc >> 1]
+        seeds = {node for node in graph.state_after[arcs].tolist() if self._left_s[node] > 0}
+        ring[: len(seeds)] = sorted(seeds)
+        links = (graph.first_link, graph.link_to, graph.link_arc, graph.arc_s, self._length_m)
+        _spread(*links, self._left_s, self._metres, self._came_by, np.zeros(size, bool), ring, len(seeds))
 
     def to(self, arcs: Array, shares: Array) -> tuple[Array, Array, Array]:
         """Seconds and metres to points on arcs, and the spot's own arc where that leads straight there."""
@@ -85,6 +71,49 @@ class Walkshed:
         while (arc := int(self._came_by[self._graph.state_after[arc ^ 1]])) >= 0:
             path.append((arc, 0.0, 1.0))
         return [(int(start.arcs[~arc]), float(start.shares[~arc]), 1.0), *reversed(path)]
+
+
+@Tiered
+def _spread(
+    first_link: Array,
+    link_to: Array,
+    link_arc: Array,
+    arc_s: Array,
+    length_m: Array,
+    left_s: Array,
+    metres: Array,
+    came_by: Array,
+    queued: Array,
+    ring: Array,
+    tail: int,
+) -> None:
+    """Improve nodes from `ring[:tail]` outwards until none can be (Bellman and Ford).
+
+    `ring` is a queue, with room for every node and one more. A node with more time left than the next in line
+    goes in front (Bertsekas, 1993), so that few are visited twice.
+    """
+    head, last = 0, len(ring) - 1
+    for place in range(tail):
+        queued[ring[place]] = True
+    while head != tail:
+        node = ring[head]
+        head = head + 1 if head < last else 0
+        queued[node] = False
+        here_s = left_s[node]
+        for link in range(first_link[node], first_link[node + 1]):
+            to, arc = link_to[link], link_arc[link]
+            offer_s = here_s - arc_s[arc]
+            if offer_s > left_s[to]:
+                left_s[to], metres[to], came_by[to] = offer_s, metres[node] + length_m[arc >> 1], arc
+                if queued[to]:
+                    continue
+                queued[to] = True
+                if head != tail and offer_s > left_s[ring[head]]:
+                    head = head - 1 if head else last
+                    ring[head] = to
+                else:
+                    ring[tail] = to
+                    tail = tail + 1 if tail < last else 0
 
 
 def walks_to_stops(
