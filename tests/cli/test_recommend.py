@@ -1,6 +1,11 @@
 import json
+from datetime import datetime, timedelta
 
 import pytest
+
+from carecast.hospitals import Hospital, Hospitals
+from carecast.settings import Region
+from carecast.store.workspace import Workspace
 
 
 @pytest.fixture
@@ -33,6 +38,53 @@ def test_a_bad_position_gets_its_cause_and_the_guidance(cli, folder, origin, cau
     done = cli("recommend", "-w", folder, "--from", origin, "--json", fails=True)
     assert cause in done.stderr and "emergency number" in done.stderr
     assert origin not in done.stderr and not done.stdout
+
+
+def test_a_refusal_still_says_to_call_now_however_the_emergency_is_spelled(cli, folder):
+    done = cli("recommend", "-w", folder, "--from", "here", "--need", "Urgences", fails=True)
+    assert "Call your local emergency number now" in done.stderr
+
+
+def ingest(cli, folder, metric, values):
+    """Hourly readings of each hospital, up to 09:00 on 10 March 2025."""
+    table = folder.parent / "series.csv"
+    rows = [
+        f"{name},{datetime(2025, 3, 10, 9) - timedelta(hours=back)},{value}"
+        for name, readings in values.items()
+        for back, value in enumerate(reversed(readings))
+    ]
+    table.write_text("\n".join(["hospital_id,time,value", *rows]))
+    cli("ingest", "series", table, "--metric", metric, "-w", folder)
+    return "recommend", "-w", folder, "--from", "-33.86,151.2", "--now", "2025-03-10T09:00"
+
+
+def test_the_time_until_seen_leads_an_entry_and_its_parts_add_up(cli, folder):
+    out = cli(*ingest(cli, folder, "wait_min", {"Far": [10.45]})).stdout
+    assert "1. Far\n    Seen in about 21 min: about 11 min away, then a wait of 10 min\n" in out
+
+
+def test_a_hospital_that_has_been_empty_for_days_is_not_quiet(cli, folder):
+    entries = json.loads(cli(*ingest(cli, folder, "present", {"Far": [0] * 100}), "--json").stdout)
+    assert [entry["crowding"] for entry in entries] == [None, None]
+    assert "keeps repeating" in entries[1]["reason"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("recommend",),
+        ("recommend", "--json"),
+        ("recommend", "--need", "emergency"),
+        ("recommend", "--need", "unheard of"),
+        ("route", "--to", "Far"),
+        ("route", "--to", "Far", "--geojson"),
+    ],
+)
+def test_every_answer_from_a_simulated_workspace_says_so(cli, tmp_path, command):
+    hospitals = Hospitals([Hospital(id="far", name="Far", lat=-33.9, lon=151.2)])
+    Workspace.create(tmp_path / "w", hospitals, [Region(timezone="UTC", simulated=True)])
+    done = cli(*command, "-w", tmp_path / "w", "--from", "-33.86,151.2", fails="unheard of" in command)
+    assert "simulated" in done.stdout[:150] + done.stderr
 
 
 def test_quebec_ranks_nearby_general_departments_first(cli, data, tmp_path):

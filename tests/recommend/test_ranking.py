@@ -193,6 +193,43 @@ def test_the_quietest_time_is_within_opening_hours():
     assert made.outlook(1)["count"].null_count() == 96
 
 
+@pytest.mark.parametrize(
+    ("metric", "now", "later", "advice"),
+    [
+        ("wait_min", 4, 1, "No time"),
+        ("wait_min", 300, 280, "No time"),
+        ("wait_min", 60, 20, "arriving Wed at 16:00 should save about 40 min"),
+        ("present", 3, 1, "No time"),
+        ("present", 80, 76, "No time"),
+        ("present", 80, 40, "about 50% less crowded Wed at 16:00"),
+    ],
+)
+def test_nobody_is_told_to_put_off_care_for_a_small_gain(metric, now, later, advice):
+    # The next morning is a shade quieter still, which is not worth a night's delay.
+    forecast = [now] * 3 + [later] * 16 + [later - (now - later) / 50] * 11
+    made = snapshot([hospital("a", 1, capacity=90)], **{metric: outlook([now], [forecast])})
+    (entry,) = ask(made).hospitals
+    assert advice in as_json(entry)["reason"]
+    assert entry.quietest_at.hour == (12 if advice == "No time" else 16)
+
+
+def test_a_reason_starts_with_the_time_until_seen_and_then_gives_the_cause():
+    hospitals = [hospital("a", 5), hospital("b", 0.01), hospital("c", 0.01)]
+    reasons = [as_json(e)["reason"] for e in ask(snapshot(hospitals, wait_min=[10, 130, None])).hospitals]
+    assert reasons[0] == (
+        "Seen in about 22 min. The soonest of those whose wait is known. It is 12 min farther than the nearest."
+    )
+    assert reasons[1] == "Seen in about 2 h 10 min. 2 h more waiting than at no. 1."
+
+
+def test_a_first_choice_that_is_as_near_as_any_is_not_called_farther():
+    made = snapshot([hospital("a", 2, capacity=50), hospital("b", 2.01, capacity=50)], present=[50, 5])
+    assert [remark.kind for remark in ask(made).hospitals[0].reasons] == [
+        "crowding_capacity",
+        "first_balance",
+    ]
+
+
 def test_a_clinic_that_is_always_empty_now_is_not_taken_for_quiet():
     shut_at_noon = [0 if back % 24 in (0, 1, 22, 23) else 40 + back % 24 for back in range(24 * 15)][::-1]
     made = snapshot([hospital("clinic", 1), hospital("open", 5)], present=[shut_at_noon, [40] * 9])
@@ -242,8 +279,8 @@ def test_outside_the_region_there_is_guidance_and_no_ranking():
 
 def test_simulated_figures_are_labelled():
     made = Snapshot(Hospitals([hospital("a", 1)]), Region(timezone="UTC", simulated=True), NOW)
-    assert "simulated" in sentences(ask(made, need="emergency").notes)
-    assert "simulated" not in sentences(ask(snapshot([hospital("a", 1)])).notes)
+    assert "simulated" in sentences(ask(made, need="emergency").guidance)
+    assert "simulated" not in sentences(ask(snapshot([hospital("a", 1)])).guidance)
 
 
 def crowd(clients, **settings):

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_SHOWN_APART = ("seen_in", "seen_in_range", "no_route", "data_none", "quietest_now")
+"""Reasons that an entry's first or last line gives."""
+
 
 @app.command()
 def recommend(
@@ -59,7 +62,7 @@ def recommend(
     from carecast.recommend import wording
     from carecast.recommend.answers import Request
     from carecast.recommend.ranking import rank
-    from carecast.recommend.safety import call_first
+    from carecast.recommend.safety import is_emergency, opening
     from carecast.store.workspace import Workspace
 
     place = Workspace(workspace)
@@ -80,8 +83,8 @@ def recommend(
         if not answer.in_region:
             raise InputError(wording.sentences(answer.notes))
     except CarecastError as error:
-        guidance = call_first(place.region, emergency or need == "emergency")
-        raise CarecastError(f"{error} {wording.sentence(guidance)}") from None
+        guidance = opening(place.region, is_emergency(need, emergency))
+        raise CarecastError(f"{error} {wording.sentences(guidance)}") from None
     if as_json:
         for remark in (*answer.guidance, *answer.notes):
             typer.echo(plain(wording.sentence(remark)), err=True)
@@ -103,32 +106,47 @@ def show_ranking(answer: "Answer") -> None:
     """Print the emergency guidance, then each hospital with its reasons, then the notes."""
     from carecast.recommend.wording import sentence, sentences
 
-    width = min(shutil.get_terminal_size((100, 24)).columns, 110)
+    width = min(shutil.get_terminal_size((110, 24)).columns, 110)
     for remark in answer.guidance:
         say(sentence(remark))
     for entry in answer.hospitals:
-        say(f"\n{entry.rank:>2}. {entry.name}\n    {' | '.join(_figures(entry, answer.emergency))}")
-        say(textwrap.fill(sentences(entry.reasons), width, initial_indent="    ", subsequent_indent="    "))
+        reasons = [remark for remark in entry.reasons if remark.kind not in _SHOWN_APART]
+        say(f"\n{entry.rank:>2}. {entry.name}")
+        lines = (_headline(entry, answer.emergency), sentences(reasons), _details(entry))
+        for line in filter(None, lines):
+            say(textwrap.fill(line, width, initial_indent="    ", subsequent_indent="    "))
     if answer.notes:
         say()
     for note in answer.notes:
         say(sentence(note))
 
 
-def _figures(entry: "Entry", emergency: bool) -> list[str]:
-    figures = [f"{entry.distance_km:.1f} km"]
-    if entry.travel_min is not None:
-        figures.append(
-            f"{'about ' if entry.travel_basis == 'straight_line' else ''}{entry.travel_min:.0f} min away"
-        )
-    if entry.wait_min is not None:
-        figures.append(f"wait {entry.wait_min:.0f} min")
+def _headline(entry: "Entry", emergency: bool) -> str:
+    from carecast.recommend.wording import duration, sentence
+
+    if entry.travel_min is None:
+        trip = "No known route"
+    else:
+        trip = f"{'about ' * (entry.travel_basis == 'straight_line')}{duration(entry.travel_min)} away"
+    if entry.seen_min is not None and entry.travel_min is not None:
+        # Rounded so that the trip and the wait add up to the time until seen.
+        wait_min = round(entry.seen_min) - max(1, round(entry.travel_min))
+        wait = f"a wait of {duration(wait_min)}" if wait_min > 0 else "little or no wait"
+        return f"{sentence(entry.reasons[0]).rstrip('.')}: {trip}, then {wait}"
     if entry.crowding_word is not None:
-        figures.append(entry.crowding_word.replace("_", " "))
-    if entry.as_of is not None:
-        figures.append(f"as of {entry.as_of:%a %H:%M}")
-    elif not emergency:
-        figures.append("no recent data")
-    if entry.level is not None:
-        figures.append(f"level {entry.level:g}")
-    return figures + [text for text in (entry.phone, entry.address) if text]
+        trip += f", {entry.crowding_word.replace('_', ' ')}"
+    elif entry.as_of is None and not emergency:
+        trip += ", no recent data"
+    return trip.capitalize()
+
+
+def _details(entry: "Entry") -> str:
+    details = (
+        f"{entry.distance_km:.1f} km",
+        entry.level is not None and f"level {entry.level:g}",
+        entry.as_of and f"as of {entry.as_of:%a %H:%M}",
+        any(remark.kind == "quietest_now" for remark in entry.reasons) and "best time to go: now",
+        entry.phone,
+        entry.address,
+    )
+    return " | ".join(detail for detail in details if detail)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from carecast.cli.console import say, show_table
+from carecast.cli.console import say, show_table, warn
 from carecast.cli.options import Now, WorkspaceDir
 from carecast.cli.recommend import parse_position
 from carecast.errors import InputError
@@ -115,6 +115,8 @@ def route(
     place = Workspace(workspace)
     with place.read() as session:
         planner = open_travel(session)
+    if place.region.simulated:
+        warn("This workspace is simulated, and so is its route. Do not follow it.")
     position = _position(planner.hospitals, hospital)
     found = planner.route(*parse_position(origin), position, mode, moment(now, place.zone))
     if found.basis == "no_route":
@@ -126,11 +128,11 @@ def route(
 
 
 def _position(hospitals: "Hospitals", wanted: str) -> int:
-    from carecast.recommend.travel.gazetteer import folded
+    from carecast.recommend.travel.gazetteer import search_key
 
     if wanted in hospitals.ids:
         return hospitals.ids.index(wanted)
-    names, words = [folded(hospital.name) for hospital in hospitals], folded(wanted)
+    names, words = [search_key(hospital.name) for hospital in hospitals], search_key(wanted)
     matches = [row for row, name in enumerate(names) if name == words]
     matches = matches or [row for row, name in enumerate(names) if words and words in name]
     if len(matches) == 1:
@@ -143,11 +145,13 @@ def _position(hospitals: "Hospitals", wanted: str) -> int:
 
 
 def _show(found: "Route", name: str) -> None:
-    minutes = max(1, round(found.travel_min or 0))
+    from carecast.recommend.wording import duration
+
+    took = duration(found.travel_min or 0)
     estimate = found.basis == "straight_line"
     by = _BY["walk" if found.mode == "transit" and found.basis != "transit" else found.mode]
     length = f"{found.distance_km:.1f} km{' in a straight line' * estimate}"
-    say(f"{name}: {'about ' * estimate}{minutes} min {by}, {length}, arriving {found.arrive:%a %H:%M}.")
+    say(f"{name}: {'about ' * estimate}{took} {by}, {length}, arriving {found.arrive:%a %H:%M}.")
     for leg in found.legs:
         say(f"  {leg.text}")
         for step in leg.steps[:-1]:

@@ -21,8 +21,12 @@ CountFilter = Callable[[Metric, str, Floats], Floats]
 
 _HISTORY = timedelta(weeks=8)
 _HOUR_S = 3600
+_THURSDAY_H = 72
+"""The epoch's hour of the week."""
 _GAP_S = 1800
 _FORECAST_LIFE = timedelta(hours=48)
+_HEADCOUNTS = ("present", "outpatients")
+_EMPTY_DAYS = 3
 _WAITS = ("wait_min", "wait_min_q10", "wait_min_q90")
 
 
@@ -31,24 +35,27 @@ def load_outlook(
 ) -> Outlook | None:
     """None if no hospital has lately had a reading of `metric`."""
     since = now.astimezone(UTC) - _HISTORY
-    hour_of_week = (pl.col("time").dt.weekday().cast(pl.Int32) - 1) * 24 + pl.col("time").dt.hour()
-    readings = history(session, metric, now, since).with_columns(slot=hour_of_week)
+    local_h = pl.col("time").dt.replace_time_zone(None).dt.epoch("s") // _HOUR_S
+    readings = history(session, metric, now, since).with_columns(slot=(local_h + _THURSDAY_H) % 168)
     if readings.is_empty():
         return None
     stale_s = session.workspace.settings(RankingSettings).stale_after_h * _HOUR_S
     outlook = Outlook.unknown(len(session.hospitals), now.timestamp())
     issued = latest_forecasts(session, metric, now).filter(pl.col("as_of") > now - _FORECAST_LIFE)
-    forecasts = dict(_by_hospital(session, issued, "mean", "q10", "q90"))
+    forecasts = dict(_by_hospital(session, issued.sort("hospital_id", "time"), "mean", "q10", "q90"))
     clock = Clock.at(now)
     for row, table in _by_hospital(session, readings, "value", "slot"):
-        frozen = frozen_values(table[:, 1], (table[-1, 0] - table[0, 0]) / 86_400)
-        time_s, value, slot = table[~frozen].T
+        days = (table[-1, 0] - table[0, 0]) / 86_400
+        frozen = frozen_values(table[:, 1], days)
+        time_s, value, slot = (table[~frozen] if frozen.any() else table).T
+        # A hospital where nobody has ever been seen has a dead feed, or is shut. It is not quiet.
+        stuck = bool(frozen[-1]) or (metric in _HEADCOUNTS and days >= _EMPTY_DAYS and not value.any())
         forecast = forecasts.get(row)
         if counts is not None and metric != "wait_min":
             value = counts(metric, session.hospitals.ids[row], value)
             if forecast is not None:
                 forecast[:, 1:] = counts(metric, session.hospitals.ids[row], forecast[:, 1:])
-        outlook.fill(row, Readings(time_s, value, slot, bool(frozen[-1])), forecast, clock, stale_s)
+        outlook.fill(row, Readings(time_s, value, slot, stuck), forecast, clock, stale_s)
     return outlook
 
 
@@ -60,7 +67,9 @@ def load_waits(session: Session, now: datetime, posted: Outlook | None) -> dict[
     outlooks: dict[str | None, Outlook] = {None: posted or Outlook.unknown(size, now_s)}
     posted_s = np.where(outlooks[None].fresh_until_s >= now_s, outlooks[None].as_of_s, -np.inf)
     listed = {service_name(service) for hospital in session.hospitals for service in hospital.services}
-    by_service = waits.sort("service", nulls_last=False).partition_by("service", as_dict=True)
+    by_service = waits.sort("service", "hospital_id", "time", nulls_last=False).partition_by(
+        "service", as_dict=True
+    )
     for (service,), rows in by_service.items():
         name = None if service is None else service_name(str(service))
         if name not in outlooks:
@@ -88,11 +97,11 @@ def _fill_waits(outlook: Outlook, row: int, table: Floats, stale_s: float) -> No
 
 
 def _by_hospital(session: Session, rows: pl.DataFrame, *columns: str) -> Iterator[tuple[int, Floats]]:
-    """Each hospital's position, and its rows in time order: epoch seconds, then `columns`."""
-    ids = session.hospitals.ids
-    position = pl.col("hospital_id").replace_strict(ids, range(len(ids)), default=None, return_dtype=pl.Int64)
-    rows = rows.select(position, pl.col("time").dt.epoch("s"), *columns).drop_nulls("hospital_id")
-    table = rows.sort("hospital_id", "time").cast(pl.Float64).to_numpy(writable=True)
-    if len(table):
-        for part in np.split(table, np.flatnonzero(np.diff(table[:, 0])) + 1):
-            yield int(part[0, 0]), part[:, 1:]
+    """Each hospital's position and rows: epoch seconds, then `columns`. `rows` is by hospital and time."""
+    positions = {id_: position for position, id_ in enumerate(session.hospitals.ids)}
+    table = rows.select(pl.col("time").dt.epoch("s"), *columns).cast(pl.Float64).to_numpy(writable=True)
+    start = 0
+    for length, id_ in rows["hospital_id"].rle().struct.unnest().iter_rows():
+        if id_ in positions:
+            yield positions[id_], table[start : start + length]
+        start += length

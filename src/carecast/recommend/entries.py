@@ -1,5 +1,6 @@
 """The entries of a ranking, each with why it stands where it does. Only those returned are built."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 from carecast.recommend.answers import Entry, Remark
 from carecast.recommend.crowding import WORDS, levels
 from carecast.recommend.hours import OPEN, UNKNOWN
-from carecast.recommend.outlook import STEP_S, Floats, Positions
+from carecast.recommend.outlook import Floats, Positions
 from carecast.recommend.snapshot import Snapshot, known
 from carecast.recommend.travel import Times
 
+SAME_MIN = 0.6
+"""Times that differ by less are not told apart."""
 _CLOSING_SOON_MIN = 90
 _SHORT_HISTORY_H = 72
 
@@ -27,7 +30,7 @@ class Ranked(NamedTuple):
     maybe_shut: NDArray[np.bool_]
     passed_over: NDArray[np.bool_]
     """Whether it would stand higher, but for those lately sent there."""
-    why_first: Remark
+    why_first: list[Remark]
 
 
 def emergency_entries(
@@ -55,21 +58,26 @@ def ranked_entries(
     entries = _bare_entries(snapshot, times, rows)
     columns = (
         rows,
-        ranked.arrive_s,
         ranked.wait_min,
         ranked.people / crowding.yardstick[rows],
         levels(crowding.pressure(rows, ranked.people)),
-        snapshot.quietest_s(rows, ranked.arrive_s, now_s, service),
-        ranked.passed_over,
-        ranked.maybe_shut,
     )
-    for entry, row, arrive_s, wait_min, share, level, quietest_s, passed_over, maybe_shut in zip(
-        entries, *(column.tolist() for column in columns), strict=True
-    ):
+    # What the patient will meet comes first, then why it ranks there, then what to look out for.
+    for entry, row, wait_min, share, level in zip(entries, *(each.tolist() for each in columns), strict=True):
         _add_wait(entry, wait_min)
         if share == share:
             _add_crowding(entry, snapshot, row, share, level)
         _add_freshness(entry, snapshot, row, now_s, service)
+    entries[0].reasons += ranked.why_first
+    explained = (ranked.passed_over | ranked.maybe_shut).tolist()
+    for above, entry, has_reason in zip(entries, entries[1:], explained[1:], strict=False):
+        if not has_reason and entry.travel_min is not None:
+            entry.reasons.append(_why_below(above, entry))
+    quietest = snapshot.quietest(rows, ranked.arrive_s, now_s, service)
+    more = (rows, ranked.arrive_s, ranked.passed_over, ranked.maybe_shut, *quietest)
+    for entry, row, arrive_s, passed_over, maybe_shut, quietest_s, saved, by_wait in zip(
+        entries, *(each.tolist() for each in more), strict=True
+    ):
         if maybe_shut:
             entry.reasons.append(Remark("maybe_shut"))
         if passed_over:
@@ -82,16 +90,19 @@ def ranked_entries(
             entry.reasons.append(Remark("closes_soon", {"time": snapshot.time(until_s[row])}))
         if quietest_s == quietest_s:
             entry.quietest_at = snapshot.time(quietest_s)
-            later = quietest_s >= arrive_s + STEP_S
+            later = quietest_s > arrive_s
             entry.reasons.append(
-                Remark("quietest_at", {"time": entry.quietest_at}) if later else Remark("quietest_now")
+                _go_later(entry.quietest_at, saved, by_wait) if later else Remark("quietest_now")
             )
-    entries[0].reasons.insert(0, ranked.why_first)
-    explained = (ranked.passed_over | ranked.maybe_shut).tolist()
-    for above, entry, has_reason in zip(entries, entries[1:], explained[1:], strict=False):
-        if not has_reason and entry.travel_min is not None:
-            entry.reasons.insert(0, _why_below(above, entry))
     return entries
+
+
+def _go_later(time: datetime, saved: float, by_wait: bool) -> Remark:
+    if saved != saved:
+        return Remark("quietest_at", {"time": time})
+    if by_wait:
+        return Remark("quietest_wait", {"time": time, "saved_min": round(saved, 1)})
+    return Remark("quietest_crowd", {"time": time, "percent": round(saved * 20) * 5})
 
 
 def _bare_entries(snapshot: Snapshot, times: Times, rows: Positions) -> list[Entry]:
@@ -125,8 +136,12 @@ def _add_wait(entry: Entry, wait_min: list[float]) -> None:
     entry.seen_min, entry.seen_min_q10, entry.seen_min_q90 = (
         None if wait is None else round(entry.travel_min + wait, 1) for wait in waits
     )
-    values = {"seen_min": entry.seen_min, "wait_min": entry.wait_min}
-    if entry.seen_min_q10 is None or entry.seen_min_q90 is None:
+    values = {"seen_min": entry.seen_min}
+    if (
+        entry.seen_min_q10 is None
+        or entry.seen_min_q90 is None
+        or entry.seen_min_q90 < entry.seen_min_q10 + 1
+    ):
         entry.reasons.append(Remark("seen_in", values))
     else:
         values |= {"low_min": entry.seen_min_q10, "high_min": entry.seen_min_q90}
@@ -160,23 +175,22 @@ def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, ser
 
 def _why_below(above: Entry, entry: Entry) -> Remark:
     """What the entry above has that this one lacks."""
-    farther_min = (entry.travel_min or 0) - (above.travel_min or 0)
-    if entry.seen_min is not None and above.seen_min is not None and entry.seen_min >= above.seen_min + 0.6:
-        return Remark(
-            "below_later", {"rank": above.rank, "minutes": round(entry.seen_min - above.seen_min, 1)}
-        )
-    if farther_min >= 0.6:
-        return Remark("below_farther", {"rank": above.rank, "minutes": round(farther_min, 1)})
+    farther_min = round((entry.travel_min or 0) - (above.travel_min or 0), 1)
+    both_wait = entry.wait_min is not None and above.wait_min is not None
+    longer_min = round((entry.wait_min or 0) - (above.wait_min or 0), 1) if both_wait else 0.0
+    farther = {"farther_min": farther_min} if farther_min >= SAME_MIN else {}
+    longer = {"longer_min": longer_min} if longer_min >= SAME_MIN else {}
+    if farther or longer:
+        kind = "below_both" if farther and longer else "below_farther" if farther else "below_longer_wait"
+        return Remark(kind, {"rank": above.rank, **farther, **longer})
     if above.wait_min is not None and entry.wait_min is None:
         kind = "below_no_wait"
     elif above.crowding is not None and entry.crowding is None and entry.wait_min is None:
         kind = "below_no_data"
     elif entry.wait_min is None and _busier(entry, above):
-        kind = "below_busier"
+        kind = "below_busier_than_usual" if entry.crowding_basis == "own_history" else "below_busier"
     elif above.level is not None and (entry.level is None or entry.level < above.level):
         kind = "below_level"
-    elif entry.wait_min is not None and entry.wait_min >= (above.wait_min or 0) + 0.5:
-        kind = "below_longer_wait"
     else:
         kind = "below_close"
     return Remark(kind, {"rank": above.rank})

@@ -171,8 +171,9 @@ class Outlook:
         path, self.shaped_until_s[row] = project(self.times_s, time_s[-1], value[-1], mean, profile)
         self.path[row, :, 0] = path
         low = np.interp(clock.hours_s, self.times_s, path) < self.usual[row] / 2
-        deserted = low & _deserted_week(readings, self.usual[row])[clock.hour_of_week]
-        self.deserted[row] = deserted[clock.hours_s.searchsorted(self.times_s, "right") - 1]
+        if low.any():
+            deserted = low & _deserted_week(readings, self.usual[row])[clock.hour_of_week]
+            self.deserted[row] = deserted[clock.hours_s.searchsorted(self.times_s, "right") - 1]
         if forecast is not None:
             spread = forecast[:, 2:] - forecast[:, 1:2]
             below, above = (np.interp(self.times_s, forecast[:, 0], side) for side in spread.T)

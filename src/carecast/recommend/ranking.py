@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from carecast.errors import InputError
 from carecast.recommend.advice import RoutesOpened
 from carecast.recommend.answers import PREFERENCES, Answer, Remark, Request
-from carecast.recommend.entries import Ranked, emergency_entries, ranked_entries
+from carecast.recommend.entries import SAME_MIN, Ranked, emergency_entries, ranked_entries
 from carecast.recommend.hours import CLOSED
 from carecast.recommend.outlook import Floats, Positions
-from carecast.recommend.safety import call_first, emergency_departments
+from carecast.recommend.safety import emergency_departments, is_emergency, opening
 from carecast.recommend.scoring import charges_min, costs, detours_min
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name
 from carecast.recommend.snapshot import DAY_S, Snapshot
@@ -31,15 +31,15 @@ def rank(
         raise InputError(f"The preference must be one of: {', '.join(PREFERENCES)}.")
     now_s = snapshot.seconds(at)
     need = service_name(request.need) if request.need else GENERAL
-    emergency = request.emergency or need == EMERGENCY
+    emergency = is_emergency(request.need, request.emergency)
     service = None if need in (GENERAL, EMERGENCY) else need
     times = snapshot.travel.times(request.lat, request.lon, request.mode, snapshot.time(now_s))
     answer = Answer(
         emergency=emergency,
         emergency_number=snapshot.region.emergency_number,
         nearest_emergency=None,
-        guidance=[call_first(snapshot.region, emergency)],
-        notes=[Remark("simulated"), *times.notes] if snapshot.region.simulated else list(times.notes),
+        guidance=opening(snapshot.region, emergency),
+        notes=list(times.notes),
         hospitals=[],
         in_region=times.in_region,
     )
@@ -127,7 +127,7 @@ def _order(
     cost = base + detour_min + 1e-7 * no_wait + 1e-7 * np.isnan(pressure)
     best = cost.argsort(kind="stable")[: request.limit]
     passed_over = (detour_min[best] > 0) & (base[best] < np.maximum.accumulate(base[best]))
-    why_first = _why_first(request, best[0], travel_min, base, no_wait, pressure)
+    why_first = _why_first(request, best[0], travel_min, base, no_wait, pressure, snapshot.level[rows])
     return Ranked(
         rows[best], arrive_s[best], wait_min[best], count[best], maybe_shut[best], passed_over, why_first
     )
@@ -140,13 +140,22 @@ def _why_first(
     base: Floats,
     no_wait: NDArray[np.bool_],
     pressure: Floats,
-) -> Remark:
-    if travel_min[first] == travel_min.min():
-        return Remark("first_nearest")
+    level: Floats,
+) -> list[Remark]:
+    nearer = travel_min < travel_min[first] - SAME_MIN
     if base[first] > base.min():
-        return Remark("first_others_sent")
-    if request.prefer != "balanced":
-        return Remark(f"first_{request.prefer}")
-    if not no_wait[first]:
-        return Remark("first_soonest")
-    return Remark("first_level" if np.isnan(pressure[first]) else "first_balance")
+        kind = "first_others_sent"
+    elif not no_wait[first] and request.prefer == "balanced":
+        kind = "first_soonest_known" if no_wait[travel_min < base[first]].any() else "first_soonest"
+    elif travel_min[first] == travel_min.min():
+        kind = "first_nearest"
+    elif request.prefer != "balanced":
+        kind = f"first_{request.prefer}"
+    elif np.isnan(pressure[first]):
+        kind = "first_level"
+    else:
+        kind = "first_balance" if np.isnan(level).all() else "first_balance_level"
+    if not nearer.any():
+        return [Remark(kind)]
+    nearer_min = round(float(travel_min[first] - travel_min.min()), 1)
+    return [Remark(kind), Remark("not_nearest", {"farther_min": nearer_min})]

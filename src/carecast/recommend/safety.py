@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from carecast.recommend.answers import Remark
 from carecast.recommend.outlook import Positions
-from carecast.recommend.services import GENERAL
+from carecast.recommend.services import EMERGENCY, GENERAL, service_name
 from carecast.recommend.snapshot import Snapshot, known
 from carecast.recommend.travel import Times
 from carecast.settings import Region
@@ -19,10 +19,16 @@ class Departments(NamedTuple):
     guidance: list[Remark]
 
 
-def call_first(region: Region, emergency: bool) -> Remark:
+def is_emergency(need: str | None, emergency: bool) -> bool:
+    return emergency or service_name(need or GENERAL) == EMERGENCY
+
+
+def opening(region: Region, emergency: bool) -> list[Remark]:
+    """How every answer starts, and every refusal ends: whom to call, and whether any of it is real."""
     number = region.emergency_number
     kind = "call_now" if emergency else "call_if_emergency"
-    return Remark(kind, {"number": number}) if number else Remark(f"{kind}_local")
+    call = Remark(kind, {"number": number}) if number else Remark(f"{kind}_local")
+    return [call, Remark("simulated")] if region.simulated else [call]
 
 
 def emergency_departments(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,14 +22,32 @@ from carecast.tables import Metric, time_type
 
 DAY_S = 24 * 3600
 _CONSULTATION_MIN = 20.0
-_WORTH_WAITING = 1.05
-"""Nobody should put off care for a smaller gain than this."""
+_WORTH_SHARE, _WORTH_MIN, _WORTH_PEOPLE = 0.1, 15.0, 3.0
+"""Nobody should put off care for less than this share of the wait or crowd, and these minutes or people."""
+_NEARLY = 0.1
+"""A sooner time that gives up no more than this share of the gain is as good as the quietest."""
 _TIME_TO_BE_SEEN_S = 3600
 """The last hour before closing is often the emptiest, and no time to be sent."""
 
 
 def known(value: float, digits: int = 1) -> float | None:
     return None if value != value else round(value, digits)
+
+
+class _Busyness(NamedTuple):
+    path: Floats
+    """Hospitals by times: the wait, or else the count. Infinite where it has no shape, or nobody can go."""
+    by_wait: NDArray[np.bool_]
+    fresh_until_s: Floats
+
+
+class Quietest(NamedTuple):
+    """For each hospital, the best time to arrive. NaN where that is unknown."""
+
+    time_s: Floats
+    saved: Floats
+    """Against going at once, in minutes or else as a share of the crowd. NaN if unknown, or none."""
+    by_wait: NDArray[np.bool_]
 
 
 class Snapshot:
@@ -85,15 +104,15 @@ class Snapshot:
         shut[:, :-steps] |= self._maybe_shut[:, steps:]
         self._busyness = {service: self._busyness_of(waits, shut) for service, waits in self._waits.items()}
 
-    def _busyness_of(self, waits: Outlook, shut: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        """Hospitals by times: the wait, or else the count, where it has a shape; and until when it holds."""
+    def _busyness_of(self, waits: Outlook, shut: NDArray[np.bool_]) -> _Busyness:
         counts, now_s = self.crowding.counts, self.now.timestamp()
         by_wait = (waits.fresh_until_s >= now_s) & (waits.shaped_until_s >= now_s + DAY_S / 2)
         until_s = np.where(by_wait, waits.shaped_until_s, counts.shaped_until_s)
         path = np.where(by_wait[:, None], waits.path[:, :, 0], counts.path[:, :, 0])
         usable = ~shut & np.isfinite(path) & (self.times_s <= until_s[:, None])
         usable &= (until_s >= now_s + DAY_S / 2)[:, None]
-        return np.where(usable, path, np.inf), np.where(by_wait, waits.fresh_until_s, counts.fresh_until_s)
+        fresh_until_s = np.where(by_wait, waits.fresh_until_s, counts.fresh_until_s)
+        return _Busyness(np.where(usable, path, np.inf), by_wait, fresh_until_s)
 
     def seconds(self, at: datetime | None) -> float:
         """The moment of a request, which by default is the snapshot's own."""
@@ -119,15 +138,23 @@ class Snapshot:
         step = np.minimum((time_s - self.times_s[0]) // STEP_S, len(self.times_s) - 1)
         return self._maybe_shut[rows, step.astype(np.intp)]
 
-    def quietest_s(self, rows: Positions, earliest_s: Floats, now_s: float, service: str | None) -> Floats:
-        """The best time to arrive at each hospital within a day, from `earliest_s` on; NaN if unknown."""
-        busyness, fresh_until_s = self._busyness.get(service, self._busyness[None])
+    def quietest(self, rows: Positions, earliest_s: Floats, now_s: float, service: str | None) -> Quietest:
+        """Within a day, from `earliest_s` on. That is itself the answer unless a later time is worth it."""
+        busyness = self._busyness.get(service, self._busyness[None])
+        by_wait, fresh_until_s = busyness.by_wait[rows], busyness.fresh_until_s[rows]
         possible = (self.times_s > earliest_s[:, None] - STEP_S) & (self.times_s <= now_s + DAY_S)
-        values = np.where(possible, busyness[rows], np.inf)
-        lowest = values.min(axis=1)
-        at_once = values[np.arange(len(rows)), possible.argmax(axis=1)] <= lowest * _WORTH_WAITING
-        best_s = np.where(at_once, earliest_s, self.times_s[values.argmin(axis=1)])
-        return np.where((lowest < np.inf) & (fresh_until_s[rows] >= now_s), best_s, np.nan)
+        values, each = np.where(possible, busyness.path[rows], np.inf), np.arange(len(rows))
+        lowest = np.where(fresh_until_s >= now_s, values.min(axis=1), np.inf)
+        lowest[lowest == np.inf] = np.nan
+        at_once = values[each, possible.argmax(axis=1)]
+        # Where going at once is no choice, as just before closing, there is no gain to measure.
+        at_once[at_once == np.inf] = np.nan
+        step = (values <= np.fmax(lowest, lowest + (at_once - lowest) * _NEARLY)[:, None]).argmax(axis=1)
+        gain = at_once - values[each, step]
+        go_now = gain < np.maximum(at_once * _WORTH_SHARE, np.where(by_wait, _WORTH_MIN, _WORTH_PEOPLE))
+        time_s = np.where(go_now, earliest_s, np.maximum(self.times_s[step], earliest_s))
+        saved = np.where(go_now, np.nan, gain) / np.where(by_wait, 1, at_once)
+        return Quietest(np.where(np.isnan(lowest), np.nan, time_s), saved, by_wait)
 
     def freshness(
         self, position: int, now_s: float, has_wait: bool, service: str | None = None
@@ -150,7 +177,7 @@ class Snapshot:
         level = None if crowding is None else int(levels(self.crowding.pressure(rows, count))[0])
         wait, low, high = map(known, self.waits().expected(rows, when_s, now_s)[0].tolist())
         freshness, as_of_s = self.freshness(position, now_s, wait is not None)
-        quietest_s = self.quietest_s(rows, when_s, now_s, None)[0]
+        quietest_s = self.quietest(rows, when_s, now_s, None).time_s[0]
         return Conditions(
             hospital_id=self.hospitals.ids[position],
             freshness=freshness,

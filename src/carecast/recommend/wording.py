@@ -1,4 +1,4 @@
-"""The English for reasons, guidance and notes. Another language needs only `SENTENCES` and `WORDS`."""
+"""The English for reasons, guidance and notes. Another language needs `SENTENCES`, `WORDS` and `duration`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -16,17 +16,14 @@ _DEPARTMENTS = {
     "The nearest general one is {name}, %s.",
     "nearer_unconfirmed": "{name} is nearer, %s, but is not known to have an emergency department.",
     "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where "
-    "to go when you call. {name} is %s.",
+    "to go when you call. The nearest that may have one is {name}, %s.",
 }
 SENTENCES = {
     "call_now": "Call {number} now, before you set out. Do not drive yourself.",
     "call_now_local": "Call your local emergency number now, before you set out. Do not drive yourself.",
     "call_if_emergency": "In an emergency, call {number}.",
     "call_if_emergency_local": "In an emergency, call your local emergency number.",
-    **{
-        kind: text % "{distance_km:.1f} km and {travel_min:.0f} min away"
-        for kind, text in _DEPARTMENTS.items()
-    },
+    **{kind: text % "{distance_km:.1f} km and {travel_min} away" for kind, text in _DEPARTMENTS.items()},
     **{
         f"{kind}_no_route": text % "{distance_km:.1f} km away with no known route"
         for kind, text in _DEPARTMENTS.items()
@@ -41,25 +38,28 @@ SENTENCES = {
     "by_travel_alone": "Emergency department, ranked by travel time alone.",
     "department_unconfirmed": "Not known to have an emergency department. Call first.",
     "first_nearest": "The nearest that suits.",
-    "first_soonest": "Not the nearest, but where you can expect to be seen soonest.",
-    "first_balance": "Not the nearest, but the best balance of travel, crowding and level.",
-    "first_others_sent": "Not the nearest, but the best choice given where others were just sent.",
-    "first_near": "Not the nearest, but the best choice close by.",
-    "first_quiet": "Not the nearest, but the best choice for a quiet visit.",
-    "first_level": "Not the nearest, but the best balance of travel and level.",
-    "below_later": "Seen about {minutes:.0f} min later than at no. {rank}.",
-    "below_farther": "{minutes:.0f} min farther than no. {rank}.",
+    "first_soonest": "Where you can expect to be seen soonest.",
+    "first_soonest_known": "The soonest of those whose wait is known.",
+    "first_balance": "The best balance of travel and crowding.",
+    "first_balance_level": "The best balance of travel, crowding and level.",
+    "first_others_sent": "The best choice, given where others were just sent.",
+    "first_near": "The best choice close by.",
+    "first_quiet": "The best choice for a quiet visit.",
+    "first_level": "The best balance of travel and level.",
+    "not_nearest": "It is {farther_min} farther than the nearest.",
+    "below_farther": "{farther_min} farther than no. {rank}.",
+    "below_longer_wait": "{longer_min} more waiting than at no. {rank}.",
+    "below_both": "{farther_min} farther than no. {rank}, with {longer_min} more waiting.",
     "below_no_wait": "Below no. {rank} because its wait is not known.",
     "below_no_data": "Below no. {rank} because its crowding is not known.",
     "below_busier": "Busier than no. {rank}.",
+    "below_busier_than_usual": "Busier than no. {rank}, against its usual crowd.",
     "below_level": "Not as high a level as no. {rank}.",
-    "below_longer_wait": "A longer wait than at no. {rank}.",
     "below_close": "Much the same as no. {rank}.",
     "others_sent": "Ranked lower because others were just sent here.",
     "no_route": "No route to it is known.",
-    "seen_in": "Seen in about {seen_min:.0f} min, of which {wait_min:.0f} waiting.",
-    "seen_in_range": "Seen in about {seen_min:.0f} min (likely {low_min:.0f} to {high_min:.0f}), of which "
-    "{wait_min:.0f} waiting.",
+    "seen_in": "Seen in about {seen_min}.",
+    "seen_in_range": "Seen in about {seen_min} (likely {low_min} to {high_min}).",
     "crowding_capacity": "{word} on arrival: {percent}% of its capacity.",
     "crowding_doctors": "{word} on arrival: {percent}% of the region's average crowd for each doctor.",
     "crowding_area": "{word} on arrival: {percent}% of the region's average crowd for its area.",
@@ -76,16 +76,31 @@ SENTENCES = {
     "maybe_shut": "It is usually empty at that hour and may be closed. Check before you go.",
     "closes_soon": "It closes at {time:%H:%M}.",
     "quietest_at": "If it can wait, the quietest time is {time:%a %H:%M}.",
+    "quietest_wait": "If it can wait, arriving {time:%a at %H:%M} should save about {saved_min}.",
+    "quietest_crowd": "If it can wait, it should be about {percent}% less crowded {time:%a at %H:%M}.",
     "quietest_now": "No time in the next 24 hours looks much quieter.",
 }
+
+
+def duration(minutes: float) -> str:
+    """Never "0 min": nowhere is reached in no time."""
+    whole = max(1, round(minutes))
+    if whole < 100:
+        return f"{whole} min"
+    return f"{whole // 60} h {whole % 60} min" if whole % 60 else f"{whole // 60} h"
 
 
 def sentence(remark: Remark | Note) -> str:
     if isinstance(remark, Note):
         return remark.text
-    values = remark.values
+    values = {
+        name: duration(value) if name.endswith("_min") and value is not None else value
+        for name, value in remark.values.items()
+    }
+    if "high_min" in values and " h" not in values["high_min"]:
+        values["low_min"] = values["low_min"].removesuffix(" min")
     if "word" in values:
-        values = {**values, "word": WORDS[values["word"]]}
+        values["word"] = WORDS[values["word"]]
     return SENTENCES[remark.kind].format_map(values)
 
 

@@ -1,13 +1,13 @@
 """The street map as something to draw and to search."""
 
 import re
-import unicodedata
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from carecast.errors import InputError
+from carecast.recommend.services import folded
 from carecast.recommend.travel.answers import Place, Street
 from carecast.recommend.travel.array_file import Array
 from carecast.recommend.travel.profiles import CLASSES, Trait
@@ -59,12 +59,12 @@ class Gazetteer:
     @cached_property
     def _names(self) -> _Names:
         used = np.unique(self._name)
-        lines = [f" {folded(self._streets.texts[text])}\n" for text in used.tolist()]
+        lines = [f" {search_key(self._streets.texts[text])}\n" for text in used.tolist()]
         return _Names("".join(lines), np.cumsum([0, *map(len, lines)]), used)
 
     def find(self, query: str, limit: int) -> list[Place]:
         """Names that hold every word of `query`: whole matches first, then word starts, then the shortest."""
-        wanted = folded(query[:_MOST_QUERY])
+        wanted = search_key(query[:_MOST_QUERY])
         if not wanted:
             return []
         lines, starts, texts = self._names
@@ -103,9 +103,6 @@ class Gazetteer:
         return found
 
 
-def folded(text: str) -> str:
+def search_key(text: str) -> str:
     """Without case, accents or punctuation."""
-    letters = (
-        char for char in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(char)
-    )
-    return " ".join(re.findall(r"\w+", "".join(letters)))
+    return " ".join(re.findall(r"\w+", folded(text)))
