@@ -17,7 +17,7 @@ from carecast.forecasting.neural import FourLagNetwork
 
 SIMPLE = ("affinity", "seasonal-naive", "weekly-mean")
 SCORES = ("MAE", "pinball", "coverage")
-PEER_DEPARTMENTS = {"mstl": 19, "mlforecast": 1, "chronos": 2}
+PEER_DEPARTMENTS = {"mstl": 19, "mlforecast": 9, "chronos": 2}
 """How many of the departments each peer is run on, from the largest down."""
 
 
