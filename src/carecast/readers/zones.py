@@ -9,6 +9,8 @@ from carecast.readers.stamps import DAY_US, HOUR_US, Stamps
 
 _STEP_US = HOUR_US // 4
 """Every zone's clock changes on a quarter hour."""
+_DISORDER_US = HOUR_US // 6
+"""Events in a log may be this far out of order without the clock having gone back."""
 
 
 @dataclass
@@ -69,8 +71,32 @@ def second_pass(placed: Placed, groups: pl.Series, on_repeat: bool) -> pl.Series
     rows = rows.drop_nulls("later").with_columns(night=pl.col("time") // (DAY_US * 30))
     rows = rows.reverse() if backwards else rows
     step = pl.col("time").diff()
-    back = (step <= 0 if on_repeat else step < -HOUR_US // 6).fill_null(False)
+    back = (step <= 0 if on_repeat else step < -_DISORDER_US).fill_null(False)
     in_order, after = (back.sum() == 1).over("group", "night"), (back.cum_sum() > 0).over("group", "night")
     again = pl.int_range(pl.len()).over("group", "time") % 2 == 1 if on_repeat else pl.lit(False)
     moved = rows.filter(pl.when(in_order).then(after).otherwise(again))
     return placed.time.clone().scatter(moved["index"], moved["later"])
+
+
+class RepeatedHour:
+    """`second_pass` for a log of devices' events that comes in parts, so that the clock may go back between two.
+
+    The log may be in order of time, or of device and then time.
+    """
+
+    def __init__(self) -> None:
+        self._seen = pl.DataFrame(schema={"time": pl.Int64, "later": pl.Int64, "group": pl.String})
+
+    def times(self, placed: Placed, devices: pl.Series) -> pl.Series:
+        if placed.later is None or not placed.later.count():
+            return placed.time
+        runs = devices.rle().len()
+        by_device = runs < len(devices) / 2 and runs == devices.n_unique()
+        rows = pl.select(time=placed.time, later=placed.later, group=devices if by_device else pl.lit(""))
+        rows = pl.concat([self._seen, rows])
+        # The rows on each side of a step back, and the last row, tell the next part all that this one showed.
+        back = pl.col("time").diff() < -_DISORDER_US
+        self._seen = rows.drop_nulls().filter(back | back.shift(-1, fill_value=True)).tail(8)
+        return second_pass(Placed(rows["time"], rows["later"]), rows["group"], on_repeat=False).tail(
+            len(devices)
+        )

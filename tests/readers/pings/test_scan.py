@@ -130,22 +130,65 @@ def test_dirty_rows_are_tallied_and_cost_only_themselves(sieved, pack, tmp_path)
     assert "row 4001," in result.report.examples["the position (0, 0)"]
 
 
-@pytest.mark.parametrize("times", ["seconds", "offsets"])
-def test_the_sieve_changes_nothing_in_a_randomly_damaged_file(times, tmp_path, monkeypatch):
-    rng = np.random.default_rng(1)
-    text = bytearray(pings(20_000).with_columns(TIMES[times]).write_csv().encode())
-    for at in rng.integers(70_000, len(text) - 200, 3000):
-        text[at] = rng.choice(list(b"0123456789.,-+ :Zex\n"))
-    (tmp_path / "p").write_bytes(text)
+def assert_the_sieve_changes_nothing(path, monkeypatch):
     results = []
     for size in (0, 10**12):
         monkeypatch.setattr(parts, "SIEVE_FROM_BYTES", size)
-        results.append(scan_pings(tmp_path / "p", ReadOptions(timezone="UTC"), near))
+        monkeypatch.setattr(parts, "SIEVE_FROM_ROWS", size)
+        results.append(scan_pings(path, ReadOptions(timezone="UTC"), near))
     quick, full = results
     assert_frame_equal(quick.pings, full.pings)
     assert_frame_equal(quick.feed, full.feed)
     assert quick.report.rejected == full.report.rejected
-    assert full.report.rejected.total() > 1000
+    return full.report.rejected.total()
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("times", ["seconds", "offsets"])
+def test_the_sieve_changes_nothing_in_a_randomly_damaged_file(times, separator, tmp_path, monkeypatch):
+    rng = np.random.default_rng(1)
+    text = bytearray(pings(20_000).with_columns(TIMES[times]).write_csv(separator=separator).encode())
+    for at in rng.integers(70_000, len(text) - 200, 3000):
+        text[at] = rng.choice(list(b"0123456789.,-+ :Zex\n"))
+    (tmp_path / "p").write_bytes(text)
+    assert assert_the_sieve_changes_nothing(tmp_path / "p", monkeypatch) > 1000
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["7;39,9;116.4;{}Z;5", "7;39.9;180.000000001;{}Z;5", "7;-90.000000001;16.4;{}Z;5", "7;39.9;116.4;{}.Z;5"],
+)
+def test_the_sieve_accepts_no_row_that_is_nearly_valid(row, tmp_path, monkeypatch):
+    lines = pings().with_columns(TIMES["zulu"]).write_csv(separator=";").splitlines()
+    lines.insert(4000, row.format("2025-03-09T12:00:00"))
+    (tmp_path / "p").write_text("\n".join(lines))
+    assert assert_the_sieve_changes_nothing(tmp_path / "p", monkeypatch) == 1
+
+
+def test_the_sieve_sees_through_padded_ids(monkeypatch):
+    uid = (
+        pl.when(pl.int_range(pl.len()) % 100 > 0)
+        .then(pl.col("uid").cast(pl.String))
+        .otherwise(pl.lit("NULL"))
+    )
+    assert assert_the_sieve_changes_nothing(pings().with_columns(uid.str.pad_end(20)), monkeypatch) == 60
+
+
+@pytest.mark.parametrize("order", [["timestamp"], ["uid", "timestamp"]], ids=" then ".join)
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_local_times_in_the_hour_that_repeats(form, order, sieved, tmp_path):
+    midnight = 1_730_606_400  # In Toronto, on 3 November 2024.
+    table = pings().with_columns(timestamp=midnight + pl.col("timestamp") % (4 * 3600)).sort(order)
+    for number, part in enumerate(table.with_columns(TIMES["clock"]).iter_slices(1600)):
+        WRITERS[form](part, tmp_path / f"{number}.{form}")
+    result = scan_pings(tmp_path, ReadOptions(timezone="America/Toronto"), near)
+    assert_scan_of(table, result, "America/Toronto")
+
+
+def test_an_accuracy_that_is_no_number_is_mentioned():
+    result = scan_pings(pings().with_columns(accuracy=pl.lit("30 ft")), ReadOptions(), near)
+    assert result.pings["accuracy_m"].is_null().all()
+    assert "no accuracy" in result.report.notes[0]
 
 
 def test_faults_in_typed_columns(sieved):

@@ -95,7 +95,7 @@ def _fraction(text: Bytes, at: int, end: int) -> tuple[Any, Any]:
         return np.int64(0), at
     value, length = _digits(text, at + 1)
     value *= _TENS[_U(8 - length)]
-    at += 1 + length
+    at += (length > 0) + length
     while length == 8:
         length = _digits(text, at)[1]
         at += length
@@ -103,12 +103,14 @@ def _fraction(text: Bytes, at: int, end: int) -> tuple[Any, Any]:
 
 
 @_helper
-def _degrees(text: Bytes, at: int, end: int) -> float:
+def _degrees(text: Bytes, at: int, end: int, mark: int) -> float:
     negative = _byte(text, at) == _MINUS
     whole, length = _digits(text, at + negative)
-    part, at = _fraction(text, at + negative + length, end)
+    at += negative + length
+    odd = (length == 0) | ((at != end) & (_byte(text, at) != mark))
+    part, at = _fraction(text, at, end)
     size = (whole * 100_000_000 + part) / 1e8
-    return np.nan if at != end or length == 0 else -size if negative else size
+    return np.nan if odd | (at != end) else -size if negative else size
 
 
 @_helper
@@ -195,11 +197,11 @@ def skim(
     """Find the rows of `text[:stop]`, which ends a line at least `SLACK` bytes before `text` does.
 
     Row i is `text[starts[i]:starts[i + 1]]`. Its time is `UNSURE` unless it has one cell for each of `roles`,
-    an evident id, and a time in `form` (its kind, then where year, month and day stand). A coordinate that is
-    not plain is NaN. Returns the number of rows, which stops short if the outputs fill up or a row's quotes
-    are not simple.
+    an evident id, and a time in `form` (its kind, where year, month and day stand, and last the coordinates'
+    decimal mark). A coordinate that is not plain is NaN. Returns the number of rows, which stops short if the
+    outputs fill up or a row's quotes are not simple.
     """
-    kind, year_at, month_at, day_at = form[0], form[1], form[2], form[3]
+    kind, year_at, month_at, day_at, mark = form[0], form[1], form[2], form[3], form[4]
     starts[0] = row = start = column = 0
     y = x = np.nan
     time, named, quoted, inside = UNSURE, False, False, False
@@ -223,7 +225,7 @@ def skim(
                     return row
             role = roles[_U(column)] if column < len(roles) else SKIP
             if (role == LAT) | (role == LON):
-                degrees = _degrees(text, start, end)
+                degrees = _degrees(text, start, end, mark)
                 y, x = (degrees, x) if role == LAT else (y, degrees)
             elif role == TIME and kind == EPOCH:
                 time = _epoch(text, start, end)
@@ -265,7 +267,8 @@ def tally(
     for row in range(len(lat)):
         y, x, raw = lat[row], lon[row], times[row]
         time = raw // 1000 if down else raw * up
-        sound = (abs(y) <= 90) & (abs(x) <= 180) & ((y != 0) | (x != 0))
+        # Not the limits themselves, which the decimals that `skim` drops could exceed.
+        sound = (abs(y) < 90) & (abs(x) < 180) & ((y != 0) | (x != 0))
         if sound & (raw > 0) & (raw <= largest) & (time >= low) & (time < high) & ~wanted[row]:
             q = _U(time - low) // _U(900_000_000)
             quarters[q, 0] += 1

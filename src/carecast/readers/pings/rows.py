@@ -24,7 +24,7 @@ from carecast.readers.times import (
     TimeReader,
     time_columns,
 )
-from carecast.readers.zones import place, second_pass
+from carecast.readers.zones import Placed, RepeatedHour, place
 
 Near = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
 
@@ -82,21 +82,28 @@ def find_columns(head: Sheet, options: ReadOptions) -> Columns:
     return Columns(mapping["uid"][0], mapping["lat"][0], mapping["lon"][0], time, accuracy)
 
 
-def check_rows(sheet: Sheet, columns: Columns, options: ReadOptions, near: Near) -> Checked:
+def check_rows(
+    sheet: Sheet, columns: Columns, options: ReadOptions, near: Near, autumn: RepeatedHour
+) -> Checked:
     screen = Screen(sheet, options)
     lat, lon = _positions(screen, columns)
     uid = as_ids(sheet.frame[columns.uid], sheet.source)
     screen.fault(
         (uid == OPTED_OUT).fill_null(True), "no device id", columns.uid, "Check --column uid=THEIRS."
     )
-    time = _times(screen, columns.time)
+    time = autumn.times(_times(screen, columns.time), uid)
     valid = screen.kept([lat.alias("lat"), lon.alias("lon"), time.alias("time")]).rechunk()
     ys, xs = to_wgs84(valid["lat"].to_numpy(), valid["lon"].to_numpy(), options.datum)
     close = np.flatnonzero(near(ys, xs))
     rows = close if screen.keep is None else screen.keep.arg_true().gather(close)
     accuracy = pl.repeat(None, len(rows), dtype=pl.Float32, eager=True)
     if columns.accuracy:
-        accuracy = screen.numbers(columns.accuracy).values.gather(rows).cast(pl.Float32)
+        numbers = screen.numbers(columns.accuracy)
+        if numbers.unreadable.any() and numbers.unreadable.gather(rows).any():
+            screen.report.note(
+                f'Some cells of "{columns.accuracy}" are not plain numbers of metres, so those pings have no accuracy.'
+            )
+        accuracy = numbers.values.gather(rows).cast(pl.Float32)
         accuracy = accuracy.set((accuracy <= 0).fill_null(False), None)
     pings = {"uid": uid.gather(rows), "lat": ys[close], "lon": xs[close], "time": valid["time"].gather(close)}
     frame = pl.DataFrame({**pings, "accuracy_m": accuracy})
@@ -124,7 +131,7 @@ def _positions(screen: Screen, columns: Columns) -> tuple[pl.Series, pl.Series]:
     return lat, lon
 
 
-def _times(screen: Screen, columns: TimeColumns) -> pl.Series:
+def _times(screen: Screen, columns: TimeColumns) -> Placed:
     options, name = screen.options, str(columns)
     stamps = TimeReader(screen, options, [columns]).stamps(columns)
     if stamps.unreadable is not None:
@@ -134,7 +141,7 @@ def _times(screen: Screen, columns: TimeColumns) -> pl.Series:
     absurd = ~written.is_between(EARLIEST_US, LATEST_US, closed="left").fill_null(True)
     screen.fault(absurd, ABSURD_TIME, name, ABSURD_REMEDY)
     if stamps.local is None:
-        return written
+        return Placed(written)
     stamps.local = stamps.local.set(absurd, None) if absurd.any() else stamps.local
     if options.timezone is None and stamps.local.count():
         screen.report.note("Times with no offset were taken as UTC. Pass --timezone if they are local.")
@@ -144,4 +151,4 @@ def _times(screen: Screen, columns: TimeColumns) -> pl.Series:
             "Some local times fall in the hour that repeats in autumn. They are put in its first pass, unless "
             "the order of the rows shows otherwise. Epochs or offsets would remove the doubt."
         )
-    return second_pass(placed, pl.repeat(0, len(written), eager=True), on_repeat=False)
+    return placed

@@ -18,6 +18,7 @@ from carecast.readers.pings.rows import Checked, Near, check_rows
 from carecast.readers.sheet import Screen, check_any_left, check_usable
 from carecast.readers.sources import File, Origin, Source, origins, truncated
 from carecast.readers.times import ABSURD_TIME, DateOrderError, TimeReader, as_times
+from carecast.readers.zones import RepeatedHour
 
 REDUCE_ROWS = 1_000_000
 SAMPLE_ROWS = 5000
@@ -81,6 +82,7 @@ class _Scan:
         self._waiting: list[pl.DataFrame] = []
         self._pings: list[pl.DataFrame] = []
         self._shared_order: Order | None = None
+        self._autumn = RepeatedHour()
 
     def read(
         self, origin: Origin, everything: Sequence[Origin], advance: Callable[[int, float], None]
@@ -94,7 +96,7 @@ class _Scan:
             options = msgspec.structs.replace(options, date_order=report.date_order or "ymd")
         part = None
         for part in parts.read(self._near, options):
-            checked = check_rows(part.sheet, parts.columns, options, self._near)
+            checked = check_rows(part.sheet, parts.columns, options, self._near, self._autumn)
             report.add(checked.report)
             report.rows += part.spared
             self._take(part, checked)
@@ -104,7 +106,7 @@ class _Scan:
         if parts.cut and part is not None:
             last = msgspec.structs.replace(options, where={})
             if (
-                check_rows(part.sheet.tail(), parts.columns, last, self._near).report.faults
+                check_rows(part.sheet.tail(), parts.columns, last, self._near, RepeatedHour()).report.faults
                 and report.rows > report.rejected.total()
             ):
                 raise truncated(origin.name)

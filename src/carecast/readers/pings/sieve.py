@@ -6,12 +6,13 @@ full, so a dirty row costs only itself.
 
 import threading
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.readers.cells import NO_ID, spread
+from carecast.readers.cells import NO_ID, mark_shown, spread
 from carecast.readers.datum import to_wgs84
 from carecast.readers.delimited import Layout
 from carecast.readers.options import ReadOptions
@@ -29,6 +30,7 @@ Integers = NDArray[np.int64]
 _DATE_PLACES = {"ymd": (0, 5, 8), "dmy": (6, 3, 0), "mdy": (6, 0, 3)}
 _TABLE_STEP = 0.005
 _TABLE_NODES = 400
+_SPAN_QUARTERS = 96 * 100
 
 
 @dataclass
@@ -81,6 +83,13 @@ class Sieve:
         quarters = np.zeros((high - low, 3), np.int64)
         quarters[:, 1] = LATEST_US
         wanted = self._near(*self._in_wgs84(lat, lon, sample))
+        if local:
+            spans = range(low // _SPAN_QUARTERS, high // _SPAN_QUARTERS + 1)
+            repeated = [
+                q for span in spans for q in _repeated(span, self._options.timezone) if low <= q < high
+            ]
+            if repeated:  # Which pass a row is in shows only in the rows' order.
+                wanted = wanted | np.isin(times // round(QUARTER_US / scale), repeated)
         passed = np.empty(len(lat), np.int64)
         count = kernels.tally(
             *map(_frozen, (lat, lon, times)),
@@ -123,6 +132,14 @@ class Sieve:
         return true[0], true[1]
 
 
+@cache
+def _repeated(span: int, zone: str | None) -> list[int]:
+    """The quarter hours that the local clock shows twice, in one span of `_SPAN_QUARTERS`."""
+    quarters = pl.int_range(span * _SPAN_QUARTERS, (span + 1) * _SPAN_QUARTERS, eager=True)
+    later = place(Stamps(local=quarters * QUARTER_US), zone).later
+    return [] if later is None else quarters.filter(later.is_not_null()).to_list()
+
+
 def _frozen(array: NDArray) -> NDArray:
     """Polars lends read-only arrays. Making all of them so saves compiling each kernel twice."""
     view = np.ascontiguousarray(array).view()
@@ -150,6 +167,8 @@ class FrameSieve(Sieve):
     def __init__(self, head: Sheet, columns: Columns, near: Near, options: ReadOptions) -> None:
         super().__init__(near, options)
         self._head, self._columns = head, columns
+        ids = head.frame[columns.uid]
+        self._padded = ids.dtype == pl.String and bool((ids != ids.str.strip_chars()).any())
         self._scale: float | None = None
         times = head.frame[columns.time.stamp]
         if columns.time.clock is None and (times.dtype.is_integer() or times.dtype == pl.Datetime):
@@ -175,7 +194,7 @@ class FrameSieve(Sieve):
             assert times is not None
         else:
             local, times = self._local, frame[columns.time.stamp].to_physical().cast(pl.Int64, strict=False)
-        doubtful = _doubtful_ids(frame[columns.uid])
+        doubtful = _doubtful_ids(frame[columns.uid], self._padded)
         if OVERFLOW in frame.columns and frame[OVERFLOW].count():
             doubtful = frame[OVERFLOW].is_not_null() | (False if doubtful is None else doubtful)
         raw = times.fill_null(kernels.UNSURE).to_numpy()
@@ -184,15 +203,16 @@ class FrameSieve(Sieve):
         )
 
 
-def _doubtful_ids(ids: pl.Series) -> pl.Series | None:
+def _doubtful_ids(ids: pl.Series, padded: bool) -> pl.Series | None:
     if ids.dtype.is_float():
         return ids.is_nan().fill_null(True)
-    if ids.dtype not in (pl.String, pl.Categorical):
+    if ids.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return ids.is_null() if ids.has_nulls() else None
     text = ids.cast(pl.String)
-    doubtful = text == OPTED_OUT
-    if (text.str.len_bytes().min() or 0) <= 4:  # type: ignore[operator]
-        doubtful |= text.is_in(["", " ", *NO_ID])
+    if padded or (text.str.len_bytes().min() or 0) <= 4:  # type: ignore[operator]
+        doubtful = text.str.strip_chars().is_in(["", OPTED_OUT, *NO_ID])
+    else:
+        doubtful = text == OPTED_OUT
     doubtful = doubtful.fill_null(True)
     return doubtful if doubtful.any() else None
 
@@ -221,12 +241,13 @@ class TextSieve(Sieve):
         expected = (stamps.local if self._local else stamps.instant).fill_null(0).to_numpy()  # type: ignore[union-attr]
         year_last = not spread(head.frame[columns.time.stamp]).str.contains(r"^\d{4}").any()
         places = _DATE_PLACES[options.date_order if year_last and options.date_order else "ymd"]
+        mark = options.decimal or mark_shown(head.frame[columns.lat]) or "."
         for kind in (
             kernels.EPOCH,
             kernels.CLOCK,
             kernels.OFFSET_IGNORED if options.ignore_offset else kernels.OFFSET,
         ):
-            self._form = np.array([kind, *places])
+            self._form = np.array([kind, *places, ord(mark)])
             micros = self._skim(block)[3][: len(expected)]
             # Faulty dates aside, since the two need only agree that those are no good.
             sure = (micros >= EARLIEST_US) & (micros < LATEST_US)
