@@ -221,3 +221,35 @@ def test_cardiff(data):
     frame = read_series(data / "cardiff/arrivals.csv", ReadOptions(ignore_offset=True)).frame
     assert frame["value"].to_list() == pd.read_csv(data / "cardiff/arrivals.csv")["n_attendance"].tolist()
     assert frame["time"][0] == datetime(2014, 4, 1)
+
+
+@pytest.mark.parametrize("end", ["2025-01-1", "2025-01-13 1", "2025-01-13 10:3", "2025-01-13 10:"])
+def test_a_file_cut_inside_its_last_time(end, tmp_path):
+    (tmp_path / "s.csv").write_text(f"value,time\n1,2025-01-13 08:30:00\n2,2025-01-13 09:30:00\n3,{end}")
+    with pytest.raises(InputError, match="truncated"):
+        read_series(tmp_path / "s.csv", ReadOptions())
+
+
+@pytest.mark.parametrize("end", ["2025-01-14", "2025-01-14 0:00", "2025-01-14 00:00", "2025-01-14 00:00:00"])
+def test_a_shorter_last_time_with_no_line_end_is_whole(end, tmp_path):
+    (tmp_path / "s.csv").write_text(f"value,time\n1,2025-01-13 22:00:00\n2,2025-01-13 23:00:00\n3,{end}")
+    assert read_series(tmp_path / "s.csv", ReadOptions()).frame["time"][-1] == datetime(2025, 1, 14)
+
+
+@pytest.mark.parametrize("hour", ["{}", "{:02}:00"])
+def test_hours_across_the_page_are_not_hospitals(read, hour):
+    with pytest.raises(InputError, match="hours of the day"):
+        read("date," + ",".join(map(hour.format, range(24))), *(f"2025-01-1{d}" + ",5" * 24 for d in "345"))
+
+
+def test_the_column_that_picks_rows_is_no_hospital(read):
+    reading = read("time,Ward,Nb", *hourly("3,10", "3,11"), *hourly("4,20", "4,21"), where={"ward": "4"})
+    assert reading.frame.drop("time").rows() == [("series", 20), ("series", 21)]
+
+
+def test_what_sas_and_reports_for_excel_write(read):
+    reading = read("site,time,value", '="007",13JAN2025:08:00:00,5', '="007",13JAN25:09:00:00,6')
+    assert reading.frame.rows() == [
+        ("007", datetime(2025, 1, 13, 8), 5),
+        ("007", datetime(2025, 1, 13, 9), 6),
+    ]

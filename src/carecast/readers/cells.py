@@ -79,9 +79,10 @@ def as_ids(column: pl.Series, source: str) -> pl.Series:
     exact = 2**24 if column.dtype == pl.Float32 else 2**53
     text = as_text(column)
     rounded = column.dtype.is_float() and (column.fill_nan(None).abs() > exact).any()
-    if (unusual := text.str.contains(r"[.,[:^ascii:]]")).any():
+    if (unusual := text.str.contains(r"[.,=[:^ascii:]]")).any():
         rounded = rounded or text.filter(unusual).str.contains(r"^[0-9][.,][0-9]+[eE]\+[0-9][0-9]$").any()
-        text = composed(text).str.replace(r"^([0-9]+)\.0$", "$1")
+        # Exports write ="007" so that a spreadsheet will keep the zeros.
+        text = composed(text).str.replace(r'^([0-9]+)\.0$|^="(.+)"$', "$1$2")
     if rounded:
         raise InputError(
             "The ids were saved as rounded numbers, so different ones may now look alike. "

@@ -91,6 +91,8 @@ class Layout:
         if line.count(b'"') % 2 and re.search(f'(?:^|{re.escape(self.separator)})"[^"]*$', text):
             return True
         last, previous = (next(_rows(t, self.separator), []) for t in (text, before.decode(errors="replace")))
+        if len(last) == len(previous) > 0 and _is_cut_time(last[-1], previous[-1].strip()):
+            return True
         if not self.full_rows or not any(last) or not len(last) < len(self.header.names) <= len(previous):
             return False
         first, above = last[0].strip(), previous[0].strip()
@@ -99,6 +101,15 @@ class Layout:
         if len(last) == 1:
             return len(first) <= len(above) + 2 and (" " not in first or " " in above)
         return cell_type(first) == cell_type(above) and not first.endswith(":")
+
+
+def _is_cut_time(cell: str, above: str) -> bool:
+    """What is left of "2025-01-13 10:00" may still read as a time, such as the 1st of the month or 1 o'clock."""
+    shape, whole = (re.sub(r"\d", "0", text) for text in (cell, above))
+    if cell_type(above) != "time" or ":" not in above or shape in ("", whole) or not whole.startswith(shape):
+        return False
+    # Exports drop a midnight, or zero seconds, from an otherwise even column.
+    return not (re.search(r":00(\.0+)?$", shape) or shape == re.split("[ T]", whole)[0])
 
 
 def _rows(text: str, separator: str) -> Iterator[list[str]]:

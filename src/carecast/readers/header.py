@@ -16,6 +16,7 @@ HEAD_ROWS = 120
 _NUMBER = re.compile(r"[-+−]?[\d.,' \u00a0\u202f]*\d[.,]?(?:[eE][-+]?\d+)?")
 _TIME = re.compile(
     r"\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}|\d{1,2}:\d\d|\d{1,2}[- ][^\W\d]{3,9}\.?[- ,]+\d{2,4}"
+    r"|\d{1,2}[A-Za-z]{3}\d{2,4}\b"
 )
 
 Rows = Sequence[Sequence[str]]

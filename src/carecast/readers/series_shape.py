@@ -7,7 +7,7 @@ import polars as pl
 from carecast.errors import InputError
 from carecast.readers.cells import spread
 from carecast.readers.header import cell_type
-from carecast.readers.names import SERIES, key, listing, map_columns, missing_column
+from carecast.readers.names import SERIES, key, listing, lookup, map_columns, missing_column
 from carecast.readers.options import ReadOptions
 from carecast.readers.sheet import Screen, Sheet, is_total
 from carecast.readers.stamps import HOUR_US, time_form
@@ -53,6 +53,8 @@ def find_shape(sheet: Sheet, options: ReadOptions) -> Shape:
     unused = [name for name in sheet.header if name not in (time.stamp, time.clock, hospital, visit)]
     unused = [name for name in unused if key(name) not in _NOT_VALUES]
     numeric = [name for name in unused if _is_numeric(sheet.frame[name])]
+    chosen_by = {lookup(name, sheet.header) for name in options.where}
+    numeric = [name for name in numeric if name not in chosen_by] or numeric
     if options.header and any(name not in sheet.unnamed for name in numeric):
         numeric = [name for name in numeric if name not in sheet.unnamed]
     personal = visit is not None or any(key(name) in _OF_A_PERSON for name in sheet.header)
@@ -61,6 +63,12 @@ def find_shape(sheet: Sheet, options: ReadOptions) -> Shape:
         return shape
     if not unused and sheet.frame.n_unique() < 0.9 * sheet.frame.height:
         return shape
+    if time.dates_only and _are_hours(numeric):
+        raise InputError(
+            "The columns are hours of the day. Export one row for each hour, with a time and a value.",
+            source=sheet.source,
+            column=numeric[0],
+        )
     regular = not personal and _is_regular(sheet, time)
     if not regular and (says_arrival or not numeric or all(key(name) in _OF_A_PERSON for name in numeric)):
         return shape
@@ -86,6 +94,12 @@ def _time(sheet: Sheet, mapping: dict[str, list[str]], told_arrivals: bool) -> T
     time = time_columns(sheet, names, "time")
     clocks = [name for name, form in forms.items() if form == "clock"]
     return TimeColumns(time.stamp, clocks[0]) if time.dates_only and len(clocks) == 1 else time
+
+
+def _are_hours(names: list[str]) -> bool:
+    """Such a table would otherwise be read as the daily counts of 24 hospitals."""
+    numbered = [int(name) for name in names if name.isdecimal()]
+    return numbered == list(range(24)) or sum(cell_type(name) == "time" for name in names) > 1
 
 
 def _is_numeric(column: pl.Series) -> bool:

@@ -48,6 +48,7 @@ _OFFSET = (
 )
 _STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
 _PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
+_SAS_DATE = r"^([0-9][0-9]?)([a-z]{3})([0-9][0-9])"
 _NOT_THE_CLOCK = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]| ?[-–] ?[0-9]{1,2}[:h][0-9]*$"
 """The day zero that a spreadsheet puts before a time of day, or the end of a span such as 8:00-9:00."""
 
@@ -72,6 +73,7 @@ class Stamps:
 
 def _tidy(text: pl.Series) -> pl.Series:
     text = text.str.normalize("NFKC").str.to_lowercase().str.strip_chars().str.replace_all(r"\s+", " ")
+    text = text.str.replace(_SAS_DATE, "$1-$2-$3")
     return text.str.replace(_PACKED, "$1-$2-$3 $4:$5:${6}").str.replace_all(r"(:) |:($|[-+z])", "$1$2")
 
 
