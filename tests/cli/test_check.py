@@ -3,6 +3,9 @@ import re
 import polars as pl
 import pytest
 
+from carecast.readers.hospitals import read_hospitals
+from carecast.readers.options import ReadOptions
+
 
 @pytest.fixture
 def check(cli, tmp_path):
@@ -71,3 +74,15 @@ def test_pings_show_no_id_and_no_position(check):
 )
 def test_mistaken_options(check, arguments, cause):
     assert cause in check(SERIES, *arguments, fails=True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx", ".json"])
+def test_hospitals_that_are_written_out_keep_their_outlines(check, tmp_path, suffix):
+    check(
+        'Etab,lat,lon,wkt,services\nNorth,,,"POLYGON ((-73.6 45.5, -73.59 45.5, -73.59 45.512345678, -73.6 45.5))",'
+        "\nSouth,45.4,-73.5,,general;children\n",
+        *("--column", "name=Etab", "-o", tmp_path / f"clean{suffix}"),
+    )
+    given, _ = read_hospitals(tmp_path / "export.csv", ReadOptions(columns={"name": "Etab"}))
+    assert given[0].outline is not None
+    assert list(read_hospitals(tmp_path / f"clean{suffix}")[0]) == list(given)

@@ -164,6 +164,7 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Read
 
 def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
     import polars as pl
+    import shapely
 
     from carecast.readers.hospitals import read_hospitals
     from carecast.readers.options import Reading
@@ -173,10 +174,10 @@ def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "
     facts["Hospitals"] = f"{len(hospitals):,}, of which {outlined:,} have an outline"
     facts["Latitude"] = f"{hospitals.lat.min():.4f} to {hospitals.lat.max():.4f}"
     facts["Longitude"] = f"{hospitals.lon.min():.4f} to {hospitals.lon.max():.4f}"
-    fields = [name for name in hospitals[0].__struct_fields__ if name != "outline"]
-    frame = pl.DataFrame(
-        {name: [getattr(hospital, name) for hospital in hospitals] for name in fields}, strict=False
-    )
+    fields = hospitals[0].__struct_fields__
+    columns = {name: [getattr(hospital, name) for hospital in hospitals] for name in fields}
+    columns["outline"] = list(shapely.to_wkt(shapely.from_wkb(columns["outline"]), rounding_precision=-1))
+    frame = pl.DataFrame(columns, strict=False)
     return Reading(frame, report)
 
 
