@@ -20,9 +20,13 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         try:
             return msgspec.convert(values, cls, strict=False)
         except msgspec.ValidationError as error:
+            if isinstance(error.__cause__, InputError):
+                raise error.__cause__ from None
             problem = str(error).replace("`$.", "`")
-            known = ", ".join(cls.__struct_fields__)
-            raise InputError(f"{problem}. The {cls.table} settings are: {known}.", source=source) from None
+            known = f" The {cls.table} settings are: {', '.join(cls.__struct_fields__)}." * (
+                "unknown" in problem
+            )
+            raise InputError(f"{problem}.{known}", source=source) from None
 
 
 class Region(Section, frozen=True, kw_only=True):

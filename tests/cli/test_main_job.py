@@ -1,4 +1,5 @@
 import json
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
@@ -73,10 +74,12 @@ def test_series_are_matched_to_registered_hospitals(cli, two, tmp_path):
     said = cli("ingest", "series", source, "--metric", "present", *two).stdout
     assert "4 new readings" in said and "2 rows: the hospital is not registered (Elsewhere)" in said
 
-    source.write_text("time,value\n2025-04-30 10:00,5\n2025-04-30 11:00,1\n")
+    source.write_text(
+        f"time,value\n2025-04-30 10:00,5\n2025-04-30 11:00,1\n{date.today() + timedelta(days=9)} 10:00,3\n"
+    )
     assert "--hospital" in cli("ingest", "series", source, "--metric", "present", *two, fails=True).stderr
     said = cli("ingest", "series", source, "--metric", "present", "--hospital", "01", *two).stdout
-    assert "1 already stored" in said and "1 reading conflicted" in said
+    assert "1 already stored" in said and "1 reading conflicted" in said and "Left out 1 row" in said
 
 
 def test_an_empty_workspace_answers_and_is_not_overwritten(cli, two, tmp_path):

@@ -85,6 +85,22 @@ def test_a_day_that_arrives_after_the_next_one_is_counted_in_full(workspace):
     assert column(counts, "outpatients_live", 4) == [pytest.approx(1, abs=0.1)]
 
 
+def test_a_log_may_be_cut_between_two_pings_on_a_mark(workspace):
+    whole = log(stay("a", 3, 5), stay("b", 3.55, 4, 9)).sort("timestamp", "uid")
+    cut = whole["timestamp"].search_sorted(at(4)) + 1
+    add(workspace, whole[:cut])
+    add(workspace, whole[cut:])
+    assert_frame_equal(export(workspace, "counts"), carecast.count_outpatients(whole, HOSPITALS, ZONE))
+
+
+def test_a_datum_that_was_needed_before_is_asked_for_again(workspace, tmp_path):
+    for name, frame in (("first", log(stay("a", 3, 5))), ("second", log(stay("a", 7, 7.1)))):
+        (tmp_path / f"{name}.csv").write_bytes(shifted("gcj02")(frame))
+    ingest.pings(workspace, tmp_path / "first.csv", ReadOptions(datum="gcj02"), NOW)
+    with pytest.raises(carecast.InputError, match="--datum gcj02"):
+        add(workspace, tmp_path / "second.csv")
+
+
 def test_a_replay_and_pings_past_the_window_change_nothing(workspace):
     first = log(stay("a", 3, 5), days=6)
     add(workspace, first)

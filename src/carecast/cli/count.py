@@ -1,5 +1,6 @@
 """carecast count"""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -7,6 +8,7 @@ import typer
 from carecast.cli.console import plural, progress_bar, say, show_table
 from carecast.cli.options import HospitalsDatum, HospitalsFile, Output, Sources, Timezone
 from carecast.cli.reading import show_report, with_read_options
+from carecast.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -79,11 +81,20 @@ def count(
         say(f"Wrote {plural(counts.height, 'row')} to {output}.")
 
 
-def load_hospitals(source: str, **options: Any) -> "Hospitals":
+def load_hospitals(source: str, own_options: bool = False, **options: Any) -> "Hospitals":
+    """`own_options` says that the command's reading options are for this file."""
     from carecast.readers.hospitals import read_hospitals
     from carecast.readers.options import ReadOptions
 
-    hospitals, report = read_hospitals(source, ReadOptions.parse(options))
+    reading = ReadOptions.parse(options)
+    try:
+        hospitals, report = read_hospitals(source, reading)
+    except InputError as error:
+        if own_options or not re.search("--(column|sheet|encoding|decimal)", str(error)):
+            raise
+        raise InputError(
+            f"{error} Give that to carecast check FILE -o clean.csv, and use clean.csv here."
+        ) from None
     show_report(report)
     return hospitals
 

@@ -62,16 +62,18 @@ def series(
         str | None, typer.Option(metavar="ID", help="Whose series it is, if it has no hospital column.")
     ] = None,
 ) -> None:
-    """Add published counts or waits. The mapping is remembered for later files with the same header.
+    """Add published counts or waits. A --column mapping is remembered for later files with the same header.
 
     \b
     Example:
       carecast ingest series hourly.parquet -w quebec --column value=present --metric present
     """
     from carecast.pipeline import ingest
+    from carecast.pipeline.clock import moment
     from carecast.store.workspace import Workspace
 
-    for done in ingest.series(Workspace(workspace), sources, options, metric, hospital):
+    place = Workspace(workspace)
+    for done in ingest.series(place, sources, options, moment(None, place.zone), metric, hospital):
         say(
             f"{done.metric}: {plural(done.added, 'new reading')} at {plural(done.hospitals, 'hospital')}; "
             f"{done.unchanged:,} already stored."

@@ -53,7 +53,7 @@ def init(
     from carecast.settings import Region
     from carecast.store.workspace import SETTINGS_FILE
 
-    registry = load_hospitals(hospitals, **msgspec.to_builtins(options))
+    registry = load_hospitals(hospitals, own_options=True, **msgspec.to_builtins(options))
     region = Region(timezone=timezone, holidays=holidays, emergency_number=emergency_number)
     for note in create_workspace(folder, registry, region, roads=roads, transit=transit):
         say(note)

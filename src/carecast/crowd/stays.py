@@ -1,6 +1,6 @@
 """Cut each device's sightings at a hospital into stays.
 
-A glimpse is a stay as it looked at an hour mark, from earlier sightings alone. The live count is made of glimpses.
+A glimpse is a stay as it looked at an hour mark, from the sightings up to then. The live count is made of glimpses.
 """
 
 import numpy as np
@@ -76,7 +76,7 @@ def find_stays(
     ends = np.flatnonzero((opening >= 0) & (opening != np.append(opening[1:], -1)))
     stays = {"device": device[ends], "hospital": hospital[ends], **look(ends)}
 
-    # A sighting is the latest word on its stay at the marks after it, up to `until_s`.
+    # A sighting is the latest word on its stay at the marks from its own time up to `until_s`.
     rows, mark_s = _glimpsed(time_s, until_s, calendar.marks_s)
     glimpses = {"mark_s": mark_s, "outside": touch[rows] != rows, **look(rows)}
     return pl.DataFrame(stays).select(STAYS.names()), pl.DataFrame(glimpses).select(GLIMPSES.names())
@@ -138,14 +138,14 @@ def _sweep(
 def _glimpsed(
     time_s: NDArray[np.int64], until_s: NDArray[np.int64], marks_s: NDArray[np.int64]
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """Each pair of a row and a mark in (`time_s`, `until_s`]. The first pass counts them."""
+    """Each pair of a row and a mark in [`time_s`, `until_s`). The first pass counts them."""
     rows, found = np.empty(0, np.int32), np.empty(0, np.int64)
     for filling in range(2):
         count = 0
         for row in range(len(time_s)):
             mark = max((time_s[row] - marks_s[0]) // HOUR_S - 1, 0)  # Marks are an hour apart, give or take.
-            while mark < len(marks_s) and marks_s[mark] <= until_s[row]:
-                if marks_s[mark] > time_s[row]:
+            while mark < len(marks_s) and marks_s[mark] < until_s[row]:
+                if marks_s[mark] >= time_s[row]:
                     if filling:
                         rows[count], found[count] = row, marks_s[mark]
                     count += 1

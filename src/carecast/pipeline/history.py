@@ -59,4 +59,6 @@ def history(session: Session, metric: Metric, now: datetime, since: datetime | N
         if from_visits.height:
             hours = readings.with_columns(pl.col("time").dt.truncate("1h"))
             readings = pl.concat([readings, from_visits.join(hours, on=["hospital_id", "time"], how="anti")])
-    return readings.sort("hospital_id", "time")
+    # Several times faster than one sort by a text key and a time.
+    grouped = readings.group_by("hospital_id").agg(pl.all().sort_by("time")).sort("hospital_id")
+    return grouped.explode("time", "value")

@@ -39,6 +39,7 @@ def series(
     workspace: Workspace,
     sources: Source,
     options: ReadOptions,
+    now: datetime,
     metric: Metric | None = None,
     hospital_id: str | None = None,
 ) -> "list[SeriesIngested]":
@@ -56,7 +57,7 @@ def series(
         for named in wanted:
             reading = read_series(source.origins, source.options(named or ""))
             used = named or _metric_shown(reading.report)
-            ingested.append(ingest_series(session, reading, used, hospital_id))
+            ingested.append(ingest_series(session, reading, used, now, hospital_id))
             source.remember(used, reading.report)
     return ingested
 

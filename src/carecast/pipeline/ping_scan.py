@@ -49,10 +49,10 @@ def sight(
     hasher: DeviceHasher,
     *,
     paper: bool = False,
-    proven: bool = False,
+    datum_before: str | None = None,
     on_progress: Progress | None = None,
 ) -> Sighted:
-    """`proven` says that this feed has matched these hospitals before, so that a batch with no hits is believable."""
+    """`datum_before` is that of earlier batches. If there were any, a batch with no hits is believable."""
     fingerprints = []
 
     def reduce(pings: pl.DataFrame) -> pl.DataFrame:
@@ -64,7 +64,7 @@ def sight(
 
     scan = scan_pings(sources, options, hospitals.campuses.near, reduce=reduce, on_progress=on_progress)
     report = scan.report
-    _check_positions(scan, options, hospitals, proven)
+    _check_positions(scan, options, hospitals, datum_before)
     _tally_repeats(np.concatenate(fingerprints), report)
     if covered := [
         h.name for h, area in zip(hospitals, hospitals.campuses.own_area_m2, strict=True) if not area
@@ -96,7 +96,9 @@ def _tally_repeats(fingerprints: NDArray[np.uint64], report: Report) -> None:
     )
 
 
-def _check_positions(scan: PingScan, options: ReadOptions, hospitals: Hospitals, proven: bool) -> None:
+def _check_positions(
+    scan: PingScan, options: ReadOptions, hospitals: Hospitals, datum_before: str | None
+) -> None:
     """Try the usual mistakes on a sample. One that puts several times as many places on a campus is the cause."""
     lat, lon = scan.sample.unique().to_numpy().T
 
@@ -104,11 +106,15 @@ def _check_positions(scan: PingScan, options: ReadOptions, hospitals: Hospitals,
         return int((hospitals.locate(*position) >= 0).sum())
 
     as_read = to_wgs84(lat, lon, options.datum)
-    found = hits(as_read)
+    found, proven = hits(as_read), datum_before is not None
     if found > len(lat) / 5:
         return
     causes = {"lat and lon are swapped. Pass --column for each, the other way round": hits((lon, lat))}
     for datum, name in _DATUMS.items():
+        if datum == datum_before != options.datum and hits(to_wgs84(lat, lon, datum)) > found:
+            raise InputError(
+                f"Earlier pings were in the {name} datum, and these seem so too. Pass --datum {datum}."
+            )
         if datum != options.datum:
             causes[f"the pings are in the {name} datum. Pass --datum {datum}"] = hits(
                 to_wgs84(lat, lon, datum)

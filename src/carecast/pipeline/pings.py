@@ -34,6 +34,7 @@ _MEMORY = {
     "stays": _kept("stays", CLOSED_STAYS, pl.col("last_s"), timedelta(hours=12)),
     "glimpses": _kept("glimpses", GLIMPSES, pl.col("mark_s"), timedelta(hours=12)),
 }
+_DATUM = "presence/datum"
 
 
 @dataclass
@@ -54,7 +55,13 @@ def ingest_pings(
     span = session.record(PingSpan.record, PingSpan)
     hasher = partial(keyed_hashes, key=session.workspace.key)
     found = sight(
-        sources, options, session.hospitals, rules, hasher, proven=span is not None, on_progress=on_progress
+        sources,
+        options,
+        session.hospitals,
+        rules,
+        hasher,
+        datum_before=session.record(_DATUM, str),
+        on_progress=on_progress,
     )
     memory = _recall(session, span) if span else None
 
@@ -69,23 +76,33 @@ def ingest_pings(
     found.report.reject(f"over {rules.late_h:g} hours older than the workspace's newest ping (late_h)", late)
     found.report.reject("a time in the future", early)
     feed = found.feed.between(start_s, end_s)
+    if span and late and found.feed.first_s < span.first_s:
+        found.report.note(
+            "To load older history, make a new workspace and ingest it oldest first, or all at once."
+        )
     if feed is None:
         return PingsIngested(found.report)
 
     sightings = found.sightings.filter(pl.col("time_s").is_between(feed.first_s, feed.last_s))
     presence = Presence(sightings, feed, session.hospitals, session.timezone, rules, memory)
     _remember(session, presence.memory())
-    return PingsIngested(found.report, *_store_counts(session, presence.counts()))
+    session.save_record(_DATUM, options.datum)
+    cut_s = feed.first_s if memory and feed.first_s == memory.feed.last_s else None
+    return PingsIngested(found.report, *_store_counts(session, presence.counts(), cut_s))
 
 
-def _store_counts(session: Session, counts: pl.DataFrame) -> tuple[int, int]:
-    """Returns how many hour marks are new, and how many were revised. A live count stays as it was issued."""
+def _store_counts(session: Session, counts: pl.DataFrame, cut_s: int | None) -> tuple[int, int]:
+    """Returns how many hour marks are new, and how many were revised.
+
+    A live count stays as it was issued, unless the log was cut in the very second of its mark, `cut_s`.
+    """
     if counts.is_empty():
         return 0, 0
     table, key = session.table(COUNTS), ["hospital_id", "time"]
     stored = table.read(counts["time"].sort()[0])
     new = counts.join(stored, on=key, how="anti")
-    again = counts.join(stored.select(*key, issued="outpatients_live"), on=key)
+    whole = pl.col("time").dt.epoch("s").ne_missing(cut_s)
+    again = counts.join(stored.select(*key, issued=pl.when(whole).then("outpatients_live")), on=key)
     again = again.with_columns(outpatients_live=pl.coalesce("issued", "outpatients_live")).drop("issued")
     revised = again.join(stored, on=stored.columns, how="anti", nulls_equal=True)
     table.upsert(pl.concat([new, revised]), key)

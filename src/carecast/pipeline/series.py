@@ -1,6 +1,7 @@
 """Add published readings to a workspace."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from carecast.readers.series import ONE_SERIES
 from carecast.store.workspace import Session
 from carecast.tables import Metric
 
+_DAY_S = 86_400
 _KEY = ["hospital_id", "time"]
 
 
@@ -26,7 +28,7 @@ class SeriesIngested:
 
 
 def ingest_series(
-    session: Session, reading: Reading, metric: Metric, hospital_id: str | None = None
+    session: Session, reading: Reading, metric: Metric, now: datetime, hospital_id: str | None = None
 ) -> SeriesIngested:
     """A reading takes the place of a stored one of the same hospital and time. `hospital_id` owns an unnamed series."""
     report = reading.report
@@ -37,6 +39,12 @@ def ingest_series(
         )
     rows = _registered(reading.frame, session.hospitals, hospital_id, report)
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
+    # A day and month in the wrong order would otherwise turn up, months later, as a fresh reading.
+    past = rows.filter(pl.col("time").dt.epoch("s") <= now.timestamp() + _DAY_S)
+    if past.is_empty():
+        raise InputError("Every reading is dated in the future. Check the dates, and this machine's clock.")
+    report.reject("a time in the future", rows.height - past.height)
+    rows = past
     table = session.table(published(metric))
     stored = table.read(rows["time"].min())  # type: ignore[arg-type]
     known = rows.join(stored, on=_KEY, how="semi").height

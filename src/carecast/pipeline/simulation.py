@@ -74,4 +74,4 @@ def write_city(
 
 def _notice(timezone: str) -> str:
     files = "".join(f"{name:19}{content}\n" for name, content in _FILES.items())
-    return f"No file here describes a real person, phone or visit: all are simulated. Times are in {timezone}.\n\n{files}"
+    return f"Everything here is simulated: no person, phone or visit is real. Times are in {timezone}.\n\n{files}"

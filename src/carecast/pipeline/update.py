@@ -35,7 +35,9 @@ def phone_scales(session: Session, now: datetime) -> dict[str, float]:
     since = now.astimezone(UTC) - _SCALE_HISTORY
     phones = history(session, "outpatients", now, since)
     people = history(session, "present", now, since).with_columns(pl.col("time").dt.truncate("1h"))
-    both = phones.join(people.unique(["hospital_id", "time"]), on=["hospital_id", "time"], suffix="_people")
+    both = phones.join(
+        people.unique(["hospital_id", "time"], keep="last"), on=["hospital_id", "time"], suffix="_people"
+    )
     sums = (
         both.group_by("hospital_id").agg(pl.len(), pl.col("value", "value_people").sum()).sort("hospital_id")
     )
