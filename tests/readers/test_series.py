@@ -2,6 +2,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -253,3 +254,17 @@ def test_what_sas_and_reports_for_excel_write(read):
         ("007", datetime(2025, 1, 13, 8), 5),
         ("007", datetime(2025, 1, 13, 9), 6),
     ]
+
+
+def test_a_workbook_whose_early_dates_excel_swapped(tmp_path):
+    def saved(*times):
+        book = openpyxl.Workbook()
+        for row in [("time", "value"), *((time, 1) for time in times)]:
+            book.active.append(row)
+        book.save(tmp_path / "s.xlsx")
+        return read_series(tmp_path / "s.xlsx", ReadOptions())
+
+    with pytest.raises(InputError, match=r"row 2.*swapped day and month"):
+        saved(datetime(2025, 11, 1), datetime(2025, 12, 1), "13/01/2025 00:00")
+    days = saved(datetime(2025, 1, 12), datetime(2025, 1, 13), "14/01/2025 00:00").frame["time"].dt.day()
+    assert days.to_list() == [12, 13, 14]

@@ -51,6 +51,16 @@ def needs_order(column: pl.Series) -> bool:
     return column.dtype == pl.String and column.str.contains(_OPEN_DATE).sum() * 2 > column.count()
 
 
+def half_converted(cells: pl.Series) -> pl.Series | None:
+    """The real dates in a workbook's column, if Excel made dates of just those that it could read the wrong way."""
+    written = cells.str.extract(_OPEN_DATE).drop_nulls().unique()
+    if written.is_empty() or any(_read(cell, "dmy") and _read(cell, "mdy") for cell in written):
+        return None
+    month, day = (cells.str.extract(r"^\d{4}-(\d\d)-(\d\d)", group).cast(pl.Int8) for group in (1, 2))
+    swapped = (day != month).fill_null(False)
+    return swapped if swapped.any() and (day <= 12).all() else None
+
+
 def date_orders(columns: Sequence[pl.Series]) -> Orders:
     """Judge by all the cells of `columns`."""
     texts = [

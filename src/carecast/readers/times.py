@@ -9,7 +9,7 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.readers.cells import NOTHING, as_text, spread
-from carecast.readers.date_order import Order, Orders, date_orders
+from carecast.readers.date_order import Order, Orders, date_orders, half_converted
 from carecast.readers.names import key, listing
 from carecast.readers.options import Reading, ReadOptions, Report
 from carecast.readers.sheet import Screen, Sheet, check_any_left
@@ -126,7 +126,15 @@ class TimeReader:
 
     def stamps(self, columns: TimeColumns) -> Stamps:
         frame, ignore_offset = self._screen.sheet.frame, self._options.ignore_offset
-        column = frame[columns.stamp]
+        column, workbook = frame[columns.stamp], self._screen.sheet.form.startswith("Excel")
+        if workbook and (swapped := half_converted(column)) is not None:
+            raise InputError(
+                "Dates up to the 12th of a month are Excel dates and later ones are text, so Excel seems to have "
+                "swapped day and month when it opened the export. Give the original CSV instead.",
+                source=self._screen.sheet.source,
+                row=self._screen.row_number(swapped),
+                column=columns.stamp,
+            )
         stamps = read_stamps(column, self.order, ignore_offset or columns.clock is not None)
         if self._options.date_order is None and stamps.unreadable is not None and stamps.unreadable.any():
             before = self.order
@@ -140,7 +148,7 @@ class TimeReader:
             if unreadable.any():
                 unreadable &= ~as_text(frame[columns.clock]).str.contains(NOTHING).fill_null(True)
             stamps = Stamps(local, unreadable=unreadable)
-        if stamps.local is not None and self._screen.sheet.form.startswith("Excel"):
+        if stamps.local is not None and workbook:
             # Adding 1/24 again and again leaves 01:00 as 00:59:59.998, which is in another hour.
             stamps.local = (stamps.local + SECOND_US // 2) // SECOND_US * SECOND_US
         if (
