@@ -135,3 +135,8 @@ def test_given_options_win_over_remembered_ones():
 def test_the_only_name_that_is_not_ascii(name, encoding, padding, tmp_path):
     (tmp_path / "t.csv").write_bytes(("n,name\n" + "1,North\n" * padding + f"2,{name}\n").encode(encoding))
     assert read_table(tmp_path / "t.csv", ReadOptions()).frame["name"][-1] == name
+
+
+def test_positions_and_chosen_values_may_be_numbers():
+    options = ReadOptions.parse({"columns": {"value": 2}, "where": {"ward": 7}})
+    assert options == ReadOptions(columns={"value": "2"}, where={"ward": "7"})

@@ -141,7 +141,7 @@ def _check_rows(screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, 
         ),
         "The position is out of range, or is (0, 0). Write it in decimal degrees, not in a projection's metres.": (
             (lat.abs() > 90) | (lon.abs() > 180) | ((lat == 0) & (lon == 0)),
-            "lat",
+            "lon" if (lon.abs() > 180).any() and not (lat.abs() > 90).any() else "lat",
         ),
     }
     for message, (rows, ours) in problems.items():

@@ -1,6 +1,7 @@
 """What a user can say about how to read a source, and what a reader says back."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -33,6 +34,16 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.timezone is not None:
             zone(self.timezone)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
+        """In Python a position, or a value to pick rows by, is naturally given as a number."""
+        texts = {
+            name: {key: str(value) for key, value in values[name].items()}
+            for name in ("columns", "where")
+            if isinstance(values.get(name), Mapping)
+        }
+        return super().parse({**values, **texts}, source)
 
     def over(self, remembered: Self) -> Self:
         """These options, with `remembered` ones for whatever was not given."""
