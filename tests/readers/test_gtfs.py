@@ -53,6 +53,18 @@ def test_faulty_rows_are_counted_by_reason(tmp_path):
     assert sorted((+report.rejected).values()) == [1, 1, 1, 1]
 
 
+def test_dates_and_frequencies_that_match_no_trip_are_counted(tmp_path):
+    strays = {
+        "calendar_dates": "service_id,date,exception_type\nDaily,20250501,2\n",
+        "frequencies": "trip_id,start_time,end_time,headway_secs\nT,08:00:00,09:00:00,600\n",
+    }
+    report = read_gtfs(write_feed(tmp_path / "feed.zip", TABLES | strays))[1]
+    assert [(reason.split()[0], rows) for reason, rows in (+report.rejected).items()] == [
+        ("calendar", 1),
+        ("frequencies", 1),
+    ]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -67,6 +79,8 @@ def test_faulty_rows_are_counted_by_reason(tmp_path):
         ({"trips": ""}, "trips.txt: This is missing or empty"),
         ({"calendar": None}, "No trip runs on any day"),
         ({"calendar": WEEK + "daily,1,1,1,1,1,1,1,20250101,20251341\n"}, 'column "end_date"'),
+        ({"calendar": WEEK + "daily,,1,1,1,1,1,1,20250101,20251231\n"}, 'column "monday"'),
+        ({"transfers": "from_stop_id;to_stop_id;transfer_type\nA;Z;3\n"}, "transfers.txt.*between commas"),
         ({"agency": "agency_timezone\nMars/Olympus\n"}, "not a time zone"),
         (
             {"frequencies": "trip_id,start_time,end_time,headway_secs\nt,08:00:00,09:00:00,0\n"},

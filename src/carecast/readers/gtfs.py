@@ -54,7 +54,7 @@ def read_gtfs(path: str | PathLike[str]) -> tuple[Timetable, Report]:
     timezone = _timezone(feed)
     stops = _stops(feed)
     trips = _trips(feed, report)
-    services, calendar = _calendar(feed, trips)
+    services, calendar = _calendar(feed, trips, report)
     trips = _keep(trips, pl.col("service_id").is_in(services.implode()), report, "trips that run on no day")
     calls = _calls(feed, stops, trips, report)
     if calls.is_empty():
@@ -183,28 +183,30 @@ def _trips(feed: Feed, report: Report) -> pl.DataFrame:
     return trips.with_row_index("trip")
 
 
-def _calendar(feed: Feed, trips: pl.DataFrame) -> tuple[pl.Series, dict[str, Array]]:
+def _calendar(feed: Feed, trips: pl.DataFrame, report: Report) -> tuple[pl.Series, dict[str, Array]]:
     """The services that run on some day, and the timetable's arrays about them."""
     used = pl.col("service_id").is_in(trips["service_id"].unique().implode())
     table = feed.table("calendar.txt", ["service_id", *_WEEKDAYS, "start_date", "end_date"])
-    table.numbers(*_WEEKDAYS, low=0, high=1).days("start_date", "end_date").filled("start_date", "end_date")
+    table.numbers(*_WEEKDAYS, low=0, high=1).days("start_date", "end_date")
+    table.filled(*_WEEKDAYS, "start_date", "end_date")
     weekly = table.frame.filter(
         used, pl.sum_horizontal(_WEEKDAYS) > 0, pl.col("start_date") <= pl.col("end_date")
     )
     weekly = weekly.unique("service_id", keep="first", maintain_order=True)
     table = feed.table("calendar_dates.txt", ["service_id", "date", "exception_type"])
     table.numbers("exception_type", low=1, high=2).days("date").filled("date", "exception_type")
-    added = table.frame.filter(used, pl.col("exception_type") == 1)
+    exceptions = _keep(table.frame, used, report, "calendar dates of a service that no trip has")
+    added = exceptions.filter(pl.col("exception_type") == 1)
     services = pl.concat([weekly["service_id"], added["service_id"]]).unique().sort()
     if services.is_empty():
         raise InputError(
             "No trip runs on any day. Check calendar.txt and calendar_dates.txt.", source=feed.path
         )
-    exceptions = table.frame.filter(pl.col("service_id").is_in(services.implode()))
+    exceptions = exceptions.filter(pl.col("service_id").is_in(services.implode()))
 
     rows = _positions(weekly["service_id"], services)
     weekdays, days = np.zeros((len(services), 7), bool), np.zeros((len(services), 2), np.int32)
-    weekdays[rows] = weekly.select(_WEEKDAYS).fill_null(0).to_numpy()
+    weekdays[rows] = weekly.select(_WEEKDAYS).to_numpy()
     days[rows] = weekly.select("start_date", "end_date").to_numpy()
     named = np.concatenate((days[rows].ravel(), added["date"].to_numpy()))
     first, last = named.min(), named.max()
@@ -291,7 +293,9 @@ def _repeated(feed: Feed, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
     )
     table.times("start_time", "end_time").numbers("exact_times", low=0, high=1)
     table.numbers("headway_secs", low=1, high=_DAY_S).filled("start_time", "end_time", "headway_secs")
-    periods = trips.join(table.frame.drop("row"), on="trip_id", maintain_order="left_right")
+    known = pl.col("trip_id").is_in(trips["trip_id"].implode())
+    periods = _keep(table.frame, known, report, "frequencies of a trip that is unknown or left out")
+    periods = trips.join(periods.drop("row"), on="trip_id", maintain_order="left_right")
     periods = _keep(
         periods, pl.col("end_time") > pl.col("start_time"), report, "frequencies that end before they start"
     )
@@ -333,7 +337,7 @@ def _transfers(feed: Feed, stops: pl.DataFrame, report: Report) -> dict[str, Arr
     """A rule for a station holds for all its platforms, unless they have their own."""
     narrower = ["from_route_id", "to_route_id", "from_trip_id", "to_trip_id"]
     table = feed.table(
-        "transfers.txt", [], ["from_stop_id", "to_stop_id", "transfer_type", "min_transfer_time", *narrower]
+        "transfers.txt", ["transfer_type"], ["from_stop_id", "to_stop_id", "min_transfer_time", *narrower]
     )
     rules = (
         table.numbers("transfer_type", low=0, high=5).numbers("min_transfer_time", low=0, high=_DAY_S).frame
