@@ -1,8 +1,10 @@
 import json
+import re
 from datetime import datetime, timedelta
 
 import pytest
 
+from carecast.errors import WorkspaceError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
@@ -45,6 +47,16 @@ def test_a_refusal_still_says_to_call_now_however_the_emergency_is_spelled(cli, 
     assert "Call your local emergency number now" in done.stderr
 
 
+def test_an_emergency_answer_does_not_depend_on_the_waits(cli, folder, monkeypatch):
+    def broken(*_):
+        raise WorkspaceError("The wait model is damaged.")
+
+    monkeypatch.setattr("carecast.pipeline.outlook.expected_waits", broken)
+    command = ("recommend", "-w", folder, "--from", "-33.86,151.2")
+    assert "damaged" in cli(*command, fails=True).stderr
+    assert "1. Far" in cli(*command, "--need", "emergency").stdout
+
+
 def ingest(cli, folder, metric, values):
     """Hourly readings of each hospital, up to 09:00 on 10 March 2025."""
     table = folder.parent / "series.csv"
@@ -60,7 +72,7 @@ def ingest(cli, folder, metric, values):
 
 def test_the_time_until_seen_leads_an_entry_and_its_parts_add_up(cli, folder):
     out = cli(*ingest(cli, folder, "wait_min", {"Far": [10.45]})).stdout
-    assert "1. Far\n    Seen in about 21 min: about 11 min away, then a wait of 10 min\n" in out
+    assert re.search(r"1. Far\n +Seen in about 21 min: about 11 min away .*, then a wait of 10 min\n", out)
 
 
 def test_a_hospital_that_has_been_empty_for_days_is_not_quiet(cli, folder):

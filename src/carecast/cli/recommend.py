@@ -58,14 +58,14 @@ def recommend(
       carecast recommend -w quebec --from 45.5089,-73.5617 --need emergency
     """
     from carecast.pipeline.advice import load_routes_opened
-    from carecast.pipeline.recommend import load_snapshot
+    from carecast.pipeline.recommend import load_emergency_snapshot, load_snapshot
     from carecast.recommend import wording
     from carecast.recommend.answers import Request
     from carecast.recommend.ranking import rank
     from carecast.recommend.safety import is_emergency, opening
     from carecast.store.workspace import Workspace
 
-    place = Workspace(workspace)
+    place, urgent = Workspace(workspace), is_emergency(need, emergency)
     try:
         lat, lon = parse_position(origin)
         request = Request(
@@ -79,11 +79,14 @@ def recommend(
             prefer=prefer,
             limit=limit,
         )
-        answer = rank(load_snapshot(place, now), request, opened=load_routes_opened(place))
+        if urgent:
+            answer = rank(load_emergency_snapshot(place, now), request)
+        else:
+            answer = rank(load_snapshot(place, now), request, opened=load_routes_opened(place))
         if not answer.in_region:
             raise InputError(wording.sentences(answer.notes))
     except CarecastError as error:
-        guidance = opening(place.region, is_emergency(need, emergency))
+        guidance = opening(place.region, urgent)
         raise CarecastError(f"{error} {wording.sentences(guidance)}") from None
     if as_json:
         for remark in (*answer.guidance, *answer.notes):
@@ -128,6 +131,7 @@ def _headline(entry: "Entry", emergency: bool) -> str:
         trip = "No known route"
     else:
         trip = f"{'about ' * (entry.travel_basis == 'straight_line')}{duration(entry.travel_min)} away"
+    trip += f" ({entry.distance_km:.1f} km)"
     if entry.seen_min is not None and entry.travel_min is not None:
         # Rounded so that the trip and the wait add up to the time until seen.
         wait_min = round(entry.seen_min) - max(1, round(entry.travel_min))
@@ -142,7 +146,6 @@ def _headline(entry: "Entry", emergency: bool) -> str:
 
 def _details(entry: "Entry") -> str:
     details = (
-        f"{entry.distance_km:.1f} km",
         entry.level is not None and f"level {entry.level:g}",
         entry.as_of and f"as of {entry.as_of:%a %H:%M}",
         any(remark.kind == "quietest_now" for remark in entry.reasons) and "best time to go: now",

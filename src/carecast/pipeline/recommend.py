@@ -12,6 +12,13 @@ from carecast.store.workspace import Workspace
 from carecast.tables import METRICS
 
 
+def load_emergency_snapshot(workspace: Workspace, now: str | datetime | None = None) -> Snapshot:
+    """Without readings or waits. An emergency answer uses none, so it must not wait for them or fail on them."""
+    with workspace.read() as session:
+        at = moment(now, workspace.zone)
+        return Snapshot(session.hospitals, workspace.region, at, travel=open_travel(session))
+
+
 def load_snapshot(
     workspace: Workspace,
     now: str | datetime | None = None,

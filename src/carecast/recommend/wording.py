@@ -23,7 +23,9 @@ SENTENCES = {
     "call_now_local": "Call your local emergency number now, before you set out. Do not drive yourself.",
     "call_if_emergency": "In an emergency, call {number}.",
     "call_if_emergency_local": "In an emergency, call your local emergency number.",
-    **{kind: text % "{distance_km:.1f} km and {travel_min} away" for kind, text in _DEPARTMENTS.items()},
+    **{
+        kind: text % "{distance_km:.1f} km and about {travel_min} away" for kind, text in _DEPARTMENTS.items()
+    },
     **{
         f"{kind}_no_route": text % "{distance_km:.1f} km away with no known route"
         for kind, text in _DEPARTMENTS.items()
