@@ -1,6 +1,6 @@
 """How long a ranking takes, through Python and the command line.
 
-python -m benchmarks.ranking DATA
+python -m benchmarks.ranking DATA [--hospitals 5000]
 """
 
 import argparse
@@ -88,10 +88,15 @@ def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
+    parser.add_argument("--hospitals", type=int, default=5000, help="In the large workspace.")
+    options = parser.parse_args()
+    data, size = options.data, options.hospitals
     with tempfile.TemporaryDirectory() as scratch:
         real = quebec(data, Path(scratch, "quebec"))
-        rows = [measure("Quebec, 115", real), measure("5,000", enlarged(real, Path(scratch, "large"), 5000))]
+        rows = [
+            measure("Quebec, 115", real),
+            measure(f"{size:,}", enlarged(real, Path(scratch, "large"), size)),
+        ]
     header = (
         "Hospitals",
         "Rank, median ms",
