@@ -15,7 +15,7 @@ from carecast.readers.header import HEAD_ROWS, Header, cell_type, find_header
 from carecast.readers.options import ReadOptions
 from carecast.readers.sheet import OVERFLOW, Sheet, is_total
 from carecast.readers.sources import File, truncated
-from carecast.readers.text import BLOCK_BYTES, MAX_LINE_BYTES, Text
+from carecast.readers.text import MAX_LINE_BYTES, Text
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 """In order of preference: commas and spaces also turn up inside numbers and dates."""
@@ -173,7 +173,7 @@ class Delimited:
     """A delimited text file, whose rows come in blocks. It can be gone through once."""
 
     def __init__(self, file: File, options: ReadOptions) -> None:
-        self.text = Text(file, options.encoding, BLOCK_BYTES)
+        self.text = Text(file, options.encoding)
         self._rest = iter(self.text)
         head = next(self._rest, b"")
         if len(head) < 4096:

@@ -1,7 +1,6 @@
 """Any source as a sheet. A file's format is told from its content, since names often mislead."""
 
 import re
-from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -24,7 +23,7 @@ from carecast.readers.sources import (
     origins,
     refusing_damage,
 )
-from carecast.readers.text import BLOCK_BYTES, Text, ahead
+from carecast.readers.text import Text, ahead
 
 Format = Literal["parquet", "excel", "json", "jsonl", "arff", "delimited"]
 
@@ -47,6 +46,10 @@ def format_of(file: File) -> Format:
     return "arff" if re.search(rb"(?im)^@relation\s", start) else "delimited"
 
 
+def is_pbf(file: File) -> bool:
+    return b"\x09OSMHeader" in file.head(16)
+
+
 def load(origin: Origin, options: ReadOptions) -> Sheet:
     """The whole table."""
     if isinstance(origin, Frame):
@@ -65,7 +68,7 @@ def load(origin: Origin, options: ReadOptions) -> Sheet:
 
             return read_workbook(origin, options)
         case "json" | "jsonl" as form:
-            text = b"".join(_whole(Text(origin, options.encoding, BLOCK_BYTES, lines=form == "jsonl")))
+            text = Text(origin, options.encoding, lines=form == "jsonl").whole()
             frame = json_lines(text, origin.name) if form == "jsonl" else json_records(text, origin.name)
             return typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
         case "arff":
@@ -92,7 +95,7 @@ def header_of(origin: Origin, options: ReadOptions) -> list[str]:
                 with refusing_damage(origin.name, "Parquet"):
                     return named(scan_parquet(origin).collect_schema().names()).names
             case "jsonl":
-                head = next(iter(Text(origin, options.encoding, BLOCK_BYTES)))
+                head = next(iter(Text(origin, options.encoding)))
                 return named(json_lines(head, origin.name).columns).names
     return load(origin, options).header
 
@@ -117,12 +120,6 @@ def typed_sheet(frame: pl.DataFrame, source: str, form: str, first_row: int = 1)
 
 def scan_parquet(file: File) -> pl.LazyFrame:
     return pl.scan_parquet(file.content() if file.packing else file.path, glob=False)
-
-
-def _whole(text: Text) -> Iterator[bytes]:
-    for block in text:
-        check_table_size(text.expanded, text.file.name)
-        yield block
 
 
 def _from_python(table: Any) -> pl.DataFrame:
@@ -158,7 +155,7 @@ def _from_pandas(column: Any) -> pl.Series:
 
 
 def _arff(file: File, options: ReadOptions) -> Sheet:
-    text = b"".join(_whole(Text(file, options.encoding, BLOCK_BYTES))).decode()
+    text = Text(file, options.encoding).whole().decode()
     top, *data = re.split(r"(?im)^[ \t]*@data[^\n]*\n?", text, maxsplit=1)
     found = re.findall(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", top)
     if not data or not found:

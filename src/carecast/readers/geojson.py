@@ -9,7 +9,7 @@ import shapely
 from shapely.geometry import shape
 
 from carecast.errors import InputError
-from carecast.readers.sources import File, check_table_size
+from carecast.readers.sources import File
 from carecast.readers.text import Text
 
 _BETWEEN_VALUES = re.compile(r"[\s\x1e]*")
@@ -31,12 +31,9 @@ def is_geojson(file: File) -> bool:
 
 def read_features(file: File, encoding: str | None) -> list[Feature]:
     """From a collection, a list of features, or one feature to a line."""
-    text, blocks = Text(file, encoding, 8 << 20, lines=False), []
-    for block in text:
-        check_table_size(text.expanded, file.name)
-        blocks.append(block)
+    text = Text(file, encoding, lines=False).whole()
     try:
-        values = list(_values(b"".join(blocks).decode()))
+        values = list(_values(text.decode()))
     except json.JSONDecodeError as error:
         raise InputError(
             f"The GeoJSON is truncated or damaged at line {error.lineno}, column {error.colno} "

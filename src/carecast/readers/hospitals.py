@@ -15,13 +15,14 @@ import shapely
 from carecast.errors import InputError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.readers.datum import Datum, to_wgs84
+from carecast.readers.formats import is_pbf
 from carecast.readers.geojson import Feature, features_of, is_geojson, read_features
 from carecast.readers.hospital_places import area_m2, centre_of, misplaced, outline_of
 from carecast.readers.hospital_table import read_hospital_rows
 from carecast.readers.hospital_words import with_osm_tags
 from carecast.readers.names import HOSPITALS, key, listing
 from carecast.readers.options import ReadOptions, Report
-from carecast.readers.sources import Database, File, Frame, Origin, Source, origins
+from carecast.readers.sources import Database, Frame, Origin, Source, origins
 from carecast.recommend.hours import parse_hours
 from carecast.recommend.services import EMERGENCY, GENERAL, folded, service_name, sounds_narrow
 
@@ -93,7 +94,7 @@ def _features(origin: Origin, options: ReadOptions, report: Report) -> list[Feat
         geojson = getattr(origin.table, "__geo_interface__", origin.table)
         is_features = isinstance(geojson, Mapping) and str(geojson.get("type")).startswith("Feature")
         return features_of([geojson], origin.name) if is_features else None
-    if _is_pbf(origin):
+    if is_pbf(origin):
         from carecast.readers.osm_hospitals import read_osm_features
 
         features, left_out = read_osm_features(origin)
@@ -103,10 +104,6 @@ def _features(origin: Origin, options: ReadOptions, report: Report) -> list[Feat
         return None
     report.add(Report(forms=["GeoJSON"]))
     return read_features(origin, options.encoding)
-
-
-def _is_pbf(file: File) -> bool:
-    return b"\x09OSMHeader" in file.head(16)
 
 
 def _properties(features: list[Feature], options: ReadOptions) -> pl.DataFrame:

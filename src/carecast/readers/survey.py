@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from carecast.readers.formats import header_of
+from carecast.readers.formats import header_of, is_pbf
 from carecast.readers.geojson import is_geojson
 from carecast.readers.names import HOSPITALS, PINGS, SERIES, VISITS, Kind
 from carecast.readers.options import ReadOptions
@@ -14,7 +14,7 @@ from carecast.readers.sources import File, Origin
 
 def kind_of(origin: Origin, options: ReadOptions) -> str | None:
     """By the columns' names. None leaves it open: a series need not have any name that we know."""
-    if isinstance(origin, File) and (b"OSMHeader" in origin.head(32) or is_geojson(origin)):
+    if isinstance(origin, File) and (is_pbf(origin) or is_geojson(origin)):
         return "hospitals"
     header = header_of(origin, options)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from carecast.errors import InputError
 from carecast.parallel import cores
-from carecast.readers.sources import File
+from carecast.readers.sources import File, check_table_size
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,9 +30,9 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251"
 class Text:
     """Iterate over it for the blocks. Only the last can lack a line end."""
 
-    def __init__(self, file: File, encoding: str | None, block_bytes: int, lines: bool = True) -> None:
+    def __init__(self, file: File, encoding: str | None, lines: bool = True) -> None:
         """`lines` is false for a format that may put everything on one line."""
-        self.file, self.encoding, self._block_bytes, self._lines = file, encoding, block_bytes, lines
+        self.file, self.encoding, self._lines = file, encoding, lines
         self.consumed = self.expanded = 0
         if encoding is not None:
             try:
@@ -64,6 +64,13 @@ class Text:
         if carried:
             yield carried
 
+    def whole(self) -> bytes:
+        blocks = []
+        for block in self:
+            check_table_size(self.expanded, self.file.name)
+            blocks.append(block)
+        return b"".join(blocks)
+
     def _decoded(self) -> Iterator[bytes]:
         decoder = None
         with self.file.open() as stream:
@@ -74,7 +81,7 @@ class Text:
                 if decoder is None and (self.encoding or not raw.isascii() or b"\0" in raw[:64]):
                     self.encoding = self.encoding or _encoding_of(raw)
                     decoder = codecs.getincrementaldecoder(self.encoding)()
-                length = self._block_bytes
+                length = BLOCK_BYTES
                 yield raw if decoder is None else self._transcode(decoder, raw)
             if decoder is not None:
                 yield self._transcode(decoder, b"")

@@ -256,15 +256,14 @@ def test_parts_of_different_types_with_reduce_and_progress(sieved, tmp_path, mon
     table[:2000].write_parquet(tmp_path / "1.parquet")
     table[2000:].cast({"uid": pl.String}).write_csv(tmp_path / "2.csv")
     table[:0].write_csv(tmp_path / "3.csv")
-    rows, shares, batches = [], [], []
+    shares, batches = [], []
 
     def reduce(kept):
         batches.append(kept.height)
         return kept
 
-    result = scan_pings(tmp_path, ReadOptions(), near, rows.append, reduce=reduce, on_progress=shares.append)
+    result = scan_pings(tmp_path, ReadOptions(), near, reduce=reduce, on_progress=shares.append)
     assert_scan_of(table, result)
-    assert sum(rows) == table.height
     assert shares == sorted(shares)
     assert shares[-1] == 1
     assert len(batches) > 1

@@ -22,7 +22,7 @@ from carecast.readers.pings.rows import Columns, Near, find_columns
 from carecast.readers.records import json_lines
 from carecast.readers.sheet import OVERFLOW, Sheet
 from carecast.readers.sources import Database, File, Origin, refusing_damage
-from carecast.readers.text import BLOCK_BYTES, Text, ahead
+from carecast.readers.text import Text, ahead
 
 if TYPE_CHECKING:
     from carecast.readers.pings.sieve import Sieve, Sifted
@@ -104,7 +104,7 @@ class Parts:
         self._frames = frames
 
     def _open_json_lines(self, file: File) -> None:
-        self._text = Text(file, self._options.encoding, BLOCK_BYTES)
+        self._text = Text(file, self._options.encoding)
         blocks = iter(self._text)
         first = json_lines(next(blocks), file.name)
         if not PINGS.matches("accuracy", first.columns):  # An optional key may first come later.

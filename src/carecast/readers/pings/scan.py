@@ -46,7 +46,6 @@ def scan_pings(
     sources: Source,
     options: ReadOptions,
     near: Near,
-    on_rows: Callable[[int], object] | None = None,
     *,
     reduce: Reduce | None = None,
     on_progress: Callable[[float], object] | None = None,
@@ -54,17 +53,14 @@ def scan_pings(
     """Keep the pings that `near(lat, lon)` passes, in the order of the input. Times are in UTC if no zone is given.
 
     `reduce` gets the kept pings about a million at a time, and at least once. It must keep their `time`
-    column, by which strays are removed at the end. `on_rows` gets the number of rows read since its last call,
-    and `on_progress` the share of the input that is done.
+    column, by which strays are removed at the end. `on_progress` gets the share of the input that is done.
     """
     found = origins(sources)
     sizes = [origin.size if isinstance(origin, File) else 1 for origin in found]
     scan = _Scan(options, near, reduce)
     for position, origin in enumerate(found):
 
-        def advance(rows: int, done: float, position: int = position) -> None:
-            if on_rows:
-                on_rows(rows)
+        def advance(done: float, position: int = position) -> None:
             if on_progress:
                 on_progress((sum(sizes[:position]) + min(done, 1) * sizes[position]) / max(1, sum(sizes)))
 
@@ -84,9 +80,7 @@ class _Scan:
         self._shared_order: Order | None = None
         self._autumn = RepeatedHour()
 
-    def read(
-        self, origin: Origin, everything: Sequence[Origin], advance: Callable[[int, float], None]
-    ) -> None:
+    def read(self, origin: Origin, everything: Sequence[Origin], advance: Callable[[float], None]) -> None:
         parts = Parts(origin, self._options, len(everything))
         options = self._options
         report = Report(columns=parts.columns.mapping(), forms=[parts.head.form])
@@ -100,7 +94,7 @@ class _Scan:
             report.add(checked.report)
             report.rows += part.spared
             self._take(part, checked)
-            advance(checked.report.rows + part.spared, parts.done)
+            advance(parts.done)
             if sum(report.rejected[reason] for reason in report.faults) == report.rows >= _HOPELESS_ROWS:
                 check_usable(report)
         if parts.cut and part is not None:
@@ -116,7 +110,7 @@ class _Scan:
         if parts.sieve is not None:
             self._quarters.append(parts.sieve.quarters())
         self._report.add(report)
-        advance(0, 1)
+        advance(1)
 
     def _date_order(self, parts: Parts, everything: Sequence[Origin]) -> Order | None:
         """From the first rows if they tell, else from the rest of this source, else from the other sources."""
