@@ -14,6 +14,7 @@ from carecast.crowd import settled
 from carecast.crowd.calendar import Calendar
 from carecast.crowd.regulars import PASTS
 from carecast.crowd.rules import DAY_S, SILENCE_S, CountingRules
+from carecast.parallel import thread_map
 
 _USUAL_STAY_S = 5400.0  # Only a starting point, which the learned factors correct.
 _PRIOR_GLIMPSES = 4.0
@@ -66,7 +67,8 @@ def live_counts(
 
     live = np.zeros((len(marks), hospitals))
     days = calendar.day_of(calendar.marks_s[marks.start : marks.stop])
-    for day in np.unique(days[heard[marks.start : marks.stop]]):
+
+    def count_day(day: int) -> None:
         # By midnight, a stay had closed if its last ping was before `quiet_s`, as had every visit in the week.
         quiet_s = int(calendar.midnights_s[day]) - SILENCE_S
         decided_s = quiet_s - rules.max_stay_s
@@ -96,6 +98,8 @@ def live_counts(
             missed[usable],
             hours[usable],
         )
+
+    thread_map(count_day, np.unique(days[heard[marks.start : marks.stop]]).tolist())
     return live
 
 

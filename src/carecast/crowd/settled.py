@@ -9,6 +9,7 @@ from carecast.crowd.calendar import Calendar
 from carecast.crowd.regulars import NEVER
 from carecast.crowd.rules import HOUR_S, OVER_HOURS, SILENCE_S, CountingRules
 from carecast.crowd.stays import REACH_S
+from carecast.ragged import ranges
 
 LEARNING_DAYS = 7
 """How far back the count looks to learn how phones and patients behave."""
@@ -89,7 +90,7 @@ def attendance(stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     first = calendar.mark_from(visits["first_s"].to_numpy() - reach_s)
     counts = calendar.mark_from(visits["last_s"].to_numpy() + reach_s) - first
     visit = np.repeat(np.arange(len(visits)), counts)
-    mark = np.arange(len(visit)) + (first - counts.cumsum() + counts)[visit]
+    mark = ranges(first, counts)
     return visits[visit].with_columns(mark=mark, mark_s=calendar.marks_s[mark])
 
 

@@ -13,6 +13,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from carecast.hospitals.outlines import Edges, metres_per_degree
+from carecast.ragged import ranges
 
 TOO_CLOSE = -2
 """The answer for a point so near an edge that rounding could put it on either side."""
@@ -75,7 +76,7 @@ def build(shapes: NDArray[np.object_], edges: Edges, rank: NDArray[np.intp], mar
         per_degree /= 2
 
     part = np.repeat(np.arange(len(parts)), counts)
-    row, column = np.divmod(np.arange(len(part)) - (counts.cumsum() - counts)[part], size[part, 0])
+    row, column = np.divmod(ranges(0 * counts, counts), size[part, 0])
     key, campus = (tile_low[part, 1] + row) << 32 | (tile_low[part, 0] + column), owner[part]
     order = np.lexsort((rank[campus], key))
     key, campus = key[order], campus[order]
@@ -266,5 +267,4 @@ def neighbours(
     _tiles(grid, lat, lon, tiles)
     counts = np.append(np.diff(grid.first), 0)[tiles]
     point = np.repeat(np.arange(len(lat), dtype=np.int32), counts)
-    member = np.arange(len(point)) + (grid.first[tiles] - counts.cumsum() + counts)[point]
-    return point, grid.members[member]
+    return point, grid.members[ranges(grid.first[tiles], counts)]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carecast.ragged import firsts, grouped, members, ranges
 from carecast.recommend.travel.array_file import Array, packed
 from carecast.recommend.travel.profiles import CAR, ROAD_MODES, Trait, Way
-from carecast.recommend.travel.ragged import firsts, grouped, members, ranges
 from carecast.recommend.travel.snapping import cell_of, index_segments
 from carecast.recommend.travel.sphere import bearing_deg, distance_m
 from carecast.recommend.travel.street_map import StreetMap

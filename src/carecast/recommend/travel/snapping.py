@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carecast.ragged import ranges
 from carecast.recommend.travel.array_file import Array
-from carecast.recommend.travel.ragged import ranges
 from carecast.recommend.travel.sphere import METRES_PER_DEGREE
 from carecast.recommend.travel.street_map import StreetMap
 

@@ -1,8 +1,11 @@
 """Lists of lists, kept flat: list `i` is at `first[i]:first[i + 1]`."""
 
-import numpy as np
+from typing import Any
 
-from carecast.recommend.travel.array_file import Array
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 
 def firsts(counts: Array) -> Array:
