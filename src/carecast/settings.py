@@ -1,5 +1,6 @@
 """Settings. Each layer declares its own section, with defaults; a workspace keeps them in one TOML file."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -22,11 +23,19 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         except msgspec.ValidationError as error:
             if isinstance(error.__cause__, InputError):
                 raise error.__cause__ from None
-            problem = str(error).replace("`$.", "`")
+            problem = re.sub(r"Expected `.*?` ?(.*) - at `\$\.(.*)`", _in_plain_words, str(error))
             known = f" The {cls.table} settings are: {', '.join(cls.__struct_fields__)}." * (
                 "unknown" in problem
             )
             raise InputError(f"{problem}.{known}", source=source) from None
+
+
+def _in_plain_words(complaint: re.Match[str]) -> str:
+    bound, name = complaint.groups()
+    for sign, words in ((">=", "at least"), ("<=", "at most"), (">", "over"), ("<", "under")):
+        if bound.startswith(sign):
+            return f"{name} must be {words} {bound.removeprefix(sign).strip()}"
+    return complaint[0].replace("`$.", "`")
 
 
 class Region(Section, frozen=True, kw_only=True):
