@@ -103,6 +103,29 @@ def test_agrees_with_lightgbm(model, target):
     assert_same(model.fit(X, target), extra=[np.inf, -np.inf])
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(
+    ("model", "target", "swept"),
+    [
+        (lgbm(zero_as_missing=True).set_params(n_estimators=60), Y, True),
+        (lgbm(lightgbm.LGBMClassifier), LABELS, True),
+        (lgbm(min_split_gain=20).set_params(n_estimators=60), Y, True),
+        (lgbm(num_leaves=300).set_params(min_child_samples=1, n_estimators=3), Y, False),
+        (ensemble.ExtraTreesRegressor(99, max_leaf_nodes=20, random_state=0), np.column_stack([Y, -Y]), True),
+        (ensemble.RandomForestClassifier(60, max_depth=4, random_state=0), LABELS, True),
+        (ensemble.RandomForestRegressor(9, random_state=0), Y, False),
+    ],
+)
+def test_small_trees_are_swept_to_the_sums_that_walking_gives(model, target, swept):
+    assert_same(model.fit(X, target))
+    forest = compile_forest(model)
+    assert (forest._sweep is not None) == swept
+    rows = awkward_rows(forest)[::-1]
+    walked = np.vstack([forest.outputs(row[None]) for row in rows[:300]])
+    for count in (0, 2, 16, 17, 32, 33, 256, 257, 300):
+        np.testing.assert_array_equal(forest.outputs(rows[:count]), walked[:count])
+
+
 def test_lightgbm_categorical_splits_and_early_stopping():
     booster = lightgbm.train(
         {"verbose": -1, "num_threads": 1, "min_data_per_group": 2, "cat_smooth": 1, "learning_rate": 0.6},
@@ -113,6 +136,7 @@ def test_lightgbm_categorical_splits_and_early_stopping():
     )
     assert booster.best_iteration < booster.num_trees()
     assert len(compile_forest(booster).trees.category_sets)
+    assert compile_forest(booster)._sweep
     assert_same(booster, extra=[np.inf, 64, 95, 96])
 
 
@@ -199,6 +223,7 @@ def test_every_form_of_input(named):
         ("predict", FRAME.assign(c="text"), "must be numbers"),
         ("predict", FRAME.assign(c=pd.Timestamp(0)), 'column "c"'),
         ("predict", np.vstack([X, [[0, 0, 1e39, 0, 0]]]), 'row 600, column "c": .*infinity'),
+        ("predict", np.vstack([X[:2], [[0, 0, 1e39, 0, 0]]]), 'row 2, column "c": .*infinity'),
         ("predict_one", np.zeros(6), "6 features"),
         ("predict_one", np.array([0, np.inf, 0, 0, 0]), "infinity"),
         ("predict_one", {"age": 3}, "now missing"),

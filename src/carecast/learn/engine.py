@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 from carecast.errors import InputError
 from carecast.learn import inputs
 from carecast.learn.layout import N_SLOTS, NARROW, TILE, lay_out
+from carecast.learn.sweep import ROWS, Sweep, plan_sweep, sweep_rows
 from carecast.learn.trees import Trees
 from carecast.learn.walk import fill_keys, one_row_kernel, walk_rows
 from carecast.model_files import Packed, Saveable
@@ -25,7 +27,8 @@ _KEY_BYTES = 2**18
 """A block's keys share a core's second-level cache with one tree."""
 _WALKS_PER_THREAD = 200_000
 """Fewer take less time than starting a thread is worth."""
-_NO_SUMS, _NO_LEAVES = np.zeros((0, 0)), np.zeros((0, 0), np.int64)
+_FEW_ROWS = 16
+"""So few are quicker one by one than as a batch."""
 
 
 def _softmax(sums: np.ndarray) -> np.ndarray:
@@ -132,7 +135,7 @@ class CompiledForest(Saveable):
                     return self.classes_[sums.argmax()]
         elif type(row) in (list, tuple):
             return self.predict_one(inputs.as_numbers(row))
-        outputs = self._outputs_of_one(self._checked(self._as_one_row(row)))
+        outputs = self.outputs(self._as_one_row(row))
         if self.classes_ is not None:
             return self.classes_[self._probabilities(outputs).argmax()]
         return float(outputs[0, 0]) if outputs.shape[1] == 1 else outputs[0]
@@ -140,10 +143,11 @@ class CompiledForest(Saveable):
     def outputs(self, X: Any) -> np.ndarray:
         """For each row, all of the model's outputs."""
         X = self._checked(X)
-        if len(X) == 1:
-            return self._outputs_of_one(X)
-        sums = np.empty((len(X), self.signature.n_outputs))
-        self._walk(X, sums, None)
+        sums = np.zeros((len(X), self.signature.n_outputs))
+        if len(X) <= _FEW_ROWS:
+            self._walk_singly(X, sums)
+        else:
+            self._walk(X, sums, None)
         sums /= self._divisor
         return _LINKS[self.signature.link](sums)
 
@@ -190,16 +194,20 @@ class CompiledForest(Saveable):
         only_second = outputs.shape[1] < len(self.signature.classes or ())
         return np.hstack([1 - outputs, outputs]) if only_second else outputs
 
-    def _outputs_of_one(self, X: np.ndarray) -> np.ndarray:
-        sums = np.zeros(self.signature.n_outputs)
+    @cached_property
+    def _sweep(self) -> Sweep | None:
+        return plan_sweep(self.trees, self._nodes, self._plan)
+
+    def _walk_singly(self, X: np.ndarray, sums: np.ndarray) -> None:
         walk = one_row_kernel(self._nodes.dtype, X.dtype, not self._plain)
-        total = walk(self._nodes, self._values, self._plan, X[0], None if self._plain else sums)
-        if total != total:
-            self._refuse_infinity(X)
-        sums += total
+        for row in range(len(X)):
+            total = walk(self._nodes, self._values, self._plan, X[row], None if self._plain else sums[row])
+            if total != total:
+                self._refuse_infinity(X)
+            if self._plain:
+                sums[row, 0] = total
         if self._plain or self._votes:
             self._shortcuts[X.dtype] = walk
-        return _LINKS[self.signature.link](sums[None] / self._divisor)
 
     def _walk(self, X: np.ndarray, sums: np.ndarray | None, leaves: np.ndarray | None) -> None:
         key_dtype, n_slots = self._nodes.dtype["threshold"], int(self._plan[N_SLOTS])
@@ -210,19 +218,25 @@ class CompiledForest(Saveable):
         # Numba would compile again for a writable array.
         X = X.view() if X.flags.forc and X.flags.aligned else X.copy()
         X.flags.writeable = False
+        sweep = None if sums is None else self._sweep
 
         def walk_span(span: slice) -> bool:
             keys = np.zeros(block * n_slots, key_dtype)
-            block_sums = _NO_SUMS if sums is None else np.empty((block, sums.shape[1]))
-            block_leaves = _NO_LEAVES if leaves is None else np.empty((self.n_trees, block), np.int64)
+            shape = (0, 0) if sums is None else (block, sums.shape[1])
+            block_sums = np.empty(shape, order="F" if sweep else "C")
+            block_leaves = np.empty((self.n_trees, 0 if leaves is None else block), np.int64)
             for start in range(span.start, span.stop, block):
                 rows = min(block, span.stop - start)
                 if not fill_keys(X, start, start + rows, self._plan, keys):
                     return False
                 block_sums.fill(0)
-                walk_rows(
-                    self._nodes, self._values, self._plan, keys, rows, together, block_sums, block_leaves
-                )
+                if sweep:
+                    ranks = np.empty((n_slots, min(block, ROWS)), np.int16)
+                    sweep_rows(*sweep, keys, ranks, block_sums.T, rows)
+                else:
+                    walk_rows(
+                        self._nodes, self._values, self._plan, keys, rows, together, block_sums, block_leaves
+                    )
                 if sums is not None:
                     sums[start : start + rows] = block_sums[:rows]
                 if leaves is not None:

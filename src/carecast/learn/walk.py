@@ -30,7 +30,7 @@ from carecast.learn.trees import FIRST_CATEGORY_SET, MISSING_AND_ZERO_LEFT, ZERO
 LANES = 8
 """Walks taken at once, so that the processor has work while each waits for memory."""
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
-_UNCOUNTED: dict[str, Any] = {"_nrt": False}
+UNCOUNTED: dict[str, Any] = {"_nrt": False}
 """For kernels that allocate nothing. Counting a reference to each slice takes as long as several steps."""
 
 u32: Any = np.uint32
@@ -49,7 +49,7 @@ def _number_key(value: Any, rule: int, narrow: bool) -> Any:
     return u64(-(rule & 1)) if missing else key
 
 
-@njit(cache=True, nogil=True, **_UNCOUNTED)
+@njit(cache=True, nogil=True, **UNCOUNTED)
 def _category_key(value: Any, rule: int, plan: np.ndarray) -> Any:
     words = plan[SET_WORDS]
     if not -1 < value < 32 * words:
@@ -95,7 +95,7 @@ def _row_step(nodes: np.ndarray, keys: np.ndarray, at: Any, lane: Any) -> Any:
     return at + u64(node.step) + u64(keys[u64(node.slot) + lane] > node.threshold)
 
 
-@njit(cache=True, nogil=True, **_UNCOUNTED)
+@njit(cache=True, nogil=True, **UNCOUNTED)
 def _descend(
     nodes: np.ndarray,
     keys: np.ndarray,
