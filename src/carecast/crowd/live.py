@@ -10,19 +10,13 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from carecast.crowd import settled
+from carecast.crowd import settled, traits
 from carecast.crowd.calendar import Calendar
-from carecast.crowd.regulars import PASTS
 from carecast.crowd.rules import DAY_S, SILENCE_S, CountingRules
 from carecast.parallel import thread_map
 
-_USUAL_STAY_S = 5400.0  # Only a starting point, which the learned factors correct.
 _PRIOR_GLIMPSES = 4.0
 _ROUNDS = 3
-_SILENCES_S = (180, 480, 900, 1800, 3600, 7200)
-_SPANS_S = (2400, 4800, 9000, 14400, 21600, 32400)
-_GAPS_S = (240, 600, 1500)
-_KINDS = 6
 
 
 def live_counts(
@@ -38,10 +32,10 @@ def live_counts(
     rules: CountingRules,
 ) -> NDArray[np.float64]:
     """[mark, hospital], for `marks`. `heard` says, for each of the calendar's marks, that the feed was alive."""
-    rows = _described(glimpses, stays, calendar, rules)
-    levels, priors = _levels(rows, hospitals, calendar, rules)
-    mark, hospital, base, outcome, last_s, revoked_at_s = (
-        rows[name].to_numpy() for name in ("mark", "hospital", "base", "outcome", "last_s", "revoked_at_s")
+    rows = _with_their_stays(glimpses, stays, calendar)
+    (base, levels), priors = traits.describe(rows, calendar, rules), traits.prior_factors(hospitals)
+    mark, hospital, outcome, last_s, revoked_at_s = (
+        rows[name].to_numpy() for name in ("mark", "hospital", "outcome", "last_s", "revoked_at_s")
     )
     # When a feed begins, all the staff are strangers. That does not happen again, so it is not learned from.
     new_at_the_start, listed = (
@@ -131,68 +125,16 @@ def _with_missed(
     return np.maximum(now[2:] + usual_missed[now_hours[2:]] * busy, 0)
 
 
-def _described(
-    glimpses: pl.DataFrame, stays: pl.DataFrame, calendar: Calendar, rules: CountingRules
-) -> pl.DataFrame:
+def _with_their_stays(glimpses: pl.DataFrame, stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     """Glimpses of devices not yet known as regulars, by mark. `last_s` is the whole stay's, and `so_far_s` theirs."""
     whole = stays.select(
         "stay", "hospital", "first_s", "last_s", "listed_from_s", "revoked_at_s", "past", "belief", "end_s"
     )
-    span_s, silence_s = pl.col("so_far_s") - pl.col("first_s"), pl.col("mark_s") - pl.col("so_far_s")
-    gap_s = (span_s + 300) / (pl.col("wakings") + 1.5)
-    # The chance of being there and this quiet, against the chance of having left first. However regular a phone has
-    # been, it may still pause.
-    shape = (pl.col("wakings") + 1.5).clip(upper_bound=6)
-    quiet = (-shape * (1 + silence_s / (2 * gap_s * shape)).log() - silence_s / _USUAL_STAY_S).exp()
-    left = (1 - pl.col("quiet")) * pl.col("gap_s") / (pl.col("gap_s") + _USUAL_STAY_S)
-    rows = (
-        glimpses.sort("mark_s")
-        .lazy()
-        .rename({"last_s": "so_far_s"})
-        .join(whole.lazy(), on="stay", maintain_order="left")
-        .filter(pl.col("so_far_s") < pl.col("listed_from_s"))
-        .with_columns(
-            span_s=span_s, silence_s=silence_s, gap_s=gap_s, quiet=quiet, outcome=settled.chance_present()
-        )
-        .with_columns(base=pl.col("quiet") / (pl.col("quiet") + left))
-        .collect()
+    rows = glimpses.rename({"last_s": "so_far_s"}).join(whole, on="stay").drop("stay")
+    rows = rows.filter(pl.col("so_far_s") < pl.col("listed_from_s")).sort("mark_s")
+    return rows.with_columns(
+        mark=calendar.mark_from(rows["mark_s"].to_numpy()), outcome=settled.chance_present()
     )
-    return rows.with_columns(mark=calendar.mark_from(rows["mark_s"].to_numpy()))
-
-
-def _levels(
-    rows: pl.DataFrame, hospitals: int, calendar: Calendar, rules: CountingRules
-) -> tuple[NDArray[np.uint32], NDArray[np.float64]]:
-    """[glimpse, trait]: which factor applies. Also each factor's value before anything is learned."""
-
-    def grade(name: str, steps: tuple[float, ...]) -> pl.Expr:
-        return pl.sum_horizontal((pl.col(name) > step).cast(pl.UInt8) for step in steps).cast(pl.Int32)
-
-    brief = pl.col("span_s") <= rules.min_stay_s
-    kind = (
-        pl.when(pl.col("confidence") < settled.LEAST_CONFIDENCE)
-        .then(0)
-        .when(brief)
-        .then(1 + grade("span_s", (120, rules.min_stay_s / 2)))
-        .otherwise(4 + (pl.col("wakings") > 0).cast(pl.Int32))
-    )
-    silence, silences = grade("silence_s", _SILENCES_S), len(_SILENCES_S) + 1
-    traits = [
-        (kind * silences + silence, _KINDS * silences),
-        (grade("gap_s", _GAPS_S) * silences + silence, (len(_GAPS_S) + 1) * silences),
-        (grade("span_s", _SPANS_S), len(_SPANS_S) + 1),
-        (pl.col("past").cast(pl.Int32), PASTS),
-        (pl.lit(pl.Series(calendar.hours[rows["mark"].to_numpy()])), 24),
-        (pl.when("outside").then(8).otherwise(grade("confidence", (0.6, 0.8, 0.97)) * 2 + brief), 9),
-        (pl.when(brief).then(pl.col("hospital") + 1).otherwise(0), hospitals + 1),
-    ]
-    starts = np.cumsum([0, *(size for _, size in traits)])
-    columns = [(trait + int(starts[n])).cast(pl.UInt32).alias(str(n)) for n, (trait, _) in enumerate(traits)]
-    priors = np.ones(starts[-1])
-    priors[: (_KINDS - 1) * silences] = (
-        1e-6  # Until shown otherwise, only a stay with a waking inside counts.
-    )
-    return rows.select(columns).to_numpy(order="c", writable=True), priors
 
 
 @njit(cache=True, nogil=True)

@@ -12,6 +12,7 @@ from carecast.crowd import rhythm
 from carecast.crowd.calendar import Calendar
 from carecast.crowd.rhythm import END_SHARE
 from carecast.crowd.rules import HOUR_S, SILENCE_S, CountingRules
+from carecast.parallel import thread_map
 
 TOUCH = 0.15
 """A sighting with this confidence may be on the campus. One with less is evidence that the phone is outside."""
@@ -74,12 +75,12 @@ def find_stays(
         }
 
     ends = np.flatnonzero((opening >= 0) & (opening != np.append(opening[1:], -1)))
-    stays = {"device": device[ends], "hospital": hospital[ends], **look(ends)}
-
     # A sighting is the latest word on its stay at the marks from its own time up to `until_s`.
     rows, mark_s = _glimpsed(time_s, until_s, calendar.marks_s)
-    glimpses = {"mark_s": mark_s, "outside": touch[rows] != rows, **look(rows)}
-    return pl.DataFrame(stays).select(STAYS.names()), pl.DataFrame(glimpses).select(GLIMPSES.names())
+    whole, glimpsed = thread_map(look, (ends, rows))
+    stays = pl.DataFrame({"device": device[ends], "hospital": hospital[ends], **whole})
+    glimpses = pl.DataFrame({"mark_s": mark_s, "outside": touch[rows] != rows, **glimpsed})
+    return stays.select(STAYS.names()), glimpses.select(GLIMPSES.names())
 
 
 @njit(cache=True, nogil=True)

@@ -76,6 +76,8 @@ def as_ids(column: pl.Series, source: str) -> pl.Series:
     """Text, in which 42, "42" and 42.0 are one id and "042" is another."""
     if column.dtype.is_integer():
         return column.cast(pl.String)
+    if column.dtype == pl.String and column.str.contains(r"^[0-9A-Za-z_-]{5,}$").all():
+        return column  # Nothing to tidy, as with nearly all device ids.
     exact = 2**24 if column.dtype == pl.Float32 else 2**53
     text = as_text(column)
     rounded = column.dtype.is_float() and (column.fill_nan(None).abs() > exact).any()

@@ -183,9 +183,7 @@ class FrameSieve(Sieve):
 
     def sift_frame(self, frame: pl.DataFrame) -> Sifted:
         columns = self._columns
-        lat, lon = (
-            frame[name].cast(pl.Float64, strict=False).to_numpy() for name in (columns.lat, columns.lon)
-        )
+        lat, lon = (_as(frame[name], pl.Float64).to_numpy() for name in (columns.lat, columns.lon))
         if self._scale is None:
             sheet = Sheet(frame.select(columns.names()), self._head.source, self._head.form)
             stamps = _reference_times(sheet, columns, self._options)
@@ -193,14 +191,19 @@ class FrameSieve(Sieve):
             times = stamps.local if local else stamps.instant
             assert times is not None
         else:
-            local, times = self._local, frame[columns.time.stamp].to_physical().cast(pl.Int64, strict=False)
+            local, times = self._local, _as(frame[columns.time.stamp].to_physical(), pl.Int64)
         doubtful = _doubtful_ids(frame[columns.uid], self._padded)
         if OVERFLOW in frame.columns and frame[OVERFLOW].count():
             doubtful = frame[OVERFLOW].is_not_null() | (False if doubtful is None else doubtful)
-        raw = times.fill_null(kernels.UNSURE).to_numpy()
+        raw = (times.fill_null(kernels.UNSURE) if times.has_nulls() else times).to_numpy()
         return self.sift(
             lat, lon, raw, self._scale or 1.0, local, None if doubtful is None else doubtful.to_numpy()
         )
+
+
+def _as(column: pl.Series, kind: type[pl.DataType]) -> pl.Series:
+    """Even a cast that changes nothing is a query, and waits its turn behind those that decode the file."""
+    return column if column.dtype == kind else column.cast(kind, strict=False)
 
 
 def _doubtful_ids(ids: pl.Series, padded: bool) -> pl.Series | None:
@@ -208,12 +211,14 @@ def _doubtful_ids(ids: pl.Series, padded: bool) -> pl.Series | None:
         return ids.is_nan().fill_null(True)
     if ids.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return ids.is_null() if ids.has_nulls() else None
-    text = ids.cast(pl.String)
-    if padded or (text.str.len_bytes().min() or 0) <= 4:  # type: ignore[operator]
-        doubtful = text.str.strip_chars().is_in(["", OPTED_OUT, *NO_ID])
+    text = _as(ids, pl.String)
+    lengths = text.str.len_bytes()
+    if padded or (lengths.min() or 0) <= 4:  # type: ignore[operator]
+        doubtful = text.str.strip_chars().is_in(["", OPTED_OUT, *NO_ID]).fill_null(True)
+    elif lengths.max() >= len(OPTED_OUT):  # type: ignore[operator]
+        doubtful = (text == OPTED_OUT).fill_null(True)
     else:
-        doubtful = text == OPTED_OUT
-    doubtful = doubtful.fill_null(True)
+        doubtful = text.is_null()
     return doubtful if doubtful.any() else None
 
 
