@@ -246,6 +246,14 @@ def test_threads_change_nothing(named):
     np.testing.assert_allclose(shared.trees.values[leaves, 0].mean(axis=0), np.tile(named[1], 130))
 
 
+def test_infinity_is_refused_whichever_thread_meets_it(named):
+    for row in (0, 39_000, 77_999):
+        rows = np.tile(X, (130, 1))
+        rows[row, 2] = np.inf
+        with pytest.raises(InputError, match=f'row {row}, column "c"'):
+            compile_forest(named[0], threads=2).predict(rows)
+
+
 def test_a_saved_forest_needs_no_learning_library(named, tmp_path):
     named[0].save(tmp_path / "model")
     script = (

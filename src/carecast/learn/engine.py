@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
 from typing import Any, Literal, Self
 
 import msgspec
@@ -15,7 +16,7 @@ from carecast.learn.sweep import ROWS, Sweep, plan_sweep, sweep_rows
 from carecast.learn.trees import Trees
 from carecast.learn.walk import fill_keys, one_row_kernel, walk_rows
 from carecast.model_files import Packed, Saveable
-from carecast.parallel import spans, thread_map
+from carecast.parallel import cores
 
 Link = Literal["identity", "exp", "signed-square", "sigmoid", "softplus", "softmax", "simplex"]
 
@@ -25,10 +26,16 @@ LEAST_SHARE = 1e-4
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _KEY_BYTES = 2**18
 """A block's keys share a core's second-level cache with one tree."""
-_WALKS_PER_THREAD = 200_000
-"""Fewer take less time than starting a thread is worth."""
+_WALKS_PER_THREAD, _ROWS_PER_THREAD = 12_000, 128
+"""Fewer take less time than waking a thread is worth."""
 _FEW_ROWS = 16
 """So few are quicker one by one than as a batch."""
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """Kept, since starting threads takes as long as a few thousand rows. A forked process needs its own."""
+    return ThreadPoolExecutor(cores())
 
 
 def _softmax(sums: np.ndarray) -> np.ndarray:
@@ -211,24 +218,28 @@ class CompiledForest(Saveable):
 
     def _walk(self, X: np.ndarray, sums: np.ndarray | None, leaves: np.ndarray | None) -> None:
         key_dtype, n_slots = self._nodes.dtype["threshold"], int(self._plan[N_SLOTS])
+        shares = len(X) // max(_WALKS_PER_THREAD // self.n_trees, _ROWS_PER_THREAD)
+        threads = min(shares, self.threads or cores()) if shares > 1 else 1
         # A forest that outgrows the caches is worth fetching only for more rows at a time.
-        block = _KEY_BYTES * (2 if self.n_nodes > 10**6 else 1) // (n_slots * key_dtype.itemsize)
-        block = (min(block, len(X)) // TILE + 1) * TILE
+        most = _KEY_BYTES * (2 if self.n_nodes > 10**6 else 1) // (n_slots * key_dtype.itemsize) + 1
+        n_blocks = (len(X) // (most * threads) + 1) * threads
+        block = (len(X) // n_blocks // TILE + 1) * TILE
         together = block if self.n_nodes > 1000 * self.n_trees else 4 * TILE
         # Numba would compile again for a writable array.
         X = X.view() if X.flags.forc and X.flags.aligned else X.copy()
         X.flags.writeable = False
         sweep = None if sums is None else self._sweep
+        starts = iter(range(0, len(X), block))
 
-        def walk_span(span: slice) -> bool:
+        def take_blocks() -> None:
             keys = np.zeros(block * n_slots, key_dtype)
             shape = (0, 0) if sums is None else (block, sums.shape[1])
             block_sums = np.empty(shape, order="F" if sweep else "C")
             block_leaves = np.empty((self.n_trees, 0 if leaves is None else block), np.int64)
-            for start in range(span.start, span.stop, block):
-                rows = min(block, span.stop - start)
+            for start in starts:
+                rows = min(block, len(X) - start)
                 if not fill_keys(X, start, start + rows, self._plan, keys):
-                    return False
+                    self._refuse_infinity(X)
                 block_sums.fill(0)
                 if sweep:
                     ranks = np.empty((n_slots, min(block, ROWS)), np.int16)
@@ -241,11 +252,13 @@ class CompiledForest(Saveable):
                     sums[start : start + rows] = block_sums[:rows]
                 if leaves is not None:
                     leaves[:, start : start + rows] = block_leaves[:, :rows]
-            return True
 
-        parts = spans(len(X), _WALKS_PER_THREAD // self.n_trees + TILE, self.threads)
-        if not all(thread_map(walk_span, parts, len(parts))):
-            self._refuse_infinity(X)
+        helpers = [_pool(os.getpid()).submit(take_blocks) for _ in range(threads - 1)]
+        take_blocks()
+        for helper in helpers:
+            # One that other callers have kept busy until now has nothing left to do.
+            if not helper.cancel():
+                helper.result()
 
     def _refuse_infinity(self, X: np.ndarray) -> None:
         with np.errstate(over="ignore"):
