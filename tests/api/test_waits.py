@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -12,7 +13,8 @@ from benchmarks.wait_logs import FIRST_DAY, as_visits, booked_log, ciw_log, walk
 from carecast import CarecastWarning, InputError, WaitModel
 from carecast.readers.options import ReadOptions
 from carecast.readers.visits import read_visits
-from carecast.waits.log import known_at, millisecond
+from carecast.waits.cases import before_appointment
+from carecast.waits.log import DAY, MINUTE, known_at, millisecond
 from carecast.waits.model import FittedWaits
 
 pytestmark = pytest.mark.filterwarnings("ignore::carecast.errors.CarecastWarning")
@@ -91,11 +93,17 @@ def test_real_logs(data, site, to_beat):
 
 def test_order_times_help_a_day_ahead():
     visits = booked_log(90, 1)
-    with_orders, without = (
-        WaitModel().evaluate(log).scores.filter(moment="booking, a day ahead")["mae_min"][0]
-        for log in (visits, visits.drop("ordered_at"))
-    )
-    assert with_orders < 0.95 * without
+    split = millisecond(FIRST_DAY + timedelta(days=67))
+
+    def error(visits):
+        model = FittedWaits.fit(known_at(visits, split), moments=["booking"])
+        queues = model.queues(visits)
+        log = queues.log
+        rows = np.flatnonzero(log.seen & (log.scheduled > split + DAY))
+        found = model.answer("booking", queues, before_appointment(log, rows, log.scheduled[rows] - DAY))
+        return np.abs(found[0] - (log.started - log.scheduled)[rows] / MINUTE).mean()
+
+    assert error(visits) < 0.95 * error(visits.with_columns(ordered_at=pl.lit(None, pl.Datetime)))
 
 
 def test_auto_gives_the_median_when_there_is_nothing_to_learn():
@@ -115,6 +123,19 @@ def test_each_model_survives_its_file(name, tmp_path):
     model.save(tmp_path / "model")
     assert model.metrics_["model"][0] == name
     assert_frame_equal(carecast.load_model(tmp_path / "model").predict(visits), model.predict(visits))
+
+
+def test_the_smoother_lowers_the_error_and_survives_its_file(clinic):
+    visits, model = clinic
+    fitted = WaitModel.load(model.to_bytes()).fitted_
+    assert_frame_equal(fitted.at_arrival(visits), model.predict(visits))
+    trees = replace(fitted, predictors=fitted.predictors.copy())
+    trees.predictors["arrival"] = replace(fitted.predictors["arrival"], smoother=None)
+    later = visits.filter(pl.col("arrived_at") > FIRST_DAY + timedelta(days=28))
+    smoothed, plain = (
+        (each.at_arrival(later)["start_at"] - later["started_at"]).abs().mean() for each in (fitted, trees)
+    )
+    assert smoothed < plain
 
 
 def test_the_rolling_mean_is_of_the_last_ten_starts():

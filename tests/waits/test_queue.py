@@ -92,9 +92,10 @@ def test_state_matches_a_plain_count(seed):
         assert state["slot_waiting_0"][case] == np.sum(waiting & (log.due == log.due[row]))
         assert state["waited_longest"][case] == (now - log.arrived[waiting]).max(initial=0) / MINUTE
         assert state["in_care"][case] == np.sum(np.minimum(log.finished, log.started + care)[started] >= now)
+        for depth, start in enumerate(np.sort(log.started[started])[::-1][:6], 1):
+            assert state[f"since_start_{depth}"][case] == (now - start) / MINUTE
         if last:
             assert state["wait_3"][case] == pytest.approx(np.mean((log.started - log.arrived)[last]) / MINUTE)
-            assert state["since_start_1"][case] == (now - log.started[last[-1]]) / MINUTE
         else:
             assert np.isnan(state["wait_3"][case])
 

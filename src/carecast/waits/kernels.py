@@ -12,21 +12,25 @@ from numpy.typing import NDArray
 from carecast.waits.log import MINUTE, Ints
 
 DEPTHS = (1, 3, 10, 30, 100)
+_START_DEPTHS = (1, 2, 3, 4, 5, 6, 10, 30, 100)
+"""With no end times, the age of each of the last few starts is the best sign of when a room will come free."""
 MEASURES = (
     *("waiting", "ahead", "more_urgent", "overdue", "came_earlier", "ahead_in_turn"),
     *("waited_mean", "waited_longest", "overdue_sum", "overdue_longest", "ahead_by"),
     *("due_after_called", "called_arrival_age", "most_in_care"),
     *("called_lately_short", "called_lately", "called_lately_long"),
     *(f"slot_{state}_{slot}" for state in ("waiting", "started") for slot in ("-60", "-30", "0", "+30")),
-    *(
-        f"{name}_{depth}"
-        for depth in DEPTHS
-        for name in ("wait", "delay", "hold", "pace", "since_start", "since_arrival")
-    ),
+    *(f"since_start_{depth}" for depth in _START_DEPTHS),
+    *(f"{name}_{depth}" for depth in DEPTHS for name in ("wait", "delay", "hold", "pace", "since_arrival")),
 )
 """Counts and minutes. A suffix is how many of the latest starts or arrivals were looked at, or for a slot,
 which half hour of appointments beside this visit's own."""
 
+_WAITING, _AHEAD, _MORE_URGENT, _OVERDUE, _CAME_EARLIER, _AHEAD_IN_TURN = range(6)
+_WAITED_MEAN, _WAITED_LONGEST, _OVERDUE_SUM, _OVERDUE_LONGEST, _AHEAD_BY = range(6, 11)
+_DUE_AFTER_CALLED, _CALLED_ARRIVAL_AGE, _MOST_IN_CARE = range(11, 14)
+_LATELY_SHORT, _LATELY, _LATELY_LONG = range(14, 17)
+_SINCE_START = MEASURES.index("since_start_1")
 _SLOT_WAITING = MEASURES.index("slot_waiting_-60")
 _SLOT_STARTED = MEASURES.index("slot_started_-60")
 _BY_DEPTH = MEASURES.index("wait_1")
@@ -36,7 +40,7 @@ _MOST_SCANNED = 1024
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def measure(asked: Ints, line: Ints, starts: Ints, depths: Ints, out: NDArray[np.float32]) -> None:
+def measure(asked: Ints, line: Ints, starts: Ints, out: NDArray[np.float32]) -> None:
     """Fill a row of `out`, which holds zeros and is laid out as `MEASURES`, for each row of `asked`.
 
     asked:  now, due, arrival, urgency, usual wait; then in `line` the first row that may still be waiting
@@ -52,8 +56,8 @@ def measure(asked: Ints, line: Ints, starts: Ints, depths: Ints, out: NDArray[np
 
         waits = delays = holds = pace = 0.0
         count = called_due = called_arrival = 0
-        for step in range(len(depths)):
-            while count < depths[step] and starts_end - count > first_start:
+        for step in range(len(DEPTHS)):
+            while count < DEPTHS[step] and starts_end - count > first_start:
                 count += 1
                 at = starts_end - count
                 start, their_arrival, their_due = starts[at, 0], starts[at, 1], starts[at, 2]
@@ -68,9 +72,9 @@ def measure(asked: Ints, line: Ints, starts: Ints, depths: Ints, out: NDArray[np
                     pace += start - ready
                 if count <= 30:
                     fading = math.exp((start - now) / asked[row, 4])
-                    found[14] += (fading * fading) * (fading * fading)
-                    found[15] += fading * fading
-                    found[16] += fading
+                    found[_LATELY_SHORT] += (fading * fading) * (fading * fading)
+                    found[_LATELY] += fading * fading
+                    found[_LATELY_LONG] += fading
                     slot = 2 + (their_due - due + (_HALF_HOUR - 1) * (their_due > due)) // _HALF_HOUR
                     if 0 <= slot < 4:
                         found[_SLOT_STARTED + slot] += 1
@@ -79,20 +83,21 @@ def measure(asked: Ints, line: Ints, starts: Ints, depths: Ints, out: NDArray[np
                         called_due = their_due
                     if count == 1 or their_arrival > called_arrival:
                         called_arrival = their_arrival
-                    if starts[at, 3] > found[13]:
-                        found[13] = starts[at, 3]
+                    if starts[at, 3] > found[_MOST_IN_CARE]:
+                        found[_MOST_IN_CARE] = starts[at, 3]
             per_minute = 1 / (MINUTE * count) if count else np.nan
-            column = _BY_DEPTH + 6 * step
+            column = _BY_DEPTH + 5 * step
             found[column] = waits * per_minute
             found[column + 1] = delays * per_minute
             found[column + 2] = holds * per_minute
             found[column + 3] = pace * per_minute
-            at = starts_end - depths[step]
-            found[column + 4] = (now - starts[at, 0]) / MINUTE if at >= first_start else _LONG_AGO
-            at = arrivals_end - depths[step]
-            found[column + 5] = (now - line[at, 0]) / MINUTE if at >= first_arrival else _LONG_AGO
-        found[11] = (due - called_due) / MINUTE if count else np.nan
-        found[12] = (now - called_arrival) / MINUTE if count else np.nan
+            at = arrivals_end - DEPTHS[step]
+            found[column + 4] = (now - line[at, 0]) / MINUTE if at >= first_arrival else _LONG_AGO
+        for step in range(len(_START_DEPTHS)):
+            at = starts_end - _START_DEPTHS[step]
+            found[_SINCE_START + step] = (now - starts[at, 0]) / MINUTE if at >= first_start else _LONG_AGO
+        found[_DUE_AFTER_CALLED] = (due - called_due) / MINUTE if count else np.nan
+        found[_CALLED_ARRIVAL_AGE] = (now - called_arrival) / MINUTE if count else np.nan
 
         # A queue of thousands is sampled evenly, which keeps the whole job linear.
         stride = 1 + (arrivals_end - oldest) // _MOST_SCANNED
@@ -100,30 +105,30 @@ def measure(asked: Ints, line: Ints, starts: Ints, depths: Ints, out: NDArray[np
         while at >= oldest:
             if line[at, 3] >= now:
                 their_arrival, their_due, their_urgency = line[at, 0], line[at, 1], line[at, 2]
-                found[0] += stride
-                found[2] += stride * (their_urgency < urgency)
-                found[4] += stride * (their_arrival < arrival)
-                found[6] += stride * (now - their_arrival) / MINUTE
-                found[7] = (now - their_arrival) / MINUTE
+                found[_WAITING] += stride
+                found[_MORE_URGENT] += stride * (their_urgency < urgency)
+                found[_CAME_EARLIER] += stride * (their_arrival < arrival)
+                found[_WAITED_MEAN] += stride * (now - their_arrival) / MINUTE
+                found[_WAITED_LONGEST] = (now - their_arrival) / MINUTE
                 before = their_due < due or (their_due == due and their_arrival < arrival)
                 if their_urgency < urgency or (their_urgency == urgency and before):
-                    found[1] += stride
-                    found[5] += stride * (count == 0 or their_arrival >= called_arrival)
-                    found[10] += stride * (due - their_due) / MINUTE
+                    found[_AHEAD] += stride
+                    found[_AHEAD_IN_TURN] += stride * (count == 0 or their_arrival >= called_arrival)
+                    found[_AHEAD_BY] += stride * (due - their_due) / MINUTE
                 if their_due < now:
                     overdue = (now - their_due) / MINUTE
-                    found[3] += stride
-                    found[8] += stride * overdue
-                    if overdue > found[9]:
-                        found[9] = overdue
+                    found[_OVERDUE] += stride
+                    found[_OVERDUE_SUM] += stride * overdue
+                    if overdue > found[_OVERDUE_LONGEST]:
+                        found[_OVERDUE_LONGEST] = overdue
                 slot = 2 + (their_due - due + (_HALF_HOUR - 1) * (their_due > due)) // _HALF_HOUR
                 if 0 <= slot < 4:
                     found[_SLOT_WAITING + slot] += stride
             at -= stride
-        if found[0]:
-            found[6] /= found[0]
-        if found[1]:
-            found[10] /= found[1]
+        if found[_WAITING]:
+            found[_WAITED_MEAN] /= found[_WAITING]
+        if found[_AHEAD]:
+            found[_AHEAD_BY] /= found[_AHEAD]
 
 
 @njit(cache=True, nogil=True)

@@ -1,12 +1,13 @@
 """A fitted predictor for one moment. Using the default one needs neither scikit-learn nor LightGBM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, get_args
 
 import msgspec
 import numpy as np
 
 from carecast import learn
+from carecast.learn.kernel_ensemble import KernelEnsemble
 from carecast.model_files import Packed
 from carecast.waits import drift
 from carecast.waits.cases import Moment
@@ -25,6 +26,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelName
     """The one in use, which is `median` where the one asked for could not be learned."""
     features: list[str] = []
+    smoother_features: list[str] = []
+    """Empty where there is no smoother."""
     learns_root: bool = False
     """The estimator gives the square root of the wait, as a share of the hospital's mean."""
     clue_centre: list[float] = []
@@ -67,6 +70,8 @@ class Predictor:
     """Anything with `predict`, or None for a baseline."""
     margins: tuple[Any, ...] = ()
     """Forests for the 10% and 90% points of the error."""
+    smoother: KernelEnsemble | None = None
+    """A boosted SVR whose answer is averaged with the trees'."""
 
     def draft(self, queues: Queues, cases: Cases) -> Draft:
         parts = [
@@ -97,6 +102,9 @@ class Predictor:
         if self.estimator is None:
             return baseline(recipe.model, recipe.moment, columns)
         found = self.estimator.predict(learner_input(recipe.model, columns, recipe.features))
+        if self.smoother:
+            smooth = self.smoother.predict(learner_input("boosted-svr", columns, recipe.smoother_features))
+            found = (found + smooth) / 2
         if recipe.model == "paper":
             found = found + _until_due(columns)
         return (
@@ -111,6 +119,10 @@ class Predictor:
             return np.sqrt(actual_min / drift.unit_min(columns))
         return actual_min - _until_due(columns) if self.recipe.model == "paper" else actual_min
 
+    def amended(self, **changes: Any) -> Self:
+        """A copy with these changes to its recipe."""
+        return replace(self, recipe=msgspec.structs.replace(self.recipe, **changes))
+
     def stretch(self, hospital: str) -> float:
         return self.recipe.stretch_by_hospital.get(hospital, self.recipe.stretch)
 
@@ -118,6 +130,8 @@ class Predictor:
         parts = {name: part.pack() for name, part in zip(("low", "high"), self.margins, strict=False)}
         if self.estimator is not None:
             parts["middle"] = self.estimator.pack()
+        if self.smoother:
+            parts["smoother"] = self.smoother.pack()
         return Packed("wait-predictor", msgspec.to_builtins(self.recipe), parts=parts)
 
     @classmethod
@@ -131,7 +145,9 @@ class Predictor:
         elif recipe.model in ("auto", "compact-forest"):
             estimator = learn.CompiledForest.restore(parts["middle"])
         sides = ("low", "high") if recipe.range_features else ()
-        return cls(recipe, estimator, tuple(learn.CompiledForest.restore(parts[side]) for side in sides))
+        margins = tuple(learn.CompiledForest.restore(parts[side]) for side in sides)
+        smoother = KernelEnsemble.restore(parts["smoother"]) if recipe.smoother_features else None
+        return cls(recipe, estimator, margins, smoother)
 
 
 def inputs(queues: Queues, cases: Cases, model: ModelName) -> Columns:

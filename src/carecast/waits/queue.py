@@ -12,7 +12,6 @@ from carecast.waits.profile import Profile
 
 MEMORY = 4 * DAY
 """Starts and arrivals longer ago than this say nothing of the queue."""
-_DEPTHS = np.array(kernels.DEPTHS)
 
 Columns = dict[str, NDArray[np.floating]]
 
@@ -79,20 +78,18 @@ class Queues:
         starts = self._start_keys.searchsorted(recent)
         asked = np.column_stack(
             [
-                *(
-                    cases.now,
-                    cases.due,
-                    cases.arrival,
-                    self._urgency[cases.kind],
-                    self._usual_wait[cases.kind],
-                ),
+                cases.now,
+                cases.due,
+                cases.arrival,
+                self._urgency[cases.kind],
+                self._usual_wait[cases.kind],
                 self._left_by.searchsorted(now),
                 *self._arrival_keys.searchsorted(recent),
                 *starts,
             ]
         )
         measured = np.zeros((len(cases), len(kernels.MEASURES)), dtype=np.float32)
-        kernels.measure(asked, self._line, self._starts, _DEPTHS, measured)
+        kernels.measure(asked, self._line, self._starts, measured)
         state: Columns = dict(zip(kernels.MEASURES, measured.T, strict=True))
         state["work_ahead"] = (state["ahead"] + 1) * state["pace_30"]
         state["load"] = state["waiting"] + state["called_lately"]

@@ -1,21 +1,23 @@
 """Fit the predictor for one moment, holding back the last fifth of the log to judge and calibrate it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from carecast import learn
 from carecast.waits import drift
 from carecast.waits.cases import Moment, practice
 from carecast.waits.features import CLOCK_TIMES, matrix
 from carecast.waits.log import FEWEST_TO_LEARN, MINUTE, WEEK, Floats, Ints, groups
-from carecast.waits.predictor import ModelName, Predictor, Recipe, baseline, inputs, learner_input
-from carecast.waits.queue import Columns, Queues
+from carecast.waits.predictor import ModelName, Predictor, Recipe, inputs, learner_input
+from carecast.waits.queue import Cases, Columns, Queues
 from carecast.waits.ranges import Spread, stretch_for
 
 _MOST_VISITS = {"auto": 120_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 12_000}
 _MOST_TO_EXPLORE = 40_000
+_FEW_VISITS = 50_000
+"""Up to this many, accuracy at arrival is short of data and not of time."""
 _TREES: dict[str, Any] = {
     "metric": "l1",
     "learning_rate": 0.1,
@@ -53,56 +55,54 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     columns = inputs(queues, cases, model)
     actual = (log.started[rows] - cases.anchor) / MINUTE
     if len(rows) < FEWEST_TO_LEARN:
-        recipe = Recipe(moment=moment, model=model if model == "rolling-mean" else "median")
-        errors = np.maximum(actual, 0) - baseline(recipe.model, moment, columns)
-        low, high = np.quantile(errors, [0.1, 0.9]).tolist()
-        return Predictor(replace(recipe, margins_min=(-low, high)))
+        rule = Predictor(Recipe(moment=moment, model=model if model == "rolling-mean" else "median"))
+        low, high = np.quantile(np.maximum(actual, 0) - rule.middle(columns), [0.1, 0.9]).tolist()
+        return rule.amended(margins_min=(-low, high))
 
     cut = len(rows) * 4 // 5
     to_explore = _MOST_TO_EXPLORE if moment == "arrival" else _MOST_TO_EXPLORE // 3
     early, late = slice(0, cut, 1 + cut // to_explore), slice(cut, None)
     long_log = log.arrived[rows[-1]] - log.arrived[rows[0]] > 12 * WEEK
     names = _feature_names(model, columns, long_log)
-    # A department changes over months, so a long log's recent visits count for more.
-    weight = 0.5 ** np.linspace(2.5 if long_log else 0, 0, len(rows))
     rooted = model in ("auto", "boosted-svr", "compact-forest") and moment in ("arrival", "waiting")
     trial = Predictor(Recipe(moment=moment, model=model, features=names, learns_root=rooted))
-    if names:
-        shown, target = learner_input(model, columns, names), trial.target(columns, actual)
-        settings = _TREES | (_PRESENT if rooted else _AHEAD) | {"seed": seed}
-        if moment == "arrival" and len(rows) <= 50_000:
-            settings["learning_rate"] = 0.05
-        if moment == "walk_in":
-            settings |= _WALK_IN | {"min_data_in_leaf": min(150, len(rows) // 20)}
-        lesson = _Lesson(model, shown, target, weight, settings)
-        trial = Predictor(trial.recipe, lesson.first_try(early, late))
-
-    actual = np.maximum(actual, 0)
+    target, actual = trial.target(columns, actual), np.maximum(actual, 0)
     held_back = _rows_of(columns, late)
-    errors = np.abs(trial.middle(held_back) - actual[late])
-    median_errors = np.abs(baseline("median", moment, held_back) - actual[late])
-    if model == "auto" and not _clearly_better(errors, median_errors):
-        trial, errors = Predictor(Recipe(moment=moment, model="median")), median_errors
+
+    def errors_of(predictor: Predictor) -> Floats:
+        return np.abs(predictor.middle(held_back) - actual[late])
+
+    if names:
+        # A department changes over months, so a long log's recent visits count for more.
+        weight = 0.5 ** np.linspace(2.5 if long_log else 0, 0, len(rows))
+        settings = _settings(moment, len(rows)) | {"seed": seed}
+        lesson = _Lesson(model, learner_input(model, columns, names), target, weight, settings)
+        trial = replace(trial, estimator=lesson.first_try(early, late))
+    median = Predictor(Recipe(moment=moment, model="median"))
+    if model == "auto" and not _clearly_better(errors_of(trial), errors_of(median)):
+        trial = median
+    elif model == "auto" and moment == "arrival" and len(rows) <= _FEW_VISITS:
+        smoothed = _with_smoother(trial, _rows_of(columns, early), target[early], seed)
+        # It knows no date, so it lags a changing department here. In use, the drift correction makes that up.
+        if errors_of(smoothed).mean() < 1.01 * errors_of(trial).mean():
+            trial = smoothed
 
     trial = _with_margins(trial, _rows_of(columns, early), actual[early], seed)
-    scores = Spread(*trial.draft_of(held_back)[:3]).scores(actual[late])
-    if trial.recipe.learns_root:
-        clues = drift.measured_clues(held_back, trial.middle(held_back))
-        centre, scale = clues.mean(axis=0), np.maximum(clues.std(axis=0), 0.05)
-        recipe = replace(trial.recipe, clue_centre=centre.tolist(), clue_scale=scale.tolist())
-        trial = Predictor(recipe, trial.estimator, trial.margins)
-    overall = stretch_for(scores[:: 1 + len(scores) // 1000], 1.0)
-    hospitals = groups(queues.levels[0][cases.kind[late]])
-    recipe = replace(
-        trial.recipe,
-        stretch=overall,
-        stretch_by_hospital={
-            queues.kinds[at].hospital: stretch_for(scores[own], overall) for at, own in hospitals
-        },
-        error_min=float(errors.mean()),
-        median_error_min=float(median_errors.mean()),
+    trial = _calibrated(trial, queues, cases[late], held_back, actual[late]).amended(
+        error_min=float(errors_of(trial).mean()), median_error_min=float(errors_of(median).mean())
     )
-    return Predictor(recipe, None if trial.estimator is None else lesson.final(), trial.margins)
+    if trial.smoother:
+        trial = _with_smoother(trial, columns, target, seed)
+    return trial if trial.estimator is None else replace(trial, estimator=lesson.final())
+
+
+def _settings(moment: Moment, cases: int) -> dict[str, Any]:
+    if moment == "booking":
+        return _TREES | _AHEAD
+    if moment == "walk_in":
+        return _TREES | _AHEAD | _WALK_IN | {"min_data_in_leaf": min(150, cases // 20)}
+    slowly = moment == "arrival" and cases <= _FEW_VISITS
+    return _TREES | _PRESENT | ({"learning_rate": 0.05} if slowly else {})
 
 
 class _Lesson:
@@ -173,6 +173,13 @@ def _feature_names(model: ModelName, columns: Columns, long_log: bool) -> list[s
     return names or ["hour"]
 
 
+def _with_smoother(trial: Predictor, columns: Columns, target: Floats, seed: int) -> Predictor:
+    """Trees answer in steps and a kernel answers smoothly, so on noisy waits their mean often beats both."""
+    names = _feature_names("boosted-svr", columns, long_log=False)
+    svr = learn.BoostedSVR(random_state=seed).fit(learner_input("boosted-svr", columns, names), target)
+    return replace(trial, smoother=svr.ensemble_).amended(smoother_features=names)
+
+
 def _with_margins(trial: Predictor, columns: Columns, actual: Floats, seed: int) -> Predictor:
     import lightgbm
 
@@ -185,7 +192,25 @@ def _with_margins(trial: Predictor, columns: Columns, actual: Floats, seed: int)
     margins = (
         learn.compile_forest(lightgbm.train(settings | {"alpha": side}, rows, 50)) for side in (0.1, 0.9)
     )
-    return Predictor(replace(trial.recipe, range_features=names), trial.estimator, tuple(margins))
+    return replace(trial, margins=tuple(margins)).amended(range_features=names)
+
+
+def _calibrated(
+    trial: Predictor, queues: Queues, cases: Cases, columns: Columns, actual: Floats
+) -> Predictor:
+    """Set where the ranges and the drift correction start from, on cases that `trial` has not learned."""
+    draft = trial.draft_of(columns)
+    scores = Spread(draft.middle, draft.down, draft.up).scores(actual)
+    if trial.recipe.learns_root:
+        clues = drift.measured_clues(columns, draft.middle)
+        centre, scale = clues.mean(axis=0), np.maximum(clues.std(axis=0), 0.05)
+        trial = trial.amended(clue_centre=centre.tolist(), clue_scale=scale.tolist())
+    overall = stretch_for(scores[:: 1 + len(scores) // 1000], 1.0)
+    by_hospital = {
+        queues.kinds[code].hospital: stretch_for(scores[own], overall)
+        for code, own in groups(queues.levels[0][cases.kind])
+    }
+    return trial.amended(stretch=overall, stretch_by_hospital=by_hospital)
 
 
 def _clearly_better(errors: Floats, rival_errors: Floats) -> bool:
