@@ -62,7 +62,7 @@ def main() -> None:
         "--data", type=Path, help="for `write`: the folder that holds manila/hospitals.geojson"
     )
     parser.add_argument("--gigabytes", type=float, default=20)
-    parser.add_argument("--hours", type=int, default=1, help="the time that the pings span")
+    parser.add_argument("--hours", type=int, default=2, help="the time that the pings span")
     arguments = parser.parse_args()
     if arguments.step == "write":
         write_load(arguments.data, arguments.folder, arguments.gigabytes, arguments.hours)

@@ -21,7 +21,11 @@ def campuses(data: Path) -> Hospitals:
     for number in range(CAMPUSES):
         hospital, shift = real[number % len(real)], number // len(real) * np.array([0.11, 0.03])
         outline = shapely.transform(shapely.from_wkb(hospital.outline), shift.__add__)
-        moved = {"lon": hospital.lon + shift[0], "lat": hospital.lat + shift[1], "outline": outline.wkb}
+        moved = {
+            "lon": hospital.lon + shift.item(0),
+            "lat": hospital.lat + shift.item(1),
+            "outline": outline.wkb,
+        }
         copies.append(msgspec.structs.replace(hospital, id=f"h{number}", **moved))
     return Hospitals(copies)
 

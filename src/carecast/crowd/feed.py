@@ -60,5 +60,6 @@ class Feed:
         # A feed that stops at ten past has pings in the hour, but by the mark everyone would seem to have left.
         full = before_marks(rows >= _STEADY_ROWS, DAY_S)
         steady = full >= 0.7 * np.clip((calendar.marks_s - self.first_s) / QUARTER_S, 16, 96)
+        steady &= hourly >= _STEADY_ROWS * before_marks(rows > 0, HOUR_S)
         broken = steady & (before_marks(rows > 0, 2 * QUARTER_S) < 2)
         return ((hourly > 0) & ~trickle & ~broken) | (calendar.marks_s == self.first_s)
