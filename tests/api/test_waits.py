@@ -125,13 +125,14 @@ def test_each_model_survives_its_file(name, tmp_path):
     assert_frame_equal(carecast.load_model(tmp_path / "model").predict(visits), model.predict(visits))
 
 
-def test_the_smoother_lowers_the_error_and_survives_its_file(clinic):
-    visits, model = clinic
-    fitted = WaitModel.load(model.to_bytes()).fitted_
-    assert_frame_equal(fitted.at_arrival(visits), model.predict(visits))
+def test_the_smoother_lowers_the_error_and_survives_its_file():
+    visits, split = booked_log(100, 5), FIRST_DAY + timedelta(days=70)
+    model = FittedWaits.fit(known_at(visits, millisecond(split)), moments=["arrival"])
+    fitted = FittedWaits.load(model.to_bytes())
     trees = replace(fitted, predictors=fitted.predictors.copy())
     trees.predictors["arrival"] = replace(fitted.predictors["arrival"], smoother=None)
-    later = visits.filter(pl.col("arrived_at") > FIRST_DAY + timedelta(days=28))
+    later = visits.filter(pl.col("arrived_at") > split)
+    assert_frame_equal(fitted.at_arrival(later), model.at_arrival(later))
     smoothed, plain = (
         (each.at_arrival(later)["start_at"] - later["started_at"]).abs().mean() for each in (fitted, trees)
     )
@@ -198,6 +199,34 @@ def test_a_log_unlike_the_training_log_is_refused(walk_in, clinic):
         clinic[1].predict(clinic[0].drop_nulls("arrived_at").drop("scheduled_at"))
     with pytest.raises(InputError, match="without an offset"):
         clinic[1].predict_waiting(clinic[0], "2025-02-01T10:00+01:00")
+
+
+def test_the_times_of_those_who_left_unseen_do_not_pass_for_ends(walk_in):
+    visits, model = walk_in
+    unseen = pl.col("visit_id") == "7"
+    one_left = visits.with_columns(
+        left_at=pl.when(unseen).then("started_at"), started_at=pl.when(~unseen).then("started_at")
+    )
+    with pytest.raises(InputError, match="trained with ended_at"):
+        model.predict(one_left.drop("ended_at"))
+    ended_by_leaving = visits.with_columns(left_at="ended_at").drop("ended_at")
+    assert_frame_equal(model.predict(ended_by_leaving), model.predict(visits))
+
+
+@pytest.mark.parametrize("label", ["service", "priority"])
+def test_labels_match_in_any_case_and_new_ones_are_reported(label):
+    arrived = np.arange(40) * 100.0
+    times = {"arrived_at": arrived, "started_at": arrived + np.tile([5, 50], 20)}
+    model = WaitModel("median").fit(as_visits(**times, **{label: ["Red", "Green"] * 20}))
+    with pytest.warns(CarecastWarning, match=rf"not learned the {label} of 10 of 40 visits \(Blue\)"):
+        found = model.predict(as_visits(**times, **{label: ["RED", "green", "RED", "Blue"] * 10}))
+    assert found["wait_min"][:4].to_list() == [5, 50, 5, 27.5]
+
+
+def test_asking_long_after_the_log_ends_is_reported(walk_in):
+    visits, model = walk_in
+    with pytest.warns(CarecastWarning, match="log ends 5.0 hours before"):
+        model.predict_walk_in(visits, [0], visits["ended_at"].max() + timedelta(hours=5))
 
 
 def test_no_name_or_id_is_in_a_model_file():

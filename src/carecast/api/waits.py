@@ -1,27 +1,30 @@
 """Predict each visit's wait from a visit log."""
 
+import warnings
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from carecast.api.frames import like, warn_of
-from carecast.errors import CarecastError, InputError
+from carecast.errors import CarecastError, CarecastWarning, InputError
 from carecast.model_files import Packed, Saveable
 from carecast.pipeline.clock import moment
 from carecast.readers.options import Reading, ReadOptions
 from carecast.readers.sources import Source
 from carecast.readers.visits import ONE_HOSPITAL, read_visits
-from carecast.tables import VISIT_TIMES
 from carecast.waits.evaluation import Evaluation, evaluate
 from carecast.waits.exports import one_row_each
+from carecast.waits.likeness import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.live import LiveQueues
-from carecast.waits.log import FEWEST_TO_LEARN, Log
+from carecast.waits.log import FEWEST_TO_LEARN, Log, instant, latest_event
 from carecast.waits.model import FittedWaits, model_name
+from carecast.waits.profile import Profile
 
 WALK_IN_LEADS_MIN = tuple(range(0, 24 * 60 + 1, 60))
+_LONG_SILENCE = timedelta(hours=1)
 
 
 class WaitModel(Saveable):
@@ -105,6 +108,14 @@ class WaitModel(Saveable):
             raise InputError(
                 "The log is in plain clock time. Give the time without an offset, or a time zone."
             )
+        last = latest_event(frame)
+        if last is not None and (silence := time - instant(last)) > _LONG_SILENCE:
+            warnings.warn(
+                f"The log ends {silence / timedelta(hours=1):,.1f} hours before the time asked about, and nobody "
+                "is taken to have come or been called since. If the export is old, export again.",
+                CarecastWarning,
+                stacklevel=2,
+            )
         return LiveQueues(self.fitted_, frame, time)
 
     def evaluate(self, visits: Source, train_share: float = 0.75, **reading: Any) -> Evaluation:
@@ -126,27 +137,9 @@ class WaitModel(Saveable):
     def _read(self, visits: Source, reading: dict[str, Any]) -> pl.DataFrame:
         profile = self.fitted_.profile
         log = _read(visits, {**reading, "timezone": reading.get("timezone") or profile.timezone})
-        frame = log.frame
-        learned = {usual.kind.hospital for usual in profile.kinds}
-        given = set(frame["hospital_id"].unique())
-        if given == {ONE_HOSPITAL} and ONE_HOSPITAL not in learned:
-            if len(learned) > 1:
-                raise InputError(
-                    f"The model knows {len(learned)} hospitals, and this log has no hospital column. Add "
-                    "hospital_id, or name yours with --column hospital_id=THEIRS."
-                )
-            frame = frame.with_columns(hospital_id=pl.lit(min(learned)))
-        elif strangers := sorted(given - learned):
-            log.report.notes.append(
-                f"The model has not learned {', '.join(strangers[:3])}{' and more' * (len(strangers) > 3)}, and "
-                "treats each as a typical one of its own hospitals. Train it on their visits."
-            )
-        _check_columns(self.fitted_, frame)
-        for depth, label in ((1, "service"), (2, "priority")):
-            if depth in profile.depths and not frame[label].count():
-                log.report.notes.append(
-                    f"This log has no {label}, so each visit is taken for an average one."
-                )
+        frame = with_learned_labels(profile, _with_hospital(profile, log.frame))
+        check_times(profile, frame, uses_queue=self.model != "median")
+        log.report.notes += unlearned_labels(profile, frame)
         in_utc = frame.schema["started_at"] == pl.Datetime("us", "UTC")
         if in_utc and not (profile.timezone or reading.get("timezone")):
             raise InputError(
@@ -171,22 +164,14 @@ def _read_to_learn(visits: Source, reading: dict[str, Any]) -> Reading:
     return log
 
 
-def _check_columns(model: FittedWaits, visits: pl.DataFrame) -> None:
-    """Refuse a log that lacks a column which the model leans on: its queues would look quite different."""
-    profile = model.profile
-    filled = visits.select(pl.col("service", "priority", *VISIT_TIMES).count()).row(0, named=True)
-    leaned_on = {
-        "ended_at": profile.has_ends and not filled["left_at"] and filled["started_at"] >= 200,
-        "scheduled_at": profile.overall.booked > 0.5 and filled["arrived_at"] >= 50,
-        "arrived_at": not profile.unclocked and filled["started_at"] >= 10,
-    }
-    for name, needed in leaned_on.items():
-        if needed and not filled[name] and model.model != "median":
-            raise InputError(
-                f"The model was trained with {name}, and this log has none. Add that column, or train without it."
-            )
-    timed = visits.filter(pl.col("hospital_id").is_in(profile.unclocked))["arrived_at"].count()
-    if timed:
+def _with_hospital(profile: Profile, visits: pl.DataFrame) -> pl.DataFrame:
+    """A log with no hospital column is of the model's only hospital."""
+    learned = {kind.hospital for kind in profile.by_kind}
+    if ONE_HOSPITAL in learned or (visits["hospital_id"] != ONE_HOSPITAL).any():
+        return visits
+    if len(learned) > 1:
         raise InputError(
-            "The model was trained without arrival times, and this log has them. Train on a log like this one."
+            f"The model knows {len(learned)} hospitals, and this log has no hospital column. Add "
+            "hospital_id, or name yours with --column hospital_id=THEIRS."
         )
+    return visits.with_columns(hospital_id=pl.lit(learned.pop()))

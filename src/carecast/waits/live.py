@@ -22,8 +22,8 @@ from carecast.waits.log import (
     datetimes,
     instant,
     known_at,
+    latest_event,
     millisecond,
-    milliseconds,
 )
 from carecast.waits.model import Calibration, FittedWaits, per_visit
 from carecast.waits.predictor import baseline
@@ -47,13 +47,12 @@ class LiveQueues:
     def __init__(
         self, model: FittedWaits, visits: pl.DataFrame, now: datetime | None = None, *, lagging: bool = False
     ) -> None:
-        if now is None:
-            events = np.concatenate([milliseconds(visits[name]) for name in EVENTS])
-            if not np.any(events != NEVER):
-                raise InputError("Nothing has happened yet in this log, so it shows no present. Give a time.")
-            self._now = int(events[events != NEVER].max())
-        else:
-            self._now = millisecond(now)
+        present = latest_event(visits) if now is None else millisecond(now)
+        if present is None:
+            raise InputError(
+                "Nothing has happened yet in this log, so it shows no present. Give one with --now."
+            )
+        self._now = present
         self._model, self._visits = model, known_at(visits, self._now)
         self._queues = queues = model.queues(self._visits, model.profile.by_kind)
         self._calibration: dict[Moment, Calibration] = {}

@@ -206,6 +206,10 @@ def known_at(visits: pl.DataFrame, now: int) -> pl.DataFrame:
     return known.with_columns(pl.when(past[name]).then(name).alias(name) for name in EVENTS)
 
 
+def latest_event(visits: pl.DataFrame) -> int | None:
+    return visits.select(pl.max_horizontal(pl.col(EVENTS).dt.epoch("ms").max())).item()
+
+
 def groups(codes: Ints) -> Iterable[tuple[int, Ints]]:
     """Each distinct code with its positions, in order."""
     order = np.argsort(codes, kind="stable")
