@@ -52,3 +52,10 @@ def test_marks_follow_the_rows_in_any_order():
     )
     assert rows.filter(frozen_readings(rows)).select("hospital_id", "value").rows() == [("a", 77)] * 29
     assert frozen_readings(rows.clear()).is_empty()
+
+
+@pytest.mark.parametrize("days", [2, 3, 28])
+def test_a_busy_feed_that_moves_slowly_is_frozen_after_a_day(days):
+    slow = np.round(20 + 3 * np.sin(np.arange(24 * days) * 2 * np.pi / 24))
+    assert marked(slow) == []
+    assert marked([*slow, *[21] * 24]) == list(range(len(slow) + 1, len(slow) + 24))

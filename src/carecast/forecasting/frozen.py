@@ -12,6 +12,7 @@ _FEWEST_RUNS = 8
 """With fewer, the series has not shown that it varies."""
 _HABIT_DAYS = 14
 _PRIOR_RUNS = 2
+_BUSY = 10
 
 
 def frozen_readings(series: pl.DataFrame) -> pl.Series:
@@ -43,21 +44,29 @@ def frozen_values(values: NDArray[np.floating], days: float) -> NDArray[np.bool_
     run_values = values[starts]
     # Closed hours say nothing of how readily the other values repeat.
     occupied = lengths[run_values != 0]
-    usual = _repeat_chance(occupied, min(rank, max(len(occupied) // 4, 1)), prior=0.5)
-    suspects = np.flatnonzero(lengths >= _too_long(usual))
+    habit = _habit(occupied, min(rank, max(len(occupied) // 4, 1)))
+    usual = _repeat_chance(occupied, habit, prior=0.5)
+    # However slowly a busy series moves, it does not stand still for a whole day when it never has.
+    a_day = round((len(values) - 1) / max(days, 1))
+    stuck = (run_values >= _BUSY) & (lengths >= max(_SHORTEST_RUN, a_day, 1.5 * habit))
+    suspects = np.flatnonzero(stuck | (lengths >= _too_long(usual)))
     for value in np.unique(run_values[suspects]):
         own = lengths[run_values == value]
         if own.sum() - own.max() > (len(values) - own.max()) / 2:
             continue  # The series rests at this value, and leaves it only for the odd spike.
-        limit = _too_long(_repeat_chance(own, rank, prior=usual))
-        for run in suspects[(run_values[suspects] == value) & (lengths[suspects] >= limit)]:
-            marks[edges[run] + 1 : edges[run + 1]] = True
+        limit = _too_long(_repeat_chance(own, _habit(own, rank), prior=usual))
+        for run in suspects[run_values[suspects] == value]:
+            marks[edges[run] + 1 : edges[run + 1]] = stuck[run] or lengths[run] >= limit
     return marks
 
 
-def _repeat_chance(lengths: NDArray[np.int64], rank: int, prior: float) -> float:
-    habitual = np.partition(lengths, -rank)[-rank] if len(lengths) >= rank else 1
-    readings = np.minimum(lengths, habitual).sum()
+def _habit(lengths: NDArray[np.int64], rank: int) -> int:
+    """The length that `rank` of the runs reach."""
+    return int(np.sort(lengths)[-rank]) if len(lengths) >= rank else 1
+
+
+def _repeat_chance(lengths: NDArray[np.int64], habit: int, prior: float) -> float:
+    readings = np.minimum(lengths, habit).sum()
     return float((readings - len(lengths) + _PRIOR_RUNS * prior) / (readings + _PRIOR_RUNS))
 
 
