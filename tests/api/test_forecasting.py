@@ -143,3 +143,10 @@ def test_backtest_scores_equal_independent_ones():
 def test_backtest_needs_some_history():
     with pytest.raises(carecast.InputError, match="longer series"):
         carecast.backtest(SERIES.head(60))
+
+
+def test_one_quantile_will_do_and_text_is_refused():
+    assert carecast.forecast(SERIES, quantiles=0.5).columns[2:] == ["mean", "q50", "model"]
+    for wrong in ({"quantiles": ["0.5"]}, {"threshold": "5"}):
+        with pytest.raises(carecast.InputError):
+            carecast.forecast(SERIES, **wrong)

@@ -11,11 +11,12 @@ from carecast.api.frames import like, warn_of
 from carecast.errors import CarecastWarning, InputError
 from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
 from carecast.forecasting.catalog import model_named, models_by_label
+from carecast.forecasting.clock import zone_of
 from carecast.forecasting.days import Calendar, SpecialDays
 from carecast.forecasting.engine import DEFAULT_QUANTILES, Forecasts, Request, forecast_series
 from carecast.forecasting.model import Model
 from carecast.forecasting.scores import summary
-from carecast.forecasting.steps import parse_step, zone_of
+from carecast.forecasting.steps import parse_step
 from carecast.readers.options import ReadOptions
 from carecast.readers.series import read_series
 from carecast.readers.sources import Source

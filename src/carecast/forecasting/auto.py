@@ -24,6 +24,7 @@ class Auto(Model):
     """With too few readings to fit, it hands over to `weekly-mean`, and the output says so."""
 
     name = "auto"
+    suits_processes = True
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
         per_day, length = history.per_day, len(history.values)

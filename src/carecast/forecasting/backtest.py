@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from carecast.errors import InputError
+from carecast.forecasting.clock import instant_us, step_starts, wall_clock_us, zone_of
 from carecast.forecasting.distribution import quantile_column
 from carecast.forecasting.engine import Request, check_horizon, plan, run
 from carecast.forecasting.frozen import frozen_readings
 from carecast.forecasting.model import Model
-from carecast.forecasting.series import Readings, instant_us, split
-from carecast.forecasting.steps import Grid, History, Unsuitable, wall_clock_us, zone_of
+from carecast.forecasting.series import Readings, split
+from carecast.forecasting.steps import Grid, History, Unsuitable
 from carecast.tables import time_type
 
 DECILES = tuple(tenths / 10 for tenths in range(1, 10))
@@ -114,7 +115,7 @@ def _origins(
             every -= 1
     numbers = last - every * np.arange(count)[::-1]
     return (
-        grid.starts(numbers[numbers >= first + 2 * grid.per_day], timezone)
+        step_starts(grid, numbers[numbers >= first + 2 * grid.per_day], timezone)
         .unique(maintain_order=True)
         .to_list()
     )

@@ -37,6 +37,14 @@ def ratio(above: Floats, below: Floats) -> Floats:
         return above / below
 
 
+def running_sums(table: Floats) -> Floats:
+    """Down each column. Read as complex numbers, two columns are summed in the time of one."""
+    if table.shape[1] % 2:
+        return table.cumsum(axis=0)
+    pairs = np.ascontiguousarray(table).view(np.promote_types(table.dtype, np.complex64))
+    return pairs.cumsum(axis=0).view(table.dtype)
+
+
 def decayed_sums(values: Floats, half_life: float) -> Floats:
     """Row i is the sum of rows up to i, each halved for every `half_life` rows of its age.
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from carecast.forecasting.cycles import known, mean_of_known, ratio
+from carecast.forecasting.cycles import known, mean_of_known, ratio, running_sums
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.steps import Floats
 
@@ -89,7 +89,7 @@ class DayTable:
         for back in range(_YEAR_DAYS, len(days), _YEAR_DAYS):
             earlier[back:] += self._filled[: len(earlier) - back]
             years[back:] += 1
-        sums = np.cumsum(earlier / years, axis=0)
+        sums = running_sums(earlier / years)
 
         def mean(first: int, last: int, table: Floats) -> Floats:
             return (table[np.maximum(days + last, 0)] - table[np.maximum(days + first - 1, 0)]) / (

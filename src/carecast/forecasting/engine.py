@@ -1,31 +1,25 @@
 """Forecast every series of a table from one start. A series that cannot be done never stops the others."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.forecasting.cycles import fold
+from carecast.forecasting.attempt import attempt
+from carecast.forecasting.clock import instant_us, steps_from, wall_clock_us, zone_of
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import LEVELS, Distribution, chance_above, quantile_column
 from carecast.forecasting.model import Model
-from carecast.forecasting.series import Readings, grid_of, instant_us, split
-from carecast.forecasting.steps import (
-    HOUR_US,
-    Grid,
-    History,
-    Integers,
-    Unsuitable,
-    describe_step,
-    wall_clock_us,
-    zone_of,
-)
+from carecast.forecasting.series import Readings, grid_of, split
+from carecast.forecasting.steps import HOUR_US, Grid, History, Integers, Unsuitable, describe_step
+from carecast.forecasting.workers import process_map
 from carecast.parallel import thread_map
 from carecast.tables import time_type
 
@@ -51,11 +45,14 @@ class Request:
     def __post_init__(self) -> None:
         if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
             raise InputError(f"The horizon is {self.horizon!r}. Give a whole number of steps, 1 or more.")
-        if not all(LEVELS[0] <= level <= LEVELS[-1] for level in self.quantiles):
+        levels = list(self.quantiles) if isinstance(self.quantiles, Iterable) else [self.quantiles]
+        if not all(isinstance(level, Real) and LEVELS[0] <= level <= LEVELS[-1] for level in levels):
             raise InputError("Give each quantile as a share from 0.001 to 0.999, such as 0.9.")
-        if self.threshold is not None and not math.isfinite(self.threshold):
+        if self.threshold is not None and not (
+            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
+        ):
             raise InputError("The threshold must be a finite number.")
-        object.__setattr__(self, "quantiles", sorted(set(self.quantiles)))
+        object.__setattr__(self, "quantiles", sorted(set(levels)))
 
 
 @dataclass(frozen=True)
@@ -94,24 +91,26 @@ class Forecasts:
         """A row for each series and step."""
         threshold = self.request.threshold
         numbers = self._numbers() + ["chance_above"] * (threshold is not None)
-        schema = {
-            "hospital_id": pl.String(),
-            "time": time_type(self.timezone),
-            **dict.fromkeys(numbers, pl.Float64()),
-        }
-        parts = [pl.Schema({**schema, "model": pl.String()}).to_frame()]
+        schema = {"hospital_id": pl.String(), "time": time_type(self.timezone)}
+        schema |= {**dict.fromkeys(numbers, pl.Float64()), "model": pl.String()}
+        if not self.done:
+            return pl.DataFrame(schema=schema)
+        tables = []
         for job, ahead in self.done:
             values = [ahead.mean, *ahead.quantiles(self.request.quantiles).T]
             if threshold is not None:
                 values.append(chance_above(ahead.grid, LEVELS, threshold, job.history.is_count))
+            tables.append(np.array(values, dtype=float)[:, job.leads])
+        columns = {
+            "hospital_id": [job.history.hospital_id for job, _ in self.done for _ in job.leads],
+            "time": pl.concat([job.times for job, _ in self.done], rechunk=True),
             # Decimals past these are the arithmetic's, and would turn a constant 7 into 7.0000003.
-            columns = (
-                dict(zip(numbers, np.round(np.array(values, dtype=float), 4), strict=True)) | ahead.extras
-            )
-            rows = {name: column[job.leads] for name, column in columns.items()}
-            labels = {"hospital_id": job.history.hospital_id, "time": job.times, "model": ahead.model}
-            parts.append(pl.DataFrame(labels | rows, nan_to_null=True))
-        return pl.concat(parts, how="diagonal", rechunk=True)
+            **dict(zip(numbers, np.round(np.hstack(tables), 4), strict=True)),
+            "model": [ahead.model for job, ahead in self.done for _ in job.leads],
+        }
+        for name in self.done[0][1].extras:
+            columns[name] = np.concatenate([ahead.extras[name][job.leads] for job, ahead in self.done])
+        return pl.DataFrame(columns, nan_to_null=True)
 
     def day_totals(self) -> pl.DataFrame:
         """A row for each series and local date, with the sum over the `steps` of it that were forecast."""
@@ -162,7 +161,7 @@ def plan(
     if start is None and everyone:
         latest = max(everyone, key=lambda readings: readings.instant_us[-1])
         end = pl.Series(latest.instant_us[-1:]).cast(pl.Datetime("us", timezone))[0]
-        start = grids[latest.hospital_id].times(end, timezone, 2)[1]
+        start = steps_from(grids[latest.hospital_id], end, timezone, 2)[1]
 
     if everyone:
         check_horizon(request.horizon, min(grids.values(), key=lambda grid: grid.step_us))
@@ -171,7 +170,7 @@ def plan(
     def steps(grid: Grid) -> tuple[pl.Series, Integers, int]:
         assert start is not None
         check_horizon(request.horizon, grid)
-        times = grid.times(start, timezone, request.horizon)
+        times = steps_from(grid, start, timezone, request.horizon)
         return times, grid.number(wall_clock_us(times)), instant_us(known_until or times[0])
 
     for readings in everyone:
@@ -188,30 +187,18 @@ def plan(
 
 def run(planned: Plan, model: Model, request: Request) -> Forecasts:
     ready = model.prepared([job.history for job in planned.jobs])
-
-    def predict(job: Job) -> Distribution | str:
-        try:
-            ahead = ready.predict(job.history, int(job.leads.max()) + 1, request.calendar)
-        except Unsuitable as reason:
-            return str(reason)
-        except (ArithmeticError, ValueError, LookupError) as error:
-            return f"the model failed on it ({type(error).__name__}: {error})"
-        if not (np.isfinite(ahead.grid).all() and np.isfinite(ahead.mean).all()):
-            return "the model gave no finite forecast for it"
-        ahead.is_whole &= not request.smooth
-        unread = _never_read(job.history, len(ahead.mean))
-        ahead.mean[unread] = ahead.grid[unread] = np.nan
-        return ahead
-
+    work = partial(attempt, ready, request.calendar)
+    tasks = [(job.history, int(job.leads.max()) + 1) for job in planned.jobs]
     # The matrices are small: BLAS's own threads would only spin, and the cores go to other series.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        results = thread_map(predict, planned.jobs)
+        results = process_map(work, tasks) if ready.suits_processes else thread_map(work, tasks)
     notes = [f'"{name}" is forecast from earlier readings: {why}.' for name, why in planned.frozen.items()]
     forecasts = Forecasts(request, planned.timezone, [], dict(planned.skipped), notes)
     for job, result in zip(planned.jobs, results, strict=True):
         if isinstance(result, str):
             forecasts.skipped[job.history.hospital_id] = result
             continue
+        result.is_whole &= not request.smooth
         forecasts.done.append((job, result))
         if np.isnan(result.mean[job.leads]).any():
             forecasts.notes.append(
@@ -255,17 +242,3 @@ def _live_history(readings: Readings, grid: Grid, first_number: int, ends_frozen
     if frozen:
         ends_frozen[readings.hospital_id] = stuck
     return history
-
-
-def _never_read(history: History, leads: int) -> np.ndarray:
-    """The steps ahead in stretches of over three hours that every day, or every week, has had no reading."""
-    unread = np.zeros(leads, dtype=np.bool_)
-    values = history.values[-91 * history.per_day :]
-    for period, cycles in ((history.per_day, 7), (7 * history.per_day, 4)):
-        missing = np.isnan(fold(values, period))
-        never = missing.all(axis=0)
-        if never.any() and (~missing).sum() >= 0.8 * cycles * (~never).sum():
-            shifts = range(3 * HOUR_US // history.grid.step_us + 1)
-            long_starts = np.all([np.roll(never, -shift) for shift in shifts], axis=0)
-            unread |= np.resize(np.any([np.roll(long_starts, shift) for shift in shifts], axis=0), leads)
-    return unread

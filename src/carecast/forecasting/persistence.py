@@ -120,31 +120,34 @@ def _corrections(
 ) -> Floats:
     """For each knot, what to add to the prior's weights of the states, and then the clues' weights."""
     origins, weights = _training_origins(len(left), per_day)
-    at_origins = states[:, origins]
-    padded = np.append(left, np.float32("nan"))
-    targets, seen = known(
-        padded.take(origins + knots[:, None], mode="clip") - prior.astype(np.float32) @ at_origins
-    )
-    count = len(states) + len(clues)
-    table = np.empty((len(knots), count + 1, len(origins)), dtype=np.float32)
-    table[:, : len(states)] = at_origins
-    for row, clue in enumerate(clues, start=len(states)):
-        table[:, row] = clue.take(origins + knots[:, None], mode="clip")
-    # A surge that nothing foretold should not steer the fit.
-    limit = 2.5 * np.sqrt(np.square(targets).sum(axis=1) / np.maximum(seen.sum(axis=1), 1))[:, None]
-    table[:, -1] = np.clip(targets, -limit, limit)
-    table *= (seen * np.sqrt(weights))[:, None]
-    products = np.array([rows @ rows.T for rows in table], dtype=float)
+    at_origins = states.take(origins, axis=1)
+    roots = np.sqrt(weights)
+    weighted = at_origins * roots
+    filled, seen = (np.append(part, np.zeros(knots[-1], np.float32)) for part in known(left))
+    # Knot by knot, so that the table stays in the processor's cache.
+    table = np.empty((len(states) + len(clues) + 1, len(origins)), dtype=np.float32)
+    products = np.empty((len(knots), len(table) - 1, len(table)))
+    for place, (knot, expected) in enumerate(zip(knots, prior.astype(np.float32) @ at_origins, strict=True)):
+        scored = seen[knot:].take(origins)
+        targets = (filled[knot:].take(origins) - expected) * scored
+        # A surge that nothing foretold should not steer the fit.
+        limit = 2.5 * np.sqrt(targets @ targets / max(scored.sum(), 1))
+        np.multiply(weighted, scored, out=table[: len(states)])
+        scored *= roots
+        for row, clue in enumerate(clues, start=len(states)):
+            np.multiply(clue[knot:].take(origins, mode="clip"), scored, out=table[row])
+        np.multiply(targets.clip(-limit, limit), roots, out=table[-1])
+        products[place] = table[:-1] @ table.T
 
     pool = np.eye(len(knots)) + 0.5 * (np.eye(len(knots), k=1) + np.eye(len(knots), k=-1))
     products = np.tensordot(pool, products, 1)
-    gram = products[:, :-1, :-1]
+    gram = products[:, :, :-1]
     power = [
         *np.square(at_origins).sum(axis=1) / max(len(origins), 1),
         *(clue[: len(left)].var() for clue in clues),
     ]
     penalty = np.diag(_PRIOR_DAYS * (np.array(power) + 0.02 * states[0].var()) + 1e-9)
-    return np.linalg.solve(gram + penalty, products[:, :-1, -1:])[:, :, 0]
+    return np.linalg.solve(gram + penalty, products[:, :, -1:])[:, :, 0]
 
 
 def _training_origins(length: int, per_day: int) -> tuple[Integers, Floats]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carecast.forecasting.cycles import bridge, decayed_sums, fold, known, mean_of_known, ratio
+from carecast.forecasting.cycles import bridge, decayed_sums, fold, known, mean_of_known, ratio, running_sums
 from carecast.forecasting.steps import Floats
 
 _DAY_HALF_LIFE_DAYS = 90
@@ -47,17 +47,17 @@ def _running_means(table: Floats, half_life: float) -> tuple[Floats, Floats]:
     """Each column's decayed mean up to each row, and how many equal rows each row of means is worth."""
     filled, seen = known(table)
     growth = (2 ** ((np.arange(len(table)) - len(table)) / half_life)).astype(table.dtype)[:, None]
-    means = ratio(np.cumsum(filled * growth, axis=0), np.cumsum(seen * growth, axis=0))
+    means = ratio(running_sums(filled * growth), running_sums(seen * growth))
     # A trend tilts every row, which would pass for a cycle that falls back where the rows end.
     pairs = seen[1:] * seen[:-1]
     rises = np.einsum("ij,ij->i", filled[1:] - filled[:-1], pairs) * growth[1:, 0]
     trend = np.cumsum(rises) / (
-        np.cumsum(pairs.sum(axis=1) * growth[1:, 0]) + growth[1:, 0] * table.shape[1] / 2
+        np.cumsum(np.einsum("ij->i", pairs) * growth[1:, 0]) + growth[1:, 0] * table.shape[1] / 2
     )
     means[1:] -= trend[:, None] * (
         (np.arange(table.shape[1], dtype=table.dtype) + 0.5) / table.shape[1] - 0.5
     )
-    share = seen.mean(axis=1, dtype=float)
+    share = np.einsum("ij->i", seen).astype(float) / table.shape[1]
     worth = ratio(np.cumsum(share * growth[:, 0]) ** 2, np.cumsum(share * growth[:, 0].astype(float) ** 2))
     return means, np.nan_to_num(worth)
 
@@ -69,7 +69,7 @@ def _usual_days(days: Floats) -> Floats:
     early = int(np.isnan(means).any(axis=1).sum())
     level = mean_of_known(means[:early] - final, axis=1)[:, None]
     means[:early] = np.where(np.isnan(means[:early]), final + level, means[:early])
-    spectra = np.fft.rfft(means)
+    spectra = _spectra(means)
     gains = _gains(days, means[-1], spectra[-1], worth, np.arange(spectra.shape[1]) > 0)
     gains[:, 0] = 1
     smooth = np.fft.irfft(spectra * gains, days.shape[1])
@@ -81,7 +81,7 @@ def _weekly_departures(weeks: Floats) -> Floats:
     early = int(np.isnan(means).any(axis=1).sum())
     by_day = means[:early].reshape(early, 7, weeks.shape[1] // 7)
     by_day[:] = np.where(np.isnan(by_day), np.nan_to_num(mean_of_known(by_day, axis=1))[:, None], by_day)
-    spectra = np.fft.rfft(means)
+    spectra = _spectra(means)
     gains = _gains(weeks, means[-1], spectra[-1], worth, np.arange(spectra.shape[1]) % 7 > 0)
     smooth = np.fft.irfft(spectra * gains, weeks.shape[1])
     return np.concatenate([np.zeros_like(smooth[:1]), smooth])
@@ -101,6 +101,11 @@ def _new_habits(left: Floats) -> Floats:
     return recent * np.append(np.float32(0), np.clip(share, 0, 1))[:, None]
 
 
+def _spectra(rows: Floats) -> np.ndarray:
+    """Unless it is asked to scale, NumPy transforms single precision in double."""
+    return np.fft.rfft(rows, norm="forward") * rows.shape[1]
+
+
 def _gains(table: Floats, mean: Floats, spectrum: np.ndarray, worth: Floats, used: np.ndarray) -> Floats:
     """Wiener's gain for each row and frequency: the share of the mean's power that is not noise."""
     gains = np.zeros((len(worth), len(spectrum)), dtype=table.dtype)
@@ -109,7 +114,7 @@ def _gains(table: Floats, mean: Floats, spectrum: np.ndarray, worth: Floats, use
     power = np.abs(spectrum[used]).astype(float) ** 2
     left, seen = known(table[-52:] - mean)
     rows = seen.sum() / table.shape[1]
-    scatter = (np.abs(np.fft.rfft(left)[:, used]) ** 2).sum(axis=0)
+    scatter = (np.abs(_spectra(left)[:, used]) ** 2).sum(axis=0)
     # One cycle cannot tell pattern from noise, so all that noise could plausibly do is put down to it.
     slow = (_WANDER * mean.sum()) ** 2 / 7 / (1 + np.square(np.flatnonzero(used) / 4))
     plausible = np.minimum(power, 4 * np.sort(power)[len(power) // 2] + slow)

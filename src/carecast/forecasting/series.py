@@ -1,21 +1,21 @@
 """One hospital's readings, and the history that a model may see of them at a given time."""
 
 from dataclasses import dataclass
-from datetime import datetime
 
 import numpy as np
 import polars as pl
 
+from carecast.forecasting.clock import instants_us, wall_clock_us
 from carecast.forecasting.frozen import frozen_values
 from carecast.forecasting.steps import (
     DAY_US,
+    HOUR_US,
     Floats,
     Grid,
     History,
     Integers,
     Unsuitable,
-    instants_us,
-    wall_clock_us,
+    describe_step,
 )
 
 MAX_HISTORY_DAYS = 5 * 366
@@ -38,6 +38,23 @@ class Readings:
         kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
         return Readings(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
 
+    def hourly(self, adds_up: bool) -> "Readings":
+        """Fit to forecast by the hour. Readings that add up, as arrivals do, are summed over whole hours."""
+        step_us = Grid.of(self.wall_us).step_us
+        if step_us == DAY_US or (adds_up and step_us > HOUR_US):
+            raise Unsuitable(f"its readings are {describe_step(step_us)}, and say nothing of single hours")
+        if not adds_up or step_us == HOUR_US:
+            return self
+        past_us = self.wall_us % HOUR_US
+        hours_us, firsts, counts = np.unique(self.instant_us - past_us, return_index=True, return_counts=True)
+        whole = counts >= max(HOUR_US // step_us, np.median(counts[-48:]))
+        if not whole.any():
+            raise Unsuitable("it has no hour with all of its readings")
+        sums = np.add.reduceat(self.values, firsts)
+        return Readings(
+            self.hospital_id, hours_us[whole], (self.wall_us - past_us)[firsts[whole]], sums[whole]
+        )
+
     def history(self, grid: Grid) -> tuple[History, int]:
         """The series without its frozen readings, and how many of the latest readings were frozen."""
         frozen = frozen_values(self.values, (self.instant_us[-1] - self.instant_us[0]) / DAY_US)
@@ -50,12 +67,10 @@ def split(series: pl.DataFrame) -> list[Readings]:
     """Each hospital's readings, by id. Of two at one instant, the later row comes last."""
     found = []
     for (hospital_id,), part in series.partition_by("hospital_id", as_dict=True, include_key=False).items():
-        if not part["time"].is_sorted():
-            part = part.sort("time", maintain_order=True)
         times = part["time"]
-        found.append(
-            Readings(hospital_id, instants_us(times), wall_clock_us(times), part["value"].to_numpy())
-        )
+        at_us, wall_us, values = instants_us(times), wall_clock_us(times), part["value"].to_numpy()
+        order = slice(None) if (at_us[1:] >= at_us[:-1]).all() else np.argsort(at_us, kind="stable")
+        found.append(Readings(hospital_id, at_us[order], wall_us[order], values[order]))
     return sorted(found, key=lambda readings: readings.hospital_id)
 
 
@@ -66,7 +81,3 @@ def grid_of(readings: Readings, longest: Readings, step_us: int | None) -> Grid:
     if step_us is None and len(readings.values) < _ENOUGH_FOR_A_STEP:
         step_us = Grid.of(longest.wall_us).step_us
     return Grid.of(readings.wall_us, step_us)
-
-
-def instant_us(time: datetime) -> int:
-    return int(instants_us(pl.Series([time]))[0])

@@ -5,15 +5,11 @@ change skips is a gap, and in the hour that it repeats the later reading wins.
 """
 
 from dataclasses import dataclass
-from datetime import datetime
-from typing import cast
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from carecast.errors import InputError
-from carecast.tables import time_type
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]
@@ -52,29 +48,6 @@ class Grid:
     def number(self, wall_us: Integers) -> Integers:
         return (wall_us - self.offset_us) // self.step_us
 
-    def starts(self, numbers: Integers, timezone: str | None) -> pl.Series:
-        """When these steps start. One that a clock change skips starts an hour later."""
-        wall = (numbers * self.step_us + self.offset_us).astype("datetime64[us]")
-        exact, later = (
-            pl.Series("time", wall + np.timedelta64(hours, "h")).dt.replace_time_zone(
-                timezone, ambiguous="earliest", non_existent="null"
-            )
-            for hours in (0, 1)
-        )
-        return exact.fill_null(later)
-
-    def times(self, start: datetime, timezone: str | None, count: int) -> pl.Series:
-        """The starts of `count` steps, from the one that holds `start`.
-
-        Steps of up to an hour are equally far apart in real time, and longer ones keep to the clock.
-        """
-        given = pl.Series("time", [start], time_type(timezone))
-        wall_us = wall_clock_us(given)
-        if self.step_us > HOUR_US:
-            return self.starts(self.number(wall_us) + np.arange(count), timezone)
-        first_us = instants_us(given) - wall_us % self.step_us
-        return pl.Series("time", first_us + np.arange(count) * self.step_us).cast(given.dtype)
-
 
 @dataclass(frozen=True)
 class History:
@@ -112,19 +85,6 @@ class History:
         values = self.values[-days * self.per_day :]
         values = values[np.isnan(values).argmin() :]
         return History(self.hospital_id, values, self.grid, self.end - len(values))
-
-
-def wall_clock_us(times: pl.Series) -> Integers:
-    clock = times if cast(pl.Datetime, times.dtype).time_zone is None else times.dt.replace_time_zone(None)
-    return instants_us(clock)
-
-
-def instants_us(times: pl.Series) -> Integers:
-    return times.to_numpy().astype("datetime64[us]", copy=False).view(np.int64)
-
-
-def zone_of(series: pl.DataFrame) -> str | None:
-    return cast(pl.Datetime, series.schema["time"]).time_zone
 
 
 def parse_step(text: str | None) -> int | None:

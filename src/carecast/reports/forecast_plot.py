@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from carecast.forecasting.clock import step_starts
 from carecast.forecasting.engine import Forecasts
 from carecast.forecasting.steps import describe_step
 from carecast.reports.plots import COLOURS, INK, date_axis, figure, save_plot
@@ -21,7 +22,9 @@ def write_forecast_plot(forecasts: Forecasts, path: str | os.PathLike[str]) -> N
             axes, history = drawn.add_subplot(rows, columns, place), job.history
             past = history.values[-max(2 * len(job.times), 7 * history.per_day, 42) :]
             numbers = np.arange(history.end - len(past), history.end)
-            axes.plot(history.grid.starts(numbers, None), past, ".-", color=INK, lw=1, ms=2, label="Readings")
+            axes.plot(
+                step_starts(history.grid, numbers, None), past, ".-", color=INK, lw=1, ms=2, label="Readings"
+            )
             times = job.times.dt.replace_time_zone(None).to_numpy()
             low, high = ahead.quantiles([0.1, 0.9])[job.leads].T
             marker = "o" if len(times) == 1 else ""
