@@ -84,3 +84,20 @@ def test_special_days_are_a_setting(tmp_path):
         store(session, counts(expected))
         issue_forecasts(session, now)
         assert latest_forecasts(session, "present", now)["mean"][:24].mean() == pytest.approx(40, rel=0.2)
+
+
+def test_other_steps_give_a_true_hourly_forecast_or_none(tmp_path):
+    workspace, now = workspace_in(tmp_path)
+    with workspace.write() as session:
+        for name, per_day in (("quarters", 96), ("six", 4), ("daily", 1)):
+            values = counts([20] * 56 * per_day)
+            values[7::29] = float("nan")
+            rows = table(values, per_day, name=name).with_columns(pl.col("time").dt.replace_time_zone(ZONE))
+            for metric in ("arrivals", "present"):
+                session.table(published(metric)).upsert(rows, ["hospital_id", "time"])
+        now -= timedelta(minutes=30)  # The last hour has two of its four quarters.
+        skipped = issue_forecasts(session, now).skipped
+        arrivals, present = (latest_forecasts(session, metric, now) for metric in ("arrivals", "present"))
+    assert set(skipped["arrivals"]) == {"six", "daily"} and "daily" in skipped["present"]["daily"]
+    assert arrivals["mean"].to_list() == pytest.approx([80] * 48, rel=0.1)
+    assert present["mean"].to_list() == pytest.approx([20] * (48 + 8), rel=0.15)

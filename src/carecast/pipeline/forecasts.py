@@ -12,7 +12,7 @@ from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import chance_above, quantile_column
 from carecast.forecasting.engine import Request, plan, run
 from carecast.forecasting.series import split
-from carecast.forecasting.steps import HOUR_US
+from carecast.forecasting.steps import HOUR_US, Unsuitable
 from carecast.pipeline.history import history
 from carecast.settings import Section
 from carecast.store.datasets import Dataset
@@ -72,9 +72,14 @@ def issue_forecasts(session: Session, now: datetime) -> ForecastSummary:
             continue
         calendar = Calendar(session.workspace.region.holidays, settings.special_days)
         request = Request(settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True)
-        everyone = split(readings)
+        everyone, unsuitable = [], {}
+        for own in split(readings):
+            try:
+                everyone.append(own.hourly(adds_up=metric == "arrivals"))
+            except Unsuitable as reason:
+                unsuitable[own.hospital_id] = str(reason)
         planned = plan(everyone, request, start, session.timezone, known_until=now + _TICK)
-        planned.skipped |= planned.frozen
+        planned.skipped |= unsuitable | planned.frozen
         planned.jobs = [job for job in planned.jobs if job.history.hospital_id not in planned.frozen]
         forecasts = run(planned, model, request)
         summary.issued[metric] = len(forecasts.done)
