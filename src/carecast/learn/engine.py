@@ -232,13 +232,13 @@ class CompiledForest(Saveable):
         starts = iter(range(0, len(X), block))
 
         def take_blocks() -> None:
-            keys = np.zeros(block * n_slots, key_dtype)
+            keys, column = np.zeros(block * n_slots, key_dtype), np.empty(TILE, X.dtype)
             shape = (0, 0) if sums is None else (block, sums.shape[1])
             block_sums = np.empty(shape, order="F" if sweep else "C")
             block_leaves = np.empty((self.n_trees, 0 if leaves is None else block), np.int64)
             for start in starts:
                 rows = min(block, len(X) - start)
-                if not fill_keys(X, start, start + rows, self._plan, keys):
+                if not fill_keys(X, start, start + rows, self._plan, keys, column):
                     self._refuse_infinity(X)
                 block_sums.fill(0)
                 if sweep:

@@ -32,12 +32,14 @@ LANES = 8
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 UNCOUNTED: dict[str, Any] = {"_nrt": False}
 """For kernels that allocate nothing. Counting a reference to each slice takes as long as several steps."""
+_INNER: dict[str, Any] = UNCOUNTED | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+"""For functions that only kernels call. A way in from Python would take longer to compile than they do."""
 
 u32: Any = np.uint32
 u64: Any = np.uint64
 
 
-@njit(cache=True, nogil=True)
+@njit(**_INNER)
 def _number_key(value: Any, rule: int, narrow: bool) -> Any:
     if narrow:
         bits = np.float32(value).view(np.int32)
@@ -49,7 +51,7 @@ def _number_key(value: Any, rule: int, narrow: bool) -> Any:
     return u64(-(rule & 1)) if missing else key
 
 
-@njit(cache=True, nogil=True, **UNCOUNTED)
+@njit(**_INNER)
 def _category_key(value: Any, rule: int, plan: np.ndarray) -> Any:
     words = plan[SET_WORDS]
     if not -1 < value < 32 * words:
@@ -59,15 +61,17 @@ def _category_key(value: Any, rule: int, plan: np.ndarray) -> Any:
     return u64(~plan[sets + (rule - FIRST_CATEGORY_SET) * words + code // 32] >> (code % 32) & 1)
 
 
-@njit(cache=True, nogil=True)
-def fill_keys(X: np.ndarray, start: int, stop: int, plan: np.ndarray, keys: np.ndarray) -> bool:
+@njit(cache=True, nogil=True, **UNCOUNTED)
+def fill_keys(
+    X: np.ndarray, start: int, stop: int, plan: np.ndarray, keys: np.ndarray, column: np.ndarray
+) -> bool:
     """Write these rows' keys by tile, slot and row. False if the model refuses one of the values.
 
-    `keys` starts as zeros. The spare rows of a last tile get keys too, which lead to some leaf.
+    `keys` starts as zeros. The spare rows of a last tile keep their old keys, which lead to some leaf.
+    `column` is scratch for a tile's values.
     """
     narrow = keys.itemsize == 4
     n_slots, slots = plan[N_SLOTS], HEADER + PER_TREE * plan[N_TREES] - 2
-    column = np.zeros(TILE, X.dtype)
     overflows = False
     for first in range(start, stop, TILE):
         rows = min(TILE, stop - first)
@@ -89,13 +93,13 @@ def fill_keys(X: np.ndarray, start: int, stop: int, plan: np.ndarray, keys: np.n
     return not (overflows and plan[REFUSES_INFINITY])
 
 
-@njit(cache=True, nogil=True)
+@njit(**_INNER)
 def _row_step(nodes: np.ndarray, keys: np.ndarray, at: Any, lane: Any) -> Any:
     node = nodes[at]
     return at + u64(node.step) + u64(keys[u64(node.slot) + lane] > node.threshold)
 
 
-@njit(cache=True, nogil=True, **UNCOUNTED)
+@njit(**_INNER)
 def _descend(
     nodes: np.ndarray,
     keys: np.ndarray,
@@ -153,11 +157,8 @@ def walk_rows(
     `LANES`.
     """
     rows = (rows + LANES - 1) & -LANES
-    starts, at, walking = (
-        np.empty(rows, np.uint64),
-        np.empty(together, np.uint64),
-        np.empty(together, np.uint64),
-    )
+    starts = np.empty(rows, np.uint64)
+    at, walking = np.empty(together, np.uint64), np.empty(together, np.uint64)
     for row in range(rows):
         starts[row] = (row & -TILE) * plan[N_SLOTS] + (row & (TILE - 1))
     flat_sums, flat_values = sums.reshape(-1), values.reshape(-1)
@@ -180,7 +181,7 @@ def walk_rows(
                         sums[u64(first + row), u64(plan[entry + OUTPUT] + k)] += values[leaf, k]
 
 
-@njit(cache=True, nogil=True)
+@njit(**_INNER)
 def _tree_step(nodes: np.ndarray, keys: np.ndarray, at: Any) -> Any:
     node = nodes[at]
     return at + u64(node.step) + u64(keys[u64(node.slot) // u64(TILE)] > node.threshold)
