@@ -63,6 +63,16 @@ def test_frozen_and_stale_feeds_are_unknown(tmp_path):
     assert (later.freshness, later.crowding, later.count, later.as_of) == ("stale", None, None, NOW)
 
 
+def test_arrivals_are_a_rate_by_the_hour_whatever_their_step(tmp_path):
+    made = workspace(tmp_path, "arrivals", a=daily())
+    quarters = pl.datetime_range(NOW - timedelta(days=21), NOW, "15m", eager=True)
+    values = np.random.default_rng(1).poisson(15, len(quarters))
+    with made.write() as session:
+        rows = pl.DataFrame({"hospital_id": "b", "time": quarters, "value": values})
+        session.table(published("arrivals")).upsert(rows, ["hospital_id", "time"])
+    assert load_snapshot(made, NOW).min_per_patient == pytest.approx([1, 1], rel=0.1)
+
+
 def test_with_no_update_the_usual_week_gives_the_quietest_time(tmp_path):
     entry = rank(load_snapshot(workspace(tmp_path, a=daily()), NOW), HERE).hospitals[0]
     assert (entry.quietest_at, entry.wait_min) == (NOW + timedelta(hours=15), None)

@@ -23,6 +23,11 @@ def test_columns_are_typed_by_their_cells(tmp_path):
     assert '1 in "dose"' in reading.report.notes[0]
 
 
+def test_an_infinity_is_kept_and_a_word_is_a_gap(tmp_path):
+    rows = "".join(f"{n},{n}.5\n" for n in range(40))
+    assert read(tmp_path, f"a,b\n{rows}40,inf\n41,n/a\n").frame["b"].tail(2).to_list() == [np.inf, None]
+
+
 def test_totals_notes_and_a_row_index_are_left_out(tmp_path):
     rows = "".join(f"w{n},{n},{n * 2}\n" for n in range(12))
     assert read(tmp_path, f"ward,a,b\n{rows}\nTotal,66,132\nSource: the ward book\n").frame.height == 12

@@ -48,6 +48,8 @@ def load_outlook(
         days = (table[-1, 0] - table[0, 0]) / 86_400
         frozen = frozen_values(table[:, 1], days)
         time_s, value, slot = (table[~frozen] if frozen.any() else table).T
+        if metric == "arrivals" and len(table) > 1:  # They may be counted by the quarter hour, or by the day.
+            value = value * _HOUR_S / np.median(np.diff(table[:, 0]))
         # A hospital where nobody has ever been seen has a dead feed, or is shut. It is not quiet.
         stuck = bool(frozen[-1]) or (metric in _HEADCOUNTS and days >= _EMPTY_DAYS and not value.any())
         forecast = forecasts.get(row)

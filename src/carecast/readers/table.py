@@ -99,7 +99,12 @@ def _form(column: pl.Series) -> str:
 
 
 def _numbers(screen: Screen, name: str) -> pl.Series:
-    values = screen.numbers(name).values
+    numbers = screen.numbers(name)
+    values = numbers.values
+    if numbers.unreadable.any():  # An infinity is no gap: whoever uses the column must get to refuse it.
+        plain = as_text(screen.sheet.frame[name]).cast(pl.Float64, strict=False)
+        if plain.is_infinite().any():
+            return plain.zip_with(plain.is_infinite().fill_null(False), values)
     if not (values == values.round()).all():
         return values
     exact = (
