@@ -35,7 +35,9 @@ def accuracy(data: Path) -> None:
                 scores.filter(moment=m).row(0, named=True) for m in ("at arrival", "while waiting", DAY_AHEAD)
             )
             errors = (f"{row['mae_min']:.2f}" for row in (first, waiting, ahead))
-            rows.append([site, model, *errors, f"{first['coverage']:.1%}", first["width_min"]])
+            rows.append(
+                [site.upper(), model, *errors, f"{first['coverage']:.1%}", f"{first['width_min']:.1f}"]
+            )
     print_table(
         ["Log", "Model", "At arrival", "While waiting", "A day ahead", "In range", "Range width"], rows
     )
@@ -47,6 +49,7 @@ def ahead(_data: Path) -> None:
     logs = {
         "Ciw, 90 days": ciw_log(90, 101),
         "Ciw, 28 days": ciw_log(28, 102),
+        "Ciw, 60 days": ciw_log(60, 106),
         "Ciw, waits of seconds": calls.with_columns(pl.col(pl.Datetime).dt.truncate("1s")),
         "Clinic with order times": clinic,
         "Clinic without": clinic.drop("ordered_at"),
