@@ -113,9 +113,16 @@ def test_training_errors(cli, stays, arguments, message):
     assert message in train(cli, *arguments, fails=True).stderr
 
 
-def test_an_infinite_target_is_an_error(cli, stays):
-    stays.with_columns(pl.col("days") / pl.col("patient")).write_parquet("stays.parquet")
-    assert 'column "days": Record 1 is not a finite' in train(cli, table="stays.parquet", fails=True).stderr
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_an_infinite_target_is_an_error(cli, stays, form):
+    getattr(stays.with_columns(pl.col("days") / pl.col("patient")), f"write_{form}")(f"stays.{form}")
+    assert 'column "days": Record 1 is not a finite' in train(cli, table=f"stays.{form}", fails=True).stderr
+
+
+def test_says_when_nothing_was_learned(cli, stays):
+    stays.with_columns(noise=np.random.default_rng(1).normal(size=len(stays))).write_csv("stays.csv")
+    assert "no better" in train(cli, "--method", "greedy", target="noise").stdout
+    assert "no better" not in train(cli, "--method", "greedy").stdout
 
 
 def test_prediction_errors(cli, stays, tmp_path):

@@ -103,6 +103,8 @@ def train(
     if comparison:
         say(f"{comparison.reason}\n\nOn {comparison.held_out}:")
         show_table(comparison.table.columns, ([*map(_figure, row)] for row in comparison.table.iter_rows()))
+        if comparison.fails_to_learn:
+            say("The small forest does no better on these rows than their mean. Do not rely on it.")
         say()
     if output:
         model = training.train(problem, plan, comparison, options.timezone)

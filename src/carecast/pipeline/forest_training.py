@@ -61,6 +61,12 @@ class Comparison:
     reason: str
     n_trees: int
 
+    @property
+    def fails_to_learn(self) -> bool:
+        """Whether the small forest of the chosen size has an R² of zero or less."""
+        chosen = self.table.filter(Forest="small", Trees=self.n_trees)
+        return "R²" in chosen and bool((chosen["R²"] <= 0).any())
+
 
 def set_up(reading: Reading, plan: Plan, source: str | None) -> Problem:
     frame, report = reading.frame, reading.report
