@@ -32,18 +32,8 @@ def live_counts(
     rules: CountingRules,
 ) -> NDArray[np.float64]:
     """[mark, hospital], for `marks`. `heard` says, for each of the calendar's marks, that the feed was alive."""
-    rows = _with_their_stays(glimpses, stays, calendar)
-    (base, levels), priors = traits.describe(rows, calendar, rules), traits.prior_factors(hospitals)
-    mark, hospital, outcome, last_s, revoked_at_s = (
-        rows[name].to_numpy() for name in ("mark", "hospital", "outcome", "last_s", "revoked_at_s")
-    )
-    # When a feed begins, all the staff are strangers. That does not happen again, so it is not learned from.
-    new_at_the_start, listed = (
-        column.to_numpy()
-        for column in rows.select(
-            new=(pl.col("past") == 0) & (pl.col("first_s") < began_s + (rules.max_days + 1) * DAY_S),
-            listed=pl.col("last_s") >= pl.col("listed_from_s"),
-        )
+    levels, mark, hospital, guess, outcome, last_s, revoked_at_s, listed, new_at_the_start = traits.describe(
+        glimpses, stays, began_s, calendar, rules
     )
     visits = attendance.select(
         "mark", "hospital", "last_s", "revoked_at_s", pl.col("weight") * settled.chance_present()
@@ -56,7 +46,7 @@ def live_counts(
         span: range, factors: NDArray[np.float64], counted: NDArray[np.bool_] | bool
     ) -> NDArray[np.float64]:
         part = _at(mark, span)
-        chances = _chances(levels[part], base[part] * counted, factors)
+        chances = _chances(levels[part], guess[part] * counted, factors)
         return settled.totals(mark[part], hospital[part], chances, span, hospitals)
 
     live = np.zeros((len(marks), hospitals))
@@ -70,9 +60,10 @@ def live_counts(
 
         part = _at(mark, week)
         stood = (last_s[part] < quiet_s) & (revoked_at_s[part] >= quiet_s)
+        # Staff are unmasked all at once only when a feed begins, so that is not learned from.
         typical = heard[mark[part]] & ~(new_at_the_start[part] & (listed[part] | ~stood))
-        factors = priors.copy()
-        _learn(levels[part], base[part] * typical, outcome[part] * (stood & typical), factors)
+        factors = traits.prior_factors(hospitals)
+        _learn(levels[part], guess[part] * typical, outcome[part] * (stood & typical), factors)
         seen = glimpsed(week, factors, typical)
 
         part = _at(visit_mark, week)
@@ -97,7 +88,7 @@ def live_counts(
     return live
 
 
-def _at(ordered_marks: NDArray[np.intp], marks: range) -> slice:
+def _at(ordered_marks: NDArray[np.integer], marks: range) -> slice:
     return slice(*np.searchsorted(ordered_marks, [marks.start, marks.stop]).tolist())
 
 
@@ -125,23 +116,11 @@ def _with_missed(
     return np.maximum(now[2:] + usual_missed[now_hours[2:]] * busy, 0)
 
 
-def _with_their_stays(glimpses: pl.DataFrame, stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
-    """Glimpses of devices not yet known as regulars, by mark. `last_s` is the whole stay's, and `so_far_s` theirs."""
-    whole = stays.select(
-        "stay", "hospital", "first_s", "last_s", "listed_from_s", "revoked_at_s", "past", "belief", "end_s"
-    )
-    rows = glimpses.rename({"last_s": "so_far_s"}).join(whole, on="stay").drop("stay")
-    rows = rows.filter(pl.col("so_far_s") < pl.col("listed_from_s")).sort("mark_s")
-    return rows.with_columns(
-        mark=calendar.mark_from(rows["mark_s"].to_numpy()), outcome=settled.chance_present()
-    )
-
-
 @njit(cache=True, nogil=True)
 def _learn(
     levels: NDArray[np.uint32],
     base: NDArray[np.float64],
-    outcomes: NDArray[np.float64],
+    outcomes: NDArray[np.float32],
     factors: NDArray[np.float64],
 ) -> None:
     """Iterative proportional fitting of `base` times one factor a trait to `outcomes`, from and towards `factors`."""

@@ -18,8 +18,11 @@ from carecast.crowd.rules import DAY_S, HOUR_S, SILENCE_S, CountingRules
 from carecast.crowd.sightings import in_order
 from carecast.crowd.stays import GLIMPSES, REACH_S, STAYS, find_stays
 from carecast.hospitals import Hospitals
+from carecast.parallel import thread_map
 
 CLOSED_STAYS = pl.Schema({**STAYS, **regulars.VERDICTS, **settled.ALLOWANCES})
+
+_SIGHTINGS_A_LOT = 250_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,6 @@ class Presence:
     ) -> None:
         self._hospitals, self._rules = hospitals, rules
         self._feed = feed.merged(memory.feed) if memory else feed
-        self._sightings = in_order(pl.concat([memory.sightings, sightings]) if memory else sightings)
         self._closed_before_s = memory.closed_before_s if memory else 0
         # The last mark before this batch is worked out again, since it may still be the last.
         self._new_from_s = min(feed.first_s, memory.feed.last_s - HOUR_S + 1) if memory else 0
@@ -60,12 +62,22 @@ class Presence:
         self._calendar = Calendar.covering(start_s - self._looks_back_s, self._feed.last_s, timezone)
         self._heard = self._feed.heard(self._calendar)
 
-        stays, self._glimpses = find_stays(self._sightings, self._calendar, rules)
-        stays = pl.concat([memory.stays if memory else CLOSED_STAYS.to_frame(), stays], how="diagonal")
-        if memory:
-            stays = stays.sort("device", "hospital", "first_s")
-            self._glimpses = pl.concat([memory.glimpses, self._glimpses])
-        stays = regulars.judge(stays, self._calendar, rules)
+        def follow(sightings: pl.DataFrame, closed: pl.DataFrame) -> tuple[pl.DataFrame, ...]:
+            ordered = in_order(sightings)
+            stays, glimpses = find_stays(ordered, self._calendar, rules)
+            stays = pl.concat([closed, stays], how="diagonal")
+            stays = stays.sort("device", "hospital", "first_s") if closed.height else stays
+            return ordered, regulars.judge(stays, self._calendar, rules), glimpses
+
+        # Devices have nothing to do with each other until the stays are fitted, so they go through in lots.
+        everything = pl.concat([memory.sightings, sightings], rechunk=False) if memory else sightings
+        bits = (everything.height // _SIGHTINGS_A_LOT).bit_length()
+        lots = _lots(everything, bits), _lots(memory.stays if memory else CLOSED_STAYS.to_frame(), bits)
+        parts = thread_map(lambda lot: follow(*(frames.pop(lot) for frames in lots)), range(1 << bits))
+        self._sightings, stays, glimpses = (
+            pl.concat(frames, rechunk=False) for frames in zip(*parts, strict=True)
+        )
+        self._glimpses = pl.concat([memory.glimpses, glimpses], rechunk=False) if memory else glimpses
         self._stays = settled.with_allowances(stays, self._calendar, self._heard, rules, self._feed.last_s)
 
     @property
@@ -121,11 +133,12 @@ class Presence:
 
         closed = closed_before_s > settled.CLOSES_AT_S
         pair = ["device", "hospital"]
-        open_from = self._stays.filter(~closed).group_by(pair).agg(pl.col("first_s").min())
-        sightings = self._sightings.join(open_from, on=pair, how="left", maintain_order="left")
-        sightings = sightings.filter(pl.col("time_s") >= pl.min_horizontal("first_s", closed_before_s)).drop(
-            "first_s"
-        )
+        still_open = self._stays.filter(~closed, pl.col("first_s") < closed_before_s)
+        open_from = still_open.group_by(pair).agg(pl.col("first_s").min())
+        old = pl.col("time_s") < closed_before_s
+        needed = self._sightings.filter(old).join(open_from, on=pair, maintain_order="left")
+        needed = needed.filter(pl.col("time_s") >= pl.col("first_s")).drop("first_s")
+        sightings = pl.concat([needed, self._sightings.filter(~old)], rechunk=False)
         stays = self._stays.filter(closed, pl.col("last_s") >= forget_before_s).select(CLOSED_STAYS.names())
         counted = stays.filter(pl.col("first_s") < pl.col("listed_from_s"))
         glimpses = self._glimpses.join(counted, on="stay", how="semi", maintain_order="left").select(
@@ -133,3 +146,10 @@ class Presence:
         )
         quarters = feed.quarters.filter(pl.col("quarter") * QUARTER_S >= forget_before_s - 8 * DAY_S)
         return Memory(replace(feed, quarters=quarters), sightings, stays, glimpses, closed_before_s)
+
+
+def _lots(rows: pl.DataFrame, bits: int) -> dict[int, pl.DataFrame]:
+    """By the leading bits of the device's hash, so that the lots in order are in the devices' order."""
+    lot = (rows["device"].to_numpy() >> np.uint64(63 - bits) >> np.uint64(1)).astype(np.uint32)
+    found = rows.with_columns(lot=lot).partition_by("lot", as_dict=True, include_key=False)
+    return {number: found.get((number,), rows.clear()) for number in range(1 << bits)}

@@ -1,6 +1,7 @@
 """What the live count knows of a glimpse: a first guess that the phone is still there, and traits that adjust it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,9 @@ from numpy.typing import NDArray
 
 from carecast.crowd.calendar import Calendar
 from carecast.crowd.regulars import PASTS
-from carecast.crowd.rules import CountingRules
-from carecast.crowd.settled import LEAST_CONFIDENCE
-from carecast.parallel import spans, thread_map
+from carecast.crowd.rules import DAY_S, CountingRules
+from carecast.crowd.settled import LEAST_CONFIDENCE, chance_present
+from carecast.parallel import thread_map
 
 _USUAL_STAY_S = 5400.0  # Only a starting point, which the learned factors correct.
 
@@ -28,7 +29,25 @@ _DOUBTFUL, _BRIEF, _THIN, _VISIT = 0, 1, 4, 5
 _LEVELS = ((_VISIT + 1) * _SILENCES, (len(_GAPS_S) + 1) * _SILENCES, len(_SPANS_S) + 1, PASTS, 24, 9)
 _FIRST_LEVEL = np.cumsum([0, *_LEVELS])
 
+_ROWS_A_SLICE = 100_000
 _FACTS = ("span_s", "silence_s", "wakings", "confidence", "outside", "past", "hour", "hospital")
+
+
+class Described(NamedTuple):
+    """The glimpses of devices not yet known as regulars, by mark."""
+
+    levels: NDArray[np.uint32]
+    """[glimpse, trait]: which factor applies."""
+    mark: NDArray[np.int32]
+    hospital: NDArray[np.int32]
+    guess: NDArray[np.float64]
+    outcome: NDArray[np.float32]
+    """How it turned out. This and the rest are of the whole stay, and may only be used once that has closed."""
+    last_s: NDArray[np.int64]
+    revoked_at_s: NDArray[np.int64]
+    listed: NDArray[np.bool_]
+    new_at_the_start: NDArray[np.bool_]
+    """A stranger in the feed's first days, as all the staff are."""
 
 
 def prior_factors(hospitals: int) -> NDArray[np.float64]:
@@ -39,23 +58,48 @@ def prior_factors(hospitals: int) -> NDArray[np.float64]:
 
 
 def describe(
-    glimpses: pl.DataFrame, calendar: Calendar, rules: CountingRules
-) -> tuple[NDArray[np.float64], NDArray[np.uint32]]:
-    """Each glimpse's first guess, and [glimpse, trait]: which factor applies."""
-    facts = glimpses.with_columns(
-        span_s=pl.col("so_far_s") - pl.col("first_s"),
-        silence_s=pl.col("mark_s") - pl.col("so_far_s"),
-        hour=calendar.hours[glimpses["mark"].to_numpy()],
+    glimpses: pl.DataFrame, stays: pl.DataFrame, began_s: int, calendar: Calendar, rules: CountingRules
+) -> Described:
+    """`began_s` is the feed's first ping."""
+    # Only row numbers are joined and sorted. The columns are wide, and are gathered a slice at a time.
+    pairs = (
+        glimpses.lazy()
+        .with_row_index("glimpse")
+        .join(stays.lazy().select("stay", "listed_from_s").with_row_index("whole"), on="stay")
+        .filter(pl.col("last_s") < pl.col("listed_from_s"))
+        .select("mark_s", "glimpse", "whole")
+        .sort("mark_s")
+        .collect()
     )
-    columns = [column.to_numpy() for column in facts.select(_FACTS).cast(pl.Float32).rechunk()]
-    guess, levels = np.empty(len(facts)), np.empty((len(facts), len(_FIRST_LEVEL)), np.uint32)
-    thread_map(
-        lambda rows: _describe(
-            tuple(column[rows] for column in columns), rules.min_stay_s, guess[rows], levels[rows]
-        ),
-        spans(len(facts), 50_000) if len(facts) else [],
+    so_far = glimpses.drop("stay").rename({"last_s": "so_far_s"})
+    whole = stays.select(
+        "hospital", "first_s", "last_s", "listed_from_s", "revoked_at_s", "past", "belief", "end_s"
     )
-    return guess, levels
+    kinds = (np.int32, np.int32, np.float64, np.float32, np.int64, np.int64, np.bool_, np.bool_)
+    found = Described(
+        np.empty((len(pairs), len(_FIRST_LEVEL)), np.uint32), *(np.empty(len(pairs), kind) for kind in kinds)
+    )
+
+    def fill(start: int) -> None:
+        part = slice(start, start + _ROWS_A_SLICE)
+        found.mark[part] = calendar.mark_from(pairs["mark_s"][part].to_numpy())
+        rows = so_far[pairs["glimpse"][part]].hstack(whole[pairs["whole"][part]])
+        rows = rows.with_columns(
+            span_s=pl.col("so_far_s") - pl.col("first_s"),
+            silence_s=pl.col("mark_s") - pl.col("so_far_s"),
+            hour=calendar.hours[found.mark[part]],
+            outcome=chance_present(),
+            listed=pl.col("last_s") >= pl.col("listed_from_s"),
+            new_at_the_start=(pl.col("past") == 0)
+            & (pl.col("first_s") < began_s + (rules.max_days + 1) * DAY_S),
+        )
+        for name in set(Described._fields) & set(rows.columns):
+            getattr(found, name)[part] = rows[name].to_numpy()
+        facts = tuple(rows[name].to_numpy().astype(np.float32) for name in _FACTS)
+        _describe(facts, rules.min_stay_s, found.guess[part], found.levels[part])
+
+    thread_map(fill, range(0, len(pairs), _ROWS_A_SLICE))
+    return found
 
 
 @njit(cache=True, nogil=True)

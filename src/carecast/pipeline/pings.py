@@ -30,7 +30,7 @@ def _kept(name: str, schema: pl.Schema, seconds: pl.Expr, period: timedelta) -> 
 
 _MEMORY = {
     "quarters": _kept("quarters", QUARTERS, pl.col("quarter") * QUARTER_S, timedelta(weeks=4)),
-    "sightings": _kept("sightings", SIGHTINGS, pl.col("time_s"), timedelta(hours=2)),
+    "sightings": _kept("sightings", SIGHTINGS, pl.col("time_s"), timedelta(minutes=30)),
     "stays": _kept("stays", CLOSED_STAYS, pl.col("last_s"), timedelta(hours=12)),
     "glimpses": _kept("glimpses", GLIMPSES, pl.col("mark_s"), timedelta(hours=12)),
 }

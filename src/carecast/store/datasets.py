@@ -4,7 +4,7 @@ A database row for each reading costs microseconds to write and to read, and a p
 move at the speed of Polars, and an hourly run rewrites only the newest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
@@ -63,7 +63,7 @@ class StoredTable:
         Returns how many of them were new or different.
         """
         changed = 0
-        for start_us, block in self._by_block(rows).items():
+        for start_us, block in self._by_block(rows):
             stored = self._load(blocks.c.start_us == start_us)
             if stored.height:
                 block = block.join(stored, on=block.columns, how="anti", nulls_equal=True)
@@ -78,25 +78,23 @@ class StoredTable:
         touched = self._overlapping(start, end)
         cut = [self._block_of(edge) for edge in (start, end) if edge is not None]
         kept = self._load(touched & blocks.c.start_us.in_(cut)).filter(~self._within(start, end))
-        fresh = self._by_block(pl.concat([kept, self._stored_form(rows)]))
-        for start_us in set(self._connection.scalars(sa.select(blocks.c.start_us).where(touched))) - set(
-            fresh
-        ):
-            self._connection.execute(blocks.delete().where(self._own, blocks.c.start_us == start_us))
-        for start_us, block in fresh.items():
+        emptied = set(self._connection.scalars(sa.select(blocks.c.start_us).where(touched)))
+        for start_us, block in self._by_block(pl.concat([kept, self._stored_form(rows)], rechunk=False)):
             self._store(start_us, block)
-
-    def drop_before(self, time: datetime) -> None:
-        self.replace(self._dataset.schema.to_frame(), None, time)
+            emptied.discard(start_us)
+        for start_us in emptied:
+            self._connection.execute(blocks.delete().where(self._own, blocks.c.start_us == start_us))
 
     def _stored_form(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.select(pl.col(name).cast(kind) for name, kind in self._dataset.schema.items())
 
-    def _by_block(self, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
-        start_us = self._time_us // self._period_us * self._period_us
-        rows = self._stored_form(rows).with_columns(_start_us=start_us)
-        parts = rows.partition_by("_start_us", as_dict=True, include_key=False)
-        return {key[0]: part for key, part in parts.items()}
+    def _by_block(self, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
+        """One at a time, so that a large table is not held twice."""
+        rows = self._stored_form(rows)
+        places = rows.select(self._time_us // self._period_us * self._period_us).with_row_index("row")
+        groups = places.group_by(self._dataset.time).agg("row").sort(self._dataset.time)
+        for start_us, members in zip(*groups, strict=True):
+            yield start_us, rows[members]
 
     def _block_of(self, time: datetime) -> int:
         return _microseconds(time) // self._period_us * self._period_us

@@ -20,7 +20,7 @@ from carecast.readers.sources import File, Origin, Source, origins, truncated
 from carecast.readers.times import ABSURD_TIME, DateOrderError, TimeReader, as_times
 from carecast.readers.zones import RepeatedHour
 
-REDUCE_ROWS = 1_000_000
+REDUCE_ROWS = 250_000
 SAMPLE_ROWS = 5000
 _HOPELESS_ROWS = 200_000
 """A source whose first rows, this many, are all faulty is refused without reading on."""
@@ -52,7 +52,7 @@ def scan_pings(
 ) -> PingScan:
     """Keep the pings that `near(lat, lon)` passes, in the order of the input. Times are in UTC if no zone is given.
 
-    `reduce` gets the kept pings about a million at a time, and at least once. It must keep their `time`
+    `reduce` gets the kept pings some hundred thousands at a time, and at least once. It must keep their `time`
     column, by which strays are removed at the end. `on_progress` gets the share of the input that is done.
     """
     found = origins(sources)
