@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, Literal, Self
 
 import msgspec
@@ -12,7 +12,7 @@ import numpy as np
 from carecast.errors import InputError
 from carecast.learn import inputs
 from carecast.learn.layout import N_SLOTS, NARROW, TILE, lay_out
-from carecast.learn.sweep import ROWS, Sweep, plan_sweep, sweep_rows
+from carecast.learn.sweep import ROWS, plan_sweep, sweep_rows
 from carecast.learn.trees import Trees
 from carecast.learn.walk import fill_keys, one_row_kernel, walk_rows
 from carecast.model_files import Packed, Saveable
@@ -91,6 +91,7 @@ class CompiledForest(Saveable):
         self._nodes, self._values, self._plan = lay_out(
             trees, signature.n_features, refuses_infinity=not signature.lightgbm_input
         )
+        self._sweep = plan_sweep(trees, self._nodes, self._plan)
         # Narrow keys round to float32 by themselves. Wide ones need the input rounded for them.
         rounds = trees.single_precision and self._nodes.dtype != NARROW
         self._exact_dtypes = (_FLOAT32,) if rounds else (_FLOAT64, _FLOAT32)
@@ -200,10 +201,6 @@ class CompiledForest(Saveable):
     def _probabilities(self, outputs: np.ndarray) -> np.ndarray:
         only_second = outputs.shape[1] < len(self.signature.classes or ())
         return np.hstack([1 - outputs, outputs]) if only_second else outputs
-
-    @cached_property
-    def _sweep(self) -> Sweep | None:
-        return plan_sweep(self.trees, self._nodes, self._plan)
 
     def _walk_singly(self, X: np.ndarray, sums: np.ndarray) -> None:
         walk = one_row_kernel(self._nodes.dtype, X.dtype, not self._plain)
