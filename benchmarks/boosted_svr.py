@@ -25,6 +25,8 @@ from carecast import BoostedSVR
 
 PAPER_ROWS = 7300
 TUNING_ROWS = 3000
+RUNS, RUNS_BY_PERSON = 10, 5
+"""Sets of over 1,000 rows have one run, unless they are split by person: then errors vary widely."""
 
 
 def mgh(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -46,11 +48,17 @@ def problems(data: Path, run: int) -> Iterator[tuple]:
         arrays = X[early][-PAPER_ROWS:], y[early][-PAPER_ROWS:], X[~early], y[~early]
         yield f"MGH {site.upper()}", "mae", TimeSeriesSplit(3), None, *arrays
     for name, task in load_tasks(data).items():
-        if len(task.y) > 500 and (run == 0 or len(task.y) < 1000):
-            train, test = task.split(run)
-            groups = None if task.people is None else task.people[train]
-            folds = (KFold if groups is None else GroupKFold)(3, shuffle=True, random_state=run)
-            yield name, "rmse", folds, groups, task.X[train], task.y[train], task.X[test], task.y[test]
+        runs = RUNS if len(task.y) < 1000 else 1 if task.people is None else RUNS_BY_PERSON
+        if len(task.y) <= 500 or run >= runs:
+            continue
+        train, test = task.split(run)
+        arrays = task.X[train], task.y[train], task.X[test], task.y[test]
+        by_row, by_person = (kind(3, shuffle=True, random_state=run) for kind in (KFold, GroupKFold))
+        if task.people is None:
+            yield name, "rmse", by_row, None, *arrays
+        else:
+            yield f"{name}, all given groups", "rmse", by_person, task.people[train], *arrays
+            yield f"{name}, none given groups", "rmse", by_row, None, *arrays
 
 
 def error(predicted: np.ndarray, y: np.ndarray, scoring: str) -> float:
@@ -77,15 +85,21 @@ def tuned_svr(
     return fitted(*best, np.arange(len(y))).predict(later) * y.std() + y.mean()
 
 
+def errors(problem: list, run: int, cache: Path | None) -> list[float]:
+    """Of the tuned SVR, then of each form of BoostedSVR. All are told the same."""
+    scoring, folds, groups, X, y, later, truth = problem
+    predictions = [Memory(cache, verbose=0).cache(tuned_svr)(scoring, folds, groups, X, y, later)]
+    for settings in ({}, {"search": True}, {"members": "exact"}, {"n_estimators": 1}):
+        model = BoostedSVR(cv=folds, scoring=scoring, random_state=run, **settings)
+        predictions.append(model.fit(X, y, groups).predict(later))
+    return [error(one, truth, scoring) for one in predictions]
+
+
 def accuracy(data: Path, cache: Path | None) -> None:
     found: dict[tuple[str, str], list] = {}
-    for run in range(10):
-        for name, scoring, folds, groups, X, y, later, truth in problems(data, run):
-            predictions = [Memory(cache, verbose=0).cache(tuned_svr)(scoring, folds, groups, X, y, later)]
-            for settings in ({}, {"search": True}, {"members": "exact"}, {"n_estimators": 1}):
-                model = BoostedSVR(cv=folds, scoring=scoring, random_state=run, **settings)
-                predictions.append(model.fit(X, y, groups if model.search else None).predict(later))
-            found.setdefault((name, scoring), []).append([error(one, truth, scoring) for one in predictions])
+    for run in range(RUNS):
+        for name, *problem in problems(data, run):
+            found.setdefault((name, problem[0]), []).append(errors(problem, run, cache))
     rows = []
     for (name, scoring), runs in found.items():
         single, *others = np.mean(runs, axis=0)

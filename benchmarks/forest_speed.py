@@ -61,7 +61,9 @@ def treelite_predictor(fitted: object, library: Path, threads: int) -> Callable:
 
 
 def best_times(entrants: dict[str, Callable], rounds: int, clock: Callable) -> dict[str, float]:
-    turns = [[timeit.timeit(run, number=1, timer=clock) for run in entrants.values()] for _ in range(rounds)]
+    # OpenMP's idle threads spin for some milliseconds, and would take a core from the next entrant.
+    pause = partial(time.sleep, 0.05 if clock is time.perf_counter else 0)
+    turns = [[timeit.timeit(run, pause, clock, number=1) for run in entrants.values()] for _ in range(rounds)]
     return dict(zip(entrants, np.min(turns, axis=0).tolist(), strict=True))
 
 
