@@ -27,6 +27,8 @@ class Auto(Model):
     suits_processes = True
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
+        # Once glibc has freed a block this large it keeps its heap, and spares a fifth of the time in page faults.
+        np.empty(2**24, dtype=np.uint8)
         per_day, length = history.per_day, len(history.values)
         # A holiday is compared with the other days of its week, so the profile runs a week further.
         reach = leads + 8 * per_day
