@@ -2,15 +2,12 @@
 
 python -m benchmarks.reading tables    # messy exports, beside Polars on the clean file
 python -m benchmarks.reading pings     # the ping scan, beside Polars just reading the file
-python -m benchmarks.reading stream    # time and peak memory on 20 GB of CSV
 """
 
 import argparse
-import multiprocessing
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -170,40 +167,11 @@ def pings(folder: Path, rows: int) -> None:
     print_table(["File", "Polars just reading, CPU (s)", "scan_pings, CPU (s)", *RATIOS], results)
 
 
-def _timed_scan(path: Path) -> tuple[int, float, float, float]:
-    near, started = city(np.random.default_rng(0)).campuses.near, time.perf_counter()
-    scan = scan_pings(path, ReadOptions(), near, reduce=lambda kept: kept.head(1000))
-    # Unlike getrusage's, this peak starts afresh in a new program. Mapped pages count.
-    peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-    return scan.report.rows, time.perf_counter() - started, time.process_time(), int(peak_kb) / 1e6
-
-
-def stream(folder: Path, gigabytes: float) -> None:
-    frame, path = ping_rows(2_000_000, np.random.default_rng(0)), folder / "pings.csv"
-    block = frame.write_csv(include_header=False).encode()
-    with path.open("wb") as file:
-        file.write(",".join(frame.columns).encode() + b"\n")
-        while file.tell() < gigabytes * 1e9:
-            file.write(block)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        rows, *figures = fresh.submit(_timed_scan, path).result()
-    header = [
-        "One CSV file (GB)",
-        "Simulated pings",
-        "Wall (s)",
-        "CPU, with start-up (s)",
-        "Peak resident memory (GB)",
-    ]
-    print_table(header, [[path.stat().st_size / 1e9, f"{rows:,}", *figures]])
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["tables", "pings", "stream"])
-    parser.add_argument("--size", type=int, help="rows, or gigabytes for stream")
+    parser.add_argument("part", choices=["tables", "pings"])
+    parser.add_argument("--size", type=int, help="rows")
     arguments = parser.parse_args()
-    run, size = {"tables": (tables, 10**6), "pings": (pings, 20 * 10**6), "stream": (stream, 20)}[
-        arguments.part
-    ]
+    run, size = {"tables": (tables, 10**6), "pings": (pings, 10**7)}[arguments.part]
     with tempfile.TemporaryDirectory() as scratch:
         run(Path(scratch), arguments.size or size)
