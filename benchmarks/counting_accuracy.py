@@ -63,7 +63,7 @@ def main() -> None:
     for name, simulate in simulators.items():
         for gap_min in (4, 12, 30):
             runs = []
-            for seed in range(1000, 1000 + arguments.seeds):
+            for seed in range(2000, 2000 + arguments.seeds):
                 picked = np.random.default_rng(seed).choice(len(manila), 3, replace=False)
                 hospitals = Hospitals(manila[position] for position in picked)
                 runs.append(errors(*simulate(hospitals, gap_min, seed), hospitals))

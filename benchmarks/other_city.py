@@ -1,6 +1,6 @@
 """A second simulator, which shares no code or constant with `carecast.simulate`.
 
-Its phones do not wake at random, as the counter's model assumes: their gaps are log-normal, or they are clockwork.
+Its phones do not wake at random: their gaps are log-normal, or they are clockwork.
 Its clinics close at night and on Sundays, its accuracy radius is Android's, and its inpatients' phones sleep.
 """
 

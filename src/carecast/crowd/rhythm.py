@@ -1,7 +1,8 @@
 """How phones space their pings, and what a stay of a given length looks like through a phone of a given pace.
 
-A phone's gaps are taken as log-normal. Their spread is one number for the whole feed: near 0 for clockwork, about
-0.7 for a phone that wakes at random, and more for one that alternates between chatter and long silence. No formula
+A phone's gaps are taken as log-normal. Their spread is one number for the whole feed: near 0 for clockwork, and over
+1 for a phone that alternates between chatter and long silence. Between those, `RANDOM` stands for exponential gaps.
+No formula
 gives what such a phone shows of a stay, so that is tabulated from a fixed pseudo-random run of gaps.
 """
 
@@ -20,7 +21,8 @@ WAKINGS = np.array([0, 1, 2, 3, 4, 6, 9, 14, 22, 36, 60])
 CELLS = LENGTHS * len(WAKINGS)
 MEAN_GAPS_S = np.geomspace(20, 40_000, 24)
 
-SPREADS = (0.1, 0.35, 0.55, 0.75, 0.9, 1.05, 1.2, 1.4)
+RANDOM = 0.8
+SPREADS = (0.1, 0.35, 0.55, 0.7, RANDOM, 0.95, 1.05, 1.2, 1.4)
 
 _RUN = 12_000
 _WINDOWS = 200
@@ -66,7 +68,7 @@ def cell_of(span_s: np.ndarray, woke: np.ndarray, min_stay_s: int, max_stay_s: i
 def looks(spread: float, min_stay_s: int, max_stay_s: int) -> Looks:
     """Lay stays over a long run of pings whose mean gap is 1, stretched to each pace."""
     rng = np.random.default_rng(0)
-    gaps = np.exp(spread * rng.standard_normal(_RUN))
+    gaps = rng.exponential(size=_RUN) if spread == RANDOM else np.exp(spread * rng.standard_normal(_RUN))
     times, squares, cubes = (np.append(0, np.cumsum((gaps / gaps.mean()) ** power)) for power in (1, 2, 3))
 
     # Each window stands at its own place in the range of lengths, and of gaps, that an entry covers.

@@ -58,7 +58,7 @@ def find_stays(
         until_s,
     )
 
-    def look(rows: NDArray[np.integer]) -> dict[str, np.ndarray]:
+    def look(rows: np.ndarray) -> dict[str, np.ndarray]:
         first, last = opening[rows], touch[rows]
         first_s, last_s = time_s[first], time_s[last]
         span_s, (mean, stayed, squares, cubes) = (
@@ -77,7 +77,7 @@ def find_stays(
     ends = np.flatnonzero((opening >= 0) & (opening != np.append(opening[1:], -1)))
     # A sighting is the latest word on its stay at the marks from its own time up to `until_s`.
     rows, mark_s = _glimpsed(time_s, until_s, calendar.marks_s)
-    whole, glimpsed = thread_map(look, (ends, rows))
+    whole, glimpsed = thread_map(look, [ends, rows.astype(np.intp)])
     stays = pl.DataFrame({"device": device[ends], "hospital": hospital[ends], **whole})
     glimpses = pl.DataFrame({"mark_s": mark_s, "outside": touch[rows] != rows, **glimpsed})
     return stays.select(STAYS.names()), glimpses.select(GLIMPSES.names())

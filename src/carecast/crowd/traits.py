@@ -75,9 +75,16 @@ def describe(
     whole = stays.select(
         "hospital", "first_s", "last_s", "listed_from_s", "revoked_at_s", "past", "belief", "end_s"
     )
-    kinds = (np.int32, np.int32, np.float64, np.float32, np.int64, np.int64, np.bool_, np.bool_)
     found = Described(
-        np.empty((len(pairs), len(_FIRST_LEVEL)), np.uint32), *(np.empty(len(pairs), kind) for kind in kinds)
+        levels=np.empty((len(pairs), len(_FIRST_LEVEL)), np.uint32),
+        mark=np.empty(len(pairs), np.int32),
+        hospital=np.empty(len(pairs), np.int32),
+        guess=np.empty(len(pairs), np.float64),
+        outcome=np.empty(len(pairs), np.float32),
+        last_s=np.empty(len(pairs), np.int64),
+        revoked_at_s=np.empty(len(pairs), np.int64),
+        listed=np.empty(len(pairs), np.bool_),
+        new_at_the_start=np.empty(len(pairs), np.bool_),
     )
 
     def fill(start: int) -> None:

@@ -78,7 +78,7 @@ def _fit_spread(
         expected = _by_cell(looks_at(step).raggedness, shares) / _by_cell(looks_at(step).chance, shares)
         return float(raggedness.sum() - stays @ expected)
 
-    step = start = rhythm.SPREADS.index(0.75)
+    step = start = rhythm.SPREADS.index(rhythm.RANDOM)
     shares = _fit(looks_at(step), stays)
     way = 1 if excess(step) > 0 else -1
     noise = _RAGGEDNESS_NOISE * np.sqrt(stays.sum())
