@@ -134,6 +134,11 @@ def test_the_live_count_uses_only_the_past(city, hours):
     assert_frame_equal(so_far, whole.select(so_far.columns))
 
 
+def test_the_feeds_first_hour_is_not_learned_as_a_daily_miss():
+    present = [stay(f"night {number}", 0.01, 1.5) for number in range(30)]
+    assert column(count(log(*present, days=2)), "outpatients_live", 24, 48) == about(0, 0)
+
+
 def test_order_and_duplicates_change_nothing(city):
     jumbled = pl.concat([city.pings, city.pings[::7]]).sample(fraction=1, shuffle=True, seed=1)
     with pytest.warns(carecast.CarecastWarning, match="duplicate"):

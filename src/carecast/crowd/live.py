@@ -49,6 +49,9 @@ def live_counts(
         chances = _chances(levels[part], guess[part] * counted, factors)
         return settled.totals(mark[part], hospital[part], chances, span, hospitals)
 
+    # Just after a feed begins or resumes, glimpses miss nearly everyone. That says nothing of the hour of day.
+    usual = heard & np.roll(heard, 1) & (calendar.marks_s >= began_s + SILENCE_S)
+
     live = np.zeros((len(marks), hospitals))
     days = calendar.day_of(calendar.marks_s[marks.start : marks.stop])
 
@@ -61,7 +64,7 @@ def live_counts(
         part = _at(mark, week)
         stood = (last_s[part] < quiet_s) & (revoked_at_s[part] >= quiet_s)
         # Staff are unmasked all at once only when a feed begins, so that is not learned from.
-        typical = heard[mark[part]] & ~(new_at_the_start[part] & (listed[part] | ~stood))
+        typical = usual[mark[part]] & ~(new_at_the_start[part] & (listed[part] | ~stood))
         factors = traits.prior_factors(hospitals)
         _learn(levels[part], guess[part] * typical, outcome[part] * (stood & typical), factors)
         seen = glimpsed(week, factors, typical)
@@ -75,7 +78,7 @@ def live_counts(
 
         today = np.flatnonzero(days == day)
         span = range(marks.start + today[0] - 2, marks.start + today[-1] + 1)
-        usable, hours = heard[week.start : week.stop], calendar.hours[week.start : week.stop]
+        usable, hours = usual[week.start : week.stop], calendar.hours[week.start : week.stop]
         live[today] = _with_missed(
             glimpsed(span, factors, True),
             calendar.hours[span.start : span.stop],
