@@ -34,6 +34,7 @@ def test_a_visit_is_counted_from_first_ping_to_last():
     assert counts["over_6h"].sum() == counts.filter(hospital_id="east")["outpatients"].sum() == 0
 
 
+@pytest.mark.filterwarnings("ignore:No ping is at a hospital")
 @pytest.mark.parametrize(
     "other",
     [
@@ -103,6 +104,11 @@ def test_marks_are_on_local_hours_through_a_clock_change():
     assert count(frame, "Asia/Kolkata")["time"].dt.minute().max() == 0
     toronto = count(frame, "America/Toronto").filter(pl.col("time").dt.day() == 9, hospital_id="west")
     assert toronto.height == 23
+
+
+def test_a_log_that_only_comes_near_a_hospital_is_questioned():
+    with pytest.warns(carecast.CarecastWarning, match="same datum"):
+        count(log(stay("a", 3, 5, where=(39.901, 116.3996))))
 
 
 def test_pandas_comes_back_as_pandas():

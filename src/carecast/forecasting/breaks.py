@@ -107,9 +107,9 @@ def moved_to_new_level(
     differences -= mean_of_known(differences, axis=1)[:, None]
     shape = mean_of_known(differences)
     scatter, seen = known(np.square(differences - shape))
-    days = seen.sum() / per_day
+    days = int(seen.sum()) / per_day
     shape = np.nan_to_num(shape)
-    noise = scatter.sum() / max(seen.sum() - per_day, 1) * (1 / max(days, 1) + 1 / _LEVEL_DAYS)
+    noise = scatter.sum() / max(int(seen.sum()) - per_day, 1) * (1 / max(days, 1) + 1 / _LEVEL_DAYS)
     trust = max(0, 1 - 1.5 * noise / (np.square(shape).mean() + 1e-12))
     moved[:step] += trust * np.resize(np.roll(shape, len(roots)), step)
     return moved

@@ -12,6 +12,7 @@ from carecast.crowd.calendar import as_times
 from carecast.crowd.feed import Feed
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.sightings import DeviceHasher, sightings
+from carecast.crowd.stays import TOUCH
 from carecast.errors import InputError
 from carecast.hospitals import Hospitals
 from carecast.readers.datum import from_wgs84, to_wgs84
@@ -129,7 +130,7 @@ def _check_positions(
         raise InputError(
             f"Of {len(lat):,} positions sampled, {found:,} are on a campus, but {causes[cause]:,} would be if {cause}."
         )
-    if scan.pings.is_empty():
+    if not (scan.pings["confidence"] >= TOUCH).any():
         pings = int(scan.feed["rows"].sum())
         if pings >= _MANY_PINGS and not proven:
             raise InputError(f"None of the {pings:,} pings is at a hospital. {_NO_HITS}")
