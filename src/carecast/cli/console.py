@@ -65,7 +65,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 def show_skipped(by_reason: Mapping[str, int]) -> None:
     for reason, rows in sorted(by_reason.items(), key=lambda item: -item[1]):
         if rows:
-            say(f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: {reason}")
+            say(f"Left out {plural(rows, 'row')}: {reason}")
 
 
 def plural(count: int, noun: str) -> str:

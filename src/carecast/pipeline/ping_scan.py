@@ -112,14 +112,13 @@ def _check_positions(
         return
     causes = {"lat and lon are swapped. Pass --column for each, the other way round": hits((lon, lat))}
     for datum, name in _DATUMS.items():
-        if datum == datum_before != options.datum and hits(to_wgs84(lat, lon, datum)) > found:
-            raise InputError(
-                f"Earlier pings were in the {name} datum, and these seem so too. Pass --datum {datum}."
-            )
         if datum != options.datum:
-            causes[f"the pings are in the {name} datum. Pass --datum {datum}"] = hits(
-                to_wgs84(lat, lon, datum)
-            )
+            shifted = hits(to_wgs84(lat, lon, datum))
+            if datum == datum_before and shifted > found:
+                raise InputError(
+                    f"Earlier pings were in the {name} datum, and these seem so too. Pass --datum {datum}."
+                )
+            causes[f"the pings are in the {name} datum. Pass --datum {datum}"] = shifted
         if datum != "wgs84":
             remedy = (
                 f"the hospitals are in the {name} datum. Pass --hospitals-datum {datum} where they are read"
