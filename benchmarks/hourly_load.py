@@ -64,9 +64,9 @@ def steady_load(data: Path, folder: Path, on_campus: int, days: int = 16) -> Non
 
     from benchmarks import ping_load
     from carecast.pipeline import ingest
-    from carecast.readers.options import ReadOptions
     from carecast.settings import Region
     from carecast.store.workspace import Workspace
+    from carecast.tabular.options import ReadOptions
 
     hospitals, now = ping_load.campuses(data), datetime.now(UTC)
     first = ping_load.pings(hospitals, 24 * on_campus, ping_load.START_S, 86_400, seed=0, hits=1)
@@ -99,8 +99,8 @@ def steady_load(data: Path, folder: Path, on_campus: int, days: int = 16) -> Non
 
 def _ingest(folder: Path, batch: object) -> tuple[float, float]:
     from carecast.pipeline import ingest
-    from carecast.readers.options import ReadOptions
     from carecast.store.workspace import Workspace
+    from carecast.tabular.options import ReadOptions
 
     started = time.process_time()
     ingest.pings(Workspace(folder), batch, ReadOptions(), datetime.now(UTC))

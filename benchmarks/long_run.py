@@ -28,11 +28,11 @@ from carecast.pipeline.history import history, published
 from carecast.pipeline.issuing.forecasts import forecast_readings, issued_forecasts, latest_forecasts
 from carecast.pipeline.status import status
 from carecast.pipeline.update import update
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.store.schema import blocks, documents, presence
 from carecast.store.workspace import DATABASE_FILE, Workspace
 from carecast.tables import visits_schema
+from carecast.tabular.options import ReadOptions
 
 HOUR, WEEK_H = timedelta(hours=1), 168
 START = datetime(2025, 1, 6, tzinfo=ZoneInfo("Asia/Manila"))
@@ -69,7 +69,7 @@ def write_city(folder: Path, options: argparse.Namespace) -> int:
     """A workspace, and a file for each kind of input and hour. Hour -1 holds all the earlier history."""
     from benchmarks.ping_load import campuses
     from carecast.simulate.city import Scenario, simulate_city
-    from carecast.waits.log import known_at, millisecond
+    from carecast.visits.log import known_at, millisecond
 
     hospitals = list(campuses(options.data))[: options.hospitals]
     Workspace.create(

@@ -17,10 +17,10 @@ import polars as pl
 
 from benchmarks.timing import print_table, race
 from carecast.hospitals import Hospital, Hospitals
-from carecast.readers.options import ReadOptions
 from carecast.readers.pings import scan_pings
 from carecast.readers.series import read_series
 from carecast.readers.visits import read_visits
+from carecast.tabular.options import ReadOptions
 
 START = datetime(2022, 1, 1)
 RATIOS = ("Ratio of CPU", "Ratio of wall time")

@@ -12,11 +12,11 @@ import polars as pl
 
 from benchmarks.ranking import NOW, quebec
 from benchmarks.timing import print_table
-from carecast.pipeline.clock import moment
 from carecast.pipeline.hourly import hourly_readings
 from carecast.pipeline.issuing.surges import watch
 from carecast.pipeline.update import update
 from carecast.store.workspace import Workspace
+from carecast.times import moment
 
 APART = timedelta(hours=223)
 """Nine days and seven hours, which goes round the week and the clock."""

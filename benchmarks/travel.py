@@ -24,10 +24,10 @@ from benchmarks.timing import print_table, race
 from carecast.hospitals import Hospital, Hospitals
 from carecast.pipeline.travel import FOLDER, add_roads, add_transit, open_travel
 from carecast.readers.hospitals import read_hospitals
-from carecast.readers.roads import read_roads
-from carecast.recommend.travel.tiered import Tiered
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
+from carecast.travel.osm import read_roads
+from carecast.travel.tiered import Tiered
 
 TUESDAY = datetime.fromisoformat("2024-05-07T09:00+01:00")
 PROFILES = {"car": "car", "walk": "foot", "bike": "bicycle"}

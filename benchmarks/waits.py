@@ -20,7 +20,7 @@ from carecast.pipeline.intake.visits import ingest_visits
 from carecast.pipeline.issuing.waits import expected_waits, refresh_waits
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
-from carecast.waits.log import known_at, millisecond
+from carecast.visits.log import known_at, millisecond
 from carecast.waits.predictor import MODELS
 
 DAY_AHEAD = "booking, a day ahead"

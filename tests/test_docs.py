@@ -13,8 +13,8 @@ from fastapi.routing import iter_route_contexts
 
 import carecast
 from carecast.cli import app
-from carecast.readers.options import ReadOptions
 from carecast.settings import Section
+from carecast.tabular.options import ReadOptions
 from carecast.web import app as web
 
 ROOT = Path(__file__).parents[1]

@@ -1,17 +1,84 @@
-"""Errors and warnings meant for the user. The command line prints them without a traceback."""
+"""Errors and warnings meant for the user, as fields that each interface words for itself.
 
-from collections.abc import Sequence
+A message is written as parts: plain text, an `Option` to pass, and `Private` text that quotes the user's data.
+Never put one message inside another with an f-string, which flattens it. Pass it as a part.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
+from typing import Self, TypeAlias
+
+
+@dataclass(frozen=True)
+class Option:
+    """An option under its Python name, and perhaps the value to give it."""
+
+    name: str
+    value: str | int | bool | Mapping[str, str] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}=" + ("..." if self.value is None else repr(self.value).replace("'", '"'))
+
+
+@dataclass(frozen=True)
+class Private:
+    """Text from the user's data, or a file's name. Whoever gave the data sees it, and a log never does.
+
+    In a file with no header, or in the wrong folder, what passes for columns or hospitals may be people.
+    """
+
+    text: str
+    instead: str = ""
+    """What a log says in its place."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Part: TypeAlias = str | Option | Private
+
+
+class Message(str):
+    """A sentence that keeps its parts. As text, it is worded for Python.
+
+    >>> note = Message(Private('"03/04"', "A date"), " is ambiguous. Pass ", Option("date_order", "dmy"), ".")
+    >>> print(note)
+    "03/04" is ambiguous. Pass date_order="dmy".
+    >>> for_log(note)
+    'A date is ambiguous. Pass date_order.'
+    """
+
+    parts: tuple[Part, ...]
+
+    def __new__(cls, *parts: Part) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = tuple(_flattened(parts))
+        return message
+
+
+def _flattened(parts: Sequence[Part]) -> Iterator[Part]:
+    for part in parts:
+        yield from part.parts if isinstance(part, Message) else [part]
+
+
+def worded(text: str, spell: Callable[[Option], str]) -> str:
+    """For the user, with each option as `spell` writes it."""
+    return "".join(spell(part) if isinstance(part, Option) else str(part) for part in _flattened([text]))
+
+
+def for_log(text: str) -> str:
+    """With nothing private. An option's value may quote a column, so only its name is kept."""
+    return "".join(
+        part.instead if isinstance(part, Private) else part.name if isinstance(part, Option) else part
+        for part in _flattened([text])
+    )
 
 
 class CarecastError(Exception):
-    """Something the user can put right. The message says how."""
+    """Something the user can put right, with its place when that is known. The message says how.
 
-
-class InputError(CarecastError, ValueError):
-    """Bad input, with its place when that is known.
-
-    Never put a device id, a patient id or a patient's position in the message.
+    Never put a device id, a patient id or a patient's position in it, not even as `Private`.
 
     >>> str(InputError("No such day. Correct it.", source="visits.csv", row=212, column="Start"))
     'visits.csv, row 212, column "Start": No such day. Correct it.'
@@ -19,20 +86,42 @@ class InputError(CarecastError, ValueError):
 
     def __init__(
         self,
-        message: str,
-        *,
+        *parts: Part,
         source: str | PathLike[str] | None = None,
         row: int | None = None,
         column: str | None = None,
     ) -> None:
+        self.cause = Message(*parts)
         self.source, self.row, self.column = source, row, column
-        parts = [
-            None if source is None else str(source),
-            None if row is None else f"row {row}",
-            None if column is None else f'column "{column}"',
-        ]
-        place = ", ".join(part for part in parts if part)
-        super().__init__(f"{place}: {message}" if place else message)
+        super().__init__(str(self.message))
+
+    @property
+    def message(self) -> Message:
+        """The place, then the cause."""
+        where = place(self.source, self.row, self.column)
+        return Message(where, ": ", self.cause) if where else self.cause
+
+    @property
+    def options(self) -> list[Option]:
+        return [part for part in self.cause.parts if isinstance(part, Option)]
+
+    @property
+    def private(self) -> list[str]:
+        return [part.text for part in self.cause.parts if isinstance(part, Private)]
+
+
+def place(source: str | PathLike[str] | None, row: int | None = None, column: str | None = None) -> Message:
+    """An export may be named after a patient, and a column after a cell of its first row."""
+    known: list[Part | None] = [
+        None if source is None else Private(str(source), "The file"),
+        None if row is None else f"row {row}",
+        None if column is None else Private(f'column "{column}"', "a column"),
+    ]
+    return Message(*[each for part in known if part for each in (", ", part)][1:])
+
+
+class InputError(CarecastError, ValueError):
+    """Bad input."""
 
 
 class WorkspaceError(CarecastError):
@@ -58,7 +147,7 @@ class MissingExtraError(CarecastError, ImportError):
 
 
 class CarecastWarning(UserWarning):
-    """A result was produced, but something was left out or deserves a look."""
+    """A result was produced, but something was left out or deserves a look. Its argument may be a `Message`."""
 
 
 def some_of(names: Sequence[str], most: int = 8) -> str:

@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from carecast.errors import CarecastError, CarecastWarning
+from carecast.errors import CarecastError, CarecastWarning, for_log
 
 _log = logging.getLogger(__name__)
 _NOT_EXTRA = {*vars(logging.makeLogRecord({})), "message", "asctime"}
@@ -37,7 +37,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     """What may be logged of an exception."""
     name = type(error).__name__
     if isinstance(error, CarecastError):
-        return {"error": name, "reason": str(error)}
+        return {"error": name, "reason": for_log(error.message)}
     if isinstance(error, OSError) and error.errno:
         return {"error": name, "reason": error.strerror}
     frames = traceback.extract_tb(error.__traceback__)[-_FRAMES:]
@@ -78,8 +78,8 @@ def _place(path: str, line: int | None) -> str:
 def _log_warning(
     message: Warning | str, category: type[Warning], filename: str, lineno: int, *_more: Any, **_named: Any
 ) -> None:
-    if issubclass(category, CarecastWarning):
-        _log.warning("warning", extra={"reason": str(message)})
+    if isinstance(message, CarecastWarning):
+        _log.warning("warning", extra={"reason": for_log(message.args[0])})
     else:
         _log.warning("library warning", extra={"error": category.__name__, "at": _place(filename, lineno)})
 

@@ -7,26 +7,13 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from carecast.times import time_type
+
 Metric = Literal["present", "waiting", "arrivals", "wait_min", "outpatients"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 
 COUNT_VALUES = ("outpatients", "outpatients_live", "over_2h", "over_4h", "over_6h")
 VISIT_TIMES = ("ordered_at", "scheduled_at", "arrived_at", "started_at", "ended_at", "left_at")
-
-
-def time_type(timezone: str | None) -> pl.Datetime:
-    return pl.Datetime("us", timezone)
-
-
-def zone_of(times: pl.Series) -> str | None:
-    """None for plain clock time, and for what is not a time."""
-    return getattr(times.dtype, "time_zone", None)
-
-
-def as_times(micros: pl.Series, timezone: str | None) -> pl.Series:
-    """From microseconds since 1970: of UTC, or with no zone, of the plain clock."""
-    times = micros.cast(time_type(timezone and "UTC"))
-    return times.dt.convert_time_zone(timezone) if timezone else times
 
 
 def series_schema(timezone: str | None) -> pl.Schema:

@@ -11,10 +11,10 @@ from polars.testing import assert_frame_equal
 import carecast
 from benchmarks.wait_logs import FIRST_DAY, as_visits, booked_log, ciw_log, walk_in_log
 from carecast import CarecastWarning, InputError, WaitModel
-from carecast.readers.options import ReadOptions
 from carecast.readers.visits import read_visits
+from carecast.tabular.options import ReadOptions
+from carecast.visits.log import DAY, MINUTE, known_at, millisecond
 from carecast.waits.cases import before_appointment
-from carecast.waits.log import DAY, MINUTE, known_at, millisecond
 from carecast.waits.model import FittedWaits
 
 pytestmark = pytest.mark.filterwarnings("ignore::carecast.errors.CarecastWarning")

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from carecast.readers.hospitals import read_hospitals
-from carecast.readers.options import ReadOptions
+from carecast.tabular.options import ReadOptions
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from sklearn.ensemble import RandomForestRegressor
 
 from carecast import CarecastWarning, compile_forest, load_model
-from carecast.pipeline.forest import training as forest_training
+from carecast.forest import training as forest_training
 
 QUICK = ("--parent-trees", 8, "--trees", 5)
 

@@ -24,10 +24,10 @@ from carecast.pipeline.update import update
 from carecast.pipeline.upkeep.access import add_key
 from carecast.pipeline.upkeep.backup import back_up
 from carecast.pipeline.upkeep.create import create_workspace
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.simulate.streets import write_streets
 from carecast.store.workspace import Workspace
+from carecast.tabular.options import ReadOptions
 from tests.logs import HOSPITALS, START, at
 from tests.store.workspaces import add_pings, day_of_pings, visit_log
 

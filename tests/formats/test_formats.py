@@ -17,8 +17,8 @@ from carecast.pipeline.history import history
 from carecast.pipeline.update import update
 from carecast.pipeline.upkeep.access import find_key
 from carecast.pipeline.upkeep.backup import restore
-from carecast.readers.options import ReadOptions
 from carecast.store.workspace import Session, Workspace
+from carecast.tabular.options import ReadOptions
 from tests.formats import make
 from tests.formats.make import DAYS, NOW
 from tests.logs import column

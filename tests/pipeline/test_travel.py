@@ -103,7 +103,7 @@ def test_loading_a_timetable_says_when_it_is_out_of_date(workspace, tmp_path, no
 def test_a_request_loads_no_compiler(workspace):
     script = """
 import sys
-from carecast.pipeline.clock import moment
+from carecast.times import moment
 from carecast.pipeline.travel import open_travel
 from carecast.store.workspace import Workspace
 with Workspace(sys.argv[1]).read() as session:

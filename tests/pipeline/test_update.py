@@ -19,9 +19,9 @@ from carecast.pipeline.issuing.scorecard import SUMS
 from carecast.pipeline.retention import Retention
 from carecast.pipeline.status import status
 from carecast.pipeline.update import update
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.store.workspace import SETTINGS_FILE, Workspace
+from carecast.tabular.options import ReadOptions
 from tests.forecasting.made_up import rates
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)

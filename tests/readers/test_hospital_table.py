@@ -3,7 +3,7 @@ import pytest
 
 from carecast.errors import InputError
 from carecast.readers.hospital_table import SCHEMA, read_hospital_rows
-from carecast.readers.options import ReadOptions
+from carecast.tabular.options import ReadOptions
 
 
 def read(folder, *lines):

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 import carecast
 from carecast.errors import CarecastWarning, InputError
-from carecast.readers.datum import from_wgs84
 from carecast.readers.hospital_words import parse_level
 from carecast.readers.hospitals import read_hospitals
-from carecast.readers.options import ReadOptions
+from carecast.tabular.datum import from_wgs84
+from carecast.tabular.options import ReadOptions
 
 SQUARE = [[121.0, 14.5], [121.002, 14.5], [121.002, 14.502], [121.0, 14.502], [121.0, 14.5]]
 HOLE = [

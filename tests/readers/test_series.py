@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from carecast.errors import InputError
-from carecast.readers.options import ReadOptions
 from carecast.readers.series import CONFLICT, DUPLICATE, SKIPPED_HOUR, read_series
+from carecast.tabular.options import ReadOptions
 
 TORONTO = "America/Toronto"
 

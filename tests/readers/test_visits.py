@@ -5,9 +5,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from carecast.errors import InputError
-from carecast.readers.options import ReadOptions
 from carecast.readers.visits import read_visits
 from carecast.tables import visits_schema
+from carecast.tabular.options import ReadOptions
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from carecast.errors import InputError
-from carecast.readers.options import ReadOptions
 from carecast.readers.series import read_series
 from carecast.reports.tables import write_table
+from carecast.tabular.options import ReadOptions
 
 RISKY = ["=1+1", "+SUM(A1)", "-2+3", "@now", "\t=1", " =1", "{=1+1}"]
 

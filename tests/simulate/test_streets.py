@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks.travel import build, hospitals_at
-from carecast.recommend.travel import MODES
 from carecast.simulate.streets import write_streets
 from carecast.simulate.town import made_up_hospitals
+from carecast.travel import MODES
 from tests.travel_samples import NOON
 
 DAYS = (date(2025, 6, 1), date(2025, 6, 30))

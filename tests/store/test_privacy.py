@@ -18,9 +18,9 @@ from carecast.pipeline.intake.presence_state import MEMORY
 from carecast.pipeline.intake.visits import VISITS
 from carecast.pipeline.upkeep import forget
 from carecast.privacy import keyed_hashes
-from carecast.readers.options import ReadOptions
 from carecast.store import workspace as workspaces
 from carecast.store.datasets import Dataset
+from carecast.tabular.options import ReadOptions
 from tests.logs import at, column
 from tests.store.workspaces import READINGS, add_pings, day_of_pings, hour, make, visit_log
 

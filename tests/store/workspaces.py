@@ -6,11 +6,11 @@ import polars as pl
 
 from carecast.pipeline import ingest
 from carecast.pipeline.upkeep.create import create_workspace
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Workspace
 from carecast.tables import series_schema
+from carecast.tabular.options import ReadOptions
 from tests.logs import HOSPITALS, at, stay
 
 PASSWORD = "open-sesame-7731"

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.wait_logs import as_visits, walk_in_log
+from carecast.visits.log import EVENTS, HOUR, MINUTE, NEVER, Log, known_at
 from carecast.waits.cases import at_arrival
 from carecast.waits.features import describe
-from carecast.waits.log import EVENTS, HOUR, MINUTE, NEVER, Log, known_at
 from carecast.waits.profile import Profile
 from carecast.waits.queue import Queues
 

@@ -5,13 +5,13 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from carecast.pipeline import ingest
-from carecast.pipeline.simulation import write_city
 from carecast.pipeline.update import update
 from carecast.pipeline.upkeep.create import create_workspace
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.simulate.city import Scenario
+from carecast.simulate.files import write_city
 from carecast.store.workspace import Workspace
+from carecast.tabular.options import ReadOptions
 from carecast.web.server import serving
 
 NOW = datetime(2025, 3, 12, 14, 20, tzinfo=ZoneInfo("Europe/Paris"))

@@ -8,9 +8,9 @@ from fastapi.testclient import TestClient
 
 from carecast.hospitals import Hospital, Hospitals
 from carecast.pipeline import ingest
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
+from carecast.tabular.options import ReadOptions
 from carecast.web.app import create_app
 
 NOON = datetime(2025, 3, 5, 12, tzinfo=UTC)

@@ -12,8 +12,8 @@ import pytest
 
 from carecast import logs
 from carecast.pipeline.answers.advice import load_routes_opened
-from carecast.pipeline.clock import moment
 from carecast.pipeline.upkeep.access import add_key
+from carecast.times import moment
 from carecast.web import live as live_module
 from carecast.web.settings import WebSettings
 from tests.web.conftest import NOW

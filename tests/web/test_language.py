@@ -11,8 +11,8 @@ import carecast
 from carecast.recommend import wording
 from carecast.recommend.answers import Remark
 from carecast.recommend.services import SPECIALITIES
-from carecast.recommend.travel import Leg, Step
-from carecast.recommend.travel import wording as directions
+from carecast.travel import Leg, Step
+from carecast.travel import wording as directions
 from carecast.web.language import LANGUAGES, choose_language
 from carecast.web.patients import words
 

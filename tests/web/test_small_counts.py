@@ -11,7 +11,7 @@ from carecast.pipeline.answers.disclosure import Disclosure, hidden, shown
 from carecast.pipeline.answers.snapshots import load_snapshot
 from carecast.pipeline.history import COUNTS
 from carecast.pipeline.update import update
-from carecast.readers.options import ReadOptions
+from carecast.tabular.options import ReadOptions
 from tests.web.sites import HERE, HOURS, NOON, add, client, workspace
 
 PUBLIC = ("/", "/hospitals", "/hospitals/a", "/hospitals/way%2F7", "/map/hospitals", "/health", "/docs")

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.api.hospitals import read_hospitals
+from carecast.api.ping_counts import count
 from carecast.crowd.rules import CountingRules
 from carecast.hospitals import Hospitals
-from carecast.pipeline.counting.count import count
-from carecast.pipeline.engines import use_engine
-from carecast.readers.options import ReadOptions
+from carecast.spark.engines import use_engine
+from carecast.tabular.options import ReadOptions
 
 
 def count_outpatients(

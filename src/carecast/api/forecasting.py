@@ -16,11 +16,10 @@ from carecast.forecasting.engine import DEFAULT_QUANTILES, Forecasts, Request, f
 from carecast.forecasting.model import Model
 from carecast.forecasting.scores import summary
 from carecast.forecasting.steps import parse_step
-from carecast.pipeline.clock import time_in_table
-from carecast.pipeline.engines import use_engine
-from carecast.readers.options import ReadOptions
 from carecast.readers.series import read_series
-from carecast.tables import zone_of
+from carecast.spark.engines import use_engine
+from carecast.tabular.options import ReadOptions
+from carecast.times import time_in_table, zone_of
 
 
 def forecast(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from carecast.api.frames import Table, warn_of
-from carecast.pipeline.forest.model import TableModel
-from carecast.readers.options import ReadOptions
+from carecast.forest.model import TableModel
+from carecast.tabular.options import ReadOptions
 
 
 class TableForest(TableModel):

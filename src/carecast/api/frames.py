@@ -8,7 +8,7 @@ import polars as pl
 
 from carecast.errors import CarecastWarning
 from carecast.files import FilePath
-from carecast.readers.options import Report
+from carecast.tabular.options import Report
 
 
 class _Pandas(Protocol):

@@ -5,7 +5,7 @@ from typing import Any
 from carecast.api.frames import Table, warn_of
 from carecast.hospitals import Hospitals
 from carecast.readers import hospitals
-from carecast.readers.options import ReadOptions
+from carecast.tabular.options import ReadOptions
 
 
 def read_hospitals(source: Table[Any], **options: Any) -> Hospitals:

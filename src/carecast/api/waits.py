@@ -10,16 +10,15 @@ import polars as pl
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.errors import CarecastError, CarecastWarning, InputError
 from carecast.model_files import Packed, Saveable
-from carecast.pipeline.clock import time_in_table
-from carecast.pipeline.engines import use_engine
-from carecast.readers.options import Reading, ReadOptions
 from carecast.readers.visits import ONE_HOSPITAL, read_visits
-from carecast.tables import zone_of
+from carecast.spark.engines import use_engine
+from carecast.tabular.options import Reading, ReadOptions
+from carecast.times import time_in_table, zone_of
+from carecast.visits.exports import one_row_each
+from carecast.visits.log import FEWEST_TO_LEARN, HOUR, Log, latest_event, millisecond
 from carecast.waits.evaluation import Evaluation, evaluate
-from carecast.waits.exports import one_row_each
 from carecast.waits.likeness import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.live import LiveQueues
-from carecast.waits.log import FEWEST_TO_LEARN, HOUR, Log, latest_event, millisecond
 from carecast.waits.model import FittedWaits, model_name
 from carecast.waits.profile import Profile
 

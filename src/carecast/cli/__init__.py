@@ -85,7 +85,7 @@ def main() -> None:
     try:
         app()
     except CarecastError as error:
-        fail(str(error))
+        fail(error.message)
         sys.exit(1)
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -14,8 +14,8 @@ from carecast.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from carecast.readers.options import Reading, ReadOptions
-    from carecast.readers.sources import Origin
+    from carecast.tabular.options import Reading, ReadOptions
+    from carecast.tabular.sources import Origin
 
 app = typer.Typer()
 
@@ -52,9 +52,9 @@ def check(
       carecast check feed/ --column value=Patients --timezone America/Toronto
       carecast check sqlite:///ed.db --query "SELECT * FROM visits" -o visits.parquet
     """
-    from carecast.readers.sources import origins
     from carecast.readers.survey import kind_of
     from carecast.reports.tables import check_writable, write_table
+    from carecast.tabular.sources import origins
 
     if kind is not None and kind not in _READERS:
         raise InputError(f"--kind must be one of: {', '.join(_READERS)}.")
@@ -147,8 +147,8 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Read
     import numpy as np
     import polars as pl
 
-    from carecast.readers.options import Reading
     from carecast.readers.pings import scan_pings
+    from carecast.tabular.options import Reading
 
     scan = scan_pings(found, options, lambda lat, _: np.zeros(len(lat), np.bool_))
     quarters = scan.feed.select(
@@ -163,7 +163,7 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Read
 
 def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
     from carecast.readers.hospitals import as_table, read_hospitals
-    from carecast.readers.options import Reading
+    from carecast.tabular.options import Reading
 
     hospitals, report = read_hospitals(found, options)
     outlined = sum(hospital.outline is not None for hospital in hospitals)
@@ -174,7 +174,7 @@ def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "
 
 
 def _table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
-    from carecast.readers.table import read_table
+    from carecast.tabular.table import read_table
 
     return read_table(found, options)
 

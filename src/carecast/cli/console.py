@@ -2,18 +2,36 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
 import typer
 
+from carecast.errors import CarecastWarning, Option, worded
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FLAGS = {"columns": "column", "hospital_id": "hospital", "values": "value"}
+"""Where a command's option is not simply Python's keyword with dashes."""
+
+
+def as_flag(option: Option) -> str:
+    """An option as the command line takes it.
+
+    >>> as_flag(Option("columns", {"time": "Date+Hour"})), as_flag(Option("header", False))
+    ('--column "time=Date+Hour"', '--no-header')
+    """
+    flag, value = _FLAGS.get(option.name, option.name.replace("_", "-")), option.value
+    if isinstance(value, Mapping):
+        return " ".join(f'--{flag} "{ours}={theirs}"' for ours, theirs in value.items())
+    if value is None or isinstance(value, bool):
+        return f"--no-{flag}" if value is False else f"--{flag}"
+    return f"--{flag} {value}" if re.fullmatch(r"[\w./:+-]+", str(value)) else f'--{flag} "{value}"'
 
 
 def plain(text: str) -> str:
-    return _CONTROL.sub("\ufffd", text)
+    return _CONTROL.sub("\ufffd", worded(text, as_flag))
 
 
 def say(text: str = "", err: bool = False) -> None:
@@ -22,15 +40,15 @@ def say(text: str = "", err: bool = False) -> None:
 
 
 def warn(text: str) -> None:
-    say(f"Warning: {text}", err=True)
+    say(f"Warning: {plain(text)}", err=True)
 
 
 def fail(text: str) -> None:
-    say(f"Error: {text}", err=True)
+    say(f"Error: {plain(text)}", err=True)
 
 
 def show_warning(message: Warning | str, *_origin: Any, **_more: Any) -> None:
-    warn(str(message))
+    warn(message.args[0] if isinstance(message, CarecastWarning) else str(message))
 
 
 def cell(value: Any) -> str:
@@ -43,7 +61,7 @@ def cell(value: Any) -> str:
         return f"{value:,.1f}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
-    return plain(str(value))
+    return plain(value if isinstance(value, str) else str(value))
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -56,10 +56,10 @@ def count(
     """
     given = {name: value for name, value in locals().items() if value is not None}
 
+    from carecast.api.ping_counts import count as count_log
     from carecast.crowd.rules import CountingRules, warm_up_note
-    from carecast.pipeline.counting.count import count as count_log
-    from carecast.pipeline.engines import use_engine
     from carecast.reports.tables import check_writable, write_table
+    from carecast.spark.engines import use_engine
 
     rules = CountingRules.parse(
         {name: given[name] for name in CountingRules.__struct_fields__ if name in given}
@@ -86,7 +86,7 @@ def count(
 def load_hospitals(source: str, own_options: bool = False, **options: Any) -> "Hospitals":
     """`own_options` says that the command's reading options are for this file."""
     from carecast.readers.hospitals import read_hospitals
-    from carecast.readers.options import ReadOptions
+    from carecast.tabular.options import ReadOptions
 
     reading = ReadOptions.parse(options)
     try:

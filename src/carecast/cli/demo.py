@@ -59,17 +59,17 @@ def busy_timezone(now: datetime) -> str:
 def _build(folder: Path) -> tuple["Workspace", datetime]:
     from carecast.pipeline import ingest
     from carecast.pipeline.answers.snapshots import load_snapshot
-    from carecast.pipeline.clock import moment
-    from carecast.pipeline.simulation import NOTICE_FILE, write_city
     from carecast.pipeline.update import update
     from carecast.pipeline.upkeep.create import create_workspace
-    from carecast.readers.options import ReadOptions
     from carecast.recommend.answers import Request
     from carecast.recommend.ranking import rank
     from carecast.settings import Region, zone
     from carecast.simulate.city import Scenario
+    from carecast.simulate.files import NOTICE_FILE, write_city
     from carecast.simulate.town import CENTRE
     from carecast.store.workspace import PARTS, Workspace
+    from carecast.tabular.options import ReadOptions
+    from carecast.times import moment
 
     inputs = folder / "simulated"
     if (inputs / NOTICE_FILE).exists():

@@ -14,7 +14,7 @@ from carecast.files import check_output
 if TYPE_CHECKING:
     from carecast.forecasting.engine import Forecasts
     from carecast.forecasting.model import Model
-    from carecast.readers.options import ReadOptions
+    from carecast.tabular.options import ReadOptions
 
 app = typer.Typer()
 
@@ -91,11 +91,11 @@ def forecast(
     from carecast.forecasting.days import Calendar
     from carecast.forecasting.engine import Request
     from carecast.forecasting.steps import parse_step
-    from carecast.pipeline.engines import use_engine
     from carecast.readers.series import ONE_SERIES, read_series
     from carecast.reports.forecast_plot import write_forecast_plot
     from carecast.reports.plots import PLOT_FORMATS
     from carecast.reports.tables import check_writable, write_table
+    from carecast.spark.engines import use_engine
 
     check_writable(output, *series)
     check_writable(totals, *series)
@@ -173,11 +173,11 @@ def backtest(
     from carecast.forecasting.engine import Request
     from carecast.forecasting.scores import summary
     from carecast.forecasting.steps import parse_step
-    from carecast.pipeline.engines import use_engine
     from carecast.readers.series import read_series
     from carecast.reports.backtest import score_table, verdict, write_backtest_report
     from carecast.reports.pages import PAGE_FORMATS
     from carecast.reports.tables import check_writable, write_table
+    from carecast.spark.engines import use_engine
 
     check_writable(output, *series)
     check_writable(details, *series)

@@ -12,7 +12,7 @@ from carecast.errors import InputError
 from carecast.files import check_output, source_name
 
 if TYPE_CHECKING:
-    from carecast.readers.options import ReadOptions
+    from carecast.tabular.options import ReadOptions
 
 app = typer.Typer()
 forest = typer.Typer(help="Train and use a small, fast forest on any table.", no_args_is_help=True)
@@ -77,9 +77,9 @@ def train(
     carecast forest train stays.csv --target days --drop stay_id -o stays.model
     carecast forest train voice.csv --target score --group patient --max-loss 0.01 --plot sizes.png
     """
-    from carecast.pipeline.forest import training
-    from carecast.readers.table import read_table
+    from carecast.forest import training
     from carecast.reports.plots import PLOT_FORMATS
+    from carecast.tabular.table import read_table
 
     check_output(plot, endings=PLOT_FORMATS)
     if not holdout and (plot or not output):
@@ -137,7 +137,7 @@ def predict(model: Model, table: Table, options: "ReadOptions", output: Output =
     \b
     carecast forest predict stays.model admissions.csv -o predicted.csv
     """
-    from carecast.pipeline.forest.model import TableModel
+    from carecast.forest.model import TableModel
     from carecast.reports.tables import check_writable, write_table
 
     check_writable(output, table, model)
@@ -166,7 +166,7 @@ def export(
     \b
     carecast forest export stays.model -o stays.onnx
     """
-    from carecast.pipeline.forest.model import TableModel
+    from carecast.forest.model import TableModel
 
     check_output(output, model)
     opened = TableModel.open(model)

@@ -12,7 +12,7 @@ from carecast.cli.reading import show_report, with_read_options
 if TYPE_CHECKING:
     from carecast.pipeline.intake.pings import PingsIngested
     from carecast.pipeline.intake.visits import VisitsIngested
-    from carecast.readers.options import Report
+    from carecast.tabular.options import Report
 
 app = typer.Typer()
 kinds = typer.Typer(
@@ -44,9 +44,9 @@ def pings(
       carecast ingest pings 'logs/2025-03-17*.csv.gz' -w city
     """
     from carecast.pipeline import ingest
-    from carecast.pipeline.clock import moment
-    from carecast.pipeline.engines import use_engine
+    from carecast.spark.engines import use_engine
     from carecast.store.workspace import Workspace
+    from carecast.times import moment
 
     place = Workspace(workspace)
     with use_engine(engine, master), progress_bar("Reading pings") as on_progress:
@@ -86,8 +86,8 @@ def series(
       carecast ingest series hourly.parquet -w quebec --metric present
     """
     from carecast.pipeline import ingest
-    from carecast.pipeline.clock import moment
     from carecast.store.workspace import Workspace
+    from carecast.times import moment
 
     place = Workspace(workspace)
     now = moment(None, place.zone)
@@ -125,7 +125,7 @@ def visits(
 
 
 def show_visits(report: "Report", done: "VisitsIngested") -> None:
-    from carecast.readers.options import Report
+    from carecast.tabular.options import Report
 
     say(f"{plural(done.added, 'new visit')}; {done.updated:,} updated and {done.unchanged:,} already stored.")
     show_report(report)

@@ -11,7 +11,7 @@ from carecast.cli.console import say
 from carecast.errors import InputError
 
 if TYPE_CHECKING:
-    from carecast.readers.options import Report
+    from carecast.tabular.options import Report
 
 
 def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
@@ -82,7 +82,7 @@ def with_read_options(command: Command | None = None, *, without: tuple[str, ...
 
 
 def _parsed(given: dict[str, Any]) -> Any:
-    from carecast.readers.options import ReadOptions, named_pairs
+    from carecast.tabular.options import ReadOptions, named_pairs
 
     values = {name: value for name, value in given.items() if value}
     for name, flag in (("columns", "--column NAME=THEIRS"), ("where", "--where COLUMN=VALUE")):

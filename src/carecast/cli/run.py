@@ -52,7 +52,7 @@ def run(
       carecast run -w quebec --once
     """
     from carecast import logs
-    from carecast.pipeline.service.loop import open_service
+    from carecast.service.loop import open_service
     from carecast.store.workspace import Workspace
 
     if now and not once:

@@ -35,11 +35,11 @@ def simulate(
       carecast simulate city
       carecast simulate city --hospitals campuses.geojson --timezone Asia/Manila --ping-gap-min 30
     """
-    from carecast.pipeline.clock import moment
-    from carecast.pipeline.simulation import NOTICE_FILE, write_city
     from carecast.settings import zone
     from carecast.simulate.city import Scenario
+    from carecast.simulate.files import NOTICE_FILE, write_city
     from carecast.simulate.town import TIMEZONE
+    from carecast.times import moment
 
     scenario = Scenario.parse(
         {"days": days, "ping_gap_min": ping_gap_min, "phone_share": phone_share, "seed": seed}

@@ -13,7 +13,7 @@ from carecast.errors import InputError
 
 if TYPE_CHECKING:
     from carecast.hospitals import Hospitals
-    from carecast.recommend.travel import Route
+    from carecast.travel import Route
 
 app = typer.Typer()
 travel = typer.Typer(
@@ -105,10 +105,10 @@ def route(
       carecast route -w las-palmas --from 28.1247,-15.4344 --to insular --mode transit --now 2024-05-07T09:00
       carecast route -w las-palmas --from 28.1247,-15.4344 --to insular --mode walk --geojson > walk.geojson
     """
-    from carecast.pipeline.clock import moment
     from carecast.pipeline.travel import open_travel
-    from carecast.recommend.travel import exports
     from carecast.store.workspace import Workspace
+    from carecast.times import moment
+    from carecast.travel import exports
 
     if as_json and as_geojson:
         raise InputError("Choose one of --json and --geojson.")
@@ -128,7 +128,7 @@ def route(
 
 
 def _position(hospitals: "Hospitals", wanted: str) -> int:
-    from carecast.recommend.travel.gazetteer import search_key
+    from carecast.travel.gazetteer import search_key
 
     if wanted in hospitals.ids:
         return hospitals.ids.index(wanted)

@@ -15,7 +15,7 @@ from carecast.errors import CarecastWarning, InputError
 from carecast.files import check_output
 
 if TYPE_CHECKING:
-    from carecast.readers.options import ReadOptions
+    from carecast.tabular.options import ReadOptions
 
 app = typer.Typer()
 waits = typer.Typer(help="Predict each patient's wait from a visit log.", no_args_is_help=True)

@@ -86,9 +86,9 @@ def update(
 
     give_way()  # Before the imports, which start threads.
     from carecast.pipeline import update as job
-    from carecast.pipeline.clock import moment
-    from carecast.pipeline.engines import use_engine
+    from carecast.spark.engines import use_engine
     from carecast.store.workspace import Workspace
+    from carecast.times import moment
 
     place = Workspace(workspace)
     with use_engine(engine, master):
@@ -126,8 +126,8 @@ def status(
     import msgspec
 
     from carecast.pipeline import status as job
-    from carecast.pipeline.clock import moment
     from carecast.store.workspace import Workspace
+    from carecast.times import moment
 
     place = Workspace(workspace)
     found = job.status(place, moment(now, place.zone))
@@ -178,9 +178,9 @@ def export(
       carecast export forecasts -w quebec --since 2025-04-30 -o forecasts.csv
     """
     from carecast.pipeline import export as job
-    from carecast.pipeline.clock import moment
     from carecast.reports.tables import check_writable, write_table
     from carecast.store.workspace import Workspace
+    from carecast.times import moment
 
     check_writable(output)
     place = Workspace(workspace)

@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.tables import as_times
-from carecast.units import DAY_S, SECOND_US
+from carecast.times import DAY_S, SECOND_US, as_times
 
 QUARTER_S = 900
 """Every zone's hours begin on a quarter hour of UTC."""

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from carecast.crowd.calendar import Calendar
 from carecast.hospitals import Hospitals
-from carecast.tables import COUNT_VALUES, as_times
-from carecast.units import SECOND_US
+from carecast.tables import COUNT_VALUES
+from carecast.times import SECOND_US, as_times
 
 
 def counts_table(

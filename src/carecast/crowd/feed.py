@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.crowd.calendar import QUARTER_S, Calendar
-from carecast.units import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S
 
 QUARTERS = pl.Schema({"quarter": pl.Int64, "rows": pl.Int64})
 """The number of pings in each quarter hour since the epoch that has any."""

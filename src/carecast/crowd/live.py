@@ -19,7 +19,7 @@ from carecast.crowd.tracks import Tracks
 from carecast.crowd.traits import TRAITS
 from carecast.crowd.window import Window
 from carecast.parallel import Shards, thread_map
-from carecast.units import DAY_S
+from carecast.times import DAY_S
 
 Floats = NDArray[np.float64]
 

@@ -20,7 +20,7 @@ from carecast.crowd.tracks import Tracks
 from carecast.crowd.window import Window
 from carecast.hospitals import Hospitals
 from carecast.parallel import Shards
-from carecast.units import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S
 
 _DROP_BELOW = 2.0**-16
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from carecast.compiling import kernel
 from carecast.crowd.calendar import Calendar
 from carecast.crowd.rules import CountingRules
-from carecast.units import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S
 
 NEVER = np.iinfo(np.int64).max
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from carecast.settings import Section
-from carecast.units import HOUR_S
+from carecast.times import HOUR_S
 
 SILENCE_S = 4 * HOUR_S
 """A phone unheard for longer than this has left."""

@@ -10,7 +10,7 @@ from carecast.crowd.regulars import NEVER
 from carecast.crowd.rules import OVER_HOURS, SILENCE_S, CountingRules
 from carecast.crowd.stays import REACH_S
 from carecast.ragged import ranges
-from carecast.units import HOUR_S
+from carecast.times import HOUR_S
 
 LEARNING_DAYS = 7
 """How far back the count looks to learn how phones and patients behave."""

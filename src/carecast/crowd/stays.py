@@ -13,7 +13,7 @@ from carecast.crowd.calendar import Calendar
 from carecast.crowd.rhythm import END_SHARE
 from carecast.crowd.rules import SILENCE_S, CountingRules
 from carecast.parallel import thread_map
-from carecast.units import HOUR_S
+from carecast.times import HOUR_S
 
 TOUCH = 0.15
 """A sighting with this confidence may be on the campus. One with less is evidence that the phone is outside."""

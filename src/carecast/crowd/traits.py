@@ -13,7 +13,7 @@ from carecast.crowd.regulars import PASTS
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.settled import LEAST_CONFIDENCE, chance_present
 from carecast.parallel import thread_map
-from carecast.units import DAY_S
+from carecast.times import DAY_S
 
 _USUAL_STAY_S = 5400.0  # Only a starting point, which the learned factors correct.
 

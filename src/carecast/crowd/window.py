@@ -11,7 +11,7 @@ from carecast.crowd.feed import Feed
 from carecast.crowd.rules import SILENCE_S, CountingRules
 from carecast.crowd.settled import LEARNING_DAYS
 from carecast.crowd.stays import REACH_S
-from carecast.units import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S
 
 
 def sightings_reach_s(rules: CountingRules) -> int:

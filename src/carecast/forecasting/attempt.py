@@ -8,7 +8,7 @@ from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.model import Model
 from carecast.forecasting.steps import History, Unsuitable
-from carecast.units import HOUR_US
+from carecast.times import HOUR_US
 
 LOOK_BACK_DAYS = 56
 """Enough of a history to tell which hours are never read."""

@@ -15,7 +15,7 @@ from carecast.forecasting.frozen import frozen_readings
 from carecast.forecasting.model import Model
 from carecast.forecasting.series import Readings, split
 from carecast.forecasting.steps import Grid, History, Unsuitable
-from carecast.tables import time_type, zone_of
+from carecast.times import time_type, zone_of
 
 DECILES = tuple(tenths / 10 for tenths in range(1, 10))
 DEFAULT_MODELS = ("auto", "seasonal-naive", "weekly-mean")

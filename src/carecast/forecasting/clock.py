@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from carecast.forecasting.steps import Grid, Integers
-from carecast.tables import time_type, zone_of
-from carecast.units import HOUR_US
+from carecast.times import HOUR_US, time_type, zone_of
 
 
 def step_starts(grid: Grid, numbers: Integers, timezone: str | None) -> pl.Series:

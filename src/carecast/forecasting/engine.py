@@ -21,8 +21,7 @@ from carecast.forecasting.series import Readings, grid_of, split
 from carecast.forecasting.steps import Grid, History, Integers, Unsuitable, describe_step
 from carecast.forecasting.workers import process_map
 from carecast.parallel import job_map, thread_map
-from carecast.tables import time_type, zone_of
-from carecast.units import HOUR_US
+from carecast.times import HOUR_US, time_type, zone_of
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController

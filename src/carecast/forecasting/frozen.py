@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.units import DAY_S
+from carecast.times import DAY_S
 
 _IMPLAUSIBLE = 1e-8
 """A run is frozen when the series would make it less often than this. Repeats cluster at night, so the

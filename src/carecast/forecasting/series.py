@@ -8,8 +8,7 @@ import polars as pl
 from carecast.forecasting.clock import instants_us, wall_clock_us
 from carecast.forecasting.frozen import frozen_values
 from carecast.forecasting.steps import Floats, Grid, History, Integers, Unsuitable, describe_step
-from carecast.tables import zone_of
-from carecast.units import DAY_US, HOUR_US
+from carecast.times import DAY_US, HOUR_US, zone_of
 
 MAX_HISTORY_DAYS = 5 * 366
 _ENOUGH_FOR_A_STEP = 12

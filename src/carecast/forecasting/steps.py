@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carecast.errors import InputError
-from carecast.units import DAY_US, HOUR_US, MINUTE_US
+from carecast.times import DAY_US, HOUR_US, MINUTE_US
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.int64]

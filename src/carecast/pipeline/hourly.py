@@ -12,7 +12,7 @@ from carecast.forecasting.steps import Unsuitable
 from carecast.pipeline.history import history
 from carecast.store.workspace import Session
 from carecast.tables import Metric, series_schema
-from carecast.units import DAY_US, HOUR_US
+from carecast.times import DAY_US, HOUR_US
 
 
 def each_hourly(metric: Metric, readings: pl.DataFrame) -> tuple[list[Readings], dict[str, str]]:

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 from carecast.errors import InputError
 from carecast.pipeline.intake.sources import KnownSource
-from carecast.readers.formats import header_of
-from carecast.readers.names import key
-from carecast.readers.options import ReadOptions, Report
-from carecast.readers.sources import Source
 from carecast.store.workspace import Workspace
 from carecast.tables import METRICS, Metric
+from carecast.tabular.formats import header_of
+from carecast.tabular.names import key
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import Source
 
 if TYPE_CHECKING:
-    from carecast.pipeline.counting.scan import Progress
     from carecast.pipeline.intake.pings import PingsIngested
     from carecast.pipeline.intake.series import SeriesIngested
     from carecast.pipeline.intake.visits import VisitsIngested
+    from carecast.readers.pings.sightings import Progress
 
 # Each kind imports its own code: a series should not wait for Numba to load.
 
@@ -81,8 +81,8 @@ def visits(
     `hospital_id` owns a log that has no hospital column.
     """
     from carecast.pipeline.intake.visits import UNREGISTERED, expiry_notice, ingest_visits
-    from carecast.readers.several import read_each
     from carecast.readers.visits import read_visits
+    from carecast.tabular.several import read_each
 
     ingested = []
     with workspace.write() as session:

@@ -21,18 +21,18 @@ import numpy as np
 from carecast.errors import CarecastWarning, InputError, WorkspaceError, some_of
 from carecast.hospitals import Hospitals
 from carecast.hospitals.sphere import distance_m
-from carecast.pipeline.clock import moment
 from carecast.ragged import Array
-from carecast.recommend.travel import Travel, TravelSettings
-from carecast.recommend.travel.array_file import Arrays, ArrayWriter, Bundle, open_arrays, writing_arrays
-from carecast.recommend.travel.connections import FIRST_WALK_S, write_connections
-from carecast.recommend.travel.profiles import ROAD_MODES
-from carecast.recommend.travel.roads import Roads
-from carecast.recommend.travel.snapping import SNAP_LIMIT_M
-from carecast.recommend.travel.street_map import StreetMap
-from carecast.recommend.travel.timetable import Timetable
-from carecast.recommend.travel.transit import Transit
 from carecast.store.workspace import Session, Workspace
+from carecast.times import moment
+from carecast.travel import Travel, TravelSettings
+from carecast.travel.array_file import Arrays, ArrayWriter, Bundle, open_arrays, writing_arrays
+from carecast.travel.connections import FIRST_WALK_S, write_connections
+from carecast.travel.profiles import ROAD_MODES
+from carecast.travel.roads import Roads
+from carecast.travel.snapping import SNAP_LIMIT_M
+from carecast.travel.street_map import StreetMap
+from carecast.travel.timetable import Timetable
+from carecast.travel.transit import Transit
 
 FOLDER = "travel"
 _STREETS, _TIMETABLE = "streets.arrays", "timetable.arrays"
@@ -75,7 +75,7 @@ def refresh_travel(workspace: Workspace) -> None:
 
 def add_roads(workspace: Workspace, path: str | PathLike[str]) -> list[str]:
     """Add or replace the road map. Returns sentences for the user. If it fails, the old map stays."""
-    from carecast.readers.roads import read_roads
+    from carecast.travel.osm import read_roads
 
     streets, report = read_roads(path)
     _require_nearby(_hospitals(workspace), streets.lat, streets.lon, path)
@@ -102,7 +102,7 @@ def add_transit(
     workspace: Workspace, path: str | PathLike[str], now: str | datetime | None = None
 ) -> list[str]:
     """Add or replace the timetable. Returns sentences for the user. If it fails, the old timetable stays."""
-    from carecast.readers.gtfs import read_gtfs
+    from carecast.travel.gtfs import read_gtfs
 
     today = moment(now, workspace.zone)
     timetable, report = read_gtfs(path)
@@ -239,6 +239,6 @@ def _assemble(
 
 
 def _write_routes(streets: StreetMap, hospitals: Hospitals, writer: ArrayWriter) -> None:
-    from carecast.recommend.travel.road_tables import write_road_tables  # Loads Numba.
+    from carecast.travel.road_tables import write_road_tables  # Loads Numba.
 
     write_road_tables(streets, hospitals, writer)

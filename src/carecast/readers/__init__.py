@@ -1,1 +1,1 @@
-"""Users' files, databases and frames to typed tables."""
+"""Tables of hospitals, series, visits and pings, from what `tabular` reads."""

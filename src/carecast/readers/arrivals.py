@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from carecast.readers.options import Reading, Report
-from carecast.units import HOUR_US
+from carecast.tabular.options import Reading, Report
+from carecast.times import HOUR_US
 
 SILENT_DAYS = 7
 SILENT_ARRIVALS = 50

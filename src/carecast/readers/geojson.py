@@ -9,8 +9,8 @@ import shapely
 from shapely.geometry import shape
 
 from carecast.errors import InputError
-from carecast.readers.sources import File
-from carecast.readers.text import Text
+from carecast.tabular.sources import File
+from carecast.tabular.text import Text
 
 _BETWEEN_VALUES = re.compile(r"[\s\x1e]*")
 _GEOJSON = re.compile(rb'"type"\s*:\s*"(Feature|FeatureCollection|Topology)"|"features"\s*:')

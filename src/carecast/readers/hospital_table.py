@@ -6,14 +6,14 @@ from typing import Any
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.readers.cells import NOTHING, as_ids, as_text, composed
-from carecast.readers.formats import load
 from carecast.readers.hospital_words import parse_level
-from carecast.readers.names import HOSPITALS, listing, map_columns, missing_column
-from carecast.readers.options import Reading, ReadOptions
-from carecast.readers.several import read_each
-from carecast.readers.sheet import Screen, check_usable
-from carecast.readers.sources import Origin, Source, origins
+from carecast.tabular.cells import NOTHING, as_ids, as_text, composed
+from carecast.tabular.formats import load
+from carecast.tabular.names import HOSPITALS, listing, map_columns, missing_column
+from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.several import read_each
+from carecast.tabular.sheet import Screen, check_usable
+from carecast.tabular.sources import Origin, Source, origins
 
 _TYPES: dict[str, Any] = {
     "position": pl.Int64,

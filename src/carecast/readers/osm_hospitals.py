@@ -7,8 +7,8 @@ import shapely
 
 from carecast.errors import InputError
 from carecast.readers.geojson import Feature
-from carecast.readers.sources import File
 from carecast.recommend.services import folded
+from carecast.tabular.sources import File
 
 _KINDS = {"n": "node", "w": "way", "r": "relation"}
 # In OpenStreetMap these are a floor of a building and, mostly, beds.

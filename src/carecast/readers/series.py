@@ -7,18 +7,18 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.readers.arrivals import hourly_counts
-from carecast.readers.cells import as_ids, as_labels, label_text
-from carecast.readers.formats import load
-from carecast.readers.names import key, listing
-from carecast.readers.options import Reading, ReadOptions, Report
 from carecast.readers.series_shape import Shape, find_shape
-from carecast.readers.several import read_each, stack
-from carecast.readers.sheet import TOTAL, TOTAL_ROW, Screen, check_any_left, check_usable
-from carecast.readers.sources import Origin, Source, origins
-from carecast.readers.stamps import Stamps
-from carecast.readers.times import TIME_REMEDY, TimeReader, common_zone
-from carecast.readers.zones import Placed, place, second_pass
-from carecast.tables import as_times
+from carecast.tabular.cells import as_ids, as_labels, label_text
+from carecast.tabular.formats import load
+from carecast.tabular.names import key, listing
+from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.several import read_each, stack
+from carecast.tabular.sheet import TOTAL, TOTAL_ROW, Screen, check_any_left, check_usable
+from carecast.tabular.sources import Origin, Source, origins
+from carecast.tabular.stamps import Stamps
+from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone
+from carecast.tabular.zones import Placed, place, second_pass
+from carecast.times import as_times
 
 ONE_SERIES = "series"
 DUPLICATE = "an exact duplicate of another reading"

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.readers.cells import spread
-from carecast.readers.header import cell_type
-from carecast.readers.names import SERIES, key, listing, lookup, map_columns, missing_column
-from carecast.readers.options import ReadOptions
-from carecast.readers.sheet import Screen, Sheet, is_total
-from carecast.readers.stamps import time_form
-from carecast.readers.times import TimeColumns, TimeReader, time_columns
-from carecast.units import HOUR_US, MINUTE_US
+from carecast.tabular.cells import spread
+from carecast.tabular.header import cell_type
+from carecast.tabular.names import SERIES, key, listing, lookup, map_columns, missing_column
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.sheet import Screen, Sheet, is_total
+from carecast.tabular.stamps import time_form
+from carecast.tabular.times import TimeColumns, TimeReader, time_columns
+from carecast.times import HOUR_US, MINUTE_US
 
 _NOT_VALUES = {
     "id",

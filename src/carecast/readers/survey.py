@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from carecast.readers.formats import header_of, is_pbf
 from carecast.readers.geojson import is_geojson
-from carecast.readers.names import HOSPITALS, PINGS, SERIES, VISITS, Kind
-from carecast.readers.options import ReadOptions
-from carecast.readers.sources import File, Origin
+from carecast.tabular.formats import header_of, is_pbf
+from carecast.tabular.names import HOSPITALS, PINGS, SERIES, VISITS, Kind
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.sources import File, Origin
 
 
 def kind_of(origin: Origin, options: ReadOptions) -> str | None:

@@ -6,15 +6,16 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.parallel import thread_map
-from carecast.readers.cells import as_ids, as_labels, as_text, label_text, spread
-from carecast.readers.formats import load
-from carecast.readers.names import VISITS, map_columns, missing_column
-from carecast.readers.options import Reading, ReadOptions
-from carecast.readers.several import read_each, stack
-from carecast.readers.sheet import Screen, Sheet, check_any_left, check_usable
-from carecast.readers.sources import Origin, Source, origins
-from carecast.readers.stamps import Stamps, time_form
-from carecast.readers.times import (
+from carecast.tables import VISIT_TIMES, visits_schema
+from carecast.tabular.cells import as_ids, as_labels, as_text, label_text, spread
+from carecast.tabular.formats import load
+from carecast.tabular.names import VISITS, map_columns, missing_column
+from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.several import read_each, stack
+from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
+from carecast.tabular.sources import Origin, Source, origins
+from carecast.tabular.stamps import Stamps, time_form
+from carecast.tabular.times import (
     TIME_REMEDY,
     YEAR_US,
     TimeColumns,
@@ -22,9 +23,8 @@ from carecast.readers.times import (
     common_zone,
     time_columns,
 )
-from carecast.readers.zones import place, second_pass
-from carecast.tables import VISIT_TIMES, as_times, visits_schema
-from carecast.units import DAY_US, HOUR_US
+from carecast.tabular.zones import place, second_pass
+from carecast.times import DAY_US, HOUR_US, as_times
 
 ONE_HOSPITAL = "hospital"
 

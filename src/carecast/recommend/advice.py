@@ -11,7 +11,7 @@ import numpy as np
 
 from carecast.recommend.outlook import Floats
 from carecast.recommend.settings import RankingSettings
-from carecast.units import HOUR_S
+from carecast.times import HOUR_S
 
 KEPT_S = 4 * HOUR_S
 _ROUNDING_S = 300

@@ -6,8 +6,8 @@ from typing import Any, Literal, get_args
 import msgspec
 
 from carecast.recommend.crowding import Basis, Word
-from carecast.recommend.travel import Mode, Note
 from carecast.tables import Metric
+from carecast.travel import Mode, Note
 
 Preference = Literal["balanced", "near", "quiet", "level"]
 PREFERENCES: tuple[Preference, ...] = get_args(Preference)

@@ -11,8 +11,8 @@ from carecast.recommend.crowding import WORDS, levels
 from carecast.recommend.hours import OPEN, UNKNOWN
 from carecast.recommend.outlook import Floats, Positions
 from carecast.recommend.snapshot import Snapshot, known
-from carecast.recommend.travel import Times
-from carecast.units import HOUR_S
+from carecast.times import HOUR_S
+from carecast.travel import Times
 
 SAME_MIN = 0.6
 """Times that differ by less are not told apart."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.units import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S
 
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]

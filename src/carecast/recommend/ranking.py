@@ -15,8 +15,8 @@ from carecast.recommend.safety import emergency_departments, is_emergency, openi
 from carecast.recommend.scoring import charges_min, costs, detours_min
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name
 from carecast.recommend.snapshot import Snapshot
-from carecast.recommend.travel import Times
-from carecast.units import DAY_S
+from carecast.times import DAY_S
+from carecast.travel import Times
 
 _NO_ROUTE_MIN = 1e6
 """Puts hospitals that cannot be reached after all others."""

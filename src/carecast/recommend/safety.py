@@ -9,8 +9,8 @@ from carecast.recommend.answers import Remark
 from carecast.recommend.outlook import Positions
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name
 from carecast.recommend.snapshot import Snapshot, known
-from carecast.recommend.travel import Times
 from carecast.settings import Region
+from carecast.travel import Times
 
 
 class Departments(NamedTuple):

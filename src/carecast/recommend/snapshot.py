@@ -16,10 +16,10 @@ from carecast.recommend.hours import CLOSED, OPEN, Hours
 from carecast.recommend.outlook import STEP_S, Floats, Outlook, Positions
 from carecast.recommend.services import GENERAL, service_name, sounds_narrow
 from carecast.recommend.settings import RankingSettings
-from carecast.recommend.travel import Travel
 from carecast.settings import Region, zone
-from carecast.tables import Metric, time_type
-from carecast.units import DAY_S, HOUR_S
+from carecast.tables import Metric
+from carecast.times import DAY_S, HOUR_S, time_type
+from carecast.travel import Travel
 
 _CONSULTATION_MIN = 20.0
 _WORTH_SHARE, _WORTH_MIN, _WORTH_PEOPLE = 0.1, 15.0, 3.0

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from carecast.recommend.answers import Entry, Remark
-from carecast.recommend.travel import Note
-from carecast.recommend.travel.wording import ENGLISH, Language, note_text
+from carecast.travel import Note
+from carecast.travel.wording import ENGLISH, Language, note_text
 
 WORDS = {"quiet": "Quiet", "moderate": "Moderate", "busy": "Busy", "very_busy": "Very busy"}
 SHARES = {

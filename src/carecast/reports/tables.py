@@ -9,7 +9,7 @@ import polars.selectors as cs
 
 from carecast.errors import InputError
 from carecast.files import FilePath, check_output, replacing
-from carecast.tables import zone_of
+from carecast.times import zone_of
 
 EXCEL_ROWS = 1_048_575
 

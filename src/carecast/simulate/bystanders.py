@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.units import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S
 
 
 def _spells(

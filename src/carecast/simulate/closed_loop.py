@@ -20,8 +20,8 @@ from carecast.recommend.outlook import Clock, Floats, Outlook, Readings
 from carecast.recommend.ranking import rank
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
-from carecast.recommend.travel import Travel
 from carecast.settings import Region
+from carecast.travel import Travel
 
 Policy = Literal["nearest", "current_wait", "carecast"]
 

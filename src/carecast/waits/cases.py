@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from carecast.waits.log import DAY, MINUTE, NEVER, Ints, Log
+from carecast.visits.log import DAY, MINUTE, NEVER, Ints, Log
 from carecast.waits.queue import Cases, Queues
 
 Moment = Literal["arrival", "waiting", "walk_in", "booking"]

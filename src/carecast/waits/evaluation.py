@@ -7,9 +7,7 @@ import numpy as np
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
-from carecast.waits.features import THEMES, describe
-from carecast.waits.log import (
+from carecast.visits.log import (
     DAY,
     FEWEST_TO_LEARN,
     HOUR,
@@ -24,6 +22,8 @@ from carecast.waits.log import (
     millisecond,
     time_of_week,
 )
+from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
+from carecast.waits.features import THEMES, describe
 from carecast.waits.model import FittedWaits
 from carecast.waits.predictor import baseline, inputs
 from carecast.waits.queue import Cases, Queues

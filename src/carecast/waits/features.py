@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.visits.log import DAY, HOUR, MINUTE, NEVER, time_of_week
 from carecast.waits.cases import LONGEST_LEAD
-from carecast.waits.log import DAY, HOUR, MINUTE, NEVER, time_of_week
 from carecast.waits.queue import Cases, Columns, Queues
 
 # Of the queues that a visit shares or is a part of, a summary is enough.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.waits.log import MINUTE, Ints
+from carecast.visits.log import MINUTE, Ints
 
 DEPTHS = (1, 3, 10, 30, 100)
 _START_DEPTHS = (1, 2, 3, 4, 5, 6, 10, 30, 100)

@@ -10,9 +10,7 @@ import numpy as np
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.waits.cases import Moment, at_arrival, before_appointment, walking_in
-from carecast.waits.features import describe
-from carecast.waits.log import (
+from carecast.visits.log import (
     EVENTS,
     MINUTE,
     NEVER,
@@ -25,6 +23,8 @@ from carecast.waits.log import (
     latest_event,
     millisecond,
 )
+from carecast.waits.cases import Moment, at_arrival, before_appointment, walking_in
+from carecast.waits.features import describe
 from carecast.waits.model import Calibration, FittedWaits, per_visit
 from carecast.waits.predictor import baseline
 from carecast.waits.queue import Cases

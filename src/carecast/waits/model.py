@@ -11,9 +11,7 @@ import polars as pl
 from carecast.errors import InputError
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import job_map
-from carecast.waits import drift
-from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
-from carecast.waits.log import (
+from carecast.visits.log import (
     FEWEST_WAITS,
     MINUTE,
     NEVER,
@@ -27,6 +25,8 @@ from carecast.waits.log import (
     groups,
     without_arrivals,
 )
+from carecast.waits import drift
+from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
 from carecast.waits.predictor import MODELS, Draft, ModelName, Predictor
 from carecast.waits.profile import Profile
 from carecast.waits.queue import Cases, Queues

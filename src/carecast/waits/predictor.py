@@ -9,10 +9,10 @@ import numpy as np
 from carecast import learn
 from carecast.learn.kernel_ensemble import KernelEnsemble
 from carecast.model_files import Packed
+from carecast.visits.log import Floats
 from carecast.waits import drift
 from carecast.waits.cases import Moment
 from carecast.waits.features import clock_only, describe, matrix
-from carecast.waits.log import Floats
 from carecast.waits.queue import Cases, Columns, Queues
 from carecast.waits.ranges import Spread
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from carecast.waits.log import (
+from carecast.visits.log import (
     DAY,
     HOUR,
     MINUTE,

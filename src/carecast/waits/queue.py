@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.visits.log import BAND, DAY, MINUTE, NEVER, Flags, Ints, Kind, Log, with_lineage
 from carecast.waits import kernels
-from carecast.waits.log import BAND, DAY, MINUTE, NEVER, Flags, Ints, Kind, Log, with_lineage
 from carecast.waits.profile import Profile
 
 MEMORY = 4 * DAY

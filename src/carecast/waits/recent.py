@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from carecast.waits.log import DAY, FEWEST_WAITS, MINUTE, WAIT_COLUMNS, Log, datetimes
+from carecast.visits.log import DAY, FEWEST_WAITS, MINUTE, WAIT_COLUMNS, Log, datetimes
 
 
 def recent_waits(log: Log, as_of: Mapping[str, int], times: Sequence[int]) -> list[pl.DataFrame]:

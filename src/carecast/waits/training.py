@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from carecast import learn
+from carecast.visits.log import FEWEST_TO_LEARN, MINUTE, WEEK, Floats, Ints, groups
 from carecast.waits import drift
 from carecast.waits.cases import Moment, practice
 from carecast.waits.features import CLOCK_TIMES, matrix
-from carecast.waits.log import FEWEST_TO_LEARN, MINUTE, WEEK, Floats, Ints, groups
 from carecast.waits.predictor import ModelName, Predictor, Recipe, inputs, learner_input
 from carecast.waits.queue import Cases, Columns, Queues
 from carecast.waits.ranges import Spread, stretch_for

@@ -14,7 +14,7 @@ from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po
 from babel.numbers import get_decimal_symbol
 
-from carecast.recommend.travel.wording import Language
+from carecast.travel.wording import Language
 
 
 class PageLanguage(Language, Formatter):

@@ -12,9 +12,9 @@ from carecast.pipeline import ingest
 from carecast.pipeline.export import export
 from carecast.pipeline.intake.visits import VISITS
 from carecast.pipeline.upkeep.registry import add_hospital
-from carecast.readers.options import ReadOptions
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
+from carecast.tabular.options import ReadOptions
 from tests.logs import HOSPITALS, at
 
 TIME = pl.Datetime("us", "UTC")

@@ -14,13 +14,13 @@ import carecast
 from carecast.pipeline import ingest
 from carecast.pipeline.export import export
 from carecast.pipeline.intake.presence_state import MEMORY
-from carecast.readers.datum import from_wgs84
-from carecast.readers.options import ReadOptions
 from carecast.reports.tables import write_table
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
 from carecast.store.datasets import StoredTable
 from carecast.store.workspace import Workspace
+from carecast.tabular.datum import from_wgs84
+from carecast.tabular.options import ReadOptions
 from tests.logs import HOSPITALS, at, column, log, stay
 
 ZONE = "America/Toronto"

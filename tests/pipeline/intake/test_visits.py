@@ -15,7 +15,7 @@ from carecast.pipeline.intake.visits import VISITS, ingest_visits, remove_visits
 from carecast.readers.visits import ONE_HOSPITAL
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
-from carecast.waits.log import known_at, millisecond
+from carecast.visits.log import known_at, millisecond
 
 ZONE = "Asia/Kolkata"
 START = FIRST_DAY.replace(tzinfo=ZoneInfo(ZONE))

@@ -14,8 +14,8 @@ from carecast.pipeline.issuing.failures import Failures
 from carecast.pipeline.issuing.waits import expected_waits, issued_waits, refresh_waits, scored_waits
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
+from carecast.visits.log import known_at, millisecond
 from carecast.waits import evaluation
-from carecast.waits.log import known_at, millisecond
 from carecast.waits.model import FittedWaits
 
 ZONE = "America/Toronto"
@@ -98,7 +98,7 @@ def test_stored_waits_are_what_the_model_would_say(tmp_path, monkeypatch, news):
 def test_one_hospitals_log_stops_neither_training_nor_the_others_waits(tmp_path, monkeypatch):
     free_text = VISITS[:400].with_columns(hospital_id=pl.lit("B"), service=pl.format("note {}", "visit_id"))
     workspace = workspace_of(tmp_path, pl.concat([VISITS[:600], free_text]))
-    monkeypatch.setattr("carecast.waits.log.MOST_KINDS", 100)
+    monkeypatch.setattr("carecast.visits.log.MOST_KINDS", 100)
     now, failures = VISITS["arrived_at"][599], Failures()
     assert refresh_waits(workspace, now, failures).trained
     assert [" of B failed" in failure for failure in failures] == [True, True]

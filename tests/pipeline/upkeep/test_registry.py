@@ -9,11 +9,11 @@ from carecast.pipeline.answers.snapshots import load_snapshot
 from carecast.pipeline.export import export
 from carecast.pipeline.travel import add_roads, add_transit, open_travel
 from carecast.pipeline.upkeep.registry import add_hospital, edit_hospital, set_retired
-from carecast.readers.options import ReadOptions
 from carecast.recommend.answers import Request
 from carecast.recommend.ranking import rank
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
+from carecast.tabular.options import ReadOptions
 from tests import travel_samples as town
 from tests.logs import HOSPITALS, INSIDE, at, column, log, stay
 

@@ -9,10 +9,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from carecast.errors import InputError
-from carecast.readers.datum import from_wgs84
-from carecast.readers.options import ReadOptions
 from carecast.readers.pings import parts, scan, scan_pings
-from carecast.readers.sources import origins
+from carecast.tabular.datum import from_wgs84
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.sources import origins
 
 START = 1_741_400_000
 """Two days before Toronto's clocks go forward."""

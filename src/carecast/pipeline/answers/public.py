@@ -16,8 +16,8 @@ from carecast.recommend.answers import Conditions
 from carecast.recommend.outlook import PAST_H, Clock, Floats, Outlook
 from carecast.recommend.services import GENERAL, service_name
 from carecast.recommend.snapshot import Snapshot, known
-from carecast.recommend.travel import Travel
 from carecast.store.workspace import Session, Workspace
+from carecast.travel import Travel
 
 _STAYS_SPAN = timedelta(days=28)
 _STAY_HOURS = (2, 4, 6)

@@ -6,15 +6,15 @@ import numpy as np
 
 from carecast.pipeline.answers.disclosure import Disclosure, with_small_counts
 from carecast.pipeline.answers.outlook import load_outlook, load_waits
-from carecast.pipeline.clock import moment
 from carecast.pipeline.travel import open_travel
 from carecast.recommend.crowding import CROWD_METRICS
 from carecast.recommend.outlook import Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
-from carecast.recommend.travel import Travel
 from carecast.store.workspace import Session, Workspace
 from carecast.tables import Metric
+from carecast.times import moment
+from carecast.travel import Travel
 
 _SCALE_REACH = timedelta(weeks=8)
 """A phone scale is made from the four weeks before the last update."""

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from carecast.privacy import keyed_hashes
-from carecast.readers.options import Report
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import time_type
+from carecast.tabular.options import Report
+from carecast.times import time_type
 
 _MARKS = pl.Schema({"time": time_type("UTC"), "mark": pl.UInt64()})
 

@@ -12,16 +12,16 @@ from carecast.crowd.rules import CountingRules
 from carecast.crowd.tracks import sharded
 from carecast.crowd.window import Window
 from carecast.errors import InputError
-from carecast.pipeline.counting.scan import Progress, sight
 from carecast.pipeline.history import COUNTS, PingSpan
 from carecast.pipeline.intake.forgotten import without_forgotten_devices
 from carecast.pipeline.intake.presence_state import accepts_from_s, recalled, recalled_feed, remember
 from carecast.pipeline.intake.watched import watched
 from carecast.privacy import keyed_hashes
-from carecast.readers.options import ReadOptions, Report
-from carecast.readers.sources import Source
+from carecast.readers.pings.sightings import Progress, sight
 from carecast.store.workspace import Session
-from carecast.units import HOUR_S
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import Source
+from carecast.times import HOUR_S
 
 _DATUM = "presence/datum"
 

@@ -20,8 +20,7 @@ from carecast.parallel import Shards
 from carecast.pipeline.history import PingSpan
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import time_type
-from carecast.units import DAY_S, HOUR_S, SECOND_US
+from carecast.times import DAY_S, HOUR_S, SECOND_US, time_type
 
 _READ_S = 3 * HOUR_S
 """Stored sightings are searched this much at a time, since most are of stays that have closed."""

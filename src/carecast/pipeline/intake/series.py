@@ -10,12 +10,12 @@ from carecast.hospitals import Hospitals
 from carecast.pipeline.history import published
 from carecast.pipeline.issuing.fits import outdate_fits
 from carecast.pipeline.retention import Retention
-from carecast.readers.options import Reading, Report
 from carecast.readers.series import ONE_SERIES
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import Metric, series_schema, time_type
-from carecast.units import DAY_S
+from carecast.tables import Metric, series_schema
+from carecast.tabular.options import Reading, Report
+from carecast.times import DAY_S, time_type
 
 _KEY = ["hospital_id", "time"]
 _HOUR = timedelta(hours=1)

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from carecast.readers.formats import header_signature
-from carecast.readers.names import key
-from carecast.readers.options import ReadOptions, Report
-from carecast.readers.sources import Source, origins
 from carecast.store.workspace import Session
+from carecast.tabular.formats import header_signature
+from carecast.tabular.names import key
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import Source, origins
 
 REMEMBERED = "Read with the options remembered for this header. Give --column to set them afresh."
 _IDS = ("uid", "visit_id")

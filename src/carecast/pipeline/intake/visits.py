@@ -17,10 +17,11 @@ from carecast.privacy import keyed_hashes
 from carecast.readers.visits import ONE_HOSPITAL
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import VISIT_TIMES, time_type, visits_schema
-from carecast.waits.exports import FIELDS, fold, one_row_each
-from carecast.waits.hourly import covered_hours, hourly_series
-from carecast.waits.log import (
+from carecast.tables import VISIT_TIMES, visits_schema
+from carecast.times import time_type
+from carecast.visits.exports import FIELDS, fold, one_row_each
+from carecast.visits.hourly import covered_hours, hourly_series
+from carecast.visits.log import (
     DAY,
     HOUR,
     WEEK,

@@ -5,7 +5,7 @@ import polars as pl
 from carecast.hospitals import Hospitals
 from carecast.pipeline.history import PingSpan
 from carecast.store.workspace import Session
-from carecast.units import HOUR_S
+from carecast.times import HOUR_S
 
 _RECORD = "hospitals/counted_from"
 

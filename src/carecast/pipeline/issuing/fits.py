@@ -18,7 +18,8 @@ from carecast.forecasting.fit import RECENT_DAYS, Fit
 from carecast.pipeline.retention import TICK
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import Metric, time_type
+from carecast.tables import Metric
+from carecast.times import time_type
 
 _LONGEST_H = 24
 _HISTORY_H_AN_HOUR = 48

@@ -23,8 +23,8 @@ from carecast.pipeline.retention import TICK, Retention, keep_issue
 from carecast.settings import Section
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session, Workspace
-from carecast.tables import METRICS, Metric, time_type
-from carecast.units import HOUR_US
+from carecast.tables import METRICS, Metric
+from carecast.times import HOUR_US, time_type
 
 STORED_LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _QUANTILES = [quantile_column(level) for level in STORED_LEVELS]

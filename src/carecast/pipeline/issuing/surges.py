@@ -14,7 +14,8 @@ from carecast.pipeline.issuing.forecasts import chance_of_passing, latest_foreca
 from carecast.recommend.crowding import CROWD_METRICS
 from carecast.settings import Section
 from carecast.store.workspace import Session
-from carecast.tables import Metric, time_type
+from carecast.tables import Metric
+from carecast.times import time_type
 
 Alert = Literal["over", "at_risk", "possible", "calm", "unknown"]
 WARNINGS: tuple[Alert, ...] = ("over", "at_risk")

@@ -13,7 +13,7 @@ from carecast.pipeline.history import retired_ids
 from carecast.pipeline.intake.visits import VISITS, stored_visits
 from carecast.pipeline.issuing.failures import Failures
 from carecast.store.workspace import Session
-from carecast.waits.log import DAY, FEWEST_TO_LEARN, FEWEST_WAITS, Log, instant, known_at, millisecond
+from carecast.visits.log import DAY, FEWEST_TO_LEARN, FEWEST_WAITS, Log, instant, known_at, millisecond
 
 if TYPE_CHECKING:
     from carecast.waits.model import FittedWaits

@@ -26,8 +26,8 @@ from carecast.pipeline.retention import TICK, Retention, keep_issue
 from carecast.settings import Section
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session, Workspace
-from carecast.tables import time_type
-from carecast.waits.log import DAY, EVENTS, HOUR, MINUTE, WAIT_COLUMNS, Log, instant, known_at, millisecond
+from carecast.times import time_type
+from carecast.visits.log import DAY, EVENTS, HOUR, MINUTE, WAIT_COLUMNS, Log, instant, known_at, millisecond
 from carecast.waits.recent import recent_waits
 
 GRID_MIN = (*range(0, 120, 15), *range(120, 24 * 60 + 1, 30))

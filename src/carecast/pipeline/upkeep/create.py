@@ -11,9 +11,9 @@ from carecast.pipeline.issuing.forecasts import Forecasting
 from carecast.pipeline.issuing.surges import Surges
 from carecast.pipeline.issuing.waits import Waits
 from carecast.pipeline.retention import Retention
-from carecast.pipeline.service.inbox import InboxSettings
 from carecast.pipeline.travel import add_roads, add_transit
 from carecast.recommend.settings import RankingSettings
+from carecast.service.inbox import InboxSettings
 from carecast.settings import Region
 from carecast.store.copying import built_aside
 from carecast.store.workspace import Workspace

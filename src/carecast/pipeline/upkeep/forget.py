@@ -12,8 +12,8 @@ from carecast.pipeline.history import PingSpan
 from carecast.pipeline.intake.forgotten import FORGOTTEN_DEVICES, mark
 from carecast.pipeline.intake.visits import remove_visits
 from carecast.privacy import keyed_hashes
-from carecast.readers.cells import as_ids
 from carecast.store.workspace import Workspace
+from carecast.tabular.cells import as_ids
 
 _NEWEST_PING = "presence/newest"
 """The time of the newest ping, and the machine's date when an update first saw it."""

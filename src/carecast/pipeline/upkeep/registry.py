@@ -16,10 +16,10 @@ from carecast.hospitals.sphere import distance_m
 from carecast.pipeline.intake.watched import note_change
 from carecast.pipeline.travel import off_the_roads, refresh_travel, travel_to
 from carecast.readers.hospitals import FIELDS, read_hospitals
-from carecast.readers.options import ReadOptions, Report
-from carecast.readers.sources import Frame, Source
 from carecast.recommend.hours import parse_hours
 from carecast.store.workspace import Workspace
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import Frame, Source
 
 _PLACE = ("lat", "lon", "outline", "area_m2")
 _SAME_SPOT_M = 1.0

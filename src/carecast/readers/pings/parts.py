@@ -10,20 +10,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.parallel import ahead
-from carecast.readers.delimited import Delimited
-from carecast.readers.formats import (
+from carecast.readers.pings.rows import Columns, Near, find_columns
+from carecast.tabular.delimited import Delimited
+from carecast.tabular.formats import (
     format_of,
     load,
     scan_parquet,
     typed_sheet,
 )
-from carecast.readers.names import PINGS, find
-from carecast.readers.options import ReadOptions
-from carecast.readers.pings.rows import Columns, Near, find_columns
-from carecast.readers.records import json_lines
-from carecast.readers.sheet import OVERFLOW, Sheet
-from carecast.readers.sources import Database, File, Origin, refusing_damage
-from carecast.readers.text import Text
+from carecast.tabular.names import PINGS, find
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.records import json_lines
+from carecast.tabular.sheet import OVERFLOW, Sheet
+from carecast.tabular.sources import Database, File, Origin, refusing_damage
+from carecast.tabular.text import Text
 
 if TYPE_CHECKING:
     from carecast.readers.pings.sieve import Sieve, Sifted
@@ -77,7 +77,7 @@ class Parts:
         elif isinstance(origin, File) and form == "jsonl":
             self._open_json_lines(origin)
         elif isinstance(origin, Database):
-            from carecast.readers.database import query_batches
+            from carecast.tabular.database import query_batches
 
             batches = query_batches(origin, options)
             self.head = typed_sheet(next(batches), origin.name, "database query")

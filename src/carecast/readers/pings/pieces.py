@@ -15,12 +15,12 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.parallel import Shards, cluster, job_map, spread
-from carecast.readers.date_order import Order
-from carecast.readers.options import ReadOptions, Report
 from carecast.readers.pings.parts import Parts
 from carecast.readers.pings.rows import Near
 from carecast.readers.pings.scan import SAMPLE_ROWS, Progress, Scan, Scanned, opened
-from carecast.readers.sources import File, Frame, Origin
+from carecast.tabular.date_order import Order
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import File, Frame, Origin
 
 LEAST_PIECE_BYTES = 8 << 20
 MOST_PIECE_BYTES = 128 << 20

@@ -8,14 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.errors import InputError
-from carecast.readers.cells import as_ids
-from carecast.readers.datum import to_wgs84
-from carecast.readers.names import PINGS, map_columns, missing_column
-from carecast.readers.options import ReadOptions, Report
 from carecast.readers.pings.feed import EARLIEST_US, LATEST_US, quarters_of
-from carecast.readers.sheet import Screen, Sheet
-from carecast.readers.stamps import time_form
-from carecast.readers.times import (
+from carecast.tabular.cells import as_ids
+from carecast.tabular.datum import to_wgs84
+from carecast.tabular.names import PINGS, map_columns, missing_column
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sheet import Screen, Sheet
+from carecast.tabular.stamps import time_form
+from carecast.tabular.times import (
     ABSURD_REMEDY,
     ABSURD_TIME,
     TIME_REMEDY,
@@ -24,7 +24,7 @@ from carecast.readers.times import (
     TimeReader,
     time_columns,
 )
-from carecast.readers.zones import Placed, RepeatedHour, place
+from carecast.tabular.zones import Placed, RepeatedHour, place
 
 Near = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
 

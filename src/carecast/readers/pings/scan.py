@@ -10,16 +10,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.readers.date_order import Order, needs_order
-from carecast.readers.options import ReadOptions, Report
 from carecast.readers.pings.feed import merged, without_strays
 from carecast.readers.pings.parts import Part, Parts
 from carecast.readers.pings.rows import KEPT, Checked, Near, check_rows
-from carecast.readers.sheet import Screen, check_any_left, check_usable
-from carecast.readers.sources import File, Origin, Source, origins, truncated
-from carecast.readers.times import ABSURD_TIME, DateOrderError, TimeReader
-from carecast.readers.zones import RepeatedHour
-from carecast.tables import as_times
+from carecast.tabular.date_order import Order, needs_order
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sheet import Screen, check_any_left, check_usable
+from carecast.tabular.sources import File, Origin, Source, origins, truncated
+from carecast.tabular.times import ABSURD_TIME, DateOrderError, TimeReader
+from carecast.tabular.zones import RepeatedHour
+from carecast.times import as_times
 
 REDUCE_ROWS = 250_000
 SAMPLE_ROWS = 5000

@@ -13,18 +13,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.compiling import read_only
-from carecast.readers.cells import NO_ID, mark_shown, spread
-from carecast.readers.datum import to_wgs84
-from carecast.readers.delimited import Layout
-from carecast.readers.options import ReadOptions
 from carecast.readers.pings import kernels
 from carecast.readers.pings.feed import EARLIEST_US, LATEST_US, QUARTER_US, QUARTERS, merged
 from carecast.readers.pings.kernels import Floats, Integers
 from carecast.readers.pings.rows import OPTED_OUT, Columns, Near
-from carecast.readers.sheet import OVERFLOW, Screen, Sheet
-from carecast.readers.stamps import Stamps
-from carecast.readers.times import TimeReader
-from carecast.readers.zones import place
+from carecast.tabular.cells import NO_ID, mark_shown, spread
+from carecast.tabular.datum import to_wgs84
+from carecast.tabular.delimited import Layout
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.sheet import OVERFLOW, Screen, Sheet
+from carecast.tabular.stamps import Stamps
+from carecast.tabular.times import TimeReader
+from carecast.tabular.zones import place
 
 _DATE_PLACES = {"ymd": (0, 5, 8), "dmy": (6, 3, 0), "mdy": (6, 0, 3)}
 _TABLE_STEP = 0.005

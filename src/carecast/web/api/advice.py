@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from carecast.errors import InputError
 from carecast.recommend import wording
 from carecast.recommend.answers import Request as Ranking
-from carecast.recommend.travel import Route, exports
+from carecast.travel import Route, exports
 from carecast.web.api.coding import decoded, described, encoded
 from carecast.web.api.hospitals import position_of
 from carecast.web.api.schemas import PlaceQuery, Places, RecommendationQuery, Recommendations, RouteQuery

@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 from carecast.pipeline.answers.disclosure import Count
 from carecast.pipeline.answers.public import LongStays, Point, PublicConditions
 from carecast.recommend.answers import Entry, Preference
-from carecast.recommend.travel import Mode, Place
 from carecast.tables import Metric
+from carecast.travel import Mode, Place
 
 _Text = Annotated[str, Meta(max_length=500)]
 

@@ -12,9 +12,9 @@ from fastapi.security import HTTPBearer
 
 from carecast.errors import InputError
 from carecast.pipeline import ingest
-from carecast.pipeline.clock import moment
-from carecast.readers.options import ReadOptions, Report, named_pairs
-from carecast.readers.sources import Origin, spooled
+from carecast.tabular.options import ReadOptions, Report, named_pairs
+from carecast.tabular.sources import Origin, spooled
+from carecast.times import moment
 from carecast.web.api.coding import described, encoded
 from carecast.web.api.schemas import Ingested
 from carecast.web.live import Current

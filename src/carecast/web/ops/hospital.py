@@ -17,7 +17,7 @@ from carecast.pipeline.issuing.waits import issued_waits
 from carecast.reports.tables import csv_bytes
 from carecast.store.workspace import Session
 from carecast.tables import METRICS, Metric
-from carecast.waits.log import MINUTE, Log, known_at, millisecond
+from carecast.visits.log import MINUTE, Log, known_at, millisecond
 from carecast.web.charts import Line, line_chart
 from carecast.web.ops.figures import kept, line_of, nearest_range, ranges, watch
 from carecast.web.ops.overview import heat_strips, hour_marks

@@ -13,7 +13,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from carecast.hospitals import Hospital
 from carecast.hospitals.outlines import campus_shape
-from carecast.recommend.travel import Route, Travel
+from carecast.travel import Route, Travel
 from carecast.web.live import Current, Live
 from carecast.web.pages import hospital_url
 from carecast.web.patients.standing import standings

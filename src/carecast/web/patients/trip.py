@@ -14,8 +14,8 @@ from carecast.recommend.answers import Preference
 from carecast.recommend.positions import typed_position
 from carecast.recommend.safety import is_emergency
 from carecast.recommend.services import GENERAL
-from carecast.recommend.travel import Mode
-from carecast.recommend.travel.gazetteer import search_key
+from carecast.travel import Mode
+from carecast.travel.gazetteer import search_key
 
 _MOST_PLACES = 10
 _HOUSE_NUMBER = re.compile(r"\b\d+[a-z]?\b|\d+号")

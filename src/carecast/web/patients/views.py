@@ -12,7 +12,7 @@ from carecast.errors import InputError
 from carecast.pipeline.answers.public import Published
 from carecast.recommend import answers
 from carecast.recommend.services import EMERGENCY, GENERAL, folded, service_name
-from carecast.recommend.travel import MODES, Note, Route
+from carecast.travel import MODES, Note, Route
 from carecast.web.limits import client_of
 from carecast.web.live import Current, Live
 from carecast.web.patients.figures import day_figure, week_figure

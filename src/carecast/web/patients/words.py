@@ -6,8 +6,8 @@ from datetime import datetime
 from carecast.pipeline.answers.disclosure import Count
 from carecast.recommend import wording
 from carecast.recommend.answers import Entry, Remark
-from carecast.recommend.travel import Leg, Note, Step
-from carecast.recommend.travel import wording as directions
+from carecast.travel import Leg, Note, Step
+from carecast.travel import wording as directions
 from carecast.web.language import PageLanguage
 
 SERVICES = {

@@ -1,1 +1,0 @@
-"""From ping files to counts, with or without a workspace."""

@@ -1,0 +1,112 @@
+"""Get a batch of files into the workspace, and single out any that cannot go in."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+from carecast.service import jobs
+from carecast.service.inbox import Delivery, Feed, Inbox
+from carecast.service.worker import CrashError, JobError, RefusedError, Worker
+from carecast.store.workspace import SETTINGS_FILE
+from carecast.times import HOUR_S
+
+Result = TypeVar("Result")
+
+_log = logging.getLogger(__name__)
+_TRIES = 2
+_CRASHED = (
+    "Reading this file crashed twice, or ran out of memory or time. The log says which. Try carecast check on it, "
+    "and split it if it is large."
+)
+_ADVICE = """\
+Nothing of this file was stored. Mend it or its options, and move it back to {folder}/.
+carecast check FILE tells more, with the names and cells that are left out here.
+The service takes options from {settings}, and not from a command line. For example:
+
+[inbox.folders."{folder}"]
+columns = {{ NAME = "THEIRS" }}
+date_order = "dmy\""""
+
+
+@dataclass
+class Intake:
+    """An `OutageError` passes through, and leaves the files where they are."""
+
+    site: jobs.Site
+    inbox: Inbox
+    worker: Worker
+    tries: dict[str, int]
+    save_tries: Callable[[], None]
+    set_aside: int = 0
+
+    def take_all(self, feed: Feed) -> None:
+        for files in self.inbox.batches(feed, time.time()):
+            self._take(feed, files)
+
+    def _take(self, feed: Feed, files: Sequence[Delivery]) -> None:
+        if self._ingest(feed, files):
+            return
+        # Several shards failed together. Each is read alone, so that the good ones can still go in as one.
+        hours = {}
+        for file in files:
+            try:
+                hours[file] = self._run(feed, [file], jobs.first_ping_s, file.path) // HOUR_S
+            except (RefusedError, CrashError) as error:
+                self._set_aside(feed, file, error)
+        good = sorted(hours, key=hours.__getitem__)
+        if good and (len(good) == len(files) or not self._ingest(feed, good)):
+            self._in_halves(feed, good, hours)
+
+    def _in_halves(self, feed: Feed, files: list[Delivery], hours: dict[Delivery, int]) -> None:
+        """For a backlog too large for one job: oldest first, and cut between two hours if there are two."""
+        cuts = [cut for cut in range(1, len(files)) if hours[files[cut - 1]] != hours[files[cut]]]
+        cut = cuts[len(cuts) // 2] if cuts else len(files) // 2
+        for half in (files[:cut], files[cut:]):
+            if not self._ingest(feed, half):
+                self._in_halves(feed, half, hours)
+
+    def _ingest(self, feed: Feed, files: Sequence[Delivery]) -> bool:
+        """Whether the files were dealt with. A single one always is."""
+        started_s = time.monotonic()
+        try:
+            told = self._run(feed, files, jobs.ingest_files, [file.path for file in files], datetime.now(UTC))
+        except (RefusedError, CrashError) as error:
+            if len(files) == 1:
+                self._set_aside(feed, files[0], error)
+            return len(files) == 1
+        kept_in = self.inbox.put_away(files, datetime.now(UTC))
+        about = {"feed": feed.folder, "files": len(files), "kept_in": kept_in}
+        level = logging.INFO if told["rows"] > sum(told["left_out"].values()) else logging.WARNING
+        _log.log(level, "ingested", extra=about | told | {"took_s": round(time.monotonic() - started_s, 2)})
+        return True
+
+    def _run(
+        self, feed: Feed, files: Sequence[Delivery], job: Callable[..., Result], *arguments: Any
+    ) -> Result:
+        """A try is written down before it begins, so that it counts even if it takes the whole service down."""
+        key = blake2b(repr((job.__name__, list(files))).encode(), digest_size=8).hexdigest()
+        while (tried := self.tries.get(key, 0)) < _TRIES:
+            crashed = False
+            try:
+                self.tries[key] = tried + 1
+                self.save_tries()
+                return self.worker.run(job, self.site, feed, *arguments)
+            except CrashError as error:
+                crashed = True
+                _log.error("job crashed", extra={"feed": feed.folder, "files": len(files), **error.details})
+            finally:
+                if not crashed:
+                    del self.tries[key]
+                    self.save_tries()
+        raise CrashError({"reason": _CRASHED})
+
+    def _set_aside(self, feed: Feed, file: Delivery, error: JobError) -> None:
+        reason = error.details["reason"]
+        advice = _ADVICE.format(folder=feed.folder, settings=self.site.folder.resolve() / SETTINGS_FILE)
+        if kept_in := self.inbox.put_away([file], datetime.now(UTC), f"{reason}\n\n{advice}"):
+            self.set_aside += 1
+            _log.error("set aside", extra={"feed": feed.folder, "kept_in": kept_in, "reason": reason})

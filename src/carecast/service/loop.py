@@ -1,0 +1,153 @@
+"""The unattended service: ingest what arrives, and update on the hour and after new data."""
+
+import fcntl
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from carecast import logs
+from carecast.errors import InputError, WorkspaceError
+from carecast.service.inbox import Inbox, InboxSettings
+from carecast.service.intake import Intake
+from carecast.service.jobs import Site, update_workspace
+from carecast.service.state import State
+from carecast.service.worker import JobError, Worker
+from carecast.store.workspace import SETTINGS_FILE, Workspace
+from carecast.times import HOUR_S, moment
+
+_log = logging.getLogger(__name__)
+
+_LOCK_FILE, _STATE_FILE = ".run.lock", ".run.json"
+_POLL_S = 2.0
+_UPDATE_GAP_S = 300
+"""New data brings an update no sooner than this after the last."""
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5.0, 300.0
+
+
+class Round(NamedTuple):
+    set_aside: int
+    failed: bool
+    """Something is left to try again."""
+
+
+@contextmanager
+def open_service(
+    workspace: Workspace,
+    inbox: Path | None,
+    now: str | None = None,
+    engine: str | None = None,
+    master: str | None = None,
+) -> Iterator["Service"]:
+    """Holds the workspace and the inbox against a second service. `inbox` is beside the workspace by default."""
+    home = workspace.folder.resolve()
+    root = inbox.resolve() if inbox else home.with_name(f"{home.name}-inbox")
+    if root.is_relative_to(home) or home.is_relative_to(root):
+        raise InputError(
+            "The inbox and the workspace must not lie one inside the other, since raw files are never kept in a "
+            "workspace. Choose another --inbox."
+        )
+    moment(now, workspace.zone)
+    with ExitStack() as locks:
+        for folder in (home, root):
+            folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+            lock = locks.enter_context((folder / _LOCK_FILE).open("a"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise WorkspaceError(
+                    f"Another carecast run is using {folder}. Stop that one first."
+                ) from None
+        yield Service(
+            workspace, Site(workspace.folder, engine, master), root, lambda: moment(now, workspace.zone)
+        )
+
+
+class Service:
+    def __init__(self, workspace: Workspace, site: Site, root: Path, now: Callable[[], datetime]) -> None:
+        self._workspace, self._site, self._root, self._now = workspace, site, root, now
+        self._settings_file = workspace.folder / SETTINGS_FILE
+        self._settings_ns = self._misplaced = 0
+        self._look_around()
+        self._state = State.load(root / _STATE_FILE)
+        self._pauses: dict[str, tuple[float, float]] = {}
+        """For each step that is failing, its last pause and that pause's end, on a clock that cannot be set."""
+        self._failed = False
+
+    def forever(self) -> NoReturn:
+        while True:
+            self.round(_UPDATE_GAP_S)
+            time.sleep(_POLL_S)
+
+    def once(self) -> Round:
+        """Files that have only just come get their time to prove complete."""
+        with suppress(OSError):  # The round meets it again, and reports it.
+            time.sleep(max(self.inbox.quiet_in_s(feed, time.time()) for feed in self.inbox.feeds))
+        return self.round(0)
+
+    def round(self, update_gap_s: float) -> Round:
+        self._failed = False
+        readable = self._attempt("inbox", self._look_around)
+        with closing(Worker(self.inbox.settings.job_limit_min * 60)) as worker:
+            intake = Intake(self._site, self.inbox, worker, self._state.tries, self._save)
+            for feed in self.inbox.feeds if readable else ():
+                self._attempt(str(feed.folder), partial(intake.take_all, feed))
+            if readable:  # Whatever else fails: this may be what frees the disk.
+                self._attempt("done", partial(self.inbox.expire_done, datetime.now(UTC)))
+            if not self._failed:
+                self._state.tries.clear()
+            self._attempt("update", partial(self._update_if_due, worker, update_gap_s))
+        return Round(intake.set_aside, self._failed)
+
+    def _attempt(self, name: str, step: Callable[[], None]) -> bool:
+        """A step that fails holds up no other, and is tried again after pauses that double."""
+        pause_s, until_s = self._pauses.get(name, (0.0, 0.0))
+        if time.monotonic() >= until_s:
+            try:
+                step()
+            except Exception as error:  # Whatever it is, the site stays up.
+                pause_s = min(max(2 * pause_s, _FIRST_PAUSE_S), _LONGEST_PAUSE_S)
+                self._pauses[name] = pause_s, time.monotonic() + pause_s
+                details = error.details if isinstance(error, JobError) else logs.describe(error)
+                _log.error("postponed", extra={"step": name, "retry_in_s": pause_s, **details})
+            else:
+                self._pauses.pop(name, None)
+                return True
+        self._failed = True
+        return False
+
+    def _look_around(self) -> None:
+        if (changed_ns := self._settings_file.stat().st_mtime_ns) != self._settings_ns:
+            settings = Workspace(self._workspace.folder).settings(InboxSettings)
+            self.inbox, self._settings_ns = Inbox(self._root, settings, self._settings_file), changed_ns
+        before, self._misplaced = self._misplaced, self.inbox.misplaced()
+        if self._misplaced > before:
+            _log.warning("not in pings, visits or series, so not read", extra={"entries": self._misplaced})
+
+    def _update_if_due(self, worker: Worker, gap_s: float) -> None:
+        """The workspace's version also shows what came by upload, or by hand."""
+        now, last_s = self._now(), self._state.updated_s
+        hours = 1 if last_s is None else hours_begun(last_s, now)
+        rested = last_s is None or abs(now.timestamp() - last_s) >= gap_s
+        if not hours and not (rested and self._workspace.version() != self._state.version):
+            return
+        started_s = time.monotonic()
+        told, version = worker.run(update_workspace, self._site, now)
+        self._failed |= bool(told["failures"])
+        told |= {"missed_hours": max(hours - 1, 0), "took_s": round(time.monotonic() - started_s, 2)}
+        _log.log(logging.ERROR if told["failures"] else logging.INFO, "updated", extra=told)
+        self._state.updated_s, self._state.version = now.timestamp(), version
+        self._save()
+
+    def _save(self) -> None:
+        self._state.save(self._root / _STATE_FILE)
+
+
+def hours_begun(last_s: float, now: datetime) -> int:
+    """How many local hour marks lie between the two. It is negative if the machine's clock was set back."""
+    mark_s = now.replace(minute=0, second=0, microsecond=0).timestamp()
+    return -int((last_s - mark_s) // HOUR_S)

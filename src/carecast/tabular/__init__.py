@@ -1,0 +1,1 @@
+"""Any source (files, databases, frames) to a typed frame."""

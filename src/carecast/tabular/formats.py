@@ -1,0 +1,177 @@
+"""Any source as a sheet. A file's format is told from its content, since names often mislead."""
+
+import re
+from hashlib import sha256
+from typing import Any, Literal
+
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.parallel import ahead
+from carecast.tabular.delimited import Delimited, Layout
+from carecast.tabular.header import check_width, named
+from carecast.tabular.names import key
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.records import json_lines, json_records
+from carecast.tabular.sheet import Sheet
+from carecast.tabular.sources import (
+    Database,
+    File,
+    Frame,
+    Origin,
+    Source,
+    check_table_size,
+    origins,
+    refusing_damage,
+)
+from carecast.tabular.text import Text
+
+Format = Literal["parquet", "excel", "json", "jsonl", "arff", "delimited"]
+
+
+def format_of(file: File) -> Format:
+    head = file.head(1 << 16)
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return "excel"
+    if head.startswith(b"SQLite format 3"):
+        raise InputError("This is a database. Give it as sqlite:///PATH, with --query.", source=file.name)
+    start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if re.match(rb"\[\s*[{\]]|\{\s*\n", start):
+        return "json"
+    if re.match(rb'(?:(?://|#|```).*\n)*\{\s*"', start):
+        return "jsonl"
+    if re.match(rb"<(?:!doctype|html|\?xml|table)", start, re.IGNORECASE):
+        raise InputError("This is a web page or XML, not a table. Save it as CSV or .xlsx.", source=file.name)
+    return "arff" if re.search(rb"(?im)^@relation\s", start) else "delimited"
+
+
+def is_pbf(file: File) -> bool:
+    return b"\x09OSMHeader" in file.head(16)
+
+
+def load(origin: Origin, options: ReadOptions) -> Sheet:
+    """The whole table."""
+    if isinstance(origin, Frame):
+        return typed_sheet(_from_python(origin.table), origin.name, "data frame")
+    if isinstance(origin, Database):
+        from carecast.tabular.database import query_batches
+
+        frame = pl.concat(query_batches(origin, options), how="vertical_relaxed")
+        return typed_sheet(frame, origin.name, "database query")
+    match format_of(origin):
+        case "parquet":
+            with refusing_damage(origin.name, "Parquet"):
+                return typed_sheet(scan_parquet(origin).collect(), origin.name, "Parquet")
+        case "excel":
+            from carecast.tabular.workbook import read_workbook
+
+            return read_workbook(origin, options)
+        case "json" | "jsonl" as form:
+            text = Text(origin, options.encoding, lines=form == "jsonl").whole()
+            frame = json_lines(text, origin.name) if form == "jsonl" else json_records(text, origin.name)
+            return typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
+        case "arff":
+            return _arff(origin, options)
+    text_file = Delimited(origin, options)
+    frames = []
+    for frame in ahead(text_file.layout.parse, text_file.blocks()):
+        check_table_size(text_file.text.expanded, origin.name)
+        frames.append(frame)
+    return text_file.sheet(pl.concat(frames, rechunk=False))
+
+
+def header_of(origin: Origin, options: ReadOptions) -> list[str]:
+    """The columns' names, without reading more of a large file than its start."""
+    if isinstance(origin, Database):
+        from carecast.tabular.database import query_batches
+
+        return named(next(query_batches(origin, options, 1)).columns).names
+    if isinstance(origin, File):
+        match format_of(origin):
+            case "delimited":
+                return Delimited(origin, options).layout.header.names
+            case "parquet":
+                with refusing_damage(origin.name, "Parquet"):
+                    return named(scan_parquet(origin).collect_schema().names()).names
+            case "jsonl":
+                head = next(iter(Text(origin, options.encoding)))
+                return named(json_lines(head, origin.name).columns).names
+    return load(origin, options).header
+
+
+def header_signature(sources: Source, options: ReadOptions) -> str:
+    """The same for every export of one feed: a digest of the first table's column names, in any order."""
+    names = sorted(map(key, header_of(origins(sources)[0], options)))
+    return sha256("\n".join(names).encode()).hexdigest()[:16]
+
+
+def typed_sheet(frame: pl.DataFrame, source: str, form: str, first_row: int = 1) -> Sheet:
+    check_width(frame.width, source)
+    header = named(frame.columns)
+    return Sheet(
+        frame.rename(dict(zip(frame.columns, header.names, strict=True))),
+        source,
+        form,
+        first_row,
+        header.unnamed,
+    )
+
+
+def scan_parquet(file: File) -> pl.LazyFrame:
+    return pl.scan_parquet(file.content() if file.packing else file.path, glob=False)
+
+
+def _from_python(table: Any) -> pl.DataFrame:
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
+    if isinstance(table, pl.DataFrame):
+        return table
+    if isinstance(table, pl.Series):
+        return table.to_frame()
+    if type(table).__module__.partition(".")[0] == "pandas" and hasattr(table, "index"):
+        frame = table.to_frame("value" if table.name is None else table.name) if table.ndim == 1 else table
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        if levels:
+            frame = frame.reset_index(levels)
+        elif frame.index.dtype.kind == "M" and not any(kind.kind == "M" for kind in frame.dtypes):
+            frame = frame.rename_axis("time").reset_index(drop="time" in frame.columns)
+        names = named([str(name) for name in frame.columns]).names
+        return pl.DataFrame([_from_pandas(frame.iloc[:, at]).alias(name) for at, name in enumerate(names)])
+    if hasattr(table, "__arrow_c_stream__"):
+        return pl.DataFrame(table)
+    raise InputError(f"A {type(table).__name__} is not a table. Give a path, or a pandas or Polars frame.")
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    if str(column.dtype).startswith("period"):
+        column = column.dt.to_timestamp()
+    try:
+        return pl.from_pandas(column.rename(""))  # type: ignore[return-value]
+    except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):  # Objects of several types.
+        return pl.Series(
+            [None if gone else str(v) for v, gone in zip(column, column.isna(), strict=True)], dtype=pl.String
+        )
+
+
+def _arff(file: File, options: ReadOptions) -> Sheet:
+    text = Text(file, options.encoding).whole().decode()
+    top, *data = re.split(r"(?im)^[ \t]*@data[^\n]*\n?", text, maxsplit=1)
+    found = re.findall(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", top)
+    if not data or not found:
+        raise InputError(
+            "The ARFF file has no @attribute or @data lines. It may be truncated.", source=file.name
+        )
+    if re.search(r"(?m)^\s*\{", data[0]):
+        raise InputError("Sparse ARFF is not supported. Save it in the dense form.", source=file.name)
+    check_width(len(found), file.name)
+    header = named(["".join(parts) for parts in found])
+    body = re.sub(r"(?m)^\s*%.*$", "", data[0])
+    body = re.sub(
+        r"""(?m)(?:^|(?<=,))[ \t]*(?:'((?:[^'\\\n]|\\.)*)'[ \t]*|\?[ \t]*(?=,|\r?$))""",
+        lambda cell: '"' + re.sub(r"\\(.)", r"\1", cell[1]).replace('"', '""') + '"' if cell[1] else "",
+        body,
+    )
+    layout = Layout(file.name, ",", header, skipped_bytes=0, full_rows=True, loose=True)
+    return Sheet(layout.parse(body.encode()), file.name, "ARFF", top.count("\n") + 2, separator=",")

@@ -1,0 +1,141 @@
+"""What a user can say about how to read a source, and what a reader says back."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+import msgspec
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.settings import Section, zone
+from carecast.tabular.cells import Mark
+from carecast.tabular.date_order import Order
+from carecast.tabular.datum import Datum
+
+NOT_CHOSEN = "not chosen by --where"
+
+
+class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
+    """The Python calls take these as keyword arguments, and the commands as options."""
+
+    table = "reading"
+
+    columns: dict[str, str] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    """Our name to theirs."""
+    where: dict[str, str] = {}  # noqa: RUF012
+    timezone: str | None = None
+    date_order: Order | None = None
+    ignore_offset: bool = False
+    encoding: str | None = None
+    decimal: Mark | None = None
+    sheet: str | None = None
+    query: str | None = None
+    header: bool = True
+    datum: Datum = "wgs84"
+
+    def __post_init__(self) -> None:
+        if self.timezone is not None:
+            zone(self.timezone)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
+        """In Python a position, or a value to pick rows by, is naturally given as a number."""
+        texts = {
+            name: {key: str(value) for key, value in values[name].items()}
+            for name in ("columns", "where")
+            if isinstance(values.get(name), Mapping)
+        }
+        return super().parse({**values, **texts}, source)
+
+    def over(self, remembered: Self) -> Self:
+        """These options, with `remembered` ones for whatever was not given."""
+        given: dict[str, Any] = msgspec.to_builtins(self)
+        return msgspec.structs.replace(remembered, **given | {"columns": remembered.columns | self.columns})
+
+
+def named_pairs(given: list[str] | None, form: str) -> dict[str, str]:
+    """Options written as NAME=VALUE. `form` shows the user how."""
+    pairs = [pair.partition("=") for pair in given or ()]
+    named = {left.strip(): right for left, _, right in pairs}
+    if not all(left.strip() and equals for left, equals, _ in pairs):
+        raise InputError(f"Write {form}, with an equals sign.")
+    if len(named) < len(set(pairs)):
+        raise InputError(f"{form} is given twice for one name. Keep one.")
+    return named
+
+
+class Fault(NamedTuple):
+    """The first row with a fault, and what to do about it."""
+
+    source: str
+    row: int
+    column: str | None
+    remedy: str
+
+
+@dataclass
+class Report:
+    """How the sources were understood."""
+
+    rows: int = 0
+    """Data rows found, rejected ones included."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """Our name to theirs."""
+    rejected: Counter[str] = field(default_factory=Counter)
+    """Rows left out, by reason."""
+    notes: list[str] = field(default_factory=list)
+    """Sentences that the user should see."""
+    examples: dict[str, str] = field(default_factory=dict)
+    """Where the first row left out for each reason is."""
+    faults: dict[str, Fault] = field(default_factory=dict)
+    """The reasons that mean a row is faulty, and not merely a total, a duplicate or a missing reading."""
+    forms: list[str] = field(default_factory=list)
+    """How each source was saved, without repeats: its format, encoding and separator."""
+    date_order: Order | None = None
+    """The order that the dates themselves showed, where they are not written year first."""
+    shape: Literal["long", "wide", "arrivals"] | None = None
+    """Of a series. "arrivals" is a list of arrival times that was turned into hourly counts."""
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+    def reject(self, reason: str, rows: int, example: str | None = None) -> None:
+        if rows:
+            self.rejected[reason] += rows
+            if example:
+                self.examples.setdefault(reason, example)
+
+    def add(self, other: "Report") -> None:
+        """Take in the report on another part of the input."""
+        self.rows += other.rows
+        self.columns = other.columns | self.columns
+        self.rejected.update(other.rejected)
+        self.examples = other.examples | self.examples
+        self.faults = other.faults | self.faults
+        self.notes = list(dict.fromkeys(self.notes + other.notes))
+        self.forms = list(dict.fromkeys(self.forms + other.forms))
+        self.date_order = self.date_order or other.date_order
+        self.shape = self.shape or other.shape
+
+    def left_out(self, chosen: bool = True) -> list[str]:
+        """A sentence for each reason that rows were left out, the commonest first.
+
+        Without `chosen`, the rows that the user's own `where` left out are not mentioned.
+        """
+        return [
+            f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: {reason}"
+            + (f" (first at {self.examples[reason]})." if reason in self.examples else ".")
+            for reason, rows in sorted(self.rejected.items(), key=lambda item: (-item[1], item[0]))
+            if chosen or reason != NOT_CHOSEN
+        ]
+
+
+@dataclass
+class Reading:
+    frame: pl.DataFrame
+    report: Report
+    arrivals: pl.DataFrame | None = None
+    """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""

@@ -1,0 +1,207 @@
+"""A table as its source has it, before any typing, and the tally of the rows that are left out of it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.tabular.cells import Mark, Numbers, as_numbers, as_text, mark_shown, spread
+from carecast.tabular.names import find
+from carecast.tabular.options import NOT_CHOSEN, Fault, ReadOptions, Report
+
+OVERFLOW = "\0overflow"
+"""A column for whatever a row has past the header's last cell, or that marks a line that is not JSON."""
+
+TOTAL = (
+    r"(?i)^\W*(?:(?:grand|sub|sous|overall|daily|monthly)[- ]?)?"
+    r"(?:totals?|totaux|totale|totales|sum|summe|gesamt|insgesamt|合计|总计|小计|总数|合計|all|tous|average|mean)"
+    r"(?:\s+(?:g[ée]n[ée]ral|r[ée]gional|provincial|hospitals|sites|for .*|of .*|\(.*\)))?\W*$|^ensemble d[ue]s? "
+)
+TOTAL_ROW = "a total, not a record"
+REPEATED_HEADER = "a repeat of the header"
+
+
+def is_total(label: str) -> bool:
+    return re.search(TOTAL, label) is not None
+
+
+class NoRowsError(InputError):
+    """A header alone. Among other sources it is no fault: a quiet hour's export looks so."""
+
+
+@dataclass
+class Sheet:
+    frame: pl.DataFrame
+    """Under their names. Text files and workbooks give text, and other sources their own types."""
+    source: str
+    form: str
+    """How it was saved, in words."""
+    first_row: int = 1
+    """The number that an editor or spreadsheet shows for the frame's first row."""
+    unnamed: list[str] = field(default_factory=list)
+    separator: str | None = None
+    row_numbers: Sequence[int] | Any = ()
+    """Each row's number, where the frame holds only some of the source's rows."""
+
+    def row_number(self, position: int) -> int:
+        if len(self.row_numbers):
+            return int(self.row_numbers[min(position, len(self.row_numbers) - 1)])
+        return self.first_row + position
+
+    def tail(self) -> "Sheet":
+        """The last row alone."""
+        return replace(self, frame=self.frame.tail(1), row_numbers=[self.row_number(self.frame.height - 1)])
+
+    @property
+    def header(self) -> list[str]:
+        return [name for name in self.frame.columns if name != OVERFLOW]
+
+
+class Screen:
+    """Decides which of a sheet's rows stay. A row is tallied once, under the first reason it meets."""
+
+    def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
+        self.sheet, self.options = sheet, options
+        self.report = Report(rows=sheet.frame.height, forms=[sheet.form])
+        self.keep: pl.Series | None = None
+        if OVERFLOW in sheet.frame.columns and sheet.frame[OVERFLOW].count():
+            spilled = as_text(sheet.frame[OVERFLOW]).is_not_null()
+            if sheet.separator is None:
+                self.leave_out(spilled, "a line that is not a JSON object", remedy="Export the file again.")
+            else:
+                self.fault(
+                    spilled,
+                    "more cells than the header",
+                    None,
+                    "Put quotes round cells that hold the separator.",
+                )
+        for name, wanted in options.where.items():
+            self._choose(find(name, sheet.header, sheet.source), wanted)
+
+    def _choose(self, column: str, wanted: str) -> None:
+        text = as_text(self.sheet.frame[column])
+        chosen = (text.str.to_lowercase() == wanted.strip().lower()).fill_null(not wanted.strip())
+        self.leave_out(self._without_furniture(~chosen, blanks_only=True), NOT_CHOSEN)
+
+    def among_kept(self, rows: pl.Series) -> pl.Series:
+        rows = rows.fill_null(False) if rows.has_nulls() else rows
+        return rows if self.keep is None else rows & self.keep
+
+    def _drop(self, rows: pl.Series) -> None:
+        self.keep = ~rows if self.keep is None else self.keep & ~rows
+
+    def leave_out(
+        self, rows: pl.Series, reason: str, column: str | None = None, remedy: str | None = None
+    ) -> None:
+        """With no `remedy` the rows are no sign of a misread file, however many there are."""
+        rows = self.among_kept(rows)
+        if count := int(rows.sum()):
+            source, row = self.sheet.source, self.row_number(rows)
+            place = f"{source}, row {row}" + (f', column "{column}"' if column else "")
+            self.report.reject(reason, count, None if reason == NOT_CHOSEN else place)
+            if remedy:
+                self.report.faults.setdefault(reason, Fault(source, row, column, remedy))
+            self._drop(rows)
+
+    def fault(self, rows: pl.Series, reason: str, column: str | None, remedy: str) -> None:
+        """Leave out faulty rows, after setting aside those that are blank, totals or repeated headers."""
+        self.leave_out(self._without_furniture(rows), reason, column, remedy)
+
+    def row_number(self, rows: pl.Series) -> int:
+        return self.sheet.row_number(rows.arg_max() or 0)
+
+    def fork(self) -> "Screen":
+        """A screen that starts from the rows kept so far, and tallies into the same report."""
+        return copy(self)
+
+    def drop_furniture(self, rows: pl.Series) -> None:
+        """Leave out those of `rows` that are blank, totals or repeated headers."""
+        self._without_furniture(rows)
+
+    def drop_blank(self, rows: pl.Series) -> None:
+        self._without_furniture(rows, blanks_only=True)
+
+    def _without_furniture(self, rows: pl.Series, blanks_only: bool = False) -> pl.Series:
+        """Looking only at rows that are already suspect keeps this off the path of clean ones."""
+        rows = self.among_kept(rows)
+        if not rows.any():
+            return rows
+        cells = [
+            as_text(c)
+            for c in self.sheet.frame.filter(rows)
+            if c.dtype == pl.String or not c.dtype.is_nested()
+        ]
+        text = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(cells)])
+        named = [pl.col(str(position)) == column.name for position, column in enumerate(cells)]
+        tests = {
+            "blank": pl.all_horizontal(
+                pl.all().is_null() | pl.all().str.contains(r"^[-=_*+\x1a]{3,}$|^\x1a$")
+            )
+        }
+        if not blanks_only:
+            tests[TOTAL_ROW] = pl.any_horizontal(pl.all().str.contains(TOTAL))
+            tests[REPEATED_HEADER] = pl.sum_horizontal(named) >= min(2, len(self.sheet.header))
+        positions = rows.arg_true()
+        for found in text.select(**tests):
+            if not found.any():
+                continue
+            marked = self.among_kept(rows.clone().scatter(positions, found.fill_null(False)))
+            if found.name == "blank":
+                self.report.rows -= int(marked.sum())
+                self._drop(marked)
+            else:
+                self.leave_out(marked, found.name)
+        return self.among_kept(rows)
+
+    def numbers(self, name: str, grouped: bool = True) -> Numbers:
+        """A column as numbers. `grouped` is false where no value can reach a thousand, as in a latitude."""
+        column = self.sheet.frame[name]
+
+        def undecided(cell: str) -> Mark:
+            written: Mark = "," if "," in cell else "."
+            if not grouped:
+                return written
+            others = (spread(other, 100) for other in self.sheet.frame[:, :100] if other.dtype == pl.String)
+            if shown := mark_shown(pl.concat([pl.Series("", [], pl.String), *others])):
+                return shown
+            if self.sheet.separator == "," or (written == "." and self.sheet.separator != ";"):
+                return "."
+            whole = cell.replace(written, "")
+            raise InputError(
+                f'{cell} could be {whole} or a decimal fraction. Pass --decimal "." or --decimal ",".',
+                source=self.sheet.source,
+                row=self.row_number(as_text(column) == cell),
+                column=name,
+            )
+
+        # A workbook's numbers reach us written with a point, whatever its author saw.
+        mark = (
+            None
+            if self.sheet.form.startswith("Excel") and mark_shown(spread(column))
+            else self.options.decimal
+        )
+        return as_numbers(column, mark, undecided)
+
+    def kept(self, columns: Iterable[pl.Series]) -> pl.DataFrame:
+        frame = pl.DataFrame(list(columns))
+        return frame if self.keep is None else frame.filter(self.keep)
+
+
+def check_usable(report: Report) -> None:
+    """Refuse a source that is mostly faulty rows: the fault is then in how it is read, or in the export."""
+    if sum(report.rejected[reason] for reason in report.faults) > report.rows - report.rejected.total():
+        reason = max(report.faults, key=report.rejected.__getitem__)
+        source, row, column, remedy = report.faults[reason]
+        message = f"{report.rejected[reason]:,} of {report.rows:,} rows have {reason}. {remedy}"
+        raise InputError(message, source=source, row=row, column=column)
+
+
+def check_any_left(report: Report, source: str | None) -> None:
+    if not report.rows:
+        raise NoRowsError("The table is empty: it has a header but no rows. Export it again.", source=source)
+    if report.rows == report.rejected.total():
+        raise InputError(" ".join(["No rows are left.", *report.left_out()]), source=source)

@@ -1,0 +1,107 @@
+"""Clock times to instants, across both clock changes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from carecast.tabular.stamps import Stamps
+from carecast.times import DAY_US, MINUTE_US
+
+_STEP_US = 15 * MINUTE_US
+"""Every zone's clock changes on a quarter hour."""
+_DISORDER_US = 10 * MINUTE_US
+"""Events in a log may be this far out of order without the clock having gone back."""
+
+
+@dataclass
+class Placed:
+    """Microseconds since 1970, in UTC."""
+
+    time: pl.Series
+    """The first of the two in the hour that repeats. A skipped time is read as if the clock had not moved."""
+    later: pl.Series | None = None
+    """The second, for rows in the hour that repeats, and null elsewhere."""
+    skipped: pl.Series | None = None
+    """True for a time that the clock jumped over."""
+
+
+def _to_utc(local: pl.Series, zone: str, which: Literal["earliest", "latest"] = "earliest") -> pl.Series:
+    clock = local.cast(pl.Datetime("us"))
+    return clock.dt.replace_time_zone(zone, ambiguous=which, non_existent="null").cast(pl.Int64)
+
+
+def place(stamps: Stamps, zone: str | None) -> Placed:
+    """With no zone, clock times stay as they are."""
+    local = stamps.local
+    if local is None or zone is None or not local.count():
+        return Placed(stamps.either())
+    low, high = int(local.min()) // _STEP_US, int(local.max()) // _STEP_US  # type: ignore[arg-type]
+    # A zone is slow to ask, so ask it once for each quarter hour where those are fewer than the rows.
+    tabled = high - low < len(local)
+    asked = pl.int_range(low, high + 1, eager=True) * _STEP_US if tabled else local
+    first, second = _to_utc(asked, zone), _to_utc(asked, zone, "latest")
+    gap = first.is_null() & asked.is_not_null()
+    if gap.any():
+        first = first.fill_null(_to_utc(asked - DAY_US, zone) + DAY_US)
+    repeat = (second - first).replace(0, None)
+    index = local // _STEP_US - low if tabled else None
+
+    def for_rows(answers: pl.Series) -> pl.Series:
+        return answers if index is None else answers.gather(index)
+
+    time = local + for_rows(first - asked)
+    return Placed(
+        time if stamps.instant is None else time.fill_null(stamps.instant),
+        time + for_rows(repeat) if repeat.count() else None,
+        for_rows(gap).fill_null(False) if gap.any() else None,
+    )
+
+
+def second_pass(placed: Placed, groups: pl.Series, on_repeat: bool) -> pl.Series:
+    """`placed.time`, taking the later hour for rows that come after the clock is seen to step back.
+
+    A series steps back by repeating a time (`on_repeat`); in a list of events equal times are ordinary. Where
+    a group's rows step back more than once they are not in order, and only a repeated reading is moved.
+    """
+    if placed.later is None or not placed.later.count():
+        return placed.time
+    times = placed.time.drop_nulls()
+    backwards = (times.diff() < 0).sum() > (times.diff() > 0).sum()
+    rows = pl.DataFrame({"group": groups, "time": placed.time, "later": placed.later}).with_row_index()
+    rows = rows.drop_nulls("later").with_columns(night=pl.col("time") // (DAY_US * 30))
+    rows = rows.reverse() if backwards else rows
+    step = pl.col("time").diff()
+    back = (step <= 0 if on_repeat else step < -_DISORDER_US).fill_null(False)
+    in_order, after = (back.sum() == 1).over("group", "night"), (back.cum_sum() > 0).over("group", "night")
+    again = pl.int_range(pl.len()).over("group", "time") % 2 == 1 if on_repeat else pl.lit(False)
+    moved = rows.filter(pl.when(in_order).then(after).otherwise(again))
+    return placed.time.clone().scatter(moved["index"], moved["later"])
+
+
+class RepeatedHour:
+    """`second_pass` for a log of devices' events that comes in parts, so that the clock may go back between two.
+
+    The log may be in order of time, or of device and then time.
+    """
+
+    def __init__(self) -> None:
+        self._seen = pl.DataFrame(schema={"time": pl.Int64, "later": pl.Int64, "group": pl.String})
+
+    @property
+    def met(self) -> bool:
+        return not self._seen.is_empty()
+
+    def times(self, placed: Placed, devices: pl.Series) -> pl.Series:
+        if placed.later is None or not placed.later.count():
+            return placed.time
+        runs = devices.rle().len()
+        by_device = runs < len(devices) / 2 and runs == devices.n_unique()
+        rows = pl.select(time=placed.time, later=placed.later, group=devices if by_device else pl.lit(""))
+        rows = pl.concat([self._seen, rows])
+        # The rows on each side of a step back, and the last row, tell the next part all that this one showed.
+        back = pl.col("time").diff() < -_DISORDER_US
+        self._seen = rows.drop_nulls().filter(back | back.shift(-1, fill_value=True)).tail(8)
+        return second_pass(Placed(rows["time"], rows["later"]), rows["group"], on_repeat=False).tail(
+            len(devices)
+        )

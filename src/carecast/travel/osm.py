@@ -1,0 +1,146 @@
+"""Read the streets, turn restrictions and named places of an OpenStreetMap extract."""
+
+import re
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import osmium
+from osmium.filter import KeyFilter, TagFilter
+
+from carecast.errors import InputError
+from carecast.tabular.options import Report
+from carecast.travel.map_building import Restriction, Survey, build_map
+from carecast.travel.profiles import CAR_KEYS, WAY_KEYS, Trait, Way, node_delays_s, way_rules
+from carecast.travel.street_map import StreetMap
+
+MOST_BYTES = 500 * 10**6
+MOST_POINTS = 10_000_000
+_SMALLER = "Cut out the region first, for example with: osmium extract --bbox WEST,SOUTH,EAST,NORTH"
+_PLACE_KEYS = ("place", "amenity", "railway", "aeroway", "tourism", "leisure", "shop", "historic", "building")
+_ABSENT = 2**31 - 1
+
+
+def read_roads(path: str | PathLike[str]) -> tuple[StreetMap, Report]:
+    file = Path(path)
+    if not file.is_file():
+        raise InputError("There is no such file. Give an OpenStreetMap extract (.osm.pbf).", source=file)
+    if file.stat().st_size > MOST_BYTES:
+        raise InputError(f"The limit for an extract is {MOST_BYTES // 10**6} MB. {_SMALLER}", source=file)
+    surveyor = _Surveyor(file)
+    # Nodes have a pass of their own, because some exports put them after the ways that use them.
+    locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
+    locations.ignore_errors()
+    wanted = KeyFilter("highway", "route", "railway", "man_made", "barrier", "access", "name")
+    wanted.enable_for(osmium.osm.NODE | osmium.osm.WAY)
+    restrictions = TagFilter(("type", "restriction"), *(("type", f"restriction:{key}") for key in CAR_KEYS))
+    restrictions.enable_for(osmium.osm.RELATION)
+    try:
+        with osmium.io.Reader(file, osmium.osm.NODE) as reader:
+            osmium.apply(reader, locations, wanted, surveyor)
+        with osmium.io.Reader(file, osmium.osm.WAY | osmium.osm.RELATION) as reader:
+            osmium.apply(reader, wanted, restrictions, locations, surveyor)
+    except InputError:
+        raise
+    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+        raise InputError(
+            f"This cannot be read as an OpenStreetMap extract ({error}). Give a whole .osm.pbf or .osm file.",
+            source=file,
+        ) from None
+    survey = surveyor.survey
+    streets = build_map(survey) if survey.ways else None
+    if streets is None:
+        raise InputError(
+            "This extract has no streets. Give one with the highway ways and their nodes.", source=file
+        )
+    sizes = np.asarray(survey.ways)[1::4]
+    report = Report(rows=len(sizes))
+    if clipped := len(np.unique(np.arange(len(sizes)).repeat(sizes)[np.asarray(survey.x) == _ABSENT])):
+        report.notes.append(f"Ways that leave the extract, whose parts inside it are used: {clipped:,}.")
+    if unused := len(survey.restrictions) - len(streets.compulsory):
+        report.notes.append(
+            f"Turn restrictions left out, as their streets are missing or do not meet: {unused:,}."
+        )
+    return streets, report
+
+
+class _Surveyor:
+    """Osmium calls `node`, `way` and `relation`."""
+
+    def __init__(self, file: Path) -> None:
+        self.survey = Survey()
+        self._file = file
+
+    def node(self, node: Any) -> None:
+        tags = node.tags
+        if "barrier" in tags or "highway" in tags or "access" in tags:
+            delays_s = node_delays_s(dict(tags))
+            if any(delays_s):
+                self.survey.delays_s[node.id] = delays_s
+        if "name" in tags and node.location.valid():
+            self._place(tags, node.location.lat, node.location.lon)
+
+    def way(self, way: Any) -> None:
+        survey, tags = self.survey, dict(way.tags)
+        rules = _rules(tuple(tag for tag in tags.items() if _matters(tag[0])))
+        if rules is None:
+            if "name" in tags and (known := [node.location for node in way.nodes if node.x != _ABSENT]):
+                lat, lon = np.mean([(location.lat, location.lon) for location in known], axis=0)
+                self._place(tags, lat, lon)
+            return
+        before = len(survey.node_ids)
+        for node in way.nodes:
+            survey.node_ids.append(node.ref)
+            survey.x.append(node.x)
+            survey.y.append(node.y)
+        if len(survey.node_ids) > MOST_POINTS:
+            raise InputError(f"The limit is {MOST_POINTS:,} points of streets. {_SMALLER}", source=self._file)
+        if rules.traits & Trait.FERRY:
+            survey.crossings_s[len(survey.ways) // 4] = _duration_s(tags.get("duration", ""))
+        name = survey.text(tags.get("name") or tags.get("ref", ""))
+        rule = survey.rules.setdefault(rules, len(survey.rules))
+        survey.ways.extend((way.id, len(survey.node_ids) - before, rule, name))
+
+    def relation(self, relation: Any) -> None:
+        tags = relation.tags
+        keys = (*(f"restriction:{key}" for key in CAR_KEYS), "restriction")
+        kind = next((tags[key] for key in keys if key in tags), "")
+        exempt = set(tags.get("except", "").replace(" ", "").split(";"))
+        if not kind.startswith(("no_", "only_")) or kind.endswith("_on_red") or exempt & set(CAR_KEYS):
+            return
+        named: dict[tuple[str, str], list[int]] = {}
+        for member in relation.members:
+            named.setdefault((member.role, member.type), []).append(member.ref)
+        via_node, via_ways = named.get(("via", "n"), [None])[0], named.get(("via", "w"), [])
+        self.survey.restrictions += [
+            Restriction(from_way, via_node, via_ways, to_way, kind.startswith("only_"))
+            for from_way in named.get(("from", "w"), [])
+            for to_way in named.get(("to", "w"), [])
+        ]
+
+    def _place(self, tags: Any, lat: float, lon: float) -> None:
+        key = next((key for key in _PLACE_KEYS if key in tags), None)
+        if key and (key != "railway" or tags[key] in ("station", "halt", "tram_stop")):
+            kind = key if tags[key] == "yes" else tags[key]
+            self.survey.places.append((lat, lon, self.survey.text(tags["name"]), self.survey.text(kind)))
+
+
+@lru_cache(maxsize=10_000)
+def _matters(key: str) -> bool:
+    return bool(WAY_KEYS.match(key))
+
+
+@lru_cache(maxsize=100_000)
+def _rules(tags: tuple[tuple[str, str], ...]) -> Way | None:
+    return way_rules(dict(tags))
+
+
+def _duration_s(text: str) -> float:
+    """Of "45" (minutes), "1:30", "1:30:00" or "PT1H30M". Zero for anything else."""
+    parts = re.fullmatch(r"(?:(\d+):)?(\d+)(?::(\d+))?", text) or re.fullmatch(
+        r"PT(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?", text
+    )
+    hours, minutes, seconds = map(int, parts.groups("0")) if parts else (0, 0, 0)
+    return hours * 3600 + minutes * 60 + seconds

@@ -1,0 +1,129 @@
+"""The English for notes and directions, and the `Language` through which all wording passes."""
+
+from typing import Any
+
+from carecast.travel.answers import Leg, Note, Step
+
+
+class Language:
+    """English. Another language translates each message before filling it in."""
+
+    def say(self, message: str, /, **values: Any) -> str:
+        return message.format_map(values)
+
+    def say_counted(self, one: str, several: str, count: int, /) -> str:
+        return (one if count == 1 else several).format(count=count)
+
+
+ENGLISH = Language()
+
+_NOTES = {
+    "no_roads": "Travel times are straight-line estimates, because no road map is loaded.",
+    "off_network": "This position is more than {limit_m} m from any mapped street, so travel times are "
+    "straight-line estimates.",
+    "outside_region": "This position is outside the region served: the nearest hospital listed is "
+    "{distance_km} km away. Check the position, or use a local service.",
+    "swapped": "Latitude and longitude seem to be swapped. Give the latitude first.",
+    "cut_off": "The road map shows no way from here to any hospital, so travel times are straight-line "
+    "estimates. There may be no road.",
+    "hospital_off_network": "Where the road map does not reach a hospital, its time is a cautious "
+    "straight-line estimate. There may be no road.",
+    "not_connected": "Where the road map shows no way from here to a hospital, it has no travel time.",
+    "no_timetable": "No public transport timetable is loaded, so these are walking times.",
+    "timetable_expired": "The public transport timetable expired on {day} and is not used, so these are "
+    "walking times.",
+    "timetable_not_started": "The public transport timetable starts on {day} and is not used yet, so these "
+    "are walking times.",
+    "no_service": "No public transport is quicker than walking from here at this time.",
+    "walks_estimated": "Walks that follow no mapped street are straight-line estimates.",
+    "ferry": "This route takes a ferry, whose sailings are not known. Check them before you leave.",
+    "unmapped_start": "The first {distance_m} m follow no mapped street.",
+    "unmapped_end": "The last {distance_m} m follow no mapped street.",
+}
+_TURNS = {
+    "continue": "Continue",
+    "keep_left": "Keep left",
+    "keep_right": "Keep right",
+    "slight_left": "Bear left",
+    "left": "Turn left",
+    "sharp_left": "Turn sharp left",
+    "slight_right": "Bear right",
+    "right": "Turn right",
+    "sharp_right": "Turn sharp right",
+    "u_turn": "Make a U-turn",
+    "roundabout": "At the roundabout, take exit {exit}",
+    "ferry": "Take the ferry",
+}
+_HEADINGS = {
+    "north": "Head north",
+    "northeast": "Head northeast",
+    "east": "Head east",
+    "southeast": "Head southeast",
+    "south": "Head south",
+    "southwest": "Head southwest",
+    "west": "Head west",
+    "northwest": "Head northwest",
+}
+_VEHICLES = {
+    "bus": "Take bus {service}",
+    "tram": "Take tram {service}",
+    "metro": "Take metro {service}",
+    "train": "Take train {service}",
+    "ferry": "Take ferry {service}",
+    "cable car": "Take cable car {service}",
+    "service": "Take service {service}",
+}
+
+
+def note_text(note: Note, language: Language = ENGLISH) -> str:
+    return language.say(_NOTES[note.kind], **note.values)
+
+
+def step_text(step: Step, language: Language = ENGLISH) -> str:
+    say, street = language.say, step.street
+    if step.turn == "arrive":
+        return say("Arrive at {place}.", place=street) if street else say("Arrive.")
+    action = say(_HEADINGS[step.heading] if step.heading else _TURNS[step.turn], exit=step.exit)
+    if street and step.turn == "depart":
+        action = say("{action} on {street}", action=action, street=street)
+    elif street and step.turn == "ferry":
+        action = say("Take the ferry {name}", name=street)
+    elif street:
+        action = say("{action} onto {street}", action=action, street=street)
+    return say("{action} ({distance}).", action=action, distance=distance_text(step.distance_m, language))
+
+
+def leg_text(leg: Leg, language: Language = ENGLISH) -> str:
+    return f"{leg_hours(leg, language)}: {leg_action(leg, language)}"
+
+
+def leg_hours(leg: Leg, language: Language = ENGLISH) -> str:
+    return language.say("{start:%H:%M} to {end:%H:%M}", start=leg.depart, end=leg.arrive)
+
+
+def leg_action(leg: Leg, language: Language = ENGLISH) -> str:
+    say = language.say
+    if leg.kind == "walk":
+        distance = distance_text(leg.distance_m, language)
+        if leg.estimated:
+            distance = say("{distance}, estimated", distance=distance)
+        return say("Walk to {place} ({distance}).", place=leg.destination, distance=distance)
+    ride = say(_VEHICLES[leg.vehicle or "service"], service=leg.service or "").strip()
+    if leg.headsign:
+        ride = say("{ride} towards {place}", ride=ride, place=leg.headsign)
+    stops = language.say_counted("{count} stop", "{count} stops", leg.stops)
+    if leg.every_min:
+        stops = say("{stops}; runs about every {minutes} min", stops=stops, minutes=leg.every_min)
+    return say(
+        "{ride} from {start} to {end} ({stops}).",
+        ride=ride,
+        start=leg.origin,
+        end=leg.destination,
+        stops=stops,
+    )
+
+
+def distance_text(metres: float, language: Language = ENGLISH) -> str:
+    if metres < 995:
+        return language.say("{metres:.0f} m", metres=max(10, round(metres, -1)))
+    return language.say("{km:.1f} km", km=metres / 1000)

@@ -1,0 +1,247 @@
+"""A visit log as arrays, and the rules for its faulty and unfinished rows."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from carecast.errors import InputError
+from carecast.tables import VISIT_TIMES
+from carecast.times import as_times, zone_of
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+# Times are epoch milliseconds. What has not happened is NEVER, which compares as later than everything.
+MINUTE = 60_000
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+NEVER = 2**43
+BAND = 2**45
+"""`group * BAND + time` orders events by group and then time, so one binary search serves all groups."""
+
+LONGEST_WAIT = WEEK
+MOST_KINDS = 20_000
+FEWEST_WAITS = 10
+"""Below this there is no median worth giving."""
+FEWEST_TO_LEARN = 200
+"""Below this there is only the median."""
+WAIT_COLUMNS = ("wait_min", "wait_min_q10", "wait_min_q90")
+EVENTS = tuple(name for name in VISIT_TIMES if name != "scheduled_at")
+"""Times at which something happened. An appointment is only a plan."""
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Kind(NamedTuple):
+    """A kind of visit. A label that is None is unknown, and stands for any."""
+
+    hospital: str
+    service: str | None = None
+    priority: str | None = None
+
+    def lineage(self) -> tuple["Kind", "Kind", "Kind"]:
+        """The whole hospital, the service, and this kind itself."""
+        return Kind(self.hospital), Kind(self.hospital, self.service), self
+
+
+@dataclass(frozen=True)
+class Log:
+    """One element for each row of a visits table."""
+
+    kinds: list[Kind]
+    """Sorted, and closed under `Kind.lineage`."""
+    kind: Ints
+    ordered: Ints
+    scheduled: Ints
+    arrived: Ints
+    started: Ints
+    ended: Ints
+    left: Ints
+    timezone: str | None
+
+    @classmethod
+    def of(cls, visits: pl.DataFrame, unclocked: Collection[str] | None = None) -> "Log":
+        """`unclocked` hospitals record no arrivals, so a wait there runs from the appointment."""
+        labels = visits.select("hospital_id", "service", "priority")
+        distinct = labels.unique()
+        if distinct.height > MOST_KINDS:
+            raise InputError(
+                f"The log has {distinct.height:,} combinations of hospital, service and priority, and the "
+                f"limit is {MOST_KINDS:,}. Check that those columns hold categories and not free text."
+            )
+        own = [Kind(*row) for row in distinct.iter_rows()]
+        kinds = with_lineage(own)
+        position = {kind: index for index, kind in enumerate(kinds)}
+        codes = distinct.with_columns(kind=pl.Series([position[kind] for kind in own], dtype=pl.Int64))
+        kind = labels.join(codes, on=labels.columns, nulls_equal=True, maintain_order="left")[
+            "kind"
+        ].to_numpy()
+
+        ordered, scheduled, arrived, started, ended, left = (milliseconds(visits[n]) for n in VISIT_TIMES)
+        unclocked = set(without_arrivals(visits) if unclocked is None else unclocked)
+        stands_in = np.array([k.hospital in unclocked for k in kinds], dtype=bool)[kind] & (arrived == NEVER)
+        arrived = np.where(stands_in, scheduled, arrived)
+        started = np.where(stands_in, np.maximum(started, scheduled), started)
+        return cls(
+            kinds, kind, ordered, scheduled, arrived, started, ended, left, zone_of(visits["started_at"])
+        )
+
+    def __len__(self) -> int:
+        return len(self.kind)
+
+    def level(self, depth: int) -> Ints:
+        """For each of `kinds`, the position of its hospital (0), of its service (1) or of itself (2)."""
+        position = {kind: index for index, kind in enumerate(self.kinds)}
+        return np.array([position[kind.lineage()[depth]] for kind in self.kinds], dtype=np.int64)
+
+    @cached_property
+    def due(self) -> Ints:
+        """The appointment, or for a walk-in the arrival."""
+        return np.where(self.scheduled == NEVER, self.arrived, self.scheduled)
+
+    @cached_property
+    def queued(self) -> Flags:
+        """Visits that joined the queue. A start before the arrival makes a row faulty."""
+        return (self.arrived != NEVER) & (self.started >= self.arrived)
+
+    @cached_property
+    def seen(self) -> Flags:
+        """Visits whose wait is known."""
+        return self.queued & (self.started != NEVER) & (self.started - self.arrived <= LONGEST_WAIT)
+
+    @property
+    def outcome(self) -> Ints:
+        """The first record that a visit is no longer waiting."""
+        return np.minimum(self.started, np.minimum(self.left, self.ended))
+
+    def explain_missing_waits(self) -> list[str]:
+        """A sentence that counts the other visits by reason, if there are any."""
+        arrived, started = self.arrived != NEVER, self.started != NEVER
+        gone = np.minimum(self.left, self.ended) != NEVER
+        reasons = {
+            "started before arriving": arrived & ~self.queued,
+            "started over a week after arriving": self.queued & started & ~self.seen,
+            "started with no arrival time": ~arrived & started,
+            "booked and not arrived": ~arrived & ~started,
+            "left with no start time": arrived & ~started & gone,
+            "still waiting or with no outcome recorded": arrived & ~started & ~gone,
+        }
+        counts = "; ".join(f"{rows.sum():,} {reason}" for reason, rows in reasons.items() if rows.any())
+        return (
+            [f"No wait is known for {np.sum(~self.seen):,} of {len(self):,} visits: {counts}."]
+            if counts
+            else []
+        )
+
+    def by_hospital(self) -> dict[str, Ints]:
+        """Each hospital's rows."""
+        return {self.kinds[code].hospital: rows for code, rows in groups(self.level(0)[self.kind])}
+
+    def complete_until(self, rows: Ints, now: int) -> int | None:
+        """The latest time up to which these rows, of one hospital, show everything that happened.
+
+        An export that is cut by arrival time goes on to list later starts and ends, over a queue that only
+        seems to drain. Events long after the last arrival are therefore not believed to be the whole story.
+        """
+        rows = rows[self.queued[rows] & (self.arrived[rows] <= now)]
+        if not len(rows):
+            return None
+        last = np.sort(self.arrived[rows])[-11:]
+        reach = last[-1] + min(max(15 * MINUTE, 4 * int(np.ptp(last)) // 10), 6 * HOUR)
+        events = np.concatenate(
+            [times[rows] for times in (self.arrived, self.started, self.ended, self.left)]
+        )
+        return int(events[events <= min(reach, now)].max())
+
+    def stopped_waiting(self, patience: Ints) -> Ints:
+        """When each visit left the queue, as could be told at the time.
+
+        Many walk-outs are never recorded. Someone is presumed gone who has waited past `patience`, the
+        longest usual wait, and has been overtaken by a later visit of the same kind. Someone who has not been
+        overtaken may be in a jam, and is given three times as long and at least six hours.
+        """
+        since = np.maximum(self.arrived, self.due)
+        turn = self.kind * BAND + since
+        order = np.argsort(turn, kind="stable")
+        starts = self.kind * BAND + np.where(self.seen, self.started, NEVER)
+        first_after = np.append(np.minimum.accumulate(starts[order][::-1])[::-1], len(self.kinds) * BAND)
+        overtaken = np.empty(len(self), dtype=np.int64)
+        overtaken[order] = first_after[np.searchsorted(turn[order], turn[order], "right")]
+        overtaken -= self.kind * BAND
+        presumed = np.clip(overtaken, since + patience, since + np.maximum(3 * patience, 6 * HOUR))
+        return np.clip(np.minimum(self.outcome, presumed), self.arrived, self.arrived + LONGEST_WAIT)
+
+    @cached_property
+    def finished(self) -> Ints:
+        """When a visit that started was recorded as over."""
+        end = np.minimum(self.ended, np.where(self.left >= self.started, self.left, NEVER))
+        return np.maximum(end, self.started)
+
+
+def longest_usual(durations: Ints, default: int) -> int:
+    """A duration that only one in a hundred passes."""
+    if len(durations) < 20:
+        return max(default, int(durations.max(initial=0)))
+    return int(np.quantile(durations, 0.99))
+
+
+def with_lineage(kinds: Iterable[Kind]) -> list[Kind]:
+    family = {relative for kind in kinds for relative in kind.lineage()}
+    return sorted(family, key=lambda kind: [(label is not None, label or "") for label in kind])
+
+
+def without_arrivals(visits: pl.DataFrame) -> list[str]:
+    """The hospitals that have starts, and no arrival time at all."""
+    counted = visits.group_by("hospital_id").agg(pl.col("arrived_at", "started_at").count())
+    return sorted(counted.filter(pl.col("arrived_at") == 0, pl.col("started_at") > 0)["hospital_id"])
+
+
+def known_at(visits: pl.DataFrame, now: int) -> pl.DataFrame:
+    """The log as it stood at `now`. A booking with no order time stays, since no other visit sees it."""
+    past = {name: pl.col(name).dt.epoch("ms") <= now for name in EVENTS}
+    booked = pl.col("scheduled_at").is_not_null() & past["ordered_at"].fill_null(True)
+    known = visits.filter(booked | past["arrived_at"])
+    return known.with_columns(pl.when(past[name]).then(name).alias(name) for name in EVENTS)
+
+
+def latest_event(visits: pl.DataFrame) -> int | None:
+    return visits.select(pl.max_horizontal(pl.col(EVENTS).dt.epoch("ms").max())).item()
+
+
+def groups(codes: Ints) -> Iterable[tuple[int, Ints]]:
+    """Each distinct code with its positions, in order."""
+    order = np.argsort(codes, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+    return [(int(codes[part[0]]), part) for part in parts if len(part)]
+
+
+def milliseconds(times: pl.Series) -> Ints:
+    return np.clip(times.dt.epoch("ms").fill_null(NEVER).to_numpy(), -NEVER, NEVER)
+
+
+def millisecond(time: datetime) -> int:
+    """Plain clock time counts as UTC, as it does in a frame."""
+    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(milliseconds=1)
+
+
+def instant(time: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=int(time))
+
+
+def datetimes(times: Ints, timezone: str | None) -> pl.Series:
+    return as_times(pl.Series(times * 1000), timezone)
+
+
+def time_of_week(times: Ints, timezone: str | None) -> Ints:
+    """Milliseconds since Monday began, by the local clock."""
+    if timezone:
+        times = datetimes(times, timezone).dt.replace_time_zone(None).dt.epoch("ms").to_numpy()
+    return (times + 3 * DAY) % WEEK
