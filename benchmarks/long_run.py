@@ -69,7 +69,8 @@ def write_city(folder: Path, options: argparse.Namespace) -> int:
     """A workspace, and a file for each kind of input and hour. Hour -1 holds all the earlier history."""
     from benchmarks.ping_load import campuses
     from carecast.simulate.city import Scenario, simulate_city
-    from carecast.visits.log import known_at, millisecond
+    from carecast.times import to_ms
+    from carecast.visits.log import known_at
 
     hospitals = list(campuses(options.data))[: options.hospitals]
     Workspace.create(
@@ -95,7 +96,7 @@ def write_city(folder: Path, options: argparse.Namespace) -> int:
     for hour in range(-1, options.days * 24) if visits.height else ():
         now = START + (hour + 1) * HOUR
         since = now - timedelta(days=1 if hour >= 0 else days)
-        export = known_at(log.filter(pl.col("arrived_at") > since), millisecond(now))
+        export = known_at(log.filter(pl.col("arrived_at") > since), to_ms(now))
         export.select(visits.columns).write_parquet(folder / f"visits{hour}.parquet")
     return pings.height
 

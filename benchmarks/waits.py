@@ -20,7 +20,8 @@ from carecast.pipeline.intake.visits import ingest_visits
 from carecast.pipeline.issuing.waits import expected_waits, refresh_waits
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
-from carecast.visits.log import known_at, millisecond
+from carecast.times import to_ms
+from carecast.visits.log import known_at
 from carecast.waits.predictor import MODELS
 
 DAY_AHEAD = "booking, a day ahead"
@@ -130,7 +131,7 @@ def workspace(_data: Path) -> None:
             space = Workspace.create(folder, hospitals, [Region(timezone="UTC")])
             for hour in range(8):
                 now = start + timedelta(hours=hour)
-                export = known_at(visits, millisecond(now))
+                export = known_at(visits, to_ms(now))
                 if hour:
                     export = export.filter(pl.col("arrived_at") > now - timedelta(days=1))
                 marks = [time.perf_counter()]

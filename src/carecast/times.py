@@ -1,19 +1,32 @@
 """Time: its units, its types in a frame, and the moments that users give. A day here is 24 hours."""
 
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from carecast.errors import InputError
 
+if TYPE_CHECKING:
+    from carecast.arrays import Ints
+
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
+
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
+DAY_MS = 24 * HOUR_MS
+WEEK_MS = 7 * DAY_MS
+NEVER_MS = 2**43
+"""Stands for a time that is missing from an array. It compares as later than everything."""
 
 SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = HOUR_S * SECOND_US
 DAY_US = DAY_S * SECOND_US
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def time_type(timezone: str | None) -> pl.Datetime:
@@ -29,6 +42,36 @@ def as_times(micros: pl.Series, timezone: str | None) -> pl.Series:
     """From microseconds since 1970: of UTC, or with no zone, of the plain clock."""
     times = micros.cast(time_type(timezone and "UTC"))
     return times.dt.convert_time_zone(timezone) if timezone else times
+
+
+def to_ms(time: datetime) -> int:
+    """Milliseconds since 1970. Plain clock time counts as UTC, as it does in a frame.
+
+    >>> to_ms(datetime(1970, 1, 1, 0, 1))
+    60000
+    """
+    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(milliseconds=1)
+
+
+def from_ms(time_ms: int) -> datetime:
+    """In UTC."""
+    return _EPOCH + timedelta(milliseconds=int(time_ms))
+
+
+def column_to_ms(times: pl.Series) -> "Ints":
+    """Milliseconds since 1970, with `NEVER_MS` for a null."""
+    return times.dt.epoch("ms").fill_null(NEVER_MS).clip(-NEVER_MS, NEVER_MS).to_numpy(writable=True)
+
+
+def column_from_ms(times_ms: "Ints", timezone: str | None) -> pl.Series:
+    return as_times(pl.Series(times_ms * 1000), timezone)
+
+
+def time_of_week_ms(times_ms: "Ints", timezone: str | None) -> "Ints":
+    """Milliseconds since Monday began, by the local clock."""
+    if timezone:
+        times_ms = column_from_ms(times_ms, timezone).dt.replace_time_zone(None).dt.epoch("ms").to_numpy()
+    return (times_ms + 3 * DAY_MS) % WEEK_MS
 
 
 def moment(now: str | datetime | None, zone: ZoneInfo) -> datetime:

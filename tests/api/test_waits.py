@@ -13,7 +13,8 @@ from benchmarks.wait_logs import FIRST_DAY, as_visits, booked_log, ciw_log, walk
 from carecast import CarecastWarning, InputError, WaitModel
 from carecast.readers.visits import read_visits
 from carecast.tabular.options import ReadOptions
-from carecast.visits.log import DAY, MINUTE, known_at, millisecond
+from carecast.times import DAY_MS, MINUTE_MS, to_ms
+from carecast.visits.log import known_at
 from carecast.waits.cases import before_appointment
 from carecast.waits.model import FittedWaits
 
@@ -24,7 +25,7 @@ WAITS = ["wait_min_q10", "wait_min", "wait_min_q90"]
 @pytest.fixture(scope="module")
 def clinic():
     visits = booked_log(40, 0)
-    return visits, WaitModel().fit(known_at(visits, millisecond(FIRST_DAY + timedelta(days=28))))
+    return visits, WaitModel().fit(known_at(visits, to_ms(FIRST_DAY + timedelta(days=28))))
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +52,7 @@ def test_changing_later_events_changes_no_earlier_prediction(clinic, hours, shif
     earlier = visits.filter(pl.coalesce("arrived_at", "scheduled_at") <= cut)
     earlier = pl.col("visit_id").is_in(earlier["visit_id"].to_list())
     expected = model.predict(visits).filter(earlier)
-    for changed in (delayed, known_at(visits, millisecond(cut))):
+    for changed in (delayed, known_at(visits, to_ms(cut))):
         assert_frame_equal(model.predict(changed).filter(earlier), expected, rel_tol=1e-9)
 
 
@@ -93,15 +94,15 @@ def test_real_logs(data, site, to_beat):
 
 def test_order_times_help_a_day_ahead():
     visits = booked_log(90, 1)
-    split = millisecond(FIRST_DAY + timedelta(days=67))
+    split = to_ms(FIRST_DAY + timedelta(days=67))
 
     def error(visits):
         model = FittedWaits.fit(known_at(visits, split), moments=["booking"])
         queues = model.queues(visits)
         log = queues.log
-        rows = np.flatnonzero(log.seen & (log.scheduled > split + DAY))
-        found = model.answer("booking", queues, before_appointment(log, rows, log.scheduled[rows] - DAY))
-        return np.abs(found[0] - (log.started - log.scheduled)[rows] / MINUTE).mean()
+        rows = np.flatnonzero(log.seen & (log.scheduled > split + DAY_MS))
+        found = model.answer("booking", queues, before_appointment(log, rows, log.scheduled[rows] - DAY_MS))
+        return np.abs(found[0] - (log.started - log.scheduled)[rows] / MINUTE_MS).mean()
 
     assert error(visits) < 0.95 * error(visits.with_columns(ordered_at=pl.lit(None, pl.Datetime)))
 
@@ -127,7 +128,7 @@ def test_each_model_survives_its_file(name, tmp_path):
 
 def test_the_smoother_lowers_the_error_and_survives_its_file():
     visits, split = booked_log(100, 5), FIRST_DAY + timedelta(days=70)
-    model = FittedWaits.fit(known_at(visits, millisecond(split)), moments=["arrival"])
+    model = FittedWaits.fit(known_at(visits, to_ms(split)), moments=["arrival"])
     fitted = FittedWaits.load(model.to_bytes())
     trees = replace(fitted, predictors=fitted.predictors.copy())
     trees.predictors["arrival"] = replace(fitted.predictors["arrival"], smoother=None)

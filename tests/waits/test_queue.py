@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.wait_logs import as_visits, walk_in_log
-from carecast.visits.log import EVENTS, HOUR, MINUTE, NEVER, Log, known_at
+from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS
+from carecast.visits.log import EVENTS, VisitLog, known_at
 from carecast.waits.cases import at_arrival
 from carecast.waits.features import describe
-from carecast.waits.profile import Profile
+from carecast.waits.profile import WaitProfile
 from carecast.waits.queue import Queues
 
 seeds = st.integers(0, 2**31)
@@ -38,11 +39,11 @@ def messy_log(seed, size=250):
     )
 
 
-PROFILE = Profile.of(Log.of(messy_log(0, 1000)), [])
+PROFILE = WaitProfile.of(VisitLog.of(messy_log(0, 1000)), [])
 
 
-def features(visits, until=NEVER - 1):
-    queues = Queues(Log.of(visits, []), PROFILE)
+def features(visits, until=NEVER_MS - 1):
+    queues = Queues(VisitLog.of(visits, []), PROFILE)
     rows = np.flatnonzero(queues.log.arrived <= until)
     table = pl.DataFrame(describe(queues, at_arrival(queues.log, rows)), nan_to_null=True)
     return table.with_columns(visits["visit_id"][rows]).sort("visit_id")
@@ -52,7 +53,7 @@ def features(visits, until=NEVER - 1):
 @given(seeds, st.integers(30, 380))
 def test_later_events_change_no_earlier_state(seed, minute):
     visits = messy_log(seed)
-    cut = int(Log.of(visits).arrived.min()) + minute * MINUTE
+    cut = int(VisitLog.of(visits).arrived.min()) + minute * MINUTE_MS
     rng = np.random.default_rng(seed)
 
     def disturbed(name):
@@ -76,9 +77,9 @@ def test_the_order_of_rows_changes_nothing(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_state_matches_a_plain_count(seed):
-    queues = Queues(Log.of(messy_log(seed)), PROFILE)
+    queues = Queues(VisitLog.of(messy_log(seed)), PROFILE)
     log = queues.log
-    rows = np.flatnonzero(log.arrived != NEVER)
+    rows = np.flatnonzero(log.arrived != NEVER_MS)
     state = queues.state(at_arrival(log, rows), 1)
     service = log.level(1)[log.kind]
     care = np.array([PROFILE.usual(kind).care_ms for kind in log.kinds])[log.kind]
@@ -90,35 +91,37 @@ def test_state_matches_a_plain_count(seed):
         assert state["waiting"][case] == waiting.sum()
         assert state["overdue"][case] == np.sum(waiting & (log.due < now))
         assert state["slot_waiting_0"][case] == np.sum(waiting & (log.due == log.due[row]))
-        assert state["waited_longest"][case] == (now - log.arrived[waiting]).max(initial=0) / MINUTE
+        assert state["waited_longest"][case] == (now - log.arrived[waiting]).max(initial=0) / MINUTE_MS
         assert state["in_care"][case] == np.sum(np.minimum(log.finished, log.started + care)[started] >= now)
         for depth, start in enumerate(np.sort(log.started[started])[::-1][:6], 1):
-            assert state[f"since_start_{depth}"][case] == (now - start) / MINUTE
+            assert state[f"since_start_{depth}"][case] == (now - start) / MINUTE_MS
         if last:
-            assert state["wait_3"][case] == pytest.approx(np.mean((log.started - log.arrived)[last]) / MINUTE)
+            assert state["wait_3"][case] == pytest.approx(
+                np.mean((log.started - log.arrived)[last]) / MINUTE_MS
+            )
         else:
             assert np.isnan(state["wait_3"][case])
 
 
 def test_an_unrecorded_walk_out_goes_once_overtaken_but_a_jam_stays():
-    log = Log.of(as_visits(arrived_at=[0.0, 5.0, 20.0], started_at=[np.nan, 10.0, np.nan]))
-    waited = log.stopped_waiting(np.full(3, 30 * MINUTE)) - log.arrived
-    assert waited.tolist() == [30 * MINUTE, 5 * MINUTE, 6 * HOUR]
+    log = VisitLog.of(as_visits(arrived_at=[0.0, 5.0, 20.0], started_at=[np.nan, 10.0, np.nan]))
+    waited = log.stopped_waiting(np.full(3, 30 * MINUTE_MS)) - log.arrived
+    assert waited.tolist() == [30 * MINUTE_MS, 5 * MINUTE_MS, 6 * HOUR_MS]
 
 
 def test_a_queue_of_thousands_is_counted_closely():
     arrived = np.arange(6000) / 100
-    log = Log.of(as_visits(arrived_at=arrived, started_at=arrived + 50))
-    queues = Queues(log, Profile.of(log, []))
+    log = VisitLog.of(as_visits(arrived_at=arrived, started_at=arrived + 50))
+    queues = Queues(log, WaitProfile.of(log, []))
     assert queues.state(at_arrival(log, np.array([5999])), 0)["waiting"][0] == pytest.approx(5000, rel=0.01)
 
 
 def test_closed_hours_are_learned_and_a_quiet_night_is_not_closed():
     visits = walk_in_log(21, 0)
-    assert Profile.of(Log.of(visits), []).kinds[0].shut_hours == ()
+    assert WaitProfile.of(VisitLog.of(visits), []).kinds[0].shut_hours == ()
     office = visits.filter(
         pl.col("arrived_at").dt.hour().is_between(8, 17), pl.col("arrived_at").dt.weekday() < 6
     )
-    shut = Profile.of(Log.of(office), []).kinds[0].shut_hours
+    shut = WaitProfile.of(VisitLog.of(office), []).kinds[0].shut_hours
     assert {3, 5 * 24 + 12} <= set(shut)
     assert not {8, 12, 17} & set(shut)

@@ -13,14 +13,15 @@ from carecast.model_files import Packed, Saveable
 from carecast.readers.visits import ONE_HOSPITAL, read_visits
 from carecast.spark.engines import use_engine
 from carecast.tabular.options import Reading, ReadOptions
-from carecast.times import time_in_table, zone_of
+from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
 from carecast.visits.exports import one_row_each
-from carecast.visits.log import FEWEST_TO_LEARN, HOUR, Log, latest_event, millisecond
+from carecast.visits.log import VisitLog, latest_event
+from carecast.waits.constants import FEWEST_TO_LEARN
 from carecast.waits.evaluation import Evaluation, evaluate
 from carecast.waits.likeness import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.live import LiveQueues
 from carecast.waits.model import FittedWaits, model_name
-from carecast.waits.profile import Profile
+from carecast.waits.profile import WaitProfile
 
 WALK_IN_LEADS_MIN = tuple(range(0, 24 * 60 + 1, 60))
 
@@ -117,9 +118,9 @@ class WaitModel(Saveable):
             return LiveQueues(self.fitted_, frame)
         time = time_in_table(now, zone_of(frame["started_at"]))
         last = latest_event(frame)
-        if last is not None and (silence := millisecond(time) - last) > HOUR:
+        if last is not None and (silence := to_ms(time) - last) > HOUR_MS:
             warnings.warn(
-                f"The log ends {silence / HOUR:,.1f} hours before the time asked about, and nobody "
+                f"The log ends {silence / HOUR_MS:,.1f} hours before the time asked about, and nobody "
                 "is taken to have come or been called since. If the export is old, export again.",
                 CarecastWarning,
                 stacklevel=2,
@@ -176,11 +177,11 @@ def _read(visits: Table[Any], reading: dict[str, Any]) -> Reading:
 
 def _read_to_learn(visits: Table[Any], reading: dict[str, Any]) -> Reading:
     log = _read(visits, reading)
-    log.report.notes += Log.of(log.frame).explain_missing_waits()
+    log.report.notes += VisitLog.of(log.frame).explain_missing_waits()
     return log
 
 
-def _with_hospital(profile: Profile, visits: pl.DataFrame) -> pl.DataFrame:
+def _with_hospital(profile: WaitProfile, visits: pl.DataFrame) -> pl.DataFrame:
     """A log with no hospital column is of the model's only hospital."""
     learned = {kind.hospital for kind in profile.by_kind}
     if ONE_HOSPITAL in learned or (visits["hospital_id"] != ONE_HOSPITAL).any():

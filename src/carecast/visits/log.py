@@ -2,62 +2,44 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from carecast.arrays import Flags, Ints, groups
 from carecast.errors import InputError
 from carecast.tables import VISIT_TIMES
-from carecast.times import as_times, zone_of
+from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_to_ms, zone_of
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+BAND_MS = 2**45
+"""`group * BAND_MS + time` orders events by group and then time, so one binary search serves all groups."""
 
-# Times are epoch milliseconds. What has not happened is NEVER, which compares as later than everything.
-MINUTE = 60_000
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-WEEK = 7 * DAY
-NEVER = 2**43
-BAND = 2**45
-"""`group * BAND + time` orders events by group and then time, so one binary search serves all groups."""
-
-LONGEST_WAIT = WEEK
+LONGEST_WAIT_MS = WEEK_MS
 MOST_KINDS = 20_000
-FEWEST_WAITS = 10
-"""Below this there is no median worth giving."""
-FEWEST_TO_LEARN = 200
-"""Below this there is only the median."""
-WAIT_COLUMNS = ("wait_min", "wait_min_q10", "wait_min_q90")
 EVENTS = tuple(name for name in VISIT_TIMES if name != "scheduled_at")
 """Times at which something happened. An appointment is only a plan."""
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-
-class Kind(NamedTuple):
+class VisitKind(NamedTuple):
     """A kind of visit. A label that is None is unknown, and stands for any."""
 
     hospital: str
     service: str | None = None
     priority: str | None = None
 
-    def lineage(self) -> tuple["Kind", "Kind", "Kind"]:
+    def lineage(self) -> tuple["VisitKind", "VisitKind", "VisitKind"]:
         """The whole hospital, the service, and this kind itself."""
-        return Kind(self.hospital), Kind(self.hospital, self.service), self
+        return VisitKind(self.hospital), VisitKind(self.hospital, self.service), self
 
 
 @dataclass(frozen=True)
-class Log:
-    """One element for each row of a visits table."""
+class VisitLog:
+    """One element for each row of a visits table. Times are epoch milliseconds, or `NEVER_MS`."""
 
-    kinds: list[Kind]
-    """Sorted, and closed under `Kind.lineage`."""
+    kinds: list[VisitKind]
+    """Sorted, and closed under `VisitKind.lineage`."""
     kind: Ints
     ordered: Ints
     scheduled: Ints
@@ -68,7 +50,7 @@ class Log:
     timezone: str | None
 
     @classmethod
-    def of(cls, visits: pl.DataFrame, unclocked: Collection[str] | None = None) -> "Log":
+    def of(cls, visits: pl.DataFrame, unclocked: Collection[str] | None = None) -> "VisitLog":
         """`unclocked` hospitals record no arrivals, so a wait there runs from the appointment."""
         labels = visits.select("hospital_id", "service", "priority")
         distinct = labels.unique()
@@ -77,7 +59,7 @@ class Log:
                 f"The log has {distinct.height:,} combinations of hospital, service and priority, and the "
                 f"limit is {MOST_KINDS:,}. Check that those columns hold categories and not free text."
             )
-        own = [Kind(*row) for row in distinct.iter_rows()]
+        own = [VisitKind(*row) for row in distinct.iter_rows()]
         kinds = with_lineage(own)
         position = {kind: index for index, kind in enumerate(kinds)}
         codes = distinct.with_columns(kind=pl.Series([position[kind] for kind in own], dtype=pl.Int64))
@@ -85,9 +67,11 @@ class Log:
             "kind"
         ].to_numpy()
 
-        ordered, scheduled, arrived, started, ended, left = (milliseconds(visits[n]) for n in VISIT_TIMES)
+        ordered, scheduled, arrived, started, ended, left = (column_to_ms(visits[n]) for n in VISIT_TIMES)
         unclocked = set(without_arrivals(visits) if unclocked is None else unclocked)
-        stands_in = np.array([k.hospital in unclocked for k in kinds], dtype=bool)[kind] & (arrived == NEVER)
+        stands_in = np.array([k.hospital in unclocked for k in kinds], dtype=bool)[kind] & (
+            arrived == NEVER_MS
+        )
         arrived = np.where(stands_in, scheduled, arrived)
         started = np.where(stands_in, np.maximum(started, scheduled), started)
         return cls(
@@ -105,17 +89,17 @@ class Log:
     @cached_property
     def due(self) -> Ints:
         """The appointment, or for a walk-in the arrival."""
-        return np.where(self.scheduled == NEVER, self.arrived, self.scheduled)
+        return np.where(self.scheduled == NEVER_MS, self.arrived, self.scheduled)
 
     @cached_property
     def queued(self) -> Flags:
         """Visits that joined the queue. A start before the arrival makes a row faulty."""
-        return (self.arrived != NEVER) & (self.started >= self.arrived)
+        return (self.arrived != NEVER_MS) & (self.started >= self.arrived)
 
     @cached_property
     def seen(self) -> Flags:
         """Visits whose wait is known."""
-        return self.queued & (self.started != NEVER) & (self.started - self.arrived <= LONGEST_WAIT)
+        return self.queued & (self.started != NEVER_MS) & (self.started - self.arrived <= LONGEST_WAIT_MS)
 
     @property
     def outcome(self) -> Ints:
@@ -124,8 +108,8 @@ class Log:
 
     def explain_missing_waits(self) -> list[str]:
         """A sentence that counts the other visits by reason, if there are any."""
-        arrived, started = self.arrived != NEVER, self.started != NEVER
-        gone = np.minimum(self.left, self.ended) != NEVER
+        arrived, started = self.arrived != NEVER_MS, self.started != NEVER_MS
+        gone = np.minimum(self.left, self.ended) != NEVER_MS
         reasons = {
             "started before arriving": arrived & ~self.queued,
             "started over a week after arriving": self.queued & started & ~self.seen,
@@ -155,7 +139,7 @@ class Log:
         if not len(rows):
             return None
         last = np.sort(self.arrived[rows])[-11:]
-        reach = last[-1] + min(max(15 * MINUTE, 4 * int(np.ptp(last)) // 10), 6 * HOUR)
+        reach = last[-1] + min(max(15 * MINUTE_MS, 4 * int(np.ptp(last)) // 10), 6 * HOUR_MS)
         events = np.concatenate(
             [times[rows] for times in (self.arrived, self.started, self.ended, self.left)]
         )
@@ -169,20 +153,20 @@ class Log:
         overtaken may be in a jam, and is given three times as long and at least six hours.
         """
         since = np.maximum(self.arrived, self.due)
-        turn = self.kind * BAND + since
+        turn = self.kind * BAND_MS + since
         order = np.argsort(turn, kind="stable")
-        starts = self.kind * BAND + np.where(self.seen, self.started, NEVER)
-        first_after = np.append(np.minimum.accumulate(starts[order][::-1])[::-1], len(self.kinds) * BAND)
+        starts = self.kind * BAND_MS + np.where(self.seen, self.started, NEVER_MS)
+        first_after = np.append(np.minimum.accumulate(starts[order][::-1])[::-1], len(self.kinds) * BAND_MS)
         overtaken = np.empty(len(self), dtype=np.int64)
         overtaken[order] = first_after[np.searchsorted(turn[order], turn[order], "right")]
-        overtaken -= self.kind * BAND
-        presumed = np.clip(overtaken, since + patience, since + np.maximum(3 * patience, 6 * HOUR))
-        return np.clip(np.minimum(self.outcome, presumed), self.arrived, self.arrived + LONGEST_WAIT)
+        overtaken -= self.kind * BAND_MS
+        presumed = np.clip(overtaken, since + patience, since + np.maximum(3 * patience, 6 * HOUR_MS))
+        return np.clip(np.minimum(self.outcome, presumed), self.arrived, self.arrived + LONGEST_WAIT_MS)
 
     @cached_property
     def finished(self) -> Ints:
         """When a visit that started was recorded as over."""
-        end = np.minimum(self.ended, np.where(self.left >= self.started, self.left, NEVER))
+        end = np.minimum(self.ended, np.where(self.left >= self.started, self.left, NEVER_MS))
         return np.maximum(end, self.started)
 
 
@@ -193,7 +177,7 @@ def longest_usual(durations: Ints, default: int) -> int:
     return int(np.quantile(durations, 0.99))
 
 
-def with_lineage(kinds: Iterable[Kind]) -> list[Kind]:
+def with_lineage(kinds: Iterable[VisitKind]) -> list[VisitKind]:
     family = {relative for kind in kinds for relative in kind.lineage()}
     return sorted(family, key=lambda kind: [(label is not None, label or "") for label in kind])
 
@@ -214,34 +198,3 @@ def known_at(visits: pl.DataFrame, now: int) -> pl.DataFrame:
 
 def latest_event(visits: pl.DataFrame) -> int | None:
     return visits.select(pl.max_horizontal(pl.col(EVENTS).dt.epoch("ms").max())).item()
-
-
-def groups(codes: Ints) -> Iterable[tuple[int, Ints]]:
-    """Each distinct code with its positions, in order."""
-    order = np.argsort(codes, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-    return [(int(codes[part[0]]), part) for part in parts if len(part)]
-
-
-def milliseconds(times: pl.Series) -> Ints:
-    return np.clip(times.dt.epoch("ms").fill_null(NEVER).to_numpy(), -NEVER, NEVER)
-
-
-def millisecond(time: datetime) -> int:
-    """Plain clock time counts as UTC, as it does in a frame."""
-    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(milliseconds=1)
-
-
-def instant(time: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=int(time))
-
-
-def datetimes(times: Ints, timezone: str | None) -> pl.Series:
-    return as_times(pl.Series(times * 1000), timezone)
-
-
-def time_of_week(times: Ints, timezone: str | None) -> Ints:
-    """Milliseconds since Monday began, by the local clock."""
-    if timezone:
-        times = datetimes(times, timezone).dt.replace_time_zone(None).dt.epoch("ms").to_numpy()
-    return (times + 3 * DAY) % WEEK

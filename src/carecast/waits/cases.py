@@ -5,30 +5,32 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from carecast.visits.log import DAY, MINUTE, NEVER, Ints, Log
+from carecast.arrays import Ints
+from carecast.times import DAY_MS, MINUTE_MS, NEVER_MS
+from carecast.visits.log import VisitLog
 from carecast.waits.queue import Cases, Queues
 
 Moment = Literal["arrival", "waiting", "walk_in", "booking"]
 MOMENTS: tuple[Moment, ...] = get_args(Moment)
 
-LONGEST_LEAD = 2 * DAY
+LONGEST_LEAD = 2 * DAY_MS
 """Further ahead than this, today's queue says no more than it does at this lead."""
 
 
-def at_arrival(log: Log, rows: Ints) -> Cases:
+def at_arrival(log: VisitLog, rows: Ints) -> Cases:
     arrived = log.arrived[rows]
     return Cases(
-        log.kind[rows], arrived, arrived, log.due[rows], log.scheduled[rows] != NEVER, log.ordered[rows]
+        log.kind[rows], arrived, arrived, log.due[rows], log.scheduled[rows] != NEVER_MS, log.ordered[rows]
     )
 
 
-def before_arrival(log: Log, rows: Ints, lead: Ints | int) -> Cases:
+def before_arrival(log: VisitLog, rows: Ints, lead: Ints | int) -> Cases:
     """Asked `lead` before each visit came."""
     cases = at_arrival(log, rows)
-    return replace(cases, now=cases.now - lead, ordered=np.full(len(rows), NEVER))
+    return replace(cases, now=cases.now - lead, ordered=np.full(len(rows), NEVER_MS))
 
 
-def before_appointment(log: Log, rows: Ints, now: Ints) -> Cases:
+def before_appointment(log: VisitLog, rows: Ints, now: Ints) -> Cases:
     """Bookings whose arrival is not known, so that the wait counts from the appointment."""
     due = log.scheduled[rows]
     return Cases(log.kind[rows], np.minimum(now, due), due, due, np.ones(len(rows), bool), log.ordered[rows])
@@ -36,7 +38,7 @@ def before_appointment(log: Log, rows: Ints, now: Ints) -> Cases:
 
 def walking_in(queues: Queues, kind: Ints, now: Ints, arrival: Ints) -> Cases:
     """Where nearly everyone is booked, a walk-in is taken for someone who is exactly on time."""
-    return Cases(kind, now, arrival, arrival, queues.mostly_booked[kind], np.full(len(kind), NEVER))
+    return Cases(kind, now, arrival, arrival, queues.mostly_booked[kind], np.full(len(kind), NEVER_MS))
 
 
 def practice(queues: Queues, moment: Moment, rows: Ints, rng: np.random.Generator) -> tuple[Cases, Ints]:
@@ -48,20 +50,20 @@ def practice(queues: Queues, moment: Moment, rows: Ints, rng: np.random.Generato
         # The time waited is drawn without looking at the wait, and those seen by then drop out. A draw
         # within each visit's own wait would teach that long waits end sooner than they do.
         rows = np.repeat(rows, 2)
-        scale = queues.mean_min[log.kind[rows]] * MINUTE * rng.choice([0.5, 2.0], len(rows))
+        scale = queues.mean_min[log.kind[rows]] * MINUTE_MS * rng.choice([0.5, 2.0], len(rows))
         now = log.arrived[rows] + rng.exponential(scale).astype(np.int64)
         still = now < log.started[rows]
         return replace(at_arrival(log, rows), now=now)[still], rows[still]
 
-    shortest = max(queues.profile.overall.mean_min * MINUTE / 4, 1000.0)
+    shortest = max(queues.profile.overall.mean_min * MINUTE_MS / 4, 1000.0)
     lead = (shortest * (LONGEST_LEAD / shortest) ** rng.random(len(rows))).astype(np.int64)
     if moment == "booking":
         now = log.scheduled[rows] - lead
         ordered = log.ordered[rows]
         open_ = (
-            (log.scheduled[rows] != NEVER)
+            (log.scheduled[rows] != NEVER_MS)
             & (now <= log.arrived[rows])
-            & ((ordered < now) | (ordered == NEVER))
+            & ((ordered < now) | (ordered == NEVER_MS))
         )
         return before_appointment(log, rows[open_], now[open_]), rows[open_]
 

@@ -5,7 +5,7 @@ It works on the square root of the wait, as a share of the hospital's mean, so i
 
 import numpy as np
 
-from carecast.visits.log import Floats, Ints
+from carecast.arrays import Floats, Ints
 from carecast.waits.queue import Columns
 
 MEASURED = 8

@@ -6,23 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from carecast.arrays import Floats, Ints
 from carecast.errors import InputError
-from carecast.visits.log import (
-    DAY,
-    FEWEST_TO_LEARN,
-    HOUR,
-    MINUTE,
-    NEVER,
-    WAIT_COLUMNS,
-    Floats,
-    Ints,
-    Log,
-    datetimes,
-    known_at,
-    millisecond,
-    time_of_week,
-)
+from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, column_from_ms, time_of_week_ms, to_ms
+from carecast.visits.log import VisitLog, known_at
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
+from carecast.waits.constants import FEWEST_TO_LEARN, WAIT_COLUMNS
 from carecast.waits.features import THEMES, describe
 from carecast.waits.model import FittedWaits
 from carecast.waits.predictor import baseline, inputs
@@ -56,15 +45,15 @@ def evaluate(
     """Train on the first days, and predict each later visit from what was known at the time."""
     if not 0 < train_share < 1:
         raise InputError("The share of days to train on must be between 0 and 1.")
-    log = Log.of(visits)
-    days = datetimes(log.arrived[log.seen], log.timezone).dt.truncate("1d").unique().sort()
+    log = VisitLog.of(visits)
+    days = column_from_ms(log.arrived[log.seen], log.timezone).dt.truncate("1d").unique().sort()
     if len(days) < 2:
         raise InputError(
             f"The log is too short to evaluate: it has known waits on {len(days)} of the 2 days needed, one to "
             "learn from and a later one to test on. Export more days."
         )
     trained_days = max(1, int(len(days) * train_share))
-    split = millisecond(days[trained_days])
+    split = to_ms(days[trained_days])
     fitted = FittedWaits.fit(known_at(visits, split - 1), model, MOMENTS, seed)
     queues = fitted.queues(visits)
     log = queues.log
@@ -74,7 +63,7 @@ def evaluate(
 
     table = fitted.at_arrival(visits)[rows]
     cases = at_arrival(log, rows)
-    actual = (log.started[rows] - cases.anchor) / MINUTE
+    actual = (log.started[rows] - cases.anchor) / MINUTE_MS
     rivals = _baselines(queues, "arrival", cases)
     name = fitted.predictors["arrival"].recipe.model
     scores = _scores(AT_ARRIVAL, name, table.select(WAIT_COLUMNS).to_numpy().T, rivals, actual)
@@ -83,7 +72,7 @@ def evaluate(
     some = rows if len(rows) <= _MOST_CASES else np.sort(rng.choice(rows, _MOST_CASES, replace=False))
     for label, moment, asked, answering in _other_moments(queues, some, rng):
         if len(answering) and moment in fitted.predictors:
-            truth = (log.started[answering] - asked.anchor) / MINUTE
+            truth = (log.started[answering] - asked.anchor) / MINUTE_MS
             others = _baselines(queues, moment, asked)
             if moment == "walk_in":
                 others["hour-of-week median"] = _hour_of_week_median(log, split, answering)
@@ -92,8 +81,8 @@ def evaluate(
 
     scored = table.with_columns(
         visits["service"][rows],
-        arrived_at=datetimes(log.arrived[rows], log.timezone),
-        started_at=datetimes(log.started[rows], log.timezone),
+        arrived_at=column_from_ms(log.arrived[rows], log.timezone),
+        started_at=column_from_ms(log.started[rows], log.timezone),
         actual_min=actual,
         median_min=rivals["median"],
         rolling_mean_min=rivals["rolling-mean"],
@@ -107,11 +96,11 @@ def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
 
     The new one learns the first half of what came after `old` was trained, but at least all before the last week.
     """
-    log = Log.of(visits)
+    log = VisitLog.of(visits)
     news = np.sort(log.arrived[log.seen & (log.arrived > old.until)])
     if len(news) < 100:
         return None
-    split = max(int(news[len(news) // 2]), min(int(news[-1]) - 7 * DAY, int(news[-50])))
+    split = max(int(news[len(news) // 2]), min(int(news[-1]) - 7 * DAY_MS, int(news[-50])))
     if np.sum(log.seen & (log.started < split)) < FEWEST_TO_LEARN:
         return None
     errors = []
@@ -119,7 +108,7 @@ def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
         queues = model.queues(visits)
         rows = np.flatnonzero(log.seen & (log.arrived >= split))[-_MOST_CASES:]
         cases, rows = practice(queues, "walk_in", rows, np.random.default_rng(0))
-        actual = (log.started[rows] - cases.anchor) / MINUTE
+        actual = (log.started[rows] - cases.anchor) / MINUTE_MS
         errors.append(float(np.abs(model.answer("walk_in", queues, cases)[0] - actual).mean()))
     return Contest(*errors)
 
@@ -131,19 +120,19 @@ def _other_moments(
     moments: list[tuple[str, Moment, Cases, Ints]] = [
         ("while waiting", "waiting", *practice(queues, "waiting", rows, rng))
     ]
-    walk_ins = rows[log.scheduled[rows] == NEVER]
-    for label, lead in (("walk-in, 30 min ahead", 30 * MINUTE), ("walk-in, 2 h ahead", 2 * HOUR)):
+    walk_ins = rows[log.scheduled[rows] == NEVER_MS]
+    for label, lead in (("walk-in, 30 min ahead", 30 * MINUTE_MS), ("walk-in, 2 h ahead", 2 * HOUR_MS)):
         # Someone who has yet to set out has no priority.
         cases = before_arrival(log, walk_ins, lead)
         moments.append((label, "walk_in", replace(cases, kind=queues.levels[1][cases.kind]), walk_ins))
-    eve = log.scheduled[rows] - DAY
-    on_the_books = (log.ordered[rows] < eve) | (log.ordered[rows] == NEVER)
-    booked = rows[(log.scheduled[rows] != NEVER) & on_the_books & (log.arrived[rows] >= eve)]
+    eve = log.scheduled[rows] - DAY_MS
+    on_the_books = (log.ordered[rows] < eve) | (log.ordered[rows] == NEVER_MS)
+    booked = rows[(log.scheduled[rows] != NEVER_MS) & on_the_books & (log.arrived[rows] >= eve)]
     moments.append(
         (
             "booking, a day ahead",
             "booking",
-            before_appointment(log, booked, log.scheduled[booked] - DAY),
+            before_appointment(log, booked, log.scheduled[booked] - DAY_MS),
             booked,
         )
     )
@@ -160,13 +149,15 @@ def _baselines(queues: Queues, moment: Moment, cases: Cases) -> dict[str, Floats
     }
 
 
-def _hour_of_week_median(log: Log, split: int, rows: Ints) -> Floats:
+def _hour_of_week_median(log: VisitLog, split: int, rows: Ints) -> Floats:
     """For the same hospital and service, from the training days."""
     table = pl.DataFrame(
         {
             "queue": log.level(1)[log.kind],
-            "hour": time_of_week(np.where(log.seen, log.arrived, 0), log.timezone) // HOUR,
-            "wait": np.where(log.seen & (log.started < split), (log.started - log.arrived) / MINUTE, np.nan),
+            "hour": time_of_week_ms(np.where(log.seen, log.arrived, 0), log.timezone) // HOUR_MS,
+            "wait": np.where(
+                log.seen & (log.started < split), (log.started - log.arrived) / MINUTE_MS, np.nan
+            ),
         },
         nan_to_null=True,
     )
@@ -201,7 +192,7 @@ def _scores(moment: str, name: str, minutes: Floats, rivals: dict[str, Floats], 
 def _drivers(model: FittedWaits, queues: Queues, rows: Ints, rng: np.random.Generator) -> dict[str, float]:
     predictor, log = model.predictors["arrival"], queues.log
     columns = inputs(queues, at_arrival(log, rows), predictor.recipe.model)
-    actual = (log.started - log.arrived)[rows] / MINUTE
+    actual = (log.started - log.arrived)[rows] / MINUTE_MS
     error = np.abs(predictor.middle(columns) - actual).mean()
     shuffle = rng.permutation(len(rows))
     drivers = {}

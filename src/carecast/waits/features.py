@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.visits.log import DAY, HOUR, MINUTE, NEVER, time_of_week
+from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, time_of_week_ms
 from carecast.waits.cases import LONGEST_LEAD
 from carecast.waits.queue import Cases, Columns, Queues
 
@@ -42,28 +42,28 @@ THEMES = {
 def describe(queues: Queues, cases: Cases) -> Columns:
     """The visit itself, the clock, and the state of its queues at `now`."""
     profile = queues.profile
-    week = time_of_week(cases.due, queues.timezone)
+    week = time_of_week_ms(cases.due, queues.timezone)
     columns: Columns = {
-        "hour": week % DAY / HOUR,
-        "minute": week % HOUR / MINUTE,
-        "weekday": (week // DAY).astype(np.float32),
-        "date": cases.now / DAY,
+        "hour": week % DAY_MS / HOUR_MS,
+        "minute": week % HOUR_MS / MINUTE_MS,
+        "weekday": (week // DAY_MS).astype(np.float32),
+        "date": cases.now / DAY_MS,
         "booked": cases.booked.astype(np.float32),
-        "early_by": (cases.due - cases.arrival) / MINUTE,
-        "due_in": np.minimum(cases.due - cases.now, LONGEST_LEAD) / MINUTE,
-        "lead": np.minimum(cases.arrival - cases.now, LONGEST_LEAD) / MINUTE,
+        "early_by": (cases.due - cases.arrival) / MINUTE_MS,
+        "due_in": np.minimum(cases.due - cases.now, LONGEST_LEAD) / MINUTE_MS,
+        "lead": np.minimum(cases.arrival - cases.now, LONGEST_LEAD) / MINUTE_MS,
         "usual_wait": queues.mean_min[cases.kind],
         "usual_median": queues.median_min[cases.kind],
         "usual_delay": queues.delay_min[cases.kind],
         "usual_at_hospital": queues.mean_min[queues.levels[0][cases.kind]],
     }
     # With many hospitals in one model, trees could not learn each one's day from the clock alone.
-    hour, part = np.divmod(week - HOUR // 2, HOUR)
+    hour, part = np.divmod(week - HOUR_MS // 2, HOUR_MS)
     before, after = (queues.by_hour_min[cases.kind, at % 24] for at in (hour, hour + 1))
-    columns["hourly_usual"] = before + (after - before) * (part / HOUR)
+    columns["hourly_usual"] = before + (after - before) * (part / HOUR_MS)
     if profile.has_orders:
-        known = (cases.ordered != NEVER) & (cases.ordered <= cases.now)
-        columns["notice"] = np.where(known, (cases.due - cases.ordered) / MINUTE, np.nan)
+        known = (cases.ordered != NEVER_MS) & (cases.ordered <= cases.now)
+        columns["notice"] = np.where(known, (cases.due - cases.ordered) / MINUTE_MS, np.nan)
     own, *others = profile.depths
     columns |= queues.state(cases, own)
     for depth in others:
@@ -79,10 +79,10 @@ def clock_only(queues: Queues, cases: Cases) -> Columns:
         times["order"] = np.where(cases.ordered <= cases.now, cases.ordered, cases.due)
     columns: Columns = {}
     for name, time in times.items():
-        week = time_of_week(time, queues.timezone)
-        columns[f"{name}_hour"] = week % DAY // HOUR / 24
-        columns[f"{name}_minute"] = week % HOUR // MINUTE / 60
-        columns[f"{name}_second"] = week % MINUTE // 1000 / 60
+        week = time_of_week_ms(time, queues.timezone)
+        columns[f"{name}_hour"] = week % DAY_MS // HOUR_MS / 24
+        columns[f"{name}_minute"] = week % HOUR_MS // MINUTE_MS / 60
+        columns[f"{name}_second"] = week % MINUTE_MS // 1000 / 60
     return columns
 
 

@@ -8,8 +8,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.arrays import Ints
 from carecast.compiling import kernel
-from carecast.visits.log import MINUTE, Ints
+from carecast.times import MINUTE_MS
 
 DEPTHS = (1, 3, 10, 30, 100)
 _START_DEPTHS = (1, 2, 3, 4, 5, 6, 10, 30, 100)
@@ -34,7 +35,7 @@ _SINCE_START = MEASURES.index("since_start_1")
 _SLOT_WAITING = MEASURES.index("slot_waiting_-60")
 _SLOT_STARTED = MEASURES.index("slot_started_-60")
 _BY_DEPTH = MEASURES.index("wait_1")
-_HALF_HOUR = 30 * MINUTE
+_HALF_HOUR = 30 * MINUTE_MS
 _LONG_AGO = 10_000.0
 _MOST_SCANNED = 1024
 
@@ -85,19 +86,19 @@ def measure(asked: Ints, line: Ints, starts: Ints, out: NDArray[np.float32]) -> 
                         called_arrival = their_arrival
                     if starts[at, 3] > found[_MOST_IN_CARE]:
                         found[_MOST_IN_CARE] = starts[at, 3]
-            per_minute = 1 / (MINUTE * count) if count else np.nan
+            per_minute = 1 / (MINUTE_MS * count) if count else np.nan
             column = _BY_DEPTH + 5 * step
             found[column] = waits * per_minute
             found[column + 1] = delays * per_minute
             found[column + 2] = holds * per_minute
             found[column + 3] = pace * per_minute
             at = arrivals_end - DEPTHS[step]
-            found[column + 4] = (now - line[at, 0]) / MINUTE if at >= first_arrival else _LONG_AGO
+            found[column + 4] = (now - line[at, 0]) / MINUTE_MS if at >= first_arrival else _LONG_AGO
         for step in range(len(_START_DEPTHS)):
             at = starts_end - _START_DEPTHS[step]
-            found[_SINCE_START + step] = (now - starts[at, 0]) / MINUTE if at >= first_start else _LONG_AGO
-        found[_DUE_AFTER_CALLED] = (due - called_due) / MINUTE if count else np.nan
-        found[_CALLED_ARRIVAL_AGE] = (now - called_arrival) / MINUTE if count else np.nan
+            found[_SINCE_START + step] = (now - starts[at, 0]) / MINUTE_MS if at >= first_start else _LONG_AGO
+        found[_DUE_AFTER_CALLED] = (due - called_due) / MINUTE_MS if count else np.nan
+        found[_CALLED_ARRIVAL_AGE] = (now - called_arrival) / MINUTE_MS if count else np.nan
 
         # A queue of thousands is sampled evenly, which keeps the whole job linear.
         stride = 1 + (arrivals_end - oldest) // _MOST_SCANNED
@@ -108,15 +109,15 @@ def measure(asked: Ints, line: Ints, starts: Ints, out: NDArray[np.float32]) -> 
                 found[_WAITING] += stride
                 found[_MORE_URGENT] += stride * (their_urgency < urgency)
                 found[_CAME_EARLIER] += stride * (their_arrival < arrival)
-                found[_WAITED_MEAN] += stride * (now - their_arrival) / MINUTE
-                found[_WAITED_LONGEST] = (now - their_arrival) / MINUTE
+                found[_WAITED_MEAN] += stride * (now - their_arrival) / MINUTE_MS
+                found[_WAITED_LONGEST] = (now - their_arrival) / MINUTE_MS
                 before = their_due < due or (their_due == due and their_arrival < arrival)
                 if their_urgency < urgency or (their_urgency == urgency and before):
                     found[_AHEAD] += stride
                     found[_AHEAD_IN_TURN] += stride * (count == 0 or their_arrival >= called_arrival)
-                    found[_AHEAD_BY] += stride * (due - their_due) / MINUTE
+                    found[_AHEAD_BY] += stride * (due - their_due) / MINUTE_MS
                 if their_due < now:
-                    overdue = (now - their_due) / MINUTE
+                    overdue = (now - their_due) / MINUTE_MS
                     found[_OVERDUE] += stride
                     found[_OVERDUE_SUM] += stride * overdue
                     if overdue > found[_OVERDUE_LONGEST]:

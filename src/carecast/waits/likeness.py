@@ -3,13 +3,13 @@
 import polars as pl
 
 from carecast.errors import InputError, some_of
-from carecast.waits.profile import Profile
+from carecast.waits.profile import WaitProfile
 
 _LABELS = {"hospital_id": "hospital", "service": "service", "priority": "priority"}
 """Columns, and the fields of `Kind` that they fill."""
 
 
-def with_learned_labels(profile: Profile, visits: pl.DataFrame) -> pl.DataFrame:
+def with_learned_labels(profile: WaitProfile, visits: pl.DataFrame) -> pl.DataFrame:
     """Services and priorities as the model spells them, where only the case differs."""
 
     def respelled(name: str) -> pl.Expr:
@@ -21,7 +21,7 @@ def with_learned_labels(profile: Profile, visits: pl.DataFrame) -> pl.DataFrame:
     return visits.with_columns(respelled("service"), respelled("priority"))
 
 
-def unlearned_labels(profile: Profile, visits: pl.DataFrame) -> list[str]:
+def unlearned_labels(profile: WaitProfile, visits: pl.DataFrame) -> list[str]:
     """A sentence for each label that the model goes by and that this log lacks, or has new values of."""
     notes = []
     for depth, (name, label) in enumerate(_LABELS.items()):
@@ -40,7 +40,7 @@ def unlearned_labels(profile: Profile, visits: pl.DataFrame) -> list[str]:
     return notes
 
 
-def check_times(profile: Profile, visits: pl.DataFrame, uses_queue: bool) -> None:
+def check_times(profile: WaitProfile, visits: pl.DataFrame, uses_queue: bool) -> None:
     """Refuse a log that lacks times which the model leans on: its queues would look quite different."""
     arrived, started = pl.col("arrived_at"), pl.col("started_at")
     filled = visits.select(
@@ -66,5 +66,5 @@ def check_times(profile: Profile, visits: pl.DataFrame, uses_queue: bool) -> Non
         )
 
 
-def _learned(profile: Profile, column: str) -> set[str]:
+def _learned(profile: WaitProfile, column: str) -> set[str]:
     return {getattr(kind, _LABELS[column]) for kind in profile.by_kind} - {None}

@@ -9,21 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from carecast.arrays import Floats
 from carecast.errors import InputError
-from carecast.visits.log import (
-    EVENTS,
-    MINUTE,
-    NEVER,
-    WAIT_COLUMNS,
-    Floats,
-    Kind,
-    datetimes,
-    instant,
-    known_at,
-    latest_event,
-    millisecond,
-)
+from carecast.times import MINUTE_MS, NEVER_MS, column_from_ms, from_ms, to_ms
+from carecast.visits.log import EVENTS, VisitKind, known_at, latest_event
 from carecast.waits.cases import Moment, at_arrival, before_appointment, walking_in
+from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.features import describe
 from carecast.waits.model import Calibration, FittedWaits, per_visit
 from carecast.waits.predictor import baseline
@@ -47,7 +38,7 @@ class LiveQueues:
     def __init__(
         self, model: FittedWaits, visits: pl.DataFrame, now: datetime | None = None, *, lagging: bool = False
     ) -> None:
-        present = latest_event(visits) if now is None else millisecond(now)
+        present = latest_event(visits) if now is None else to_ms(now)
         if present is None:
             raise InputError(
                 "Nothing has happened yet in this log, so it shows no present. Give one with --now."
@@ -63,11 +54,11 @@ class LiveQueues:
             if (until := queues.log.complete_until(rows, self._now)) is not None:
                 self.as_of[hospital] = until
                 if lagging or now is None:
-                    self._read_at[queues.levels[0] == queues.position[Kind(hospital)]] = until + 1
+                    self._read_at[queues.levels[0] == queues.position[VisitKind(hospital)]] = until + 1
 
     @cached_property
     def now(self) -> datetime:
-        return datetimes(np.array([self._now]), self._queues.log.timezone)[0]
+        return column_from_ms(np.array([self._now]), self._queues.log.timezone)[0]
 
     def arriving(
         self,
@@ -78,7 +69,7 @@ class LiveQueues:
         scheduled_at: datetime | None = None,
     ) -> Wait:
         """The wait of someone who arrives now, and is not in the log yet."""
-        kind = Kind(self._only_hospital if hospital_id is None else hospital_id, service, priority)
+        kind = VisitKind(self._only_hospital if hospital_id is None else hospital_id, service, priority)
         if kind not in self._queues.position:
             raise InputError(
                 "Neither the model nor the log has such a hospital, service and priority together."
@@ -86,16 +77,14 @@ class LiveQueues:
         code, arrival = np.array([self._queues.position[kind]]), np.array([self._now + 1])
         cases = walking_in(self._queues, code, self._read_at[code], arrival)
         if scheduled_at is not None:
-            due = millisecond(
-                scheduled_at if scheduled_at.tzinfo else scheduled_at.replace(tzinfo=self.now.tzinfo)
-            )
+            due = to_ms(scheduled_at if scheduled_at.tzinfo else scheduled_at.replace(tzinfo=self.now.tzinfo))
             cases = replace(cases, due=np.array([due]), booked=np.array([True]))
         # Only the walk-in predictor has practised on missing labels, and on a queue that was read earlier.
         exact = cases.now[0] == arrival[0] and kind in self._labelled
         if not exact:
             cases = replace(cases, kind=self._queues.levels[1][code])
         middle, low, high = self._answer("arrival" if exact else "walk_in", cases)[:, 0].tolist()
-        start = instant(self._now) + timedelta(minutes=middle)
+        start = from_ms(self._now) + timedelta(minutes=middle)
         zone = self.now.tzinfo
         return Wait(start.astimezone(zone) if zone else start.replace(tzinfo=None), middle, low, high)
 
@@ -104,11 +93,11 @@ class LiveQueues:
         log = self._queues.log
         read_at = self._read_at[log.kind]
         rows = np.flatnonzero(
-            (log.arrived < read_at) & (log.outcome == NEVER) & (self._queues.stopped >= read_at)
+            (log.arrived < read_at) & (log.outcome == NEVER_MS) & (self._queues.stopped >= read_at)
         )
         cases = replace(at_arrival(log, rows), now=read_at[rows])
         left = self._answer("waiting", cases)
-        waited = (cases.now - 1 - cases.arrival) / MINUTE
+        waited = (cases.now - 1 - cases.arrival) / MINUTE_MS
         table = per_visit(self._visits[rows], log, cases.arrival, left + waited)
         names = ("left_min", "left_min_q10", "left_min_q90")
         return table.with_columns(waited_min=waited, **dict(zip(names, left, strict=True)))
@@ -117,7 +106,7 @@ class LiveQueues:
         """Appointments still to come, with waits that count from the appointment."""
         log = self._queues.log
         untouched = self._visits.select(pl.coalesce(EVENTS[1:]).is_null()).to_series().to_numpy()
-        rows = np.flatnonzero(untouched & (log.scheduled != NEVER) & (log.scheduled >= self._now))
+        rows = np.flatnonzero(untouched & (log.scheduled != NEVER_MS) & (log.scheduled >= self._now))
         cases = before_appointment(log, rows, self._read_at[log.kind[rows]])
         return per_visit(self._visits[rows], log, cases.due, self._answer("booking", cases))
 
@@ -138,7 +127,7 @@ class LiveQueues:
             and kind.priority is None
             and (kind.service is None or (kind in profile.by_kind and 1 in profile.depths))
         ]
-        times = self._now + (leads * MINUTE).round().astype(np.int64)
+        times = self._now + (leads * MINUTE_MS).round().astype(np.int64)
         open_times = [times[profile.is_open(kind, times)] for kind in kinds]
         which = np.repeat(np.arange(len(kinds)), np.array([len(own) for own in open_times], dtype=np.int64))
         time = np.concatenate([times[:0], *open_times])
@@ -152,7 +141,7 @@ class LiveQueues:
             {
                 "hospital_id": pl.Series([kind.hospital for kind in kinds], dtype=pl.String),
                 "service": pl.Series([kind.service for kind in kinds], dtype=pl.String),
-                "as_of": datetimes(
+                "as_of": column_from_ms(
                     np.array([self.as_of[k.hospital] for k in kinds], np.int64), queues.log.timezone
                 ),
                 "added_min": present["pace_100"].astype(np.float64),
@@ -163,7 +152,7 @@ class LiveQueues:
         return per_kind.select(
             "hospital_id",
             "service",
-            datetimes(time, queues.log.timezone).alias("time"),
+            column_from_ms(time, queues.log.timezone).alias("time"),
             *(pl.Series(name, values) for name, values in zip(WAIT_COLUMNS, minutes, strict=True)),
             pl.exclude("hospital_id", "service"),
         )
@@ -172,7 +161,8 @@ class LiveQueues:
         """Learn from the visits that arrived from `since`, and return the stretch of each hospital's ranges."""
         found = self._calibration[moment] = self._model.recalibrate(moment, self._queues, since)
         return {
-            hospital: float(found.stretch[self._queues.position[Kind(hospital)]]) for hospital in self.as_of
+            hospital: float(found.stretch[self._queues.position[VisitKind(hospital)]])
+            for hospital in self.as_of
         }
 
     def assume_stretch(self, moment: Moment, stretch: Mapping[str, float]) -> None:
@@ -183,7 +173,7 @@ class LiveQueues:
 
     def _answer(self, moment: Moment, cases: Cases) -> Floats:
         if moment not in self._calibration:
-            self.calibrate(moment, -NEVER)
+            self.calibrate(moment, -NEVER_MS)
         return self._model.answer(moment, self._queues, cases, self._calibration[moment])
 
     @cached_property
@@ -194,7 +184,7 @@ class LiveQueues:
         return hospitals.pop()
 
     @cached_property
-    def _labelled(self) -> set[Kind]:
+    def _labelled(self) -> set[VisitKind]:
         """Kinds that are as specific as the log's own."""
         kinds = self._queues.kinds
         return set(kinds) - {parent for kind in kinds for parent in kind.lineage() if parent != kind}

@@ -8,27 +8,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from carecast.arrays import Flags, Floats, Ints, groups
 from carecast.errors import InputError
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import job_map
-from carecast.visits.log import (
-    FEWEST_WAITS,
-    MINUTE,
-    NEVER,
-    WAIT_COLUMNS,
-    Flags,
-    Floats,
-    Ints,
-    Kind,
-    Log,
-    datetimes,
-    groups,
-    without_arrivals,
-)
+from carecast.times import MINUTE_MS, NEVER_MS, column_from_ms
+from carecast.visits.log import VisitKind, VisitLog, without_arrivals
 from carecast.waits import drift
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
+from carecast.waits.constants import FEWEST_WAITS, WAIT_COLUMNS
 from carecast.waits.predictor import MODELS, Draft, ModelName, Predictor
-from carecast.waits.profile import Profile
+from carecast.waits.profile import WaitProfile
 from carecast.waits.queue import Cases, Queues
 from carecast.waits.ranges import Spread, stretch_over_time
 from carecast.waits.training import fit_predictor
@@ -46,7 +36,7 @@ class Calibration(NamedTuple):
 class _Header(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelName
     until: int
-    profile: Profile
+    profile: WaitProfile
 
 
 @dataclass(frozen=True)
@@ -56,7 +46,7 @@ class FittedWaits(Saveable):
     model: ModelName
     until: int
     """The latest event that it learned from."""
-    profile: Profile
+    profile: WaitProfile
     predictors: dict[Moment, Predictor]
 
     @classmethod
@@ -65,24 +55,24 @@ class FittedWaits(Saveable):
     ) -> Self:
         name = model_name(model)
         unclocked = without_arrivals(visits)
-        log = Log.of(visits, unclocked)
+        log = VisitLog.of(visits, unclocked)
         if log.seen.sum() < FEWEST_WAITS:
             reasons = "".join(f" {sentence}" for sentence in log.explain_missing_waits())
             raise InputError(
                 f"The log is too short to learn from: {log.seen.sum():,} of its {len(log):,} visits have a known "
                 f"wait, and at least {FEWEST_WAITS} are needed.{reasons} Export more days."
             )
-        queues = Queues(log, Profile.of(log, unclocked))
+        queues = Queues(log, WaitProfile.of(log, unclocked))
         fitted = job_map(lambda moment: fit_predictor(queues, name, moment, seed), moments)
         predictors = {moment: found for moment, found in zip(moments, fitted, strict=True) if found}
         return cls(name, int(log.started[log.seen].max()), queues.profile, predictors)
 
-    def queues(self, visits: pl.DataFrame, also: Iterable[Kind] = ()) -> Queues:
+    def queues(self, visits: pl.DataFrame, also: Iterable[VisitKind] = ()) -> Queues:
         profile = self.profile
         unclocked = set(profile.unclocked)
         if unclocked >= {usual.kind.hospital for usual in profile.kinds}:
             unclocked |= set(visits["hospital_id"].unique())
-        return Queues(Log.of(visits, unclocked), profile, also)
+        return Queues(VisitLog.of(visits, unclocked), profile, also)
 
     def at_arrival(self, visits: pl.DataFrame) -> pl.DataFrame:
         """Each visit's wait as it would have been predicted on arriving, row for row.
@@ -93,16 +83,16 @@ class FittedWaits(Saveable):
         queues = self.queues(visits)
         log = queues.log
         minutes = np.full((3, len(log)), np.nan)
-        rows = np.flatnonzero(log.arrived != NEVER)
+        rows = np.flatnonzero(log.arrived != NEVER_MS)
         minutes[:, rows] = self.replay("arrival", queues, at_arrival(log, rows), rows)
 
-        absent = np.flatnonzero((log.arrived == NEVER) & (log.scheduled != NEVER))
+        absent = np.flatnonzero((log.arrived == NEVER_MS) & (log.scheduled != NEVER_MS))
         if len(absent):
             ahead = before_appointment(
                 log, absent, queues.last_start(log.kind[absent], log.scheduled[absent]) + 1
             )
             minutes[:, absent] = self.answer("booking", queues, ahead)
-        return per_visit(visits, log, np.where(log.arrived == NEVER, log.scheduled, log.arrived), minutes)
+        return per_visit(visits, log, np.where(log.arrived == NEVER_MS, log.scheduled, log.arrived), minutes)
 
     def replay(self, moment: Moment, queues: Queues, cases: Cases, rows: Ints) -> Floats:
         """As `answer`, with each case calibrated on the outcomes of earlier ones. `rows` are their visits."""
@@ -111,7 +101,7 @@ class FittedWaits(Saveable):
         fresh = self._unlearned(queues.log)[rows]
         for code, own in groups(queues.levels[0][cases.kind]):
             part = Draft(*(values[own] for values in draft))
-            started = np.where(fresh[own], queues.log.started[rows[own]], NEVER)
+            started = np.where(fresh[own], queues.log.started[rows[own]], NEVER_MS)
             prior = self.predictor(moment).stretch(queues.kinds[code].hospital)
             spread, learned = _learn(part, cases[own], started, prior)
             minutes[:, own] = spread.middle, *spread.bounds(learned.stretch[:-1])
@@ -130,7 +120,7 @@ class FittedWaits(Saveable):
         stretch = np.array([self.predictor(moment).stretch(kind.hospital) for kind in queues.kinds])
         return Calibration(stretch, np.zeros((len(stretch), drift.CLUES)))
 
-    def recalibrate(self, moment: Moment, queues: Queues, since: int = -NEVER) -> Calibration:
+    def recalibrate(self, moment: Moment, queues: Queues, since: int = -NEVER_MS) -> Calibration:
         """A row for each of `queues.kinds`, fitted to its hospital's latest outcomes."""
         log, found = queues.log, self.as_trained(moment, queues)
         fresh = np.flatnonzero(self._unlearned(log) & (log.arrived >= since))
@@ -158,19 +148,19 @@ class FittedWaits(Saveable):
         """A log with no case of a moment leaves it to the nearest one: a booking is a planned arrival."""
         return self.predictors.get(moment) or self.predictors["walk_in"]
 
-    def _unlearned(self, log: Log) -> Flags:
+    def _unlearned(self, log: VisitLog) -> Flags:
         """Outcomes that training did not see. Errors on the others are too small to calibrate with."""
         stranger = np.array(
-            [Kind(kind.hospital) not in self.profile.by_kind for kind in log.kinds], dtype=bool
+            [VisitKind(kind.hospital) not in self.profile.by_kind for kind in log.kinds], dtype=bool
         )
         return log.seen & ((log.started > self.until) | stranger[log.kind])
 
 
 def _learn(draft: Draft, cases: Cases, started: Ints, prior: float) -> tuple[Spread, Calibration]:
     """Go through one hospital's cases in time. The calibration has a row for each, and a last one for afterwards."""
-    known = np.flatnonzero(started != NEVER)
-    actual = np.maximum(started - cases.anchor, 0) / MINUTE
-    now = np.append(cases.now, NEVER)
+    known = np.flatnonzero(started != NEVER_MS)
+    actual = np.maximum(started - cases.anchor, 0) / MINUTE_MS
+    now = np.append(cases.now, NEVER_MS)
     weights = np.broadcast_to(np.zeros(drift.CLUES), (len(now), drift.CLUES))
     if draft.clues.shape[1]:
         weights = drift.weights_over_time(
@@ -188,13 +178,15 @@ def model_name(name: str) -> ModelName:
     raise InputError(f'There is no wait model "{name}". Choose one of: {", ".join(MODELS)}.')
 
 
-def per_visit(visits: pl.DataFrame, log: Log, counted_from: Ints, minutes: Floats) -> pl.DataFrame:
+def per_visit(visits: pl.DataFrame, log: VisitLog, counted_from: Ints, minutes: Floats) -> pl.DataFrame:
     """The table that callers get. `minutes` holds waits from `counted_from`, NaN where there is none."""
     unknown = np.isnan(minutes[0])
-    start = np.where(unknown, 0, counted_from + np.nan_to_num(minutes[0] * MINUTE).round().astype(np.int64))
+    start = np.where(
+        unknown, 0, counted_from + np.nan_to_num(minutes[0] * MINUTE_MS).round().astype(np.int64)
+    )
     waits = pl.DataFrame(dict(zip(WAIT_COLUMNS, minutes, strict=True)), nan_to_null=True)
     # Times are kept to the millisecond, and an arrival may be finer than that.
-    start_at = pl.max_horizontal(datetimes(start, log.timezone), visits["arrived_at"])
+    start_at = pl.max_horizontal(column_from_ms(start, log.timezone), visits["arrived_at"])
     return waits.select(
         visits["visit_id"],
         pl.when(pl.col("wait_min").is_not_null()).then(start_at).alias("start_at"),

@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from carecast import learn
+from carecast.arrays import Floats
 from carecast.learn.kernel_ensemble import KernelEnsemble
 from carecast.model_files import Packed
-from carecast.visits.log import Floats
 from carecast.waits import drift
 from carecast.waits.cases import Moment
 from carecast.waits.features import clock_only, describe, matrix

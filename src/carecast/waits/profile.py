@@ -6,24 +6,13 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from carecast.visits.log import (
-    DAY,
-    HOUR,
-    MINUTE,
-    NEVER,
-    Flags,
-    Floats,
-    Ints,
-    Kind,
-    Log,
-    groups,
-    longest_usual,
-    time_of_week,
-)
+from carecast.arrays import Flags, Floats, Ints, groups
+from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, time_of_week_ms
+from carecast.visits.log import VisitKind, VisitLog, longest_usual
 
 
 class Usual(msgspec.Struct, frozen=True, kw_only=True):
-    kind: Kind
+    kind: VisitKind
     waits: int
     """How many known waits stand behind these figures."""
     median_min: float
@@ -41,7 +30,7 @@ class Usual(msgspec.Struct, frozen=True, kw_only=True):
     """Hours of the week, from Monday, in and around which nobody comes."""
 
 
-class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     overall: Usual
     kinds: list[Usual]
     unclocked: list[str]
@@ -51,25 +40,25 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     timezone: str | None
 
     @classmethod
-    def of(cls, log: Log, unclocked: list[str]) -> "Profile":
+    def of(cls, log: VisitLog, unclocked: list[str]) -> "WaitProfile":
         seen = np.flatnonzero(log.seen)
         wait, delay = (log.started - log.arrived)[seen], (log.started - log.due)[seen]
         finished = log.finished[seen]
-        care = np.where(finished == NEVER, -1, finished - log.started[seen])
-        booked = log.scheduled[seen] != NEVER
-        hour = time_of_week(log.arrived[seen], log.timezone) // HOUR
+        care = np.where(finished == NEVER_MS, -1, finished - log.started[seen])
+        booked = log.scheduled[seen] != NEVER_MS
+        hour = time_of_week_ms(log.arrived[seen], log.timezone) // HOUR_MS
 
-        def usual(kind: Kind, rows: Ints) -> Usual:
+        def usual(kind: VisitKind, rows: Ints) -> Usual:
             return Usual(
                 kind=kind,
                 waits=len(rows),
-                median_min=float(np.median(wait[rows])) / MINUTE,
-                mean_min=float(wait[rows].mean()) / MINUTE,
-                delay_min=float(np.median(delay[rows])) / MINUTE,
-                patience_ms=longest_usual(wait[rows], 4 * HOUR),
-                care_ms=longest_usual(care[rows][care[rows] >= 0], 12 * HOUR),
+                median_min=float(np.median(wait[rows])) / MINUTE_MS,
+                mean_min=float(wait[rows].mean()) / MINUTE_MS,
+                delay_min=float(np.median(delay[rows])) / MINUTE_MS,
+                patience_ms=longest_usual(wait[rows], 4 * HOUR_MS),
+                care_ms=longest_usual(care[rows][care[rows] >= 0], 12 * HOUR_MS),
                 booked=float(booked[rows].mean()),
-                by_hour_min=_by_hour(hour[rows] % 24, wait[rows] / MINUTE),
+                by_hour_min=_by_hour(hour[rows] % 24, wait[rows] / MINUTE_MS),
                 shut_hours=() if kind.priority else _shut_hours(hour[rows], log.arrived[seen[rows]]),
             )
 
@@ -79,7 +68,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
                 if code not in found and (depth == 0 or len(rows) >= 10):
                     found[code] = usual(log.kinds[code], rows)
         return cls(
-            overall=usual(Kind(""), np.arange(len(seen))),
+            overall=usual(VisitKind(""), np.arange(len(seen))),
             kinds=[found[code] for code in sorted(found)],
             unclocked=unclocked,
             has_ends=bool(np.mean(care >= 0) > 0.5),
@@ -88,25 +77,25 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         )
 
     @cached_property
-    def by_kind(self) -> dict[Kind, Usual]:
+    def by_kind(self) -> dict[VisitKind, Usual]:
         return {usual.kind: usual for usual in self.kinds}
 
     @cached_property
     def depths(self) -> tuple[int, ...]:
-        """The levels of `Kind.lineage` that differ somewhere. The one that is a queue comes first."""
+        """The levels of `VisitKind.lineage` that differ somewhere. The one that is a queue comes first."""
         services = {kind[:2] for kind in self.by_kind if kind.service}
         priorities = {kind for kind in self.by_kind if kind.priority}
         several_services = len(services) > len({hospital for hospital, _ in services})
         several_priorities = len(priorities) > len({kind[:2] for kind in priorities})
         return ((1, 0) if several_services else (0,)) + ((2,) if several_priorities else ())
 
-    def usual(self, kind: Kind) -> Usual:
+    def usual(self, kind: VisitKind) -> Usual:
         """The figures for `kind`, or for its nearest relative that had enough visits."""
         known = (self.by_kind.get(relative) for relative in reversed(kind.lineage()))
         return next(filter(None, known), self.overall)
 
-    def is_open(self, kind: Kind, times: Ints) -> Flags:
-        return ~np.isin(time_of_week(times, self.timezone) // HOUR, self.usual(kind).shut_hours)
+    def is_open(self, kind: VisitKind, times: Ints) -> Flags:
+        return ~np.isin(time_of_week_ms(times, self.timezone) // HOUR_MS, self.usual(kind).shut_hours)
 
 
 def _by_hour(hour: Ints, wait_min: Floats) -> tuple[float, ...]:
@@ -121,7 +110,7 @@ def _by_hour(hour: Ints, wait_min: Floats) -> tuple[float, ...]:
 
 def _shut_hours(hour_of_week: Ints, arrived: Ints) -> tuple[int, ...]:
     """Hours with next to no arrivals in them or beside them, where open hours bring dozens."""
-    span_days = float(np.ptp(arrived)) / DAY
+    span_days = float(np.ptp(arrived)) / DAY_MS
     if span_days < 1:
         return ()
     counts = np.bincount(hour_of_week, minlength=168)

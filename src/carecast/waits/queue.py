@@ -6,11 +6,13 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.visits.log import BAND, DAY, MINUTE, NEVER, Flags, Ints, Kind, Log, with_lineage
+from carecast.arrays import Flags, Ints
+from carecast.times import DAY_MS, MINUTE_MS, NEVER_MS
+from carecast.visits.log import BAND_MS, VisitKind, VisitLog, with_lineage
 from carecast.waits import kernels
-from carecast.waits.profile import Profile
+from carecast.waits.profile import WaitProfile
 
-MEMORY = 4 * DAY
+MEMORY = 4 * DAY_MS
 """Starts and arrivals longer ago than this say nothing of the queue."""
 
 Columns = dict[str, NDArray[np.floating]]
@@ -48,7 +50,7 @@ class Queues:
     those apart. `also` names kinds that will be asked about and may have no visit in the log.
     """
 
-    def __init__(self, log: Log, profile: Profile, also: Iterable[Kind] = ()) -> None:
+    def __init__(self, log: VisitLog, profile: WaitProfile, also: Iterable[VisitKind] = ()) -> None:
         self.kinds = with_lineage([*log.kinds, *also])
         self.position = {kind: index for index, kind in enumerate(self.kinds)}
         moved = np.array([self.position[kind] for kind in log.kinds], dtype=np.int64)
@@ -63,10 +65,10 @@ class Queues:
         self.delay_min = np.array([each.delay_min for each in usual])
         self.by_hour_min = np.array([each.by_hour_min for each in usual]).reshape(-1, 24)
         self.mostly_booked = np.array([each.booked > 0.95 for each in usual], dtype=bool)
-        self._usual_wait = (self.mean_min * MINUTE).astype(np.int64) + 1
+        self._usual_wait = (self.mean_min * MINUTE_MS).astype(np.int64) + 1
         # Priorities are free text, so their order is learned: who usually waits less goes first.
         self._urgency = self._usual_wait * (2 in profile.depths)
-        self._slot = np.clip(self._usual_wait, 15 * MINUTE, 60 * MINUTE)
+        self._slot = np.clip(self._usual_wait, 15 * MINUTE_MS, 60 * MINUTE_MS)
         self._file_arrivals(np.array([each.patience_ms for each in usual], dtype=np.int64))
         self._file_starts(np.array([each.care_ms for each in usual], dtype=np.int64))
         if profile.has_orders:
@@ -74,7 +76,7 @@ class Queues:
 
     def state(self, cases: Cases, depth: int) -> Columns:
         """`kernels.MEASURES` and a few more, of each case's hospital (0), service (1) or own kind (2)."""
-        band = self.levels[depth][cases.kind] * BAND
+        band = self.levels[depth][cases.kind] * BAND_MS
         now = band + cases.now
         recent = np.array([now - MEMORY, now])
         starts = self._start_keys.searchsorted(recent)
@@ -115,8 +117,8 @@ class Queues:
 
     def last_start(self, kind: Ints, before: Ints) -> Ints:
         """The latest start at each kind's hospital strictly before a time, or `MEMORY` before if none is later."""
-        band = self.levels[0][kind] * BAND
-        found = np.append(-BAND, self._start_keys)[self._start_keys.searchsorted(band + before)] - band
+        band = self.levels[0][kind] * BAND_MS
+        found = np.append(-BAND_MS, self._start_keys)[self._start_keys.searchsorted(band + before)] - band
         return np.maximum(found, before - MEMORY)
 
     def _filed(self, which: Flags, *by: Ints) -> tuple[Ints, Ints]:
@@ -127,7 +129,7 @@ class Queues:
             own, parent = (self.levels[at][self.log.kind[chosen]] for at in (depth, depth - 1))
             rows.append(chosen[own != parent])
             queues.append(own[own != parent])
-        row, band = np.concatenate(rows), np.concatenate(queues) * BAND
+        row, band = np.concatenate(rows), np.concatenate(queues) * BAND_MS
         # Ties are settled by what was known then, so the order of the file cannot matter.
         order = np.lexsort([*(times[row] for times in reversed(by[1:])), band + by[0][row]])
         return row[order], band[order]
@@ -154,7 +156,7 @@ class Queues:
 
     def _file_bookings(self) -> None:
         log = self.log
-        row, band = self._filed((log.ordered != NEVER) & (log.scheduled != NEVER), log.scheduled)
+        row, band = self._filed((log.ordered != NEVER_MS) & (log.scheduled != NEVER_MS), log.scheduled)
         self._booking_keys = band + log.scheduled[row]
         closed = np.minimum(log.arrived, np.minimum(log.started, log.left))
         self._bookings = np.column_stack([log.ordered[row], closed[row]])

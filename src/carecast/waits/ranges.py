@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from carecast.visits.log import Floats, Ints
+from carecast.arrays import Floats, Ints
 
 COVERAGE = 0.8
 WINDOW = 1000

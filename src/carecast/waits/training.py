@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from carecast import learn
-from carecast.visits.log import FEWEST_TO_LEARN, MINUTE, WEEK, Floats, Ints, groups
+from carecast.arrays import Floats, Ints, groups
+from carecast.times import MINUTE_MS, WEEK_MS
 from carecast.waits import drift
 from carecast.waits.cases import Moment, practice
+from carecast.waits.constants import FEWEST_TO_LEARN
 from carecast.waits.features import CLOCK_TIMES, matrix
 from carecast.waits.predictor import ModelName, Predictor, Recipe, inputs, learner_input
 from carecast.waits.queue import Cases, Columns, Queues
@@ -53,7 +55,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     if not len(rows):
         return None
     columns = inputs(queues, cases, model)
-    actual = (log.started[rows] - cases.anchor) / MINUTE
+    actual = (log.started[rows] - cases.anchor) / MINUTE_MS
     if len(rows) < FEWEST_TO_LEARN:
         rule = Predictor(Recipe(moment=moment, model=model if model == "rolling-mean" else "median"))
         low, high = np.quantile(np.maximum(actual, 0) - rule.middle(columns), [0.1, 0.9]).tolist()
@@ -62,7 +64,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     cut = len(rows) * 4 // 5
     to_explore = _MOST_TO_EXPLORE if moment == "arrival" else _MOST_TO_EXPLORE // 3
     early, late = slice(0, cut, 1 + cut // to_explore), slice(cut, None)
-    long_log = log.arrived[rows[-1]] - log.arrived[rows[0]] > 12 * WEEK
+    long_log = log.arrived[rows[-1]] - log.arrived[rows[0]] > 12 * WEEK_MS
     names = _feature_names(model, columns, long_log)
     rooted = model in ("auto", "boosted-svr", "compact-forest") and moment in ("arrival", "waiting")
     trial = Predictor(Recipe(moment=moment, model=model, features=names, learns_root=rooted))

@@ -15,7 +15,8 @@ from carecast.pipeline.intake.visits import VISITS, ingest_visits, remove_visits
 from carecast.readers.visits import ONE_HOSPITAL
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
-from carecast.visits.log import known_at, millisecond
+from carecast.times import to_ms
+from carecast.visits.log import known_at
 
 ZONE = "Asia/Kolkata"
 START = FIRST_DAY.replace(tzinfo=ZoneInfo(ZONE))
@@ -70,8 +71,7 @@ def test_overlapping_exports_in_any_order_give_the_whole_log(fill, ids):
     if not ids:
         visits = visits.with_columns(visit_id=pl.lit(None, pl.String))
     exports = [
-        known_at(visits, millisecond(hour(end))).filter(hour(end - 24) <= ARRIVED)
-        for end in range(12, 72, 12)
+        known_at(visits, to_ms(hour(end))).filter(hour(end - 24) <= ARRIVED) for end in range(12, 72, 12)
     ]
     whole, _ = fill(visits)
     for order in ([0, 1, 2, 3, 4], [4, 3, 2, 1, 0], [2, 0, 4, 2, 1, 3, 0]):
@@ -159,7 +159,7 @@ def test_an_export_that_stops_short_of_the_hour_gives_no_count_for_it(fill):
         started_at=ARRIVED + timedelta(minutes=20), ended_at=ARRIVED + timedelta(minutes=30)
     )
     for end, last in ((10.8, 10), (11, 11)):
-        workspace, _ = fill(known_at(visits, millisecond(hour(end))))
+        workspace, _ = fill(known_at(visits, to_ms(hour(end))))
         assert stored(workspace, derived("present")).row(-1)[1:] == (hour(last), 30)
 
 

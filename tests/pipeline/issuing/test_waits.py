@@ -14,7 +14,8 @@ from carecast.pipeline.issuing.failures import Failures
 from carecast.pipeline.issuing.waits import expected_waits, issued_waits, refresh_waits, scored_waits
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
-from carecast.visits.log import known_at, millisecond
+from carecast.times import to_ms
+from carecast.visits.log import known_at
 from carecast.waits import evaluation
 from carecast.waits.model import FittedWaits
 
@@ -41,7 +42,7 @@ def read(workspace, reader, *arguments):
 
 
 def test_waits_come_before_and_after_an_update_and_stop_when_stale(tmp_path):
-    workspace = workspace_of(tmp_path, known_at(VISITS, millisecond(day(5.6))))
+    workspace = workspace_of(tmp_path, known_at(VISITS, to_ms(day(5.6))))
     assert set(read(workspace, expected_waits, day(5.6))["model"]) == {"recent"}
     assert refresh_waits(workspace, day(5.6)).trained
     waits = read(workspace, expected_waits, day(5.6))
@@ -56,7 +57,7 @@ def test_waits_come_before_and_after_an_update_and_stop_when_stale(tmp_path):
 
 def test_a_replay_uses_neither_later_events_nor_a_later_model(tmp_path):
     then = day(4.6)
-    workspace = workspace_of(tmp_path / "then", known_at(VISITS, millisecond(then)))
+    workspace = workspace_of(tmp_path / "then", known_at(VISITS, to_ms(then)))
     untrained = read(workspace, expected_waits, then)
     refresh_waits(workspace, then)
     trained = read(workspace, expected_waits, then)
@@ -83,11 +84,11 @@ def test_retraining_keeps_the_better_model(tmp_path, monkeypatch, new_error, rep
 @pytest.mark.parametrize("news", ["none", "ingested", "replayed"])
 def test_stored_waits_are_what_the_model_would_say(tmp_path, monkeypatch, news):
     then, later = day(4.5), day(4.5) + timedelta(minutes=30)
-    workspace = workspace_of(tmp_path, VISITS if news == "replayed" else known_at(VISITS, millisecond(then)))
+    workspace = workspace_of(tmp_path, VISITS if news == "replayed" else known_at(VISITS, to_ms(then)))
     refresh_waits(workspace, then)
     if news == "ingested":
         with workspace.write() as session:
-            ingest_visits(session, known_at(VISITS, millisecond(later)))
+            ingest_visits(session, known_at(VISITS, to_ms(later)))
     served = read(workspace, expected_waits, later)
     monkeypatch.setattr("carecast.pipeline.issuing.waits._ready", lambda *_: None)
     worked = read(workspace, expected_waits, later)
@@ -114,7 +115,7 @@ def test_the_contest_favours_a_new_model_after_the_department_changes():
 
 
 def test_issued_predictions_stand_and_can_be_scored(tmp_path):
-    workspace = workspace_of(tmp_path, known_at(VISITS, millisecond(day(3.5))))
+    workspace = workspace_of(tmp_path, known_at(VISITS, to_ms(day(3.5))))
     refresh_waits(workspace, day(3.6))
     issued = read(workspace, issued_waits)
     with workspace.write() as session:

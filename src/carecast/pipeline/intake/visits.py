@@ -18,20 +18,10 @@ from carecast.readers.visits import ONE_HOSPITAL
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
 from carecast.tables import VISIT_TIMES, visits_schema
-from carecast.times import time_type
+from carecast.times import DAY_MS, HOUR_MS, WEEK_MS, column_from_ms, column_to_ms, from_ms, time_type, to_ms
 from carecast.visits.exports import FIELDS, fold, one_row_each
 from carecast.visits.hourly import covered_hours, hourly_series
-from carecast.visits.log import (
-    DAY,
-    HOUR,
-    WEEK,
-    Log,
-    datetimes,
-    instant,
-    millisecond,
-    milliseconds,
-    without_arrivals,
-)
+from carecast.visits.log import VisitLog, without_arrivals
 
 _WEEK = timedelta(weeks=1)
 _TIME = time_type("UTC")
@@ -96,16 +86,14 @@ def ingest_visits(session: Session, visits: pl.DataFrame, hospital_id: str | Non
     merged = _placed(folded.visits)
     first, last = _placed(folded.touched)["time"].sort().gather([0, -1])
     rows = pl.concat([stored.filter(~affected), merged])
-    rows = rows.filter(pl.col("time").dt.epoch("ms").is_between(millisecond(first), millisecond(last)))
-    table.replace(
-        rows.sort("time", "hospital_id"), instant(millisecond(first)), instant(millisecond(last) + 1)
-    )
+    rows = rows.filter(pl.col("time").dt.epoch("ms").is_between(to_ms(first), to_ms(last)))
+    table.replace(rows.sort("time", "hospital_id"), from_ms(to_ms(first)), from_ms(to_ms(last) + 1))
     if folded.added or folded.updated:
         _note_change(session, folded.added)
 
-    log = Log.of(export, without_arrivals(merged))
+    log = VisitLog.of(export, without_arrivals(merged))
     covered = [
-        pl.DataFrame({"hospital_id": hospital, "time": datetimes(hours, "UTC")})
+        pl.DataFrame({"hospital_id": hospital, "time": column_from_ms(hours, "UTC")})
         for hospital, hours in covered_hours(log).items()
     ]
     if covered:
@@ -130,7 +118,7 @@ def remove_visits(session: Session, hospital_id: str, visit_ids: Sequence[str]) 
     if removed.is_empty():
         return 0
     session.table(OVERRULED).remove(theirs)
-    weeks = datetimes(milliseconds(removed["time"]) // WEEK * WEEK, "UTC")
+    weeks = column_from_ms(column_to_ms(removed["time"]) // WEEK_MS * WEEK_MS, "UTC")
     mark(session, FORGOTTEN_VISITS, removed["visit_id"], weeks)
     for week in weeks.unique().sort():
         _derive(session, pl.col("hospital_id") == hospital_id, week, week)
@@ -180,7 +168,7 @@ def _expiry_edge(session: Session, now: datetime) -> datetime | None:
     for _ in range(_STRAYS + 1):
         if (latest := table.latest(until)) is None:
             return None
-        edge = instant((millisecond(latest) - days * DAY) // WEEK * WEEK)
+        edge = from_ms((to_ms(latest) - days * DAY_MS) // WEEK_MS * WEEK_MS)
         if table.latest(edge - TICK) is None:
             return None
         until = latest.astimezone(UTC) - TICK
@@ -250,12 +238,12 @@ def _not_yet_taken(session: Session, whole: pl.DataFrame, registered: pl.DataFra
 
 def _derive(session: Session, hospitals: pl.Expr, first: datetime, last: datetime) -> None:
     """Work out again every hour that visits from `first` to `last` can bear on."""
-    start = instant((millisecond(first) - 2 * HOUR) // WEEK * WEEK)
-    end = instant(millisecond(last) // WEEK * WEEK) + 3 * _WEEK
+    start = from_ms((to_ms(first) - 2 * HOUR_MS) // WEEK_MS * WEEK_MS)
+    end = from_ms(to_ms(last) // WEEK_MS * WEEK_MS) + 3 * _WEEK
     around = (start - 2 * _WEEK, end + _WEEK)
-    log = Log.of(session.table(VISITS).read(*around).filter(hospitals))
+    log = VisitLog.of(session.table(VISITS).read(*around).filter(hospitals))
     hours = session.table(COVERED).read(*around).filter(hospitals).sort("time")
-    covered = {str(key[0]): milliseconds(part["time"]) for key, part in hours.group_by("hospital_id")}
+    covered = {str(key[0]): column_to_ms(part["time"]) for key, part in hours.group_by("hospital_id")}
     expired_before = session.record(_EXPIRED_BEFORE, datetime)
     for metric, series in hourly_series(log, covered).items():
         table = session.table(derived(metric))

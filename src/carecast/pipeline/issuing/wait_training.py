@@ -13,7 +13,9 @@ from carecast.pipeline.history import retired_ids
 from carecast.pipeline.intake.visits import VISITS, stored_visits
 from carecast.pipeline.issuing.failures import Failures
 from carecast.store.workspace import Session
-from carecast.visits.log import DAY, FEWEST_TO_LEARN, FEWEST_WAITS, Log, instant, known_at, millisecond
+from carecast.times import DAY_MS, from_ms, to_ms
+from carecast.visits.log import VisitLog, known_at
+from carecast.waits.constants import FEWEST_TO_LEARN, FEWEST_WAITS
 
 if TYPE_CHECKING:
     from carecast.waits.model import FittedWaits
@@ -65,12 +67,12 @@ def model_of(session: Session, attempt: Attempt) -> "FittedWaits":
 def train_if_due(
     session: Session, now: datetime, retrain_days: float, history_weeks: int, failures: Failures
 ) -> Training | None:
-    moment = millisecond(now)
+    moment = to_ms(now)
     last, latest = attempt_by(session, moment), session.table(VISITS).latest(now)
-    if latest is None or (last and not _is_due(session, last, millisecond(latest), moment, retrain_days)):
+    if latest is None or (last and not _is_due(session, last, to_ms(latest), moment, retrain_days)):
         return None
     start = latest.astimezone(UTC) - timedelta(weeks=history_weeks)
-    visits = visits_known(session, start, instant(moment + DAY), moment)
+    visits = visits_known(session, start, from_ms(moment + DAY_MS), moment)
     try:
         return _train(session, visits, last, moment, [])
     except Exception:
@@ -102,7 +104,7 @@ def _opened(content: bytes) -> "FittedWaits":
 def _train(
     session: Session, visits: pl.DataFrame, last: Attempt | None, now: int, failed: list[str]
 ) -> Training:
-    log = Log.of(visits)
+    log = VisitLog.of(visits)
     learned = int(log.seen.sum())
     if learned < FEWEST_TO_LEARN:
         return Training(
@@ -144,7 +146,7 @@ def _breaks(visits: pl.DataFrame, hospital_id: str, failures: Failures) -> bool:
 
     own, before = visits.filter(hospital_id=hospital_id), len(failures)
     with failures.stage("wait training", hospital_id):
-        if Log.of(own).seen.sum() >= FEWEST_WAITS:
+        if VisitLog.of(own).seen.sum() >= FEWEST_WAITS:
             FittedWaits.fit(own, "median", ["walk_in"])
     return len(failures) > before
 
@@ -154,9 +156,9 @@ def _is_due(session: Session, last: Attempt, latest: int, now: int, retrain_days
     if stored_visits(session) - last.visits >= max(last.learned // 2, FEWEST_TO_LEARN):
         return True
     # Only the times matter here, and it is labels that can make a log unreadable.
-    recent = visits_known(session, instant(latest) - RECENT, instant(now), now)
-    log = Log.of(recent.with_columns(service=pl.lit(None, pl.String), priority=pl.lit(None, pl.String)))
+    recent = visits_known(session, from_ms(latest) - RECENT, from_ms(now), now)
+    log = VisitLog.of(recent.with_columns(service=pl.lit(None, pl.String), priority=pl.lit(None, pl.String)))
     tried = {*last.hospitals, *last.failed}
     if any(log.seen[rows].sum() >= 100 for name, rows in log.by_hospital().items() if name not in tried):
         return True
-    return now - last.until >= retrain_days * DAY and bool(np.any(log.seen & (log.arrived >= last.until)))
+    return now - last.until >= retrain_days * DAY_MS and bool(np.any(log.seen & (log.arrived >= last.until)))

@@ -26,8 +26,9 @@ from carecast.pipeline.retention import TICK, Retention, keep_issue
 from carecast.settings import Section
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session, Workspace
-from carecast.times import time_type
-from carecast.visits.log import DAY, EVENTS, HOUR, MINUTE, WAIT_COLUMNS, Log, instant, known_at, millisecond
+from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, from_ms, time_type, to_ms
+from carecast.visits.log import EVENTS, VisitLog, known_at
+from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.recent import recent_waits
 
 GRID_MIN = (*range(0, 120, 15), *range(120, 24 * 60 + 1, 30))
@@ -128,10 +129,10 @@ def issued_waits(
 
 def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFrame:
     """Issued predictions, each beside the `actual_min` of every visit that came within 15 minutes of its time."""
-    visits = known_at(session.table(VISITS).read(start, now), millisecond(now))
-    log = Log.of(visits)
+    visits = known_at(session.table(VISITS).read(start, now), to_ms(now))
+    log = VisitLog.of(visits)
     outcomes = visits.select(
-        "hospital_id", "service", came="time", actual_min=(log.started - log.arrived) / MINUTE
+        "hospital_id", "service", came="time", actual_min=(log.started - log.arrived) / MINUTE_MS
     )
     outcomes = outcomes.filter(log.seen)
     any_service = outcomes.with_columns(service=pl.lit(None, pl.String))
@@ -140,9 +141,9 @@ def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFra
     quarter = timedelta(minutes=15)
     issued = issued_waits(session, start, now).with_columns(
         opens=pl.max_horizontal(pl.col("time") - quarter, "issued_at"),
-        hour=pl.col("time").dt.epoch("ms") // HOUR,
+        hour=pl.col("time").dt.epoch("ms") // HOUR_MS,
     )
-    hour = pl.col("came").dt.epoch("ms") // HOUR
+    hour = pl.col("came").dt.epoch("ms") // HOUR_MS
     nearby = pl.concat(outcomes.with_columns(hour=hour + step) for step in (-1, 0, 1))
     pairs = issued.join(nearby, on=["hospital_id", "service", "hour"], nulls_equal=True)
     return pairs.filter(pl.col("came").is_between("opens", pl.col("time") + quarter)).drop(
@@ -151,7 +152,7 @@ def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFra
 
 
 def _issue(workspace: Workspace, now: datetime, failures: Failures) -> int:
-    moment, days = millisecond(now), workspace.settings(Retention).waits_days
+    moment, days = to_ms(now), workspace.settings(Retention).waits_days
     with workspace.read() as session:
         waits, stretches = _expected(session, now, _READY_GRID_MIN, failures, recalibrate=True)
         ready = waits.with_columns(
@@ -161,7 +162,7 @@ def _issue(workspace: Workspace, now: datetime, failures: Failures) -> int:
         )
     if waits.is_empty():
         return 0
-    times = [moment + lead * MINUTE for lead in ISSUED_LEADS_MIN]
+    times = [moment + lead * MINUTE_MS for lead in ISSUED_LEADS_MIN]
     issued = waits.filter(pl.col("time").dt.epoch("ms").is_in(times))
     with workspace.write() as session:
         keep_issue(session, ISSUED, issued, now, days)
@@ -181,19 +182,19 @@ def _stamp(session: Session, now: int) -> str:
 
 def _good_until(session: Session, now: int) -> int:
     """In a replay the log goes on after `now`, and its next event changes what is known."""
-    visits = session.table(VISITS).read(instant(now) - RECENT, instant(now + 3 * DAY))
+    visits = session.table(VISITS).read(from_ms(now) - RECENT, from_ms(now + 3 * DAY_MS))
     events = pl.concat([visits[name].dt.epoch("ms") for name in EVENTS])
-    return min([now + _SERVES_MIN * MINUTE, *events.filter(events > now).bottom_k(1)])
+    return min([now + _SERVES_MIN * MINUTE_MS, *events.filter(events > now).bottom_k(1)])
 
 
 def _ready(session: Session, now: datetime) -> pl.DataFrame | None:
     """An update's waits, from the last quarter hour on, if nothing that they came from has changed since."""
-    moment, now = millisecond(now), now.astimezone(UTC)
+    moment, now = to_ms(now), now.astimezone(UTC)
     rows = session.table(_READY).read(now - timedelta(minutes=_SERVES_MIN), now + TICK)
     rows = rows.filter(pl.col("issued_at") == pl.col("issued_at").max(), pl.col("good_until") > moment)
     if rows.is_empty() or rows["stamp"][0] != _stamp(session, moment):
         return None
-    ahead_min = (pl.col("time").dt.epoch("ms") - moment) / MINUTE
+    ahead_min = (pl.col("time").dt.epoch("ms") - moment) / MINUTE_MS
     return rows.filter(
         ahead_min.is_between(-15, GRID_MIN[-1] + 30, "none"),
         pl.col("as_of").dt.epoch("ms") >= _oldest_log(session, moment),
@@ -201,26 +202,26 @@ def _ready(session: Session, now: datetime) -> pl.DataFrame | None:
 
 
 def _oldest_log(session: Session, now: int) -> float:
-    return now - session.workspace.settings(Waits).stale_hours * HOUR
+    return now - session.workspace.settings(Waits).stale_hours * HOUR_MS
 
 
 def _expected(
     session: Session, now: datetime, leads_min: tuple[int, ...], failures: Failures, recalibrate: bool
 ) -> _Worked:
-    moment = millisecond(now)
-    everyone = visits_known(session, instant(moment) - RECENT, instant(moment + 3 * DAY), moment)
+    moment = to_ms(now)
+    everyone = visits_known(session, from_ms(moment) - RECENT, from_ms(moment + 3 * DAY_MS), moment)
     attempt = attempt_by(session, moment)
 
     def work(hospital_ids: Sequence[str]) -> list[_Worked]:
         visits = everyone.filter(pl.col("hospital_id").is_in(hospital_ids))
-        log, oldest, parts = Log.of(visits), _oldest_log(session, moment), []
+        log, oldest, parts = VisitLog.of(visits), _oldest_log(session, moment), []
         ends = {hospital: log.complete_until(rows, moment) for hospital, rows in log.by_hospital().items()}
         as_of = {hospital: end for hospital, end in ends.items() if end is not None and end >= oldest}
         if attempt and (modelled := [hospital for hospital in as_of if hospital in attempt.hospitals]):
             own = visits.filter(pl.col("hospital_id").is_in(modelled))
             parts.append(_modelled(session, attempt, own, now, leads_min, recalibrate))
             as_of = {hospital: end for hospital, end in as_of.items() if hospital not in modelled}
-        recent = recent_waits(log, as_of, [moment + lead * MINUTE for lead in leads_min])
+        recent = recent_waits(log, as_of, [moment + lead * MINUTE_MS for lead in leads_min])
         return parts + [_Worked(table.with_columns(model=pl.lit("recent")), []) for table in recent]
 
     found = failures.together_or_apart("wait prediction", work, sorted(everyone["hospital_id"].unique()))
@@ -244,7 +245,7 @@ def _modelled(
     live = LiveQueues(model, visits, now, lagging=True)
     if recalibrate:
         # The oldest visits that were read have no queue history before them, and would be judged unfairly.
-        stretch = live.calibrate("walk_in", millisecond(time - RECENT) + 3 * DAY)
+        stretch = live.calibrate("walk_in", to_ms(time - RECENT) + 3 * DAY_MS)
         rows = [(time, hospital, model.until, value) for hospital, value in stretch.items()]
     else:
         kept = session.table(_STRETCH).read(time - timedelta(days=2), time + TICK).filter(until=model.until)

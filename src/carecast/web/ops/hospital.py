@@ -17,7 +17,8 @@ from carecast.pipeline.issuing.waits import issued_waits
 from carecast.reports.tables import csv_bytes
 from carecast.store.workspace import Session
 from carecast.tables import METRICS, Metric
-from carecast.visits.log import MINUTE, Log, known_at, millisecond
+from carecast.times import MINUTE_MS, to_ms
+from carecast.visits.log import VisitLog, known_at
 from carecast.web.charts import Line, line_chart
 from carecast.web.ops.figures import kept, line_of, nearest_range, ranges, watch
 from carecast.web.ops.overview import heat_strips, hour_marks
@@ -107,10 +108,10 @@ def _forecast(session: Session, metric: Metric, hospital_id: str, now: datetime)
 def _waited(session: Session, hospital_id: str, since: datetime, now: datetime) -> pl.DataFrame:
     """The median wait of those who arrived in each hour."""
     visits = known_at(
-        session.table(VISITS).read(since, now, pl.col("hospital_id") == hospital_id), millisecond(now)
+        session.table(VISITS).read(since, now, pl.col("hospital_id") == hospital_id), to_ms(now)
     )
-    log = Log.of(visits)
-    waits = visits.select(pl.col("time").dt.truncate("1h"), wait_min=(log.started - log.arrived) / MINUTE)
+    log = VisitLog.of(visits)
+    waits = visits.select(pl.col("time").dt.truncate("1h"), wait_min=(log.started - log.arrived) / MINUTE_MS)
     return waits.filter(log.seen).group_by("time").median()
 
 
