@@ -3,14 +3,9 @@
 Ids are text. A time is zone-aware where a zone is known, and otherwise plain clock time.
 """
 
-from typing import Literal, get_args
-
 import polars as pl
 
 from carecast.times import time_type
-
-Metric = Literal["present", "waiting", "arrivals", "wait_min", "outpatients"]
-METRICS: tuple[Metric, ...] = get_args(Metric)
 
 COUNT_VALUES = ("outpatients", "outpatients_live", "over_2h", "over_4h", "over_6h")
 VISIT_TIMES = ("ordered_at", "scheduled_at", "arrived_at", "started_at", "ended_at", "left_at")

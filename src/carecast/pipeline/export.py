@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import polars as pl
 
 from carecast.errors import WorkspaceError
+from carecast.metrics import METRICS
 from carecast.pipeline.history import COUNTS, by_hour, history
 from carecast.pipeline.issuing.forecasts import issued_forecasts
 from carecast.pipeline.issuing.waits import issued_waits
 from carecast.store.workspace import Session, Workspace
-from carecast.tables import METRICS
 
 _END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 

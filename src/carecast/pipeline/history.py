@@ -8,10 +8,11 @@ import msgspec
 import polars as pl
 
 from carecast.crowd.rules import CountingRules
+from carecast.metrics import Metric
 from carecast.pipeline.retention import TICK
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import Metric, counts_schema, series_schema
+from carecast.tables import counts_schema, series_schema
 
 COUNTS = Dataset("counts", counts_schema("UTC"), timedelta(weeks=1))
 

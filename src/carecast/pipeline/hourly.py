@@ -9,9 +9,10 @@ import polars as pl
 from carecast.forecasting.frozen import frozen_values
 from carecast.forecasting.series import Readings, split
 from carecast.forecasting.steps import Unsuitable
+from carecast.metrics import Metric
 from carecast.pipeline.history import history
 from carecast.store.workspace import Session
-from carecast.tables import Metric, series_schema
+from carecast.tables import series_schema
 from carecast.times import DAY_US, HOUR_US
 
 

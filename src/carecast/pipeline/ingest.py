@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from carecast.errors import InputError
+from carecast.metrics import METRICS, Metric
 from carecast.pipeline.intake.sources import KnownSource
 from carecast.store.workspace import Workspace
-from carecast.tables import METRICS, Metric
 from carecast.tabular.formats import header_of
 from carecast.tabular.names import key
 from carecast.tabular.options import ReadOptions, Report

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from carecast.crowd.rules import CountingRules, warm_up_note
+from carecast.metrics import METRICS, Metric
 from carecast.pipeline.answers.outlook import latest_readings
 from carecast.pipeline.history import PingSpan, extent, retired_ids
 from carecast.pipeline.intake.visits import stored_visits
 from carecast.pipeline.issuing.forecasts import latest_forecasts
 from carecast.pipeline.travel import open_travel, timetable_problems
 from carecast.store.workspace import Session, Workspace
-from carecast.tables import METRICS, Metric
 
 
 @dataclass

@@ -5,8 +5,8 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from carecast.metrics import Metric
 from carecast.recommend.crowding import Basis, Word
-from carecast.tables import Metric
 from carecast.travel import Mode, Note
 
 Preference = Literal["balanced", "near", "quiet", "level"]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carecast.hospitals import Hospitals
+from carecast.metrics import Metric
 from carecast.recommend.outlook import Floats, Outlook, Positions
-from carecast.tables import Metric
 
 Basis = Literal["capacity", "doctors", "area", "own_history"]
 Word = Literal["quiet", "moderate", "busy", "very_busy"]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from carecast.errors import CarecastError, InputError
 from carecast.hospitals import Hospitals
+from carecast.metrics import Metric
 from carecast.recommend.answers import Conditions, Freshness
 from carecast.recommend.crowding import WORDS, levels, measure_crowding
 from carecast.recommend.hours import CLOSED, OPEN, Hours
@@ -17,7 +18,6 @@ from carecast.recommend.outlook import STEP_S, Floats, Outlook, Positions
 from carecast.recommend.services import GENERAL, service_name, sounds_narrow
 from carecast.recommend.settings import RankingSettings
 from carecast.settings import Region, zone
-from carecast.tables import Metric
 from carecast.times import DAY_S, HOUR_S, time_type
 from carecast.travel import Travel
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from carecast.errors import InputError, WorkspaceError
+from carecast.metrics import Metric
 from carecast.pipeline import ingest
 from carecast.pipeline.intake.sources import REMEMBERED, KnownSource
 from carecast.service.inbox import Feed
 from carecast.spark.engines import use_engine
 from carecast.store.workspace import SETTINGS_FILE, Workspace
-from carecast.tables import Metric
 from carecast.tabular.options import Report
 
 Fields = dict[str, Any]

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Ints, groups
-from carecast.tables import Metric, series_schema
+from carecast.metrics import Metric
+from carecast.tables import series_schema
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_from_ms, from_ms
 from carecast.visits.log import VisitLog, longest_usual
 

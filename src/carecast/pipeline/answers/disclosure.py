@@ -7,12 +7,12 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from carecast.metrics import Metric
 from carecast.pipeline.history import COUNTS, derived, published
 from carecast.pipeline.retention import TICK
 from carecast.recommend.outlook import Floats
 from carecast.settings import Section
 from carecast.store.workspace import Session
-from carecast.tables import Metric
 
 Count = int | Literal["few"]
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from carecast.forecasting.frozen import frozen_values
+from carecast.metrics import Metric
 from carecast.pipeline.answers.disclosure import Disclosure, hidden, with_small_counts
 from carecast.pipeline.history import history
 from carecast.pipeline.issuing.forecasts import Forecasting, forecast_readings, latest_forecasts
@@ -17,7 +18,6 @@ from carecast.recommend.outlook import Clock, Floats, Outlook, Readings
 from carecast.recommend.services import service_name
 from carecast.recommend.settings import RankingSettings
 from carecast.store.workspace import Session
-from carecast.tables import Metric
 
 _HISTORY = timedelta(weeks=8)
 _HOUR_S = 3600

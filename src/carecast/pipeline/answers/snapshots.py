@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from carecast.metrics import Metric
 from carecast.pipeline.answers.disclosure import Disclosure, with_small_counts
 from carecast.pipeline.answers.outlook import load_outlook, load_waits
 from carecast.pipeline.travel import open_travel
@@ -12,7 +13,6 @@ from carecast.recommend.outlook import Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
 from carecast.store.workspace import Session, Workspace
-from carecast.tables import Metric
 from carecast.times import moment
 from carecast.travel import Travel
 

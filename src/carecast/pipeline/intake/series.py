@@ -7,13 +7,14 @@ import polars as pl
 
 from carecast.errors import InputError, some_of
 from carecast.hospitals import Hospitals
+from carecast.metrics import Metric
 from carecast.pipeline.history import published
 from carecast.pipeline.issuing.fits import outdate_fits
 from carecast.pipeline.retention import Retention
 from carecast.readers.series import ONE_SERIES
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import Metric, series_schema
+from carecast.tables import series_schema
 from carecast.tabular.options import Reading, Report
 from carecast.times import DAY_S, time_type
 

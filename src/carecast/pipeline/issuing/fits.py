@@ -15,10 +15,10 @@ import polars as pl
 
 from carecast.forecasting.engine import Forecasts
 from carecast.forecasting.fit import RECENT_DAYS, Fit
+from carecast.metrics import Metric
 from carecast.pipeline.retention import TICK
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import Metric
 from carecast.times import time_type
 
 _LONGEST_H = 24

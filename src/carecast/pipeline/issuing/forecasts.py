@@ -15,6 +15,7 @@ from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution, chance_above, quantile_column
 from carecast.forecasting.engine import Forecasts, Job, Plan, Request, plan, run
 from carecast.forecasting.fit import Fit, Fitted
+from carecast.metrics import METRICS, Metric
 from carecast.pipeline.history import history, retired_ids
 from carecast.pipeline.hourly import each_hourly
 from carecast.pipeline.issuing.failures import Failures
@@ -23,7 +24,6 @@ from carecast.pipeline.retention import TICK, Retention, keep_issue
 from carecast.settings import Section
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session, Workspace
-from carecast.tables import METRICS, Metric
 from carecast.times import HOUR_US, time_type
 
 STORED_LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

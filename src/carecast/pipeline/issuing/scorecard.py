@@ -9,12 +9,12 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import polars as pl
 
+from carecast.metrics import METRICS, Metric
 from carecast.pipeline.hourly import hourly_readings
 from carecast.pipeline.issuing.forecasts import latest_forecasts
 from carecast.pipeline.issuing.waits import scored_waits
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
-from carecast.tables import METRICS, Metric
 from carecast.times import time_type
 
 LEADS_H = (1, 3, 6, 12, 24)

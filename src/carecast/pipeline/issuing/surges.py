@@ -8,13 +8,13 @@ import msgspec
 import polars as pl
 import polars.selectors as cs
 
+from carecast.metrics import Metric
 from carecast.pipeline.answers.outlook import latest_readings
 from carecast.pipeline.hourly import hourly_readings
 from carecast.pipeline.issuing.forecasts import chance_of_passing, latest_forecasts
 from carecast.recommend.crowding import CROWD_METRICS
 from carecast.settings import Section
 from carecast.store.workspace import Session
-from carecast.tables import Metric
 from carecast.times import time_type
 
 Alert = Literal["over", "at_risk", "possible", "calm", "unknown"]

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from carecast.metrics import Metric
 from carecast.pipeline.answers.disclosure import Count
 from carecast.pipeline.answers.public import LongStays, Point, PublicConditions
 from carecast.recommend.answers import Entry, Preference
-from carecast.tables import Metric
 from carecast.travel import Mode, Place
 
 _Text = Annotated[str, Meta(max_length=500)]

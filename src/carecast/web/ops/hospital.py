@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 from fastapi import HTTPException, Request, Response
 
+from carecast.metrics import METRICS, Metric
 from carecast.pipeline.history import COUNTS, UNSETTLED, history
 from carecast.pipeline.hourly import hourly_readings
 from carecast.pipeline.intake.visits import VISITS
@@ -16,7 +17,6 @@ from carecast.pipeline.issuing.surges import WATCHED, Watch
 from carecast.pipeline.issuing.waits import issued_waits
 from carecast.reports.tables import csv_bytes
 from carecast.store.workspace import Session
-from carecast.tables import METRICS, Metric
 from carecast.times import MINUTE_MS, to_ms
 from carecast.visits.log import VisitLog, known_at
 from carecast.web.charts import Line, line_chart
