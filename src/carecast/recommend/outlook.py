@@ -20,6 +20,8 @@ _FEWEST_READINGS = 6
 _DAYS_TO_TRUST = 14
 _WELL_USED = 4.0
 _DESERTED_SHARE = 0.04
+_NEVER_EMPTY, _MOSTLY = 10.0, 0.7
+"""A place that usually holds this many is seldom empty while it is open, let alone on this share of days."""
 _NEIGHBOURS = np.maximum(3.0 - np.abs((np.arange(24) - np.arange(24)[:, None] + 12) % 24 - 12), 0.0)
 """Hours by hours: the weights 1, 2, 3, 2, 1 round the clock."""
 _FADE_S = 3 * HOUR_S
@@ -116,10 +118,21 @@ def _usual_week(readings: Readings) -> Floats:
 
 def _deserted_week(readings: Readings, usual: float) -> NDArray[np.bool_]:
     """The hours of the week at which a place that is otherwise well used has next to nobody in it."""
-    slot = readings.hour_of_week.astype(np.intp)
-    total, seen = (np.bincount(slot, weights, 168).reshape(7, 24) for weights in (readings.value, None))
-    total, seen = np.where(seen >= 2, total, total.sum(axis=0)), np.where(seen >= 2, seen, seen.sum(axis=0))
-    return ((usual >= _WELL_USED) & (seen >= 2) & (total <= seen * usual * _DESERTED_SHARE)).ravel()
+    slot, few = readings.hour_of_week.astype(np.intp), usual * _DESERTED_SHARE
+    sums = np.array([np.bincount(slot, each, 168) for each in (None, readings.value, readings.value <= few)])
+    sums = sums.reshape(3, 7, 24)
+    seen, total, empty = np.where(sums[0] >= 2, sums, sums.sum(axis=1, keepdims=True))
+    # A feed that sticks overnight now and then lifts the mean of a place that is shut.
+    deserted = (total <= seen * few) | ((usual >= _NEVER_EMPTY) & (empty >= seen * _MOSTLY))
+    return ((usual >= _WELL_USED) & (seen >= 2) & deserted).ravel()
+
+
+def _unreported_week(readings: Readings) -> NDArray[np.bool_]:
+    """The hours of the week with no reading. In a history of under a week, any day stands for the others."""
+    seen = np.bincount(readings.hour_of_week.astype(np.intp), minlength=168).reshape(7, 24) > 0
+    if readings.time_s[-1] - readings.time_s[0] < 7 * DAY_S:
+        seen[:] = seen.any(axis=0)
+    return ~seen.ravel()
 
 
 @dataclass
@@ -130,7 +143,9 @@ class Outlook:
     path: Floats
     """Hospitals by times by three: the expected value, and its 10% and 90% quantiles."""
     deserted: NDArray[np.bool_]
-    """Hospitals by times: whether it is usually empty then, and expected to be so this time."""
+    """Hospitals by times: whether it is usually empty then, and nothing shows that this time differs."""
+    unreported: NDArray[np.bool_]
+    """Hospitals by times: whether it has never had a reading at that hour, so that the path is a guess."""
     frozen: NDArray[np.bool_]
     few_up_to: Floats
     """Counts from 1 to this were replaced by a stand-in."""
@@ -159,6 +174,7 @@ class Outlook:
             timeline(now_s),
             np.full((hospitals, STEPS, 3), np.nan),
             np.zeros((hospitals, STEPS), bool),
+            np.zeros((hospitals, STEPS), bool),
             np.zeros(hospitals, bool),
             np.zeros(hospitals),
             np.zeros(hospitals, bool),
@@ -178,6 +194,9 @@ class Outlook:
         self.week[row] = _usual_week(readings)
         lately = time_s.searchsorted(clock.hours_s[0])
         self.last_day[row, clock.hours_s.searchsorted(time_s[lately:], "right") - 1] = value[lately:]
+        slots = clock.hour_of_week[clock.hours_s.searchsorted(self.times_s, "right") - 1]
+        self.deserted[row] = _deserted_week(readings, self.usual[row])[slots]
+        self.unreported[row] = _unreported_week(readings)[slots]
         if readings.frozen or time_s[-1] + stale_s < clock.now_s:
             return
         self.fresh_until_s[row] = time_s[-1] + stale_s
@@ -187,10 +206,7 @@ class Outlook:
         mean = None if forecast is None else Curve(forecast[:, 0], forecast[:, 1])
         path, self.shaped_until_s[row] = project(self.times_s, time_s[-1], value[-1], mean, profile)
         self.path[row, :, 0] = path
-        low = np.interp(clock.hours_s, self.times_s, path) < self.usual[row] / 2
-        if low.any():
-            deserted = low & _deserted_week(readings, self.usual[row])[clock.hour_of_week]
-            self.deserted[row] = deserted[clock.hours_s.searchsorted(self.times_s, "right") - 1]
+        self.deserted[row] &= path < self.usual[row] / 2
         if forecast is not None:
             spread = forecast[:, 2:] - forecast[:, 1:2]
             below, above = (np.interp(self.times_s, forecast[:, 0], side) for side in spread.T)

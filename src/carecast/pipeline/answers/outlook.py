@@ -154,7 +154,7 @@ def _fill_waits(outlook: Outlook, row: int, table: Floats, stale_s: float) -> No
     outlook.fresh_until_s[row] = as_of_s[0] + stale_s
     outlook.shaped_until_s[row] = np.inf if np.ptp(waits[0]) > 0 else time_s[0]
     outlook.deserted[row] = ~covered & (outlook.times_s < outlook.times_s[0] + 24 * _HOUR_S)
-    outlook.added[row], outlook.from_log[row] = added_min[0], True
+    outlook.added[row], outlook.from_log[row], outlook.unreported[row] = added_min[0], True, ~covered
 
 
 def _by_hospital(session: Session, rows: pl.DataFrame, *columns: str) -> Iterator[tuple[int, Floats]]:

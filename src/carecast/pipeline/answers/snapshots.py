@@ -1,5 +1,6 @@
 """Load what a ranking needs from a workspace, once for many requests."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -21,10 +22,12 @@ _SCALE_REACH = timedelta(weeks=8)
 
 
 def load_emergency_snapshot(workspace: Workspace, now: str | datetime | None = None) -> Snapshot:
-    """Without readings or waits. An emergency answer uses none, so it must not wait for them or fail on them."""
+    """With no waits, and counts only to tell which departments may be closed. It must not fail on those."""
+    at, counts = moment(now, workspace.zone), {}
+    with suppress(Exception), workspace.read() as session:
+        counts = _load_counts(session, at, None)
     with workspace.read() as session:
-        at = moment(now, workspace.zone)
-        return Snapshot(session.hospitals, workspace.region, at, travel=open_travel(session))
+        return Snapshot(session.hospitals, workspace.region, at, travel=open_travel(session), outlooks=counts)
 
 
 def load_snapshot(
