@@ -108,8 +108,6 @@ def spread(items: Sequence[Item]) -> Shards[Item]:
     return used.spread(items) if used else Shards(items)
 
 
-def job_map(
-    work: Callable[[Item], Result], items: Sequence[Item], local: Callable[..., list[Result]] = thread_map
-) -> list[Result]:
-    """`work` of each item, in order, on the cluster or else by `local`. It must have no side effects."""
-    return spread(items).collect(work) if cluster.get() and items else local(work, items)
+def job_map(work: Callable[[Item], Result], items: Sequence[Item], threads: int = 0) -> list[Result]:
+    """`work` of each item, in order, on the cluster or else on `threads` threads. It must have no side effects."""
+    return spread(items).collect(work) if cluster.get() and items else thread_map(work, items, threads)

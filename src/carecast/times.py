@@ -50,7 +50,7 @@ def to_ms(time: datetime) -> int:
     >>> to_ms(datetime(1970, 1, 1, 0, 1))
     60000
     """
-    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(milliseconds=1)
+    return to_us(time) // 1000
 
 
 def from_ms(time_ms: int) -> datetime:
@@ -65,6 +65,21 @@ def column_to_ms(times: pl.Series) -> "Ints":
 
 def column_from_ms(times_ms: "Ints", timezone: str | None) -> pl.Series:
     return as_times(pl.Series(times_ms * 1000), timezone)
+
+
+def to_us(time: datetime) -> int:
+    """Microseconds since 1970. Plain clock time counts as UTC."""
+    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(microseconds=1)
+
+
+def column_to_us(times: pl.Series) -> "Ints":
+    """Microseconds since 1970, of times with no nulls."""
+    return times.dt.epoch("us").to_numpy()
+
+
+def wall_clock_us(times: pl.Series) -> "Ints":
+    """Microseconds since 1970 by the local clock, on which every day has 24 hours."""
+    return column_to_us(times.dt.replace_time_zone(None) if zone_of(times) else times)
 
 
 def time_of_week_ms(times_ms: "Ints", timezone: str | None) -> "Ints":

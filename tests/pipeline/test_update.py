@@ -65,7 +65,6 @@ def fitted(monkeypatch):
         return predict(self, history, *rest)
 
     monkeypatch.setattr(Auto, "predict", counted)
-    monkeypatch.setattr(Auto, "suits_processes", False)
     return ids
 
 
@@ -117,7 +116,7 @@ def test_a_replay_uses_no_later_fit_and_a_repeat_changes_nothing(tmp_path):
 
 
 def test_failures_are_reported_and_the_rest_is_stored(tmp_path, monkeypatch, caplog):
-    from carecast.forecasting.series import Readings
+    from carecast.forecasting.series import HospitalSeries
 
     def failing(method, id_, owner):
         def broken(self, *arguments, **options):
@@ -129,7 +128,7 @@ def test_failures_are_reported_and_the_rest_is_stored(tmp_path, monkeypatch, cap
 
     workspace = workspace_in(tmp_path, first=-200)
     monkeypatch.setattr(Auto, "predict", failing(Auto.predict, "a", lambda _, history, *rest: history))
-    monkeypatch.setattr(Readings, "hourly", failing(Readings.hourly, "b", lambda self: self))
+    monkeypatch.setattr(HospitalSeries, "hourly", failing(HospitalSeries.hourly, "b", lambda self: self))
     monkeypatch.setattr("carecast.pipeline.update.phone_scales", lambda *_: 1 / 0)
     with caplog.at_level(logging.ERROR):
         failures = update(workspace, NOW).failures

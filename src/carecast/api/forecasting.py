@@ -100,4 +100,4 @@ def forecast_table(
 
 def _warn(sentences: Sequence[str]) -> None:
     for sentence in sentences:
-        warnings.warn(sentence, CarecastWarning, stacklevel=3)
+        warnings.warn(CarecastWarning(sentence), stacklevel=3)

@@ -114,7 +114,7 @@ def forecast(
     with use_engine(engine, master):
         forecasts = forecast_table(read.frame, chosen, request, start)
     if not forecasts.done:
-        raise InputError(" ".join(forecasts.warnings()[:5]))
+        raise InputError(*[part for each in forecasts.warnings()[:5] for part in (" ", each)][1:])
     for sentence in forecasts.warnings():
         warn(sentence)
     if networks:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from carecast.errors import MissingExtraError
+from carecast.errors import Message, MissingExtraError, Private
 from carecast.forecasting.cycles import fold
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
@@ -14,7 +14,7 @@ LOOK_BACK_DAYS = 56
 """Enough of a history to tell which hours are never read."""
 
 
-class Failure(str):
+class Failure(Message):
     """A reason that lies with the model, and not with the series."""
 
 
@@ -24,11 +24,11 @@ def attempt(model: Model, calendar: Calendar, task: tuple[History, int]) -> Dist
     try:
         ahead = model.predict(history, leads, calendar)
     except Unsuitable as reason:
-        return str(reason)
+        return reason.cause
     except MissingExtraError:
         raise
     except Exception as error:
-        return Failure(f"the model failed on it ({type(error).__name__}: {error})")
+        return Failure(f"the model failed on it ({type(error).__name__}", Private(f": {error}"), ")")
     if not (np.isfinite(ahead.grid).all() and np.isfinite(ahead.mean).all()):
         return Failure("the model gave no finite forecast for it")
     unread = _never_read(history, leads)

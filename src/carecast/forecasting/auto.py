@@ -10,8 +10,8 @@ from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.fit import RECENT_DAYS, Fit
 from carecast.forecasting.model import Model
-from carecast.forecasting.persistence import carry_on, remembered
-from carecast.forecasting.profile import Profile, profile
+from carecast.forecasting.persistence import fit_persistence, remembered
+from carecast.forecasting.seasonality import Seasonality, seasonality
 from carecast.forecasting.spread import spread_of
 from carecast.forecasting.steps import Floats, History
 
@@ -25,11 +25,8 @@ class Auto(Model):
     """With too few readings to fit, it hands over to `weekly-mean`, and the output says so."""
 
     name = "auto"
-    suits_processes = True
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
-        # Once glibc has freed a block this large it keeps its heap, and spares a fifth of the time in page faults.
-        np.empty(2**24, dtype=np.uint8)
         per_day, length = history.per_day, len(history.values)
         # A holiday is compared with the other days of its week, so the profile runs a week further.
         reach = leads + 8 * per_day
@@ -45,25 +42,25 @@ class Auto(Model):
         roots, usual = _at_todays_level(roots, per_day, reach)
         expected = usual.level + usual.cycles
         expected[closed] = to_root(np.zeros(1))
-        left = roots - expected[:length]
-        if np.count_nonzero(left == left) < _FEWEST_READINGS / 2:
+        residuals = roots - expected[:length]
+        if np.count_nonzero(residuals == residuals) < _FEWEST_READINGS / 2:
             return WeeklyMean().predict(history, leads, calendar)
 
-        clues = []
+        covariates = []
         has_years = len(read) > _YEARLY_DAYS * per_day / 4 and length > _YEARLY_DAYS * per_day
         if has_years or calendar:
-            days = DayTable(left, expected, history.first, per_day)
+            days = DayTable(residuals, expected, history.first, per_day)
             effects = days.named_effects(calendar)
             if has_years:
-                clues = days.season_clues()
+                covariates = days.season_covariates()
                 effects = effects + days.date_effects(effects)
             expected += effects
-            left -= effects[:length]
+            residuals -= effects[:length]
 
-        weights, errors, variance, doubt = carry_on(left, per_day, leads, clues)
-        spread, errors = spread_of(errors, variance, doubt)
+        weights, errors, variance, inflation = fit_persistence(residuals, per_day, leads, covariates)
+        spread, errors = spread_of(errors, variance, inflation)
         # A fit meets the readings as they were read: with their spikes, and before any move to a new level.
-        expected[:length] = np.where(as_read == as_read, as_read - left, expected[:length])
+        expected[:length] = np.where(as_read == as_read, as_read - residuals, expected[:length])
         expected[closed] = np.nan
         kept = slice(max(length - RECENT_DAYS * per_day, 0), length + leads + per_day)
         fit = Fit(
@@ -71,8 +68,8 @@ class Auto(Model):
             history.end,
             expected[kept].astype(np.float32),
             closed[kept].astype(np.float32),
-            np.array(clues, dtype=np.float32).reshape(-1, len(expected))[:, kept].copy(),
-            remembered(left[: kept.start], per_day),
+            np.array(covariates, dtype=np.float32).reshape(-1, len(expected))[:, kept].copy(),
+            remembered(residuals[: kept.start], per_day),
             weights,
             spread.deviation,
             np.sqrt(variance + 1e-10).astype(np.float32),
@@ -83,13 +80,13 @@ class Auto(Model):
         return ahead
 
 
-def _at_todays_level(roots: Floats, per_day: int, reach: int) -> tuple[Floats, Profile]:
+def _at_todays_level(roots: Floats, per_day: int, reach: int) -> tuple[Floats, Seasonality]:
     """Move what came before each lasting change to the level after it."""
-    usual = profile(roots, per_day, reach)
+    usual = seasonality(roots, per_day, reach)
     for _ in range(_LEVEL_CHANGES):
         change = level_change(roots - usual.cycles[: len(roots)], per_day)
         if change is None:
             break
         roots = moved_to_new_level(roots, usual.cycles, per_day, *change)
-        usual = profile(roots, per_day, reach)
+        usual = seasonality(roots, per_day, reach)
     return roots, usual

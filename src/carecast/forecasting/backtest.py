@@ -7,15 +7,14 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError, some_of
-from carecast.forecasting.clock import instant_us, step_starts, wall_clock_us
+from carecast.errors import InputError, Message, Private, some_of
 from carecast.forecasting.distribution import quantile_column
 from carecast.forecasting.engine import Request, check_horizon, plan, run
 from carecast.forecasting.frozen import frozen_readings
 from carecast.forecasting.model import Model
-from carecast.forecasting.series import Readings, split
-from carecast.forecasting.steps import Grid, History, Unsuitable
-from carecast.times import time_type, zone_of
+from carecast.forecasting.series import HospitalSeries, split
+from carecast.forecasting.steps import Grid, History, Unsuitable, step_starts
+from carecast.times import time_type, to_us, wall_clock_us, zone_of
 
 DECILES = tuple(tenths / 10 for tenths in range(1, 10))
 DEFAULT_MODELS = ("auto", "seasonal-naive", "weekly-mean")
@@ -52,7 +51,7 @@ def backtest_series(
     try:
         grid = Grid.of(max(everyone, key=lambda readings: len(readings.values)).wall_us, request.step_us)
     except Unsuitable as reason:
-        raise InputError(f"The series cannot be tested: {reason}.") from None
+        raise InputError("The series cannot be tested: ", reason.cause, ".") from None
     check_horizon(request.horizon, grid)
     request = replace(request, quantiles=DECILES)
     frozen = frozen_readings(series)
@@ -77,9 +76,7 @@ def backtest_series(
                 )
                 rows = pl.concat(observed).join(rows, on=["hospital_id", "time"], maintain_order="left")
                 parts.append(
-                    rows.select(
-                        pl.lit(label).alias("model"), pl.lit(instant_us(start)).alias("origin"), pl.all()
-                    )
+                    rows.select(pl.lit(label).alias("model"), pl.lit(to_us(start)).alias("origin"), pl.all())
                 )
     rows = pl.DataFrame()
     if parts:
@@ -94,7 +91,7 @@ def backtest_series(
 
 
 def _origins(
-    everyone: Sequence[Readings],
+    everyone: Sequence[HospitalSeries],
     grid: Grid,
     timezone: str | None,
     horizon: int,
@@ -143,6 +140,10 @@ def _notes(rows: pl.DataFrame, skipped: set[str], frozen: int, models: Mapping[s
     if skipped:
         names = some_of([f'"{name}"' for name in sorted(skipped)], 5)
         notes.append(
-            f"{len(skipped):,} series could not be forecast at some origins, and no model is scored there: {names}."
+            Message(
+                f"{len(skipped):,} series could not be forecast at some origins, and no model is scored there",
+                Private(f": {names}"),
+                ".",
+            )
         )
     return notes

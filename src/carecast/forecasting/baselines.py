@@ -20,7 +20,6 @@ class SeasonalNaive(Model):
     """The same time last week. With under a week of history it is yesterday's, named `daily-naive`."""
 
     name = "seasonal-naive"
-    suits_processes = True
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
         if len(history.values) < 7 * history.per_day:
@@ -32,7 +31,6 @@ class WeeklyMean(Model):
     """The mean of the same time in the last 13 weeks. With under a week it is `daily-mean`."""
 
     name = "weekly-mean"
-    suits_processes = True
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
         if len(history.values) < 7 * history.per_day:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from carecast.forecasting.steps import Floats, Integers
+from carecast.arrays import Ints
+from carecast.forecasting.steps import Floats
 
 
 def to_root(values: Floats) -> Floats:
@@ -73,12 +74,12 @@ def unbroken(values: Floats) -> Floats:
     return values[np.maximum.accumulate(np.where(seen, np.arange(len(values)), seen.argmax()))]
 
 
-def daily_origins(length: int, per_day: int, days: int) -> Integers:
+def daily_origins(length: int, per_day: int, days: int) -> Ints:
     """The positions of the last reading's time of day on up to `days` earlier days, oldest first."""
     return np.arange(length - 1 - per_day, -1, -per_day)[:days][::-1]
 
 
-def following(values: Floats, origins: Integers, leads: int) -> Floats:
+def following(values: Floats, origins: Ints, leads: int) -> Floats:
     """A row for each origin, with the `leads` values after it."""
     padded = np.concatenate([values, np.full(leads, np.nan, dtype=values.dtype)])
     return np.lib.stride_tricks.sliding_window_view(padded, leads)[origins + 1]

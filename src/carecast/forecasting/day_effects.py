@@ -19,11 +19,11 @@ _YEAR_DAYS = 364
 class DayTable:
     """A series and its future laid out by calendar day, as departures from the fortnight around each day."""
 
-    def __init__(self, left: Floats, usual: Floats, first: int, per_day: int) -> None:
+    def __init__(self, residuals: Floats, usual: Floats, first: int, per_day: int) -> None:
         self._first_day, self._skipped = divmod(first, per_day)
         self._length, self._per_day = len(usual), per_day
         self._usual = self._by_day(usual)
-        table = self._by_day(left)
+        table = self._by_day(residuals)
         filled, seen = known(table)
         self._filled = filled
         around = [np.convolve(part.sum(axis=1), np.ones(15))[7:-7] for part in (filled, seen)]
@@ -81,7 +81,7 @@ class DayTable:
         count = np.maximum(counts.cumsum(axis=0)[years, places], 1)[:, None]
         return self._flat(self._shrunk(sums[years, places] / count, count, _CAUTION_ONE_DATE))
 
-    def season_clues(self) -> list[Floats]:
+    def season_covariates(self) -> list[Floats]:
         """From earlier years: the day's shape in this month, and this week's level against the three before."""
         days = np.arange(len(self._filled))
         earlier = np.zeros((len(days) + 15, self._per_day), dtype=np.float32)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import lru_cache
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option
 
 SpecialDays = Iterable[date | str] | Mapping[date | str, str]
 """Dates, or text such as "2025-06-14=Festival", or a mapping of date to name."""
@@ -17,7 +17,13 @@ class Calendar:
 
     def __init__(self, holidays: str | None = None, special_days: SpecialDays | None = None) -> None:
         if holidays is not None and not isinstance(holidays, str):
-            raise InputError("holidays takes a code such as CA-QC. Give your own dates as special_days.")
+            raise InputError(
+                "Give holidays as a code, such as ",
+                Option("holidays", "CA-QC"),
+                ", and your own dates as ",
+                Option("special_days"),
+                ".",
+            )
         self._region = holidays
         if holidays:
             _holidays(holidays, 2000)  # A wrong code fails here, and not once a series.

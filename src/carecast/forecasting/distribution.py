@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from carecast.arrays import Ints
 from carecast.forecasting.cycles import from_root, known, to_root
-from carecast.forecasting.steps import Floats, Integers
+from carecast.forecasting.steps import Floats
 
 if TYPE_CHECKING:
     from carecast.forecasting.fit import Fit
@@ -63,7 +64,7 @@ class Distribution:
         lower = self.grid[:, below]
         return lower + (place - below) * (self.grid[:, below + 1] - lower)
 
-    def total(self, leads: Integers, levels: Sequence[float]) -> tuple[float, Floats]:
+    def total(self, leads: Ints, levels: Sequence[float]) -> tuple[float, Floats]:
         """The mean and quantiles of the sum over `leads`, whose errors move together as they did before."""
         mean = self.mean[leads]
         spread = np.sqrt(np.square(self.grid[leads] - mean[:, None]) @ LEVEL_SHARES)

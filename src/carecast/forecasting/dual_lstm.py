@@ -10,13 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from carecast.arrays import Ints
 from carecast.forecasting.baselines import MEAN_WEEKS, SCORED_DAYS, earlier_cycles
 from carecast.forecasting.cycles import daily_origins, following, mean_of_known, to_root, unbroken
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
-from carecast.forecasting.steps import Floats, History, Integers, Unsuitable
+from carecast.forecasting.steps import Floats, History, Unsuitable
 from carecast.forecasting.training import Weights, initial_weights, require_jax, train
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import job_map
@@ -129,7 +130,7 @@ class DualLSTM(Model, Saveable):
         observed = (values - centre) / scale
         scaled, usual = _with_usual(observed)
         # The first week has no mean of earlier weeks.
-        origins: Integers = np.arange(_WEEK_HOURS, len(values) - 1)
+        origins: Ints = np.arange(_WEEK_HOURS, len(values) - 1)
         before = origins - _CONTEXT_HOURS
         inputs = (
             following(scaled, before, _CONTEXT_HOURS),

@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.arrays import Ints
+from carecast.errors import InputError, Message, Option, Private
 from carecast.forecasting.attempt import attempt
-from carecast.forecasting.clock import instant_us, steps_from, wall_clock_us
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import LEVELS, Distribution, chance_above, quantile_column
 from carecast.forecasting.model import Model
-from carecast.forecasting.series import Readings, grid_of, split
-from carecast.forecasting.steps import Grid, History, Integers, Unsuitable, describe_step
-from carecast.forecasting.workers import process_map
-from carecast.parallel import job_map, thread_map
-from carecast.times import HOUR_US, time_type, zone_of
+from carecast.forecasting.series import HospitalSeries, grid_of, split
+from carecast.forecasting.steps import Grid, History, Unsuitable, describe_step, steps_from
+from carecast.parallel import job_map
+from carecast.times import HOUR_US, time_type, to_us, wall_clock_us, zone_of
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -62,12 +61,12 @@ class Job:
     history: History
     times: pl.Series
     """The steps to forecast."""
-    leads: Integers
+    leads: Ints
     """Each one's row in the model's distribution."""
 
 
 @dataclass
-class Plan:
+class ForecastPlan:
     timezone: str | None
     jobs: list[Job] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
@@ -85,7 +84,10 @@ class Forecasts:
     notes: list[str]
 
     def warnings(self) -> list[str]:
-        return [f'"{name}" has no forecast: {reason}.' for name, reason in self.skipped.items()] + self.notes
+        skipped = [
+            Message(_named(name), " has no forecast: ", why, ".") for name, why in self.skipped.items()
+        ]
+        return [*skipped, *self.notes]
 
     def frame(self) -> pl.DataFrame:
         """A row for each series and step."""
@@ -133,32 +135,39 @@ class Forecasts:
 
 
 def forecast_series(
-    series: pl.DataFrame, model: Model, request: Request, start: datetime | None = None
+    series: pl.DataFrame,
+    model: Model,
+    request: Request,
+    start: datetime | None = None,
+    known_until: datetime | None = None,
 ) -> Forecasts:
-    """Forecast from the step that holds `start`, which has the table's kind of time, or else from its end."""
-    return run(plan(split(series), request, start, zone_of(series["time"])), model, request)
+    """Forecast from the step that holds `start`, which has the table's kind of time, or else from its end.
+
+    Only readings before `known_until`, by default that step's start, are used.
+    """
+    return run(plan(split(series), request, start, zone_of(series["time"]), known_until), model, request)
 
 
 def plan(
-    everyone: Sequence[Readings],
+    everyone: Sequence[HospitalSeries],
     request: Request,
     start: datetime | None,
     timezone: str | None,
     known_until: datetime | None = None,
-) -> Plan:
+) -> ForecastPlan:
     """Cut each series at `known_until`, by default the start, and lay out the steps to forecast."""
-    planned = Plan(timezone)
+    planned = ForecastPlan(timezone)
     if not everyone:
         return planned
     longest = max(everyone, key=lambda readings: len(readings.values))
     grids: dict[str, Grid] = {}
-    end_us = None if start is None else instant_us(known_until or start)
+    end_us = None if start is None else to_us(known_until or start)
     for readings in everyone:
         try:
             known = readings if end_us is None else readings.before(end_us)
             grids[readings.hospital_id] = grid_of(known, longest, request.step_us)
         except Unsuitable as reason:
-            planned.skipped[readings.hospital_id] = str(reason)
+            planned.skipped[readings.hospital_id] = reason.cause
     everyone = [readings for readings in everyone if readings.hospital_id in grids]
     if start is None and everyone:
         latest = max(everyone, key=lambda readings: readings.instant_us[-1])
@@ -169,11 +178,12 @@ def plan(
         check_horizon(request.horizon, min(grids.values(), key=lambda grid: grid.step_us))
 
     @cache
-    def steps(grid: Grid) -> tuple[pl.Series, Integers, int]:
+    def steps(grid: Grid) -> tuple[pl.Series, Ints, int]:
         assert start is not None
-        check_horizon(request.horizon, grid)
+        if request.horizon > _reach(grid):
+            raise Unsuitable(f"a horizon of {_too_far(request.horizon, grid)}")
         times = steps_from(grid, start, timezone, request.horizon)
-        return times, grid.number(wall_clock_us(times)), instant_us(known_until or times[0])
+        return times, grid.number(wall_clock_us(times)), to_us(known_until or times[0])
 
     for readings in everyone:
         grid = grids[readings.hospital_id]
@@ -183,18 +193,21 @@ def plan(
             # A step that already has a reading, as when the clocks go back, is taken as the next one.
             planned.jobs.append(Job(history, times, np.maximum(numbers - history.end, 0)))
         except Unsuitable as reason:
-            planned.skipped[readings.hospital_id] = str(reason).removesuffix(".")
+            planned.skipped[readings.hospital_id] = reason.cause
     return planned
 
 
-def run(planned: Plan, model: Model, request: Request) -> Forecasts:
+def run(planned: ForecastPlan, model: Model, request: Request) -> Forecasts:
     ready = model.prepared([job.history for job in planned.jobs])
     work = partial(attempt, ready, request.calendar)
     tasks = [(job.history, int(job.leads.max()) + 1) for job in planned.jobs]
-    # The matrices are small: BLAS's own threads would only spin, and the cores go to other series.
+    # The matrices are small: BLAS's own threads would only spin.
     with _thread_pools().limit(limits=1, user_api="blas"):
-        results = job_map(work, tasks, process_map if ready.suits_processes else thread_map)
-    notes = [f'"{name}" is forecast from earlier readings: {why}.' for name, why in planned.frozen.items()]
+        results = job_map(work, tasks, threads=0 if ready.threaded else 1)
+    notes: list[str] = [
+        Message(_named(name), " is forecast from earlier readings: ", why, ".")
+        for name, why in planned.frozen.items()
+    ]
     forecasts = Forecasts(request, planned.timezone, [], dict(planned.skipped), notes)
     for job, result in zip(planned.jobs, results, strict=True):
         if isinstance(result, str):
@@ -204,10 +217,17 @@ def run(planned: Plan, model: Model, request: Request) -> Forecasts:
         forecasts.done.append((job, result))
         if np.isnan(result.mean[job.leads]).any():
             forecasts.notes.append(
-                f'"{job.history.hospital_id}" is never read at some of these times, so they are left empty. '
-                "If it is closed then, give those readings as 0."
+                Message(
+                    _named(job.history.hospital_id),
+                    " is never read at some of these times, so they are left empty. "
+                    "If it is closed then, give those readings as 0.",
+                )
             )
     return forecasts
+
+
+def _named(hospital_id: str) -> Private:
+    return Private(f'"{hospital_id}"', "A series")
 
 
 @cache
@@ -219,10 +239,14 @@ def _thread_pools() -> "ThreadpoolController":
 
 def check_horizon(horizon: int, grid: Grid) -> None:
     if horizon > _reach(grid):
-        limit = "eight weeks" if grid.per_day == 1 else "two weeks"
-        raise Unsuitable(
-            f"A horizon of {horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}. Ask for fewer."
+        raise InputError(
+            f"A horizon of {_too_far(horizon, grid)}. Ask for fewer with ", Option("horizon"), "."
         )
+
+
+def _too_far(horizon: int, grid: Grid) -> str:
+    limit = "eight weeks" if grid.per_day == 1 else "two weeks"
+    return f"{horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}"
 
 
 def _reach(grid: Grid) -> int:
@@ -231,7 +255,9 @@ def _reach(grid: Grid) -> int:
     return 56 if grid.per_day == 1 else 14 * grid.per_day + HOUR_US // grid.step_us
 
 
-def _live_history(readings: Readings, grid: Grid, first_number: int, ends_frozen: dict[str, str]) -> History:
+def _live_history(
+    readings: HospitalSeries, grid: Grid, first_number: int, ends_frozen: dict[str, str]
+) -> History:
     if len(readings.values) < 2:
         raise Unsuitable("it has fewer than two readings before the start")
     history, frozen = readings.history(grid)

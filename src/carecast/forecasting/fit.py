@@ -20,7 +20,7 @@ _SURPRISE_DEVIATIONS = 4
 
 @dataclass(frozen=True)
 class Fit:
-    """On the root scale. `usual`, `closed` and each clue have an element for every step from `first`."""
+    """On the root scale. `usual`, `closed` and each covariate have an element for every step from `first`."""
 
     first: int
     end: int
@@ -29,11 +29,11 @@ class Fit:
     """NaN where a reading is to be ignored."""
     closed: Floats
     """One where the hospital is closed, and zero elsewhere."""
-    clues: Floats
+    covariates: Floats
     memory: Floats
     """Of the departures from the usual before `first`."""
     weights: Floats
-    """For each lead, of the present state and then of the clues."""
+    """For each lead, of the present state and then of the covariates."""
     deviation: Floats
     """Of each step from `end`, as forecast then."""
     growth: Floats
@@ -42,12 +42,16 @@ class Fit:
 
     def ahead(self, history: History, leads: int) -> Distribution:
         """The steps after `history`. Leads past the fitted ones are taken to be like the last."""
-        left = self._left(history)
-        state = present_state(remembered(left, history.per_day, self.memory), left[-1], history.per_day)
-        steps = slice(len(left), len(left) + leads)
+        residuals = self._residuals(history)
+        state = present_state(
+            remembered(residuals, history.per_day, self.memory), residuals[-1], history.per_day
+        )
+        steps = slice(len(residuals), len(residuals) + leads)
         fitted = np.minimum(np.arange(leads), len(self.weights) - 1)
-        of_state, of_clues = np.split(self.weights[fitted], [len(state)], axis=1)
-        centre = self.usual[steps] + of_state @ state + (of_clues * self.clues[:, steps].T).sum(axis=1)
+        of_state, of_covariates = np.split(self.weights[fitted], [len(state)], axis=1)
+        centre = (
+            self.usual[steps] + of_state @ state + (of_covariates * self.covariates[:, steps].T).sum(axis=1)
+        )
         # Past the fitted steps, the same time on an earlier day stands in.
         later = np.arange(leads) + history.end - self.end
         days_past = np.maximum((later - len(self.deviation)) // history.per_day + 1, 0)
@@ -63,16 +67,16 @@ class Fit:
         """False if it does not reach that far, or if the readings may show a spike, a new level or new hours."""
         if not self.end <= history.end <= self.first + len(self.usual) - leads:
             return False
-        left = self._left(history)
+        residuals = self._residuals(history)
         level = present_state(self.memory, np.nan, history.per_day)[-1]
-        opened = self._recent(history) * self.closed[: len(left)] > 0
-        return not (opened | (np.abs(left - level) > _SURPRISE_DEVIATIONS * self.deviation.max())).any()
+        opened = self._recent(history) * self.closed[: len(residuals)] > 0
+        return not (opened | (np.abs(residuals - level) > _SURPRISE_DEVIATIONS * self.deviation.max())).any()
 
     def _recent(self, history: History) -> Floats:
         unread = np.full(max(history.first - self.first, 0), np.nan)
         return np.append(unread, history.values[max(self.first - history.first, 0) :]).astype(np.float32)
 
-    def _left(self, history: History) -> Floats:
+    def _residuals(self, history: History) -> Floats:
         roots = to_root(self._recent(history))
         return roots - self.usual[: len(roots)]
 

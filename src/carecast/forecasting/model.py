@@ -11,8 +11,8 @@ from carecast.forecasting.steps import History
 
 class Model(ABC):
     name: ClassVar[str]
-    suits_processes: ClassVar[bool] = False
-    """It is plain NumPy and keeps nothing between series, so a copy in another process gives the same."""
+    threaded: ClassVar[bool] = False
+    """Its `predict` releases the interpreter lock. Small NumPy operations gain nothing from threads."""
 
     def prepared(self, histories: Sequence[History]) -> "Model":
         """This model, ready for these series. One that trains them together does so here."""

@@ -24,6 +24,7 @@ class FourLagNetwork(Model):
     """One hidden layer, trained for `epochs` passes over the latest steps. Later leads feed on its output."""
 
     name = "neural"
+    threaded = True
 
     def __init__(self, epochs: int = 500, random_state: int = 0) -> None:
         if not isinstance(epochs, int) or not 1 <= epochs <= 10_000:

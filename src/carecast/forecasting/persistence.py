@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carecast.arrays import Ints
 from carecast.forecasting.cycles import daily_origins, decayed_sums, fold, following, known
-from carecast.forecasting.steps import Floats, Integers
+from carecast.forecasting.steps import Floats
 
 _TRAINING_DAYS = 730
 _TRAINING_HALF_LIFE_DAYS = 365
@@ -29,22 +30,22 @@ _KNOT_HOURS = np.array(
 
 class Persistence(NamedTuple):
     weights: Floats
-    """For each lead, of the present state and then of the clues."""
+    """For each lead, of the present state and then of the covariates."""
     errors: Floats
     """Of the same forecast on earlier days, by day and lead."""
     variance: Floats
     """The prior's, by lead."""
-    doubt: float
+    inflation: float
     """By how much to multiply a variance, since all of this was fitted to the days that it is judged on."""
 
 
-def carry_on(left: Floats, per_day: int, leads: int, clues: Sequence[Floats]) -> Persistence:
-    """Learn to forecast `left`. Each clue starts where it does, and is known for the steps ahead as well."""
-    unused = max(0, len(left) - _TRAINING_DAYS * max(per_day, 2))
-    left, clues = left[unused:], [clue[unused:] for clue in clues]
+def fit_persistence(residuals: Floats, per_day: int, leads: int, covariates: Sequence[Floats]) -> Persistence:
+    """Learn to forecast `residuals`. Each covariate starts where it does, and is known for the steps ahead as well."""
+    unused = max(0, len(residuals) - _TRAINING_DAYS * max(per_day, 2))
+    residuals, covariates = residuals[unused:], [covariate[unused:] for covariate in covariates]
     steps_an_hour = per_day / 24
     half_lives = _half_lives(per_day)
-    filled, seen = known(left)
+    filled, seen = known(residuals)
     both = np.stack([filled, seen], axis=1)
     states = _states([decayed_sums(both, life).T for life in half_lives], filled, seen, half_lives)
     every_lead = np.arange(1, leads + 1)
@@ -53,29 +54,29 @@ def carry_on(left: Floats, per_day: int, leads: int, clues: Sequence[Floats]) ->
     knots = np.unique(np.maximum(np.round(_KNOT_HOURS * steps_an_hour), 1).astype(int))
     # One knot more than is needed, since neighbours share their evidence: the horizon then changes nothing.
     knots = knots[: np.searchsorted(knots, leads) + 2]
-    fitted = _corrections(left, per_day, states, clues, knots, prior[knots - 1])
+    fitted = _corrections(residuals, per_day, states, covariates, knots, prior[knots - 1])
     between = np.array([np.interp(every_lead, knots, column) for column in fitted.T], dtype=np.float32)
     between[: len(states)] += prior[:leads].T
 
-    origins = daily_origins(len(left), per_day, 500)
+    origins = daily_origins(len(residuals), per_day, 500)
     forecasts = between[: len(states)].T @ states[:, origins]
-    for clue, weights in zip(clues, between[len(states) :], strict=True):
-        forecasts += weights[:, None] * clue[origins + every_lead[:, None]]
-    errors = following(left, origins, leads) - forecasts.T
+    for covariate, weights in zip(covariates, between[len(states) :], strict=True):
+        forecasts += weights[:, None] * covariate[origins + every_lead[:, None]]
+    errors = following(residuals, origins, leads) - forecasts.T
     # A series that drifts holds fewer independent days. The constants are fitted to coverage from 2 to 56 days.
     drifting = 1 - variance[0] / variance[-1]
-    days = np.count_nonzero(known(fold(left, per_day))[1].sum(axis=1)) + 1
+    days = np.count_nonzero(known(fold(residuals, per_day))[1].sum(axis=1)) + 1
     return Persistence(between.T, errors, variance[:leads], 1 + (0.35 + 1.5 * drifting) / days**0.7)
 
 
-def remembered(left: Floats, per_day: int, before: Floats | None = None) -> Floats:
-    """For each running mean, its decayed sum and weight after `left`, given those `before` it."""
+def remembered(residuals: Floats, per_day: int, before: Floats | None = None) -> Floats:
+    """For each running mean, its decayed sum and weight after `residuals`, given those `before` it."""
     rates = -1 / np.array(_half_lives(per_day), dtype=np.float32)[:, None]
-    left = left[-int(-20 / rates.max()) :]
-    ages = np.arange(len(left), dtype=np.float32)[::-1]
+    residuals = residuals[-int(-20 / rates.max()) :]
+    ages = np.arange(len(residuals), dtype=np.float32)[::-1]
     # Powers too small for single precision are slow to work out.
-    memory = np.exp2(np.maximum(rates * ages, -60)) @ np.stack(known(left), axis=1)
-    return memory if before is None else memory + before * np.exp2(rates * len(left))
+    memory = np.exp2(np.maximum(rates * ages, -60)) @ np.stack(known(residuals), axis=1)
+    return memory if before is None else memory + before * np.exp2(rates * len(residuals))
 
 
 def present_state(memory: Floats, last: float, per_day: int) -> Floats:
@@ -137,16 +138,16 @@ def _variance_parts(filled: Floats, seen: Floats, steps_an_hour: float, fading: 
 
 
 def _corrections(
-    left: Floats, per_day: int, states: Floats, clues: Sequence[Floats], knots: Integers, prior: Floats
+    residuals: Floats, per_day: int, states: Floats, covariates: Sequence[Floats], knots: Ints, prior: Floats
 ) -> Floats:
-    """For each knot, what to add to the prior's weights of the states, and then the clues' weights."""
-    origins, weights = _training_origins(len(left), per_day)
+    """For each knot, what to add to the prior's weights of the states, and then the covariates' weights."""
+    origins, weights = _training_origins(len(residuals), per_day)
     at_origins = states.take(origins, axis=1)
     roots = np.sqrt(weights)
     weighted = at_origins * roots
-    filled, seen = (np.append(part, np.zeros(knots[-1], np.float32)) for part in known(left))
+    filled, seen = (np.append(part, np.zeros(knots[-1], np.float32)) for part in known(residuals))
     # Knot by knot, so that the table stays in the processor's cache.
-    table = np.empty((len(states) + len(clues) + 1, len(origins)), dtype=np.float32)
+    table = np.empty((len(states) + len(covariates) + 1, len(origins)), dtype=np.float32)
     products = np.empty((len(knots), len(table) - 1, len(table)))
     for place, (knot, expected) in enumerate(zip(knots, prior.astype(np.float32) @ at_origins, strict=True)):
         scored = seen[knot:].take(origins)
@@ -155,8 +156,8 @@ def _corrections(
         limit = 2.5 * np.sqrt(targets @ targets / max(scored.sum(), 1))
         np.multiply(weighted, scored, out=table[: len(states)])
         scored *= roots
-        for row, clue in enumerate(clues, start=len(states)):
-            np.multiply(clue[knot:].take(origins, mode="clip"), scored, out=table[row])
+        for row, covariate in enumerate(covariates, start=len(states)):
+            np.multiply(covariate[knot:].take(origins, mode="clip"), scored, out=table[row])
         np.multiply(targets.clip(-limit, limit), roots, out=table[-1])
         products[place] = table[:-1] @ table.T
 
@@ -165,13 +166,13 @@ def _corrections(
     gram = products[:, :, :-1]
     power = [
         *np.square(at_origins).sum(axis=1) / max(len(origins), 1),
-        *(clue[: len(left)].var() for clue in clues),
+        *(covariate[: len(residuals)].var() for covariate in covariates),
     ]
     penalty = np.diag(_PRIOR_DAYS * (np.array(power) + 0.02 * states[0].var()) + 1e-9)
     return np.linalg.solve(gram + penalty, products[:, :, -1:])[:, :, 0]
 
 
-def _training_origins(length: int, per_day: int) -> tuple[Integers, Floats]:
+def _training_origins(length: int, per_day: int) -> tuple[Ints, Floats]:
     """Earlier steps near the last one's time of day. A day's weights sum to one, less for its age."""
     days = length // per_day + 1
     # Neighbouring origins say much the same, so a long history can skip every other hour.

@@ -5,32 +5,32 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from carecast.forecasting.clock import instants_us, wall_clock_us
+from carecast.arrays import Ints
 from carecast.forecasting.frozen import frozen_values
-from carecast.forecasting.steps import Floats, Grid, History, Integers, Unsuitable, describe_step
-from carecast.times import DAY_US, HOUR_US, zone_of
+from carecast.forecasting.steps import Floats, Grid, History, Unsuitable, describe_step
+from carecast.times import DAY_US, HOUR_US, column_to_us, wall_clock_us, zone_of
 
 MAX_HISTORY_DAYS = 5 * 366
 _ENOUGH_FOR_A_STEP = 12
 
 
 @dataclass(frozen=True)
-class Readings:
+class HospitalSeries:
     """In time order."""
 
     hospital_id: str
-    instant_us: Integers
-    wall_us: Integers
+    instant_us: Ints
+    wall_us: Ints
     values: Floats
 
-    def before(self, instant_us: int) -> "Readings":
+    def before(self, instant_us: int) -> "HospitalSeries":
         """What was known by then, as far back as any model looks."""
         end = int(np.searchsorted(self.instant_us, instant_us))
         oldest_us = self.instant_us[max(end - 1, 0)] - MAX_HISTORY_DAYS * DAY_US
         kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
-        return Readings(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
+        return HospitalSeries(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
 
-    def hourly(self, adds_up: bool) -> "Readings":
+    def hourly(self, adds_up: bool) -> "HospitalSeries":
         """Fit to forecast by the hour. Readings that add up, as arrivals do, are summed over whole hours."""
         step_us = Grid.of(self.wall_us).step_us
         if step_us == DAY_US or (adds_up and step_us > HOUR_US):
@@ -43,7 +43,7 @@ class Readings:
         if not whole.any():
             raise Unsuitable("it has no hour with all of its readings")
         sums = np.add.reduceat(self.values, firsts)
-        return Readings(
+        return HospitalSeries(
             self.hospital_id, hours_us[whole], (self.wall_us - past_us)[firsts[whole]], sums[whole]
         )
 
@@ -55,22 +55,22 @@ class Readings:
         return history, int(frozen[::-1].argmin())
 
 
-def split(series: pl.DataFrame) -> list[Readings]:
+def split(series: pl.DataFrame) -> list[HospitalSeries]:
     """Each hospital's readings, by id. Of two at one instant, the later row comes last."""
     # Hospitals share their times, and a zone's offset is slow to look up.
     zoned = zone_of(series["time"]) is not None
     times = series["time"].unique().sort() if zoned else series["time"].clear()
-    every_us, every_wall_us = instants_us(times), wall_clock_us(times)
+    every_us, every_wall_us = column_to_us(times), wall_clock_us(times)
     found = []
     for (hospital_id,), part in series.partition_by("hospital_id", as_dict=True, include_key=False).items():
-        at_us, values = instants_us(part["time"]), part["value"].to_numpy()
+        at_us, values = column_to_us(part["time"]), part["value"].to_numpy()
         wall_us = every_wall_us[every_us.searchsorted(at_us)] if zoned else at_us
         order = slice(None) if (at_us[1:] >= at_us[:-1]).all() else np.argsort(at_us, kind="stable")
-        found.append(Readings(hospital_id, at_us[order], wall_us[order], values[order]))
+        found.append(HospitalSeries(hospital_id, at_us[order], wall_us[order], values[order]))
     return sorted(found, key=lambda readings: readings.hospital_id)
 
 
-def grid_of(readings: Readings, longest: Readings, step_us: int | None) -> Grid:
+def grid_of(readings: HospitalSeries, longest: HospitalSeries, step_us: int | None) -> Grid:
     """A series' own grid. One with too few readings to tell takes the step of the table's longest."""
     if not len(readings.values):
         raise Unsuitable("it has no reading before the start")

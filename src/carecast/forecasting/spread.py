@@ -32,10 +32,10 @@ class Spread(NamedTuple):
         return Distribution(model, grid @ LEVEL_SHARES, grid, np.empty((0, len(centre))))
 
 
-def spread_of(errors: Floats, prior_variance: Floats, doubt: float) -> tuple[Spread, Floats]:
+def spread_of(errors: Floats, prior_variance: Floats, inflation: float) -> tuple[Spread, Floats]:
     """Also the errors in units of the usual one. `prior_variance` stands in at leads with few errors."""
     spread, standard = _spread(errors, prior_variance)
-    deviation = np.sqrt(doubt) * spread
+    deviation = np.sqrt(inflation) * spread
     return Spread(deviation.astype(np.float32), _shape(standard).astype(np.float32)), standard
 
 

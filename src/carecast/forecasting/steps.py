@@ -5,15 +5,18 @@ change skips is a gap, and in the hour that it repeats the later reading wins.
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from carecast.arrays import Ints
 from carecast.errors import InputError
-from carecast.times import DAY_US, HOUR_US, MINUTE_US
+from carecast.times import DAY_US, HOUR_US, MINUTE_US, column_to_us, time_type, wall_clock_us
 
 Floats = NDArray[np.floating]
-Integers = NDArray[np.int64]
+"""Of either precision: `auto` works in single."""
 
 STEPS_US = MINUTE_US * np.array([5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
 _STEP_EDGES_US = np.append(np.sqrt(STEPS_US[:-1] * STEPS_US[1:].astype(float)), 1.5 * DAY_US)
@@ -35,7 +38,7 @@ class Grid:
         return DAY_US // self.step_us
 
     @classmethod
-    def of(cls, wall_us: Integers, step_us: int | None = None) -> "Grid":
+    def of(cls, wall_us: Ints, step_us: int | None = None) -> "Grid":
         """The grid that sorted readings keep to. Steps of hours start at the hour that they are read at."""
         recent = wall_us[-2000:]
         step_us = step_us or _usual_step_us(np.diff(recent))
@@ -44,7 +47,7 @@ class Grid:
         counts = np.bincount(recent % step_us // HOUR_US)
         return cls(step_us, int(counts.argmax()) * HOUR_US if counts.max() >= 0.95 * len(recent) else 0)
 
-    def number(self, wall_us: Integers) -> Integers:
+    def number(self, wall_us: Ints) -> Ints:
         return (wall_us - self.offset_us) // self.step_us
 
 
@@ -59,7 +62,7 @@ class History:
     """The step number of `values[0]`."""
 
     @classmethod
-    def of(cls, hospital_id: str, wall_us: Integers, values: Floats, grid: Grid) -> "History":
+    def of(cls, hospital_id: str, wall_us: Ints, values: Floats, grid: Grid) -> "History":
         """From readings in time order. The latest in a step wins."""
         numbers = grid.number(wall_us)
         first = int(numbers.min())
@@ -86,6 +89,31 @@ class History:
         return History(self.hospital_id, values, self.grid, self.end - len(values))
 
 
+def step_starts(grid: Grid, numbers: Ints, timezone: str | None) -> pl.Series:
+    """When these steps start. One that a clock change skips starts an hour later."""
+    wall = (numbers * grid.step_us + grid.offset_us).astype("datetime64[us]")
+    exact, later = (
+        pl.Series("time", wall + np.timedelta64(hours, "h")).dt.replace_time_zone(
+            timezone, ambiguous="earliest", non_existent="null"
+        )
+        for hours in (0, 1)
+    )
+    return exact.fill_null(later)
+
+
+def steps_from(grid: Grid, start: datetime, timezone: str | None, count: int) -> pl.Series:
+    """The starts of `count` steps, from the one that holds `start`.
+
+    Steps of up to an hour are equally far apart in real time, and longer ones keep to the clock.
+    """
+    given = pl.Series("time", [start], time_type(timezone))
+    wall_us = wall_clock_us(given)
+    if grid.step_us > HOUR_US:
+        return step_starts(grid, grid.number(wall_us) + np.arange(count), timezone)
+    first_us = column_to_us(given) - wall_us % grid.step_us
+    return pl.Series("time", first_us + np.arange(count) * grid.step_us).cast(given.dtype)
+
+
 def parse_step(text: str | None) -> int | None:
     """
     >>> parse_step("6h") // HOUR_US
@@ -106,7 +134,7 @@ def describe_step(step_us: int) -> str:
     return f"{step_us // MINUTE_US}-minute"
 
 
-def _usual_step_us(gaps_us: Integers) -> int:
+def _usual_step_us(gaps_us: Ints) -> int:
     """The shortest gap that is common, so that missing readings do not lengthen the step."""
     counts = np.bincount(np.searchsorted(_STEP_EDGES_US, gaps_us[gaps_us > 0]), minlength=len(STEPS_US) + 1)
     if not counts.any():

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from carecast.arrays import Ints
 from carecast.errors import MissingExtraError
-from carecast.forecasting.steps import Floats, Integers
+from carecast.forecasting.steps import Floats
 
 Weights = dict[str, Floats]
 Forward = Callable[..., Any]
@@ -40,7 +41,7 @@ def train(
     weights: Weights,
     inputs: tuple[Floats, ...],
     targets: Floats,
-    batches: Integers,
+    batches: Ints,
     rate: float,
 ) -> Weights:
     """Adam on squared error, one step for each row of `batches`. A missing target is left out."""
@@ -66,7 +67,7 @@ def _trainer(forward: Forward, rate: float) -> Callable[..., Weights]:
         return jnp.square(errors).sum() / jnp.maximum(seen.sum(), 1)
 
     @jax.jit
-    def run(weights: Weights, tables: tuple[Floats, ...], batches: Integers) -> Weights:
+    def run(weights: Weights, tables: tuple[Floats, ...], batches: Ints) -> Weights:
         optimiser = optax.adam(optax.cosine_decay_schedule(rate, len(batches), alpha=0.05))
 
         def step(state: Any, rows: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from carecast.forecasting.frozen import frozen_values
-from carecast.forecasting.series import Readings, split
+from carecast.forecasting.series import HospitalSeries, split
 from carecast.forecasting.steps import Unsuitable
 from carecast.metrics import Metric
 from carecast.pipeline.history import history
@@ -16,7 +16,7 @@ from carecast.tables import series_schema
 from carecast.times import DAY_US, HOUR_US
 
 
-def each_hourly(metric: Metric, readings: pl.DataFrame) -> tuple[list[Readings], dict[str, str]]:
+def each_hourly(metric: Metric, readings: pl.DataFrame) -> tuple[list[HospitalSeries], dict[str, str]]:
     """Each hospital's readings, fit to forecast by the hour, and for those that cannot be, why not."""
     everyone, unsuitable = [], {}
     for own in split(readings):

@@ -3,9 +3,8 @@
 import numpy as np
 
 from carecast.files import FilePath
-from carecast.forecasting.clock import step_starts
 from carecast.forecasting.engine import Forecasts
-from carecast.forecasting.steps import describe_step
+from carecast.forecasting.steps import describe_step, step_starts
 from carecast.reports.plots import COLOURS, INK, date_axis, figure, save_plot
 
 MAX_PANELS = 12

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
-from carecast.errors import InputError, MissingExtraError
+from carecast.errors import InputError, MissingExtraError, Option
 from carecast.parallel import cluster
 
 
@@ -18,7 +18,7 @@ def use_engine(engine: str | None, master: str | None = None) -> Iterator[None]:
     if engine not in (None, "local", "spark"):
         raise InputError(f'There is no engine "{engine}". Choose local or spark.')
     if master is not None and engine != "spark":
-        raise InputError("A master is for the Spark engine. Add --engine spark.")
+        raise InputError("A master is for the Spark engine. Add ", Option("engine", "spark"), ".")
     with ExitStack() as stack:
         if engine == "spark":
             if find_spec("pyspark") is None:

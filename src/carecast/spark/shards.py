@@ -9,6 +9,7 @@ import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import astuple
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -17,7 +18,7 @@ from typing import Any
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark import RDD, SparkContext, StorageLevel
 
-from carecast.errors import CarecastError, InputError
+from carecast.errors import CarecastError, InputError, Option, Part, Private
 from carecast.parallel import Item, Result, Shards, added
 
 _TASKS_A_SLOT = 4
@@ -89,18 +90,36 @@ class _Task:
                 )
             return self._work(item)
         except CarecastError as error:
-            told = [isinstance(error, InputError), str(error)]
+            failure = error
         except OSError as error:
             unseen = isinstance(error, FileNotFoundError | PermissionError)
             remedy = " Every worker must see each input at the same path." if unseen else ""
-            told = [False, f"On a worker, {error.filename or 'a file'}: {error.strerror}.{remedy}"]
+            file = Private(str(error.filename or "a file"), "a file")
+            failure = CarecastError("On a worker, ", file, f": {error.strerror}.{remedy}")
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
-            told = [
-                False,
-                f"A task failed with {type(error).__name__} at {Path(place.filename).name}:{place.lineno}.",
-            ]
-        raise RuntimeError(f"carecast {json.dumps(told)}")
+            failure = CarecastError(
+                f"A task failed with {type(error).__name__} at {Path(place.filename).name}:{place.lineno}."
+            )
+        raise RuntimeError(f"carecast {_error_to_json(failure)}")
+
+
+def _error_to_json(error: CarecastError) -> str:
+    """Only text comes back from a failed task."""
+    parts = [
+        part if isinstance(part, str) else [isinstance(part, Option), *astuple(part)]
+        for part in error.cause.parts
+    ]
+    source = None if error.source is None else str(error.source)
+    return json.dumps([isinstance(error, InputError), parts, source, error.row, error.column])
+
+
+def _error_from_json(text: str) -> CarecastError:
+    is_input, written, source, row, column = json.loads(text)
+    parts: list[Part] = [
+        part if isinstance(part, str) else (Option if part[0] else Private)(*part[1:]) for part in written
+    ]
+    return (InputError if is_input else CarecastError)(*parts, source=source, row=row, column=column)
 
 
 @cache
@@ -122,8 +141,7 @@ def _plain_errors() -> Iterator[None]:
     except Py4JJavaError as error:
         text = str(error)
         if told := _TOLD.search(text):
-            is_input, message = json.loads(told[1])
-            raise (InputError if is_input else CarecastError)(message) from None
+            raise _error_from_json(told[1]) from None
         if lacking := re.search(
             r"No module named '.*?'|Cannot run program \".*?\"|PYTHON_VERSION_MISMATCH", text
         ):

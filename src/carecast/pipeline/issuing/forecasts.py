@@ -13,7 +13,7 @@ from carecast.forecasting.attempt import LOOK_BACK_DAYS, Failure, attempt
 from carecast.forecasting.catalog import model_named
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution, chance_above, quantile_column
-from carecast.forecasting.engine import Forecasts, Job, Plan, Request, plan, run
+from carecast.forecasting.engine import ForecastPlan, Forecasts, Job, Request, plan, run
 from carecast.forecasting.fit import Fit, Fitted
 from carecast.metrics import METRICS, Metric
 from carecast.pipeline.history import history, retired_ids
@@ -160,7 +160,7 @@ class _Forecaster:
                 done.append((job, ahead))
         return done
 
-    def _plan(self, metric: Metric, readings: pl.DataFrame) -> Plan:
+    def _plan(self, metric: Metric, readings: pl.DataFrame) -> ForecastPlan:
         everyone, unsuitable = each_hourly(metric, readings)
         start = (self._now + timedelta(hours=1)).astimezone(self._zone)
         planned = plan(everyone, self._request, start, self._timezone, known_until=self._now + TICK)

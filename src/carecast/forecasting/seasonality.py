@@ -15,13 +15,13 @@ _WANDER = 0.08
 """The share of its root by which a whole day can stray by chance."""
 
 
-class Profile(NamedTuple):
+class Seasonality(NamedTuple):
     level: Floats
     cycles: Floats
     """The day's shape about the level, plus the week's departure from that."""
 
 
-def profile(roots: Floats, per_day: int, leads: int) -> Profile:
+def seasonality(roots: Floats, per_day: int, leads: int) -> Seasonality:
     """For each step and `leads` more.
 
     Each day or week is worked out from those before it, so what is left over is a true forecast error.
@@ -36,7 +36,7 @@ def profile(roots: Floats, per_day: int, leads: int) -> Profile:
         cycles += _extend(_new_habits(fold(roots - cycles[:length], per_day)), length, leads)
     # Over the first days the level itself moves fast. A departure measured from an old one would count twice.
     levels += np.interp(length / per_day, _SETTLING_DAYS, (1, 0)) * (levels[-1] - levels)
-    return Profile(_extend(np.broadcast_to(levels, days.shape), length, leads), cycles)
+    return Seasonality(_extend(np.broadcast_to(levels, days.shape), length, leads), cycles)
 
 
 def _extend(rows: Floats, length: int, leads: int) -> Floats:
@@ -87,15 +87,15 @@ def _weekly_departures(weeks: Floats) -> Floats:
     return np.concatenate([np.zeros_like(smooth[:1]), smooth])
 
 
-def _new_habits(left: Floats) -> Floats:
+def _new_habits(residuals: Floats) -> Floats:
     """For each day and the next, the shape left over in the days before, while that has clearly been recurring."""
-    shapes = known(left - mean_of_known(left, axis=1)[:, None])[0]
+    shapes = known(residuals - mean_of_known(residuals, axis=1)[:, None])[0]
     recent = np.vstack([np.zeros_like(shapes[:1]), decayed_sums(shapes, _HABIT_HALF_LIFE_DAYS)])
     recent *= 1 - 0.5 ** (1 / _HABIT_HALF_LIFE_DAYS)
     agreement = np.einsum("ij,ij->i", shapes, recent[:-1])
     power = np.einsum("ij,ij->i", recent[:-1], recent[:-1])
-    doubt = np.sqrt(decayed_sums(np.square(agreement), _HABIT_HALF_LIFE_DAYS))
-    share = (decayed_sums(agreement, 2 * _HABIT_HALF_LIFE_DAYS) - doubt) / (
+    standard_error = np.sqrt(decayed_sums(np.square(agreement), _HABIT_HALF_LIFE_DAYS))
+    share = (decayed_sums(agreement, 2 * _HABIT_HALF_LIFE_DAYS) - standard_error) / (
         decayed_sums(power, 2 * _HABIT_HALF_LIFE_DAYS) + 1e-9
     )
     return recent * np.append(np.float32(0), np.clip(share, 0, 1))[:, None]
@@ -112,9 +112,9 @@ def _gains(table: Floats, mean: Floats, spectrum: np.ndarray, worth: Floats, use
     if not used.any():
         return gains
     power = np.abs(spectrum[used]).astype(float) ** 2
-    left, seen = known(table[-52:] - mean)
+    residuals, seen = known(table[-52:] - mean)
     rows = seen.sum() / table.shape[1]
-    scatter = (np.abs(_spectra(left)[:, used]) ** 2).sum(axis=0)
+    scatter = (np.abs(_spectra(residuals)[:, used]) ** 2).sum(axis=0)
     # One cycle cannot tell pattern from noise, so all that noise could plausibly do is put down to it.
     slow = (_WANDER * mean.sum()) ** 2 / 7 / (1 + np.square(np.flatnonzero(used) / 4))
     plausible = np.minimum(power, 4 * np.sort(power)[len(power) // 2] + slow)
