@@ -194,7 +194,8 @@ class Outlook:
         self.week[row] = _usual_week(readings)
         lately = time_s.searchsorted(clock.hours_s[0])
         self.last_day[row, clock.hours_s.searchsorted(time_s[lately:], "right") - 1] = value[lately:]
-        slots = clock.hour_of_week[clock.hours_s.searchsorted(self.times_s, "right") - 1]
+        hour = clock.hours_s.searchsorted(self.times_s, "right") - 1
+        slots = clock.hour_of_week[hour]
         self.deserted[row] = _deserted_week(readings, self.usual[row])[slots]
         self.unreported[row] = _unreported_week(readings)[slots]
         if readings.frozen or time_s[-1] + stale_s < clock.now_s:
@@ -206,7 +207,7 @@ class Outlook:
         mean = None if forecast is None else Curve(forecast[:, 0], forecast[:, 1])
         path, self.shaped_until_s[row] = project(self.times_s, time_s[-1], value[-1], mean, profile)
         self.path[row, :, 0] = path
-        self.deserted[row] &= path < self.usual[row] / 2
+        self.deserted[row] &= np.interp(clock.hours_s[hour], self.times_s, path) < self.usual[row] / 2
         if forecast is not None:
             spread = forecast[:, 2:] - forecast[:, 1:2]
             below, above = (np.interp(self.times_s, forecast[:, 0], side) for side in spread.T)
