@@ -11,7 +11,7 @@ import typer
 from carecast.cli.console import say
 from carecast.cli.options import Now, WorkspaceDir
 from carecast.errors import CarecastError, InputError
-from carecast.recommend.positions import typed_position
+from carecast.positions import typed_position
 
 if TYPE_CHECKING:
     from carecast.recommend.answers import Answer, Entry

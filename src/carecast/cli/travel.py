@@ -61,11 +61,11 @@ def timetable(
 
 @travel.command()
 def find(
-    name: Annotated[str, typer.Argument(help="Words from the name of a street or a place.")],
+    name: Annotated[str, typer.Argument(help="A town, a street, a landmark or an address.")],
     workspace: WorkspaceDir = Path(),
     limit: Annotated[int, typer.Option(min=1, max=1000, help="How many to list.")] = 10,
 ) -> None:
-    """Look up a street or a place in the road map, to get a position for --from.
+    """Look up a town, a street or an address, to get a position for --from.
 
     \b
     Example:
@@ -76,15 +76,14 @@ def find(
 
     with Workspace(workspace).read() as session:
         planner = open_travel(session)
-    if planner.street_map is None:
-        raise InputError("This workspace has no road map. Load one with: carecast travel roads")
     if places := planner.find(name, limit):
         rows = (
             (place.name, place.kind.replace("_", " "), f"{place.lat:.5f},{place.lon:.5f}") for place in places
         )
         show_table(("Name", "Kind", "Position"), rows)
     else:
-        say("The road map has nothing of that name.")
+        hint = "" if planner.street_map else " To find streets, load a road map with: carecast travel roads"
+        say(f"No place has that name.{hint}")
 
 
 @app.command()
@@ -128,17 +127,16 @@ def route(
 
 
 def _position(hospitals: "Hospitals", wanted: str) -> int:
-    from carecast.travel.gazetteer import search_key
+    from carecast.matching import Fit, Matcher
 
     if wanted in hospitals.ids:
         return hospitals.ids.index(wanted)
-    names, words = [search_key(hospital.name) for hospital in hospitals], search_key(wanted)
-    matches = [row for row, name in enumerate(names) if name == words]
-    matches = matches or [row for row, name in enumerate(names) if words and words in name]
+    fits = Matcher(hospital.name for hospital in hospitals).fits(wanted)
+    matches = [row for row, fit in fits.items() if fit == Fit.WHOLE_NAME] or list(fits)
     if len(matches) == 1:
         return matches[0]
     listed = "; ".join(
-        f"{hospitals.ids[row]} ({hospitals[row].name})" for row in (matches or range(len(names)))[:8]
+        f"{hospitals.ids[row]} ({hospitals[row].name})" for row in (matches or range(len(hospitals)))[:8]
     )
     problem = "Several hospitals match" if matches else "No hospital matches"
     raise InputError(f'{problem} "{wanted}". Give an id, such as: {listed}.')

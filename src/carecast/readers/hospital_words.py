@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from carecast.recommend.services import GENERAL, SPECIALITIES, folded, service_name
+from carecast.matching import folded
+from carecast.recommend.services import GENERAL, SPECIALITIES, service_name
 
 _LEVEL_WORDS = {
     1.0: "i 一 primary primaire primario community local",

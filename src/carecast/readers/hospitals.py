@@ -15,12 +15,13 @@ import shapely
 from carecast.errors import InputError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.hospitals.outlines import area_m2
+from carecast.matching import folded
 from carecast.readers.geojson import Feature, features_of, is_geojson, read_features
 from carecast.readers.hospital_places import centre_of, misplaced, outline_of
 from carecast.readers.hospital_table import read_hospital_rows
 from carecast.readers.hospital_words import with_osm_tags
 from carecast.recommend.hours import parse_hours
-from carecast.recommend.services import EMERGENCY, GENERAL, folded, service_name, sounds_narrow
+from carecast.recommend.services import EMERGENCY, GENERAL, service_name, sounds_narrow
 from carecast.tabular.datum import Datum, to_wgs84
 from carecast.tabular.formats import is_pbf
 from carecast.tabular.names import HOSPITALS, key, listing

@@ -6,8 +6,8 @@ import osmium
 import shapely
 
 from carecast.errors import InputError
+from carecast.matching import folded
 from carecast.readers.geojson import Feature
-from carecast.recommend.services import folded
 from carecast.tabular.sources import File
 
 _KINDS = {"n": "node", "w": "way", "r": "relation"}

@@ -1,7 +1,8 @@
 """What a hospital treats. Files and requests spell one service in many ways."""
 
 import re
-import unicodedata
+
+from carecast.matching import folded
 
 GENERAL = "general"
 EMERGENCY = "emergency"
@@ -35,13 +36,6 @@ _NARROW_NAME = re.compile(
     r"|health (cent|post)|centro de salud|centro de saude|consult|ambulator)"
     r"|儿童|妇|精神|口腔|眼科|肿瘤|卫生院|卫生服务|诊所|门诊"
 )
-
-
-def folded(text: str) -> str:
-    """Lower case, without accents, and with single spaces for spaces and underscores."""
-    if not text.isascii():
-        text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return " ".join(text.casefold().replace("_", " ").split())
 
 
 def service_name(text: str) -> str:

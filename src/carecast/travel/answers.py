@@ -157,10 +157,10 @@ class Street(msgspec.Struct, frozen=True):
 
 
 class Place(msgspec.Struct, frozen=True):
-    """A street or a named place that a search found."""
+    """What a search found."""
 
     name: str
     kind: str
-    """Either "street", or OpenStreetMap's word for the place: "suburb", "station", "school" and so on."""
+    """"town", "region", "hospital", "street", "position", or OpenStreetMap's word, such as "station"."""
     lat: float
     lon: float

@@ -1,108 +1,128 @@
-"""The street map as something to draw and to search."""
+"""Find towns, regions, hospitals, streets and landmarks by name or by address."""
 
-import re
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
-from carecast.errors import InputError
+from carecast.hospitals import Hospitals
 from carecast.hospitals.sphere import distance_m
-from carecast.ragged import Array
-from carecast.recommend.services import folded
-from carecast.travel.answers import Place, Street
-from carecast.travel.profiles import CLASSES, Trait
+from carecast.matching import MOST_CHARACTERS, Fit, Matcher, name_key, words_of
+from carecast.positions import typed_position
+from carecast.travel.addresses import provinces_of, read_address
+from carecast.travel.answers import Place
+from carecast.travel.profiles import Trait
 from carecast.travel.street_map import StreetMap
+from carecast.travel.towns import towns_near
 
 _SAME_PLACE_M = 2000
 """Things of one name that are further apart than this are listed apart, as two towns' High Streets are."""
-_MOST_QUERY = 100
-
-
-class _Names(NamedTuple):
-    lines: str
-    """Each text in use on a line of its own, after a space."""
-    starts: Array
-    texts: Array
-
-
-def streets_in(
-    streets: StreetMap, box: tuple[float, float, float, float], down_to: str, limit: int
-) -> list[Street]:
-    if down_to not in CLASSES:
-        raise InputError(f"The road class must be one of: {', '.join(CLASSES)}.")
-    (south, west, north, east), (low, left, high, right) = box, streets.box
-    edges = np.flatnonzero(
-        (streets.road_class <= CLASSES.index(down_to))
-        & (high >= south)
-        & (low <= north)
-        & (right >= west)
-        & (left <= east)
-    )
-    edges = edges[np.argsort(streets.road_class[edges], kind="stable")][: max(limit, 0)]
-    return [
-        Street(
-            CLASSES[streets.road_class[edge]],
-            streets.texts[streets.name[edge]] or None,
-            streets.line(2 * edge),
-        )
-        for edge in edges.tolist()
-    ]
+_IN_TOWN_M = 20_000
+_MOST_CANDIDATES = 200
+_LIKELY_TOWNS = 2000
+"""Only so many are also known by their other names, and only the first few say which country this is."""
 
 
 class Gazetteer:
+    def __init__(self, hospitals: Hospitals, streets: StreetMap | None, within_km: float) -> None:
+        """Towns are those within `within_km` of a hospital."""
+        towns = towns_near(hospitals, within_km)
+        self._countries = {town.countrycode for town in towns[:10]}
+        self._places = [Place(town.name, "town", town.latitude, town.longitude) for town in towns]
+        self._towns: dict[str, list[int]] = {}
+        for row, town in enumerate(towns):
+            self._towns.setdefault(name_key(words_of(town.name)), []).append(row)
+        other_names: dict[str, list[int]] = {}
+        for row, town in enumerate(towns[:_LIKELY_TOWNS]):
+            # Those in capitals are airports' codes.
+            for key in {name_key(words_of(name)) for name in town.alternatenames if not name.isupper()}:
+                other_names.setdefault(key, []).append(row)
+        self._towns = other_names | self._towns
+        self._towns.pop("", None)
+        names = [town.name for town in towns]
+
+        in_service = [hospital for hospital in hospitals if not hospital.retired]
+        regions: dict[str, list[tuple[float, float]]] = {}
+        for hospital in in_service:
+            regions.setdefault(hospital.region or "", []).append((hospital.lat, hospital.lon))
+        for region, points in regions.items():
+            # Where a town has the name, its centre is the better guess.
+            if region and name_key(words_of(region)) not in self._towns:
+                self._places.append(Place(region, "region", *np.median(points, axis=0).tolist()))
+                names.append(region)
+        self._places += [Place(each.name, "hospital", each.lat, each.lon) for each in in_service]
+        names += [f"{each.name} {each.address or ''} {each.region or ''}" for each in in_service]
+
+        self._map = _MapNames(streets) if streets else None
+        self._matcher = Matcher(names + (self._map.names if self._map else []))
+
+    def find(self, query: str, limit: int) -> list[Place]:
+        if position := typed_position(query):
+            return [Place("{:.5f}, {:.5f}".format(*position), "position", *position)][:limit]
+        query = query[:MOST_CHARACTERS]
+        found = self._named(query, limit) or self._at_address(query, limit)
+        return found or self._named(self._matcher.respelled(query), limit)
+
+    def _named(self, query: str, limit: int) -> list[Place]:
+        fits = self._matcher.fits(query)
+        for row in self._towns.get(name_key(words_of(query)), ()):
+            fits.setdefault(row, Fit.WHOLE_WORDS)  # By one of its other names.
+        return list(islice(self._distinct(sorted(fits, key=lambda row: (fits[row], row))), max(limit, 0)))
+
+    def _distinct(self, rows: list[int]) -> Iterator[Place]:
+        """The map has many of the towns and hospitals too."""
+        listed: dict[str, list[Place]] = {}
+        for row in rows:
+            on_map = row - len(self._places)
+            for place in self._map.places(on_map) if self._map and on_map >= 0 else [self._places[row]]:
+                namesakes = listed.setdefault(name_key(words_of(place.name)), [])
+                if all(_apart_m(place, other) > _SAME_PLACE_M for other in namesakes):
+                    namesakes.append(place)
+                    yield place
+
+    def _at_address(self, query: str, limit: int) -> list[Place]:
+        """The street if it is in the town, and then the town. The map has no house numbers."""
+        provinces = frozenset().union(*map(provinces_of, self._countries))
+        address = read_address(query, self._towns, provinces)
+        towns = [self._places[row] for key in address.towns for row in self._towns[key]]
+        streets = [
+            place
+            for street in address.streets[:3]
+            for place in self._named(street, _MOST_CANDIDATES if towns else limit)
+            if place.kind not in ("town", "region")
+            and (not towns or min(_apart_m(place, town) for town in towns) <= _IN_TOWN_M)
+        ]
+        return list(dict.fromkeys(streets[: max(limit - len(towns), 1)] + towns))[:limit]
+
+
+class _MapNames:
+    """The names on a street map, shortest first."""
+
     def __init__(self, streets: StreetMap) -> None:
         self._streets = streets
         self._edges = np.flatnonzero((streets.name > 0) & (streets.traits & Trait.FERRY == 0))
         self._name = np.concatenate((streets.place_name, streets.name[self._edges]))
+        self._texts = sorted(np.unique(self._name).tolist(), key=lambda text: len(streets.texts[text]))
+        self.names = [streets.texts[text] for text in self._texts]
 
-    @cached_property
-    def _names(self) -> _Names:
-        used = np.unique(self._name)
-        lines = [f" {search_key(self._streets.texts[text])}\n" for text in used.tolist()]
-        return _Names("".join(lines), np.cumsum([0, *map(len, lines)]), used)
-
-    def find(self, query: str, limit: int) -> list[Place]:
-        """Names that hold every word of `query`: whole matches first, then word starts, then the shortest."""
-        wanted = search_key(query[:_MOST_QUERY])
-        if not wanted:
-            return []
-        lines, starts, texts = self._names
-        words = wanted.split()
-        hits = [match.start() for match in re.finditer(f"{re.escape(max(words, key=len))}.*", lines)]
-        ranked = []
-        for line in (starts.searchsorted(hits, "right") - 1).tolist():
-            name = lines[starts[line] : starts[line + 1] - 1]
-            if all(word in name for word in words):
-                inside = sum(f" {word}" not in name for word in words)
-                ranked.append((name[1:] != wanted, inside, len(name), name, int(texts[line])))
-        found: list[Place] = []
-        for *_, text in sorted(ranked):
-            if len(found) >= limit:
-                break
-            found += self._places(text, limit - len(found))
-        return found
-
-    def _places(self, text: int, limit: int) -> list[Place]:
+    def places(self, position: int) -> Iterator[Place]:
+        """One for each cluster of the things that have the name at `position`."""
         streets, places = self._streets, len(self._streets.place_name)
-        rows = np.flatnonzero(self._name == text)
+        rows = np.flatnonzero(self._name == self._texts[position])
         marks, edges = rows[rows < places], self._edges[rows[rows >= places] - places]
         points = (streets.first_point[edges] + streets.first_point[edges + 1] - 1) // 2
         lat = np.concatenate((streets.place_lat[marks], streets.lat[points]))
         lon = np.concatenate((streets.place_lon[marks], streets.lon[points]))
         kinds = [streets.texts[kind] for kind in streets.place_kind[marks]] + ["street"] * len(edges)
-        found: list[Place] = []
         left = np.ones(len(rows), bool)
-        while left.any() and len(found) < limit:
+        while left.any():
             from_middle = distance_m(np.median(lat[left]), np.median(lon[left]), lat, lon)
             row = np.where(left, from_middle, np.inf).argmin()
-            found.append(
-                Place(streets.texts[text], kinds[row], round(lat[row].item(), 7), round(lon[row].item(), 7))
+            yield Place(
+                self.names[position], kinds[row], round(lat[row].item(), 7), round(lon[row].item(), 7)
             )
             left &= distance_m(lat[row], lon[row], lat, lon) > _SAME_PLACE_M
-        return found
 
 
-def search_key(text: str) -> str:
-    """Without case, accents or punctuation."""
-    return " ".join(re.findall(r"\w+", folded(text)))
+def _apart_m(one: Place, other: Place) -> float:
+    return float(distance_m(one.lat, one.lon, other.lat, other.lon))

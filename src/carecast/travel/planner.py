@@ -16,7 +16,8 @@ from carecast.settings import Section
 from carecast.travel.answers import MODES, Leg, Mode, Note, Place, Route, Street, Times
 from carecast.travel.directions import directions
 from carecast.travel.estimates import cautious_s, estimated_s
-from carecast.travel.gazetteer import Gazetteer, streets_in
+from carecast.travel.gazetteer import Gazetteer
+from carecast.travel.profiles import CLASSES
 from carecast.travel.roads import Roads, Spot
 from carecast.travel.snapping import SNAP_LIMIT_M
 from carecast.travel.tiered import Tiered
@@ -119,13 +120,31 @@ class Travel:
         self, south: float, west: float, north: float, east: float, down_to: str = "path", limit: int = 20_000
     ) -> list[Street]:
         """What to draw of a box: the greatest roads first, down to one of `profiles.CLASSES`."""
-        return (
-            streets_in(self.street_map, (south, west, north, east), down_to, limit) if self.street_map else []
+        if (streets := self.street_map) is None:
+            return []
+        if down_to not in CLASSES:
+            raise InputError(f"The road class must be one of: {', '.join(CLASSES)}.")
+        low, left, high, right = streets.box
+        edges = np.flatnonzero(
+            (streets.road_class <= CLASSES.index(down_to))
+            & (high >= south)
+            & (low <= north)
+            & (right >= west)
+            & (left <= east)
         )
+        edges = edges[np.argsort(streets.road_class[edges], kind="stable")][: max(limit, 0)]
+        return [
+            Street(
+                CLASSES[streets.road_class[edge]],
+                streets.texts[streets.name[edge]] or None,
+                streets.line(2 * edge),
+            )
+            for edge in edges.tolist()
+        ]
 
     def find(self, query: str, limit: int = 10) -> list[Place]:
-        """Streets and places by name, ignoring case, accents and the order of the words."""
-        return self._gazetteer.find(query, limit) if self._gazetteer else []
+        """The places that a name, a postal address or a typed position may mean, the likeliest first."""
+        return self._gazetteer.find(query, limit)
 
     def warm_up(self, now: datetime) -> None:
         """Do at once what would otherwise hold up a server's first requests."""
@@ -135,8 +154,10 @@ class Travel:
             self.times(self.hospitals.lat[0], self.hospitals.lon[0], "transit", now)
 
     @cached_property
-    def _gazetteer(self) -> Gazetteer | None:
-        return Gazetteer(self.street_map) if self.street_map else None
+    def _gazetteer(self) -> Gazetteer:
+        least_km, most_km = _REGION_KM
+        within_km = self._region_km or min(self._widest_gap_km, most_km)
+        return Gazetteer(self.hospitals, self.street_map, max(within_km, least_km))
 
     def _answer(self, lat: float, lon: float, mode: Mode, depart: datetime) -> _Answer:
         if mode not in MODES:

@@ -52,6 +52,6 @@ async def routes(request: Request, live: Current) -> Response:
 
 @router.post("/places", **described(Places, PlaceQuery))
 async def places(request: Request, live: Current) -> Response:
-    """Streets and places of the road map, by name. With no road map there are none."""
+    """Towns, hospitals and streets, by name or address. Streets need a road map. Towns are from GeoNames."""
     query = await decoded(request, PlaceQuery)
     return encoded(Places(live.published.snapshot.travel.find(query.query)))

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from fastapi import Request, Response
 
+from carecast.matching import matches
 from carecast.pipeline.issuing.surges import WARNINGS, WATCHED, Watch
 from carecast.web.ops.figures import kept, watch
 from carecast.web.pages import render
@@ -30,9 +31,9 @@ def overview(request: Request, q: str = "", region: str = "", show: str = "", pa
     )
     area = everyone.filter(region=region) if region else everyone
     listed = area.filter(_SHOWN.get(show, True))
-    for word in q.split()[:10]:
-        text = _folded(pl.concat_str("name", "hospital_id", separator=" "))
-        listed = listed.filter(text.str.contains(_folded(pl.lit(word)), literal=True))
+    listed = listed.filter(
+        pl.Series(matches(q, listed["name"] + " " + listed["hospital_id"]), dtype=pl.Boolean)
+    )
     pages = max(ceil(listed.height / PAGE_ROWS), 1)
     page = min(max(page, 1), pages)
     rows = listed.slice((page - 1) * PAGE_ROWS, PAGE_ROWS)
@@ -120,5 +121,5 @@ def heat_strips(seen: Watch, hospitals: pl.DataFrame) -> dict[str, list[dict[str
 
 
 def _folded(text: pl.Expr) -> pl.Expr:
-    """Without case or accents, so that "hotel" finds "HÔTEL"."""
+    """Without case or accents, so that "Émile" sorts among the Es."""
     return text.str.normalize("NFKD").str.replace_all(r"\p{Mn}", "").str.to_lowercase()

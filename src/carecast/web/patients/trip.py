@@ -1,6 +1,5 @@
 """What a patient's form holds, and the places that their search may mean."""
 
-import re
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -10,15 +9,13 @@ from fastapi import Depends, HTTPException, Request
 from carecast.hospitals import Hospital
 from carecast.hospitals.sphere import distance_m
 from carecast.pipeline.answers.public import Published
+from carecast.positions import typed_position
 from carecast.recommend.answers import Preference
-from carecast.recommend.positions import typed_position
 from carecast.recommend.safety import is_emergency
 from carecast.recommend.services import GENERAL
 from carecast.travel import Mode
-from carecast.travel.gazetteer import search_key
 
 _MOST_PLACES = 10
-_HOUSE_NUMBER = re.compile(r"\b\d+[a-z]?\b|\d+号")
 _Text = Annotated[str, msgspec.Meta(max_length=400)]
 
 
@@ -77,35 +74,14 @@ class Match(NamedTuple):
 
 
 def find_places(published: Published, query: str) -> list[Match]:
-    """Regions, streets, places and hospitals. Without a road map, the hospitals are the only landmarks."""
-    wanted = search_key(query)
     hospitals = [published.snapshot.hospitals[position] for position in published.positions.values()]
-    if not wanted or not hospitals:
+    if not hospitals:
         return []
     lat, lon = np.array([(hospital.lat, hospital.lon) for hospital in hospitals]).T
-
-    def named(*texts: str | None) -> bool:
-        key = search_key(" ".join(filter(None, texts)))
-        return all(word in key for word in wanted.split())
-
-    found: list[tuple[str, float, float]] = []
-    for region in filter(named, dict.fromkeys(hospital.region or "" for hospital in hospitals)):
-        inside = np.array([hospital.region == region for hospital in hospitals])
-        found.append((region, float(np.median(lat[inside])), float(np.median(lon[inside]))))
-    found += [
-        (place.name, place.lat, place.lon) for place in published.snapshot.travel.find(query, _MOST_PLACES)
-    ]
-    mapped = {name for name, *_ in found}
-    found += [
-        (h.name, h.lat, h.lon)
-        for h in hospitals
-        if h.name not in mapped and named(h.name, h.address, h.region)
-    ]
-    # The map has no house numbers.
-    if not found and (street := _HOUSE_NUMBER.sub("", wanted)) != wanted:
-        return find_places(published, street)
     matches = []
-    for name, *position in found[: 2 * _MOST_PLACES]:
-        away_m = distance_m(position[0], position[1], lat, lon)
-        matches.append(Match(name, position[0], position[1], hospitals[away_m.argmin()], away_m.min() / 1000))
+    for place in published.snapshot.travel.find(query, _MOST_PLACES):
+        away_m = distance_m(place.lat, place.lon, lat, lon)
+        matches.append(
+            Match(place.name, place.lat, place.lon, hospitals[away_m.argmin()], away_m.min() / 1000)
+        )
     return matches

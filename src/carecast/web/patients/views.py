@@ -9,9 +9,10 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from carecast.errors import InputError
+from carecast.matching import folded
 from carecast.pipeline.answers.public import Published
 from carecast.recommend import answers
-from carecast.recommend.services import EMERGENCY, GENERAL, folded, service_name
+from carecast.recommend.services import EMERGENCY, GENERAL, service_name
 from carecast.travel import MODES, Note, Route
 from carecast.web.limits import client_of
 from carecast.web.live import Current, Live
