@@ -62,6 +62,11 @@ def _flattened(parts: Sequence[Part]) -> Iterator[Part]:
         yield from part.parts if isinstance(part, Message) else [part]
 
 
+def joined(parts: Sequence[Part], between: str = " ") -> Message:
+    """As `str.join`, which would flatten the parts."""
+    return Message(*[each for part in parts for each in (between, part)][1:])
+
+
 def worded(text: str, spell: Callable[[Option], str]) -> str:
     """For the user, with each option as `spell` writes it."""
     return "".join(spell(part) if isinstance(part, Option) else str(part) for part in _flattened([text]))

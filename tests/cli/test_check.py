@@ -69,7 +69,7 @@ def test_pings_show_no_id_and_no_position(check):
         (["--date-order", "ydm"], "one of: dmy mdy ymd"),
         (["--date-order", "mdy"], "a time that cannot be read"),
         (["--timezone", "Paris"], "not a time zone"),
-        (["--kind", "visits"], "--column arrived_at"),
+        (["--kind", "visits"], '--column "arrived_at'),
     ],
 )
 def test_mistaken_options(check, arguments, cause):

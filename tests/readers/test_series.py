@@ -33,7 +33,7 @@ def utc_hours(reading):
 
 
 def test_words_for_missing_are_counted_and_give_no_row(read):
-    reading = read("time,value", *hourly(1, "n/d", "", "n/d", 0, "<5", -1, 7))
+    reading = read("time,value", *hourly(1, "n/d", "", "n/d", 0, "5x", -1, 7))
     assert reading.frame["value"].to_list() == [1, 0, 7]
     assert reading.frame["hospital_id"].unique().to_list() == ["series"]
     assert sorted(reading.report.rejected.values()) == [1, 1, 1, 2]
@@ -45,7 +45,7 @@ def test_grouped_numbers(read):
     assert read("time,value", *hourly('"1,234"', 987)).frame["value"].to_list() == [1234, 987]
     cells = hourly("1.234,5", "1 234", "2.000", separator=";")
     assert read("time;value", *cells).frame["value"].to_list() == [1234.5, 1234, 2000]
-    with pytest.raises(InputError, match=r'row 3, column "value": 1,234 could be.*--decimal'):
+    with pytest.raises(InputError, match=r'row 3, column "value": 1,234 could be.*decimal='):
         read("time;value", *hourly(987, "1,234", separator=";"))
     assert read("time;value", *hourly("1,234", separator=";"), decimal=",").frame["value"].item() == 1.234
 
@@ -65,7 +65,7 @@ def test_duplicates_count_once_and_conflicts_are_reported(read):
 
 def test_several_series_under_one_id_are_refused(read):
     rows = hourly(*(f"a,{n}" for n in range(20))) + hourly(*(f"b,{n + 1}" for n in range(20)))
-    with pytest.raises(InputError, match="--where"):
+    with pytest.raises(InputError, match="where="):
         read("time,measure,value", *rows)
     assert read("time,measure,value", *rows, where={"Measure": "b"}).frame["value"].min() == 1
 
@@ -80,9 +80,9 @@ def test_wide_tables(read):
 
 
 def test_measures_are_not_taken_for_hospitals(read):
-    with pytest.raises(InputError, match="--column"):
+    with pytest.raises(InputError, match="columns"):
         read("time,present,waiting", *hourly("1,2", "3,4"))
-    with pytest.raises(InputError, match="--column value"):
+    with pytest.raises(InputError, match="columns=..value"):
         read("time,hospital", *hourly("a", "a", "a"))
 
 
@@ -135,7 +135,7 @@ def test_offsets_without_a_zone(read):
     rows = ("2025-07-01T00:00:00Z,1", "2025-07-01T03:00:00+02:00,2")
     assert read("time,value", *rows).frame["time"][1] == datetime(2025, 7, 1, 1, tzinfo=UTC)
     assert read("time,value", *rows, ignore_offset=True).frame["time"][1] == datetime(2025, 7, 1, 3)
-    with pytest.raises(InputError, match="--timezone"):
+    with pytest.raises(InputError, match="timezone="):
         read("time,value", *rows, "2025-07-01T04:00:00,3")
 
 
@@ -167,7 +167,7 @@ def test_a_year_of_clock_times_comes_back_as_its_instants(zone):
         {"time": times.dt.convert_time_zone(zone), "value": np.arange(len(times), dtype=float)}
     )
     clocks = frame.with_columns(pl.col("time").dt.replace_time_zone(None))
-    assert_frame_equal(read_series(clocks, ReadOptions(timezone=zone)).frame.drop("hospital_id"), frame)
+    assert_frame_equal(read_series(clocks, ReadOptions(timezone=zone)).frame.select("time", "value"), frame)
 
 
 def test_arrivals_become_hourly_counts(read):
@@ -179,7 +179,7 @@ def test_arrivals_become_hourly_counts(read):
     expected = Counter((site, time.replace(minute=0)) for time, site in arrivals)
     assert reading.report.shape == "arrivals"
     assert reading.frame.height == 2 * 50
-    assert all(value == expected[site, time] for site, time, value in reading.frame.rows())
+    assert all(value == expected[site, time] for site, time, value, *_ in reading.frame.rows())
     assert reading.frame["value"].sum() == 155
 
 
@@ -210,7 +210,7 @@ def test_quebec_feed_equals_the_archive(data):
     feed = feed.with_columns(pl.col("time").dt.truncate("1h"))
     archive = pl.read_parquet(data / "quebec/hourly.parquet").filter(pl.col("time") >= feed["time"].min())
     archive = archive.select(pl.col("hospital_id").cast(pl.String), "time", value="present").drop_nulls()
-    assert_frame_equal(feed, archive.sort("hospital_id", "time"), check_dtypes=False)
+    assert_frame_equal(feed.drop("low", "high"), archive.sort("hospital_id", "time"), check_dtypes=False)
     named = read_series(
         data / "quebec/feed", ReadOptions(columns=columns | {"hospital_id": "Nom_installation"})
     )
@@ -245,12 +245,12 @@ def test_hours_across_the_page_are_not_hospitals(read, hour):
 
 def test_the_column_that_picks_rows_is_no_hospital(read):
     reading = read("time,Ward,Nb", *hourly("3,10", "3,11"), *hourly("4,20", "4,21"), where={"ward": "4"})
-    assert reading.frame.drop("time").rows() == [("series", 20), ("series", 21)]
+    assert reading.frame.select("hospital_id", "value").rows() == [("series", 20), ("series", 21)]
 
 
 def test_what_sas_and_reports_for_excel_write(read):
     reading = read("site,time,value", '="007",13JAN2025:08:00:00,5', '="007",13JAN25:09:00:00,6')
-    assert reading.frame.rows() == [
+    assert reading.frame.drop("low", "high").rows() == [
         ("007", datetime(2025, 1, 13, 8), 5),
         ("007", datetime(2025, 1, 13, 9), 6),
     ]

@@ -91,7 +91,7 @@ def test_labels_that_look_alike_are_one(read):
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [
-        (("arrived_at,treated", "2025-01-01 10:00,2025-01-01 10:30"), "--column started_at"),
+        (("arrived_at,treated", "2025-01-01 10:00,2025-01-01 10:30"), "columns=..started_at"),
         (("arrived_at,started_at", "10:00,10:30"), "no date"),
         (("arrived_at,started_at", "2025-01-01,2025-01-01", "2025-01-02,2025-01-02"), "no time of day"),
         (("visit_id,arrived_at,started_at", "1.23457E+15,2025-01-01 10:00,"), "rounded"),
@@ -122,5 +122,5 @@ def test_a_database_s_empty_date_is_no_time(read):
 
 
 def test_a_bare_clock_time_cannot_follow_an_instant(read):
-    with pytest.raises(InputError, match="--ignore-offset"):
+    with pytest.raises(InputError, match="ignore_offset="):
         read("arrived_at,started_at", "2025-01-01T23:50Z,00:10", timezone="America/Toronto")

@@ -22,7 +22,7 @@ def test_what_is_written_reads_back_through_the_repeated_hour(ending, tmp_path):
         {"hospital_id": "007 é", "time": times.dt.convert_time_zone("America/Toronto"), "value": [1.5, 2]}
     )
     write_table(frame, path := tmp_path / "new" / f"out.{ending}")
-    assert_frame_equal(read_series(path, ReadOptions(timezone="America/Toronto")).frame, frame)
+    assert_frame_equal(read_series(path, ReadOptions(timezone="America/Toronto")).frame[:, :3], frame)
 
 
 def test_text_never_becomes_a_formula(tmp_path):

@@ -218,7 +218,7 @@ def test_a_date_column_and_columns_of_clock_times(kind, write, tmp_path):
 def test_dates_that_fit_both_orders_are_refused(kind, tmp_path):
     table = TABLES[kind].head(10)
     path = saved(tmp_path, csv(rewritten(table, TIME_FORMS["day first"])))
-    with pytest.raises(ValueError, match=r"row 2, .*11 April 2025 or 4 November 2025.*--date-order"):
+    with pytest.raises(ValueError, match=r"row 2, .*11 April 2025 or 4 November 2025.*date_order="):
         read(kind, path)
     assert_same(kind, read(kind, path, date_order="dmy"), table)
 
@@ -253,7 +253,7 @@ def test_column_where_and_no_header(kind, tmp_path):
     path = saved(tmp_path, csv(both, include_header=False))
     columns = {name: str(position) for position, name in enumerate(table.columns, 1)}
     assert_same(kind, read(kind, path, header=False, columns=columns, where={f"column_{both.width}": "east"}))
-    with pytest.raises(ValueError, match="--no-header"):
+    with pytest.raises(ValueError, match="header=False"):
         read(kind, path)
 
 

@@ -62,7 +62,7 @@ def test_sheets(tmp_path):
         sheet.append(["a", "b"])
         sheet.append([value, value])
     book.save(path := tmp_path / "t.xlsx")
-    with pytest.raises(InputError, match=r'"January", "February".*--sheet'):
+    with pytest.raises(InputError, match=r'"January", "February".*sheet='):
         read_table(path, ReadOptions())
     assert read_table(path, ReadOptions(sheet="february")).frame.row(0) == (2, 2)
     assert read_table(path, ReadOptions(sheet="2")).frame.row(0) == (1, 1)
@@ -86,7 +86,7 @@ def test_a_query_changes_nothing(tmp_path):
     for query, cause in (
         ("DROP TABLE t", "readonly"),
         ("SELECT * FROM u", "no such table"),
-        (None, "--query"),
+        (None, "query="),
     ):
         with pytest.raises(InputError, match=cause):
             read_table(url, ReadOptions(query=query))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import polars as pl
 
-from carecast.errors import CarecastWarning
+from carecast.errors import CarecastWarning, joined
 from carecast.files import FilePath
 from carecast.tabular.options import Report
 
@@ -40,4 +40,4 @@ def like(result: pl.DataFrame, given: Any) -> Any:
 def warn_of(report: Report) -> None:
     """One warning for all that was left out or deserves a look, and none for a clean table."""
     if sentences := report.left_out(chosen=False) + report.notes:
-        warnings.warn(" ".join(sentences), CarecastWarning, stacklevel=3)
+        warnings.warn(CarecastWarning(joined(sentences)), stacklevel=3)

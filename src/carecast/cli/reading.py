@@ -26,7 +26,10 @@ _OPTIONS = {
         "Say which column is NAME. A time can be DATE+TIME. Repeatable.",
     ),
     "where": _option(
-        list[str] | None, "--where", "COLUMN=VALUE", "Read only the rows with this value. Repeatable."
+        list[str] | None,
+        "--where",
+        "COLUMN=VALUE",
+        "Read only these rows. Also takes != < <= > >=. Repeatable.",
     ),
     "timezone": _option(
         str | None, "--timezone", "ZONE", "The zone of times with no offset, such as America/Toronto."
@@ -85,8 +88,7 @@ def _parsed(given: dict[str, Any]) -> Any:
     from carecast.tabular.options import ReadOptions, named_pairs
 
     values = {name: value for name, value in given.items() if value}
-    for name, flag in (("columns", "--column NAME=THEIRS"), ("where", "--where COLUMN=VALUE")):
-        values[name] = named_pairs(values.get(name), flag)
+    values["columns"] = named_pairs(values.get("columns"), "--column NAME=THEIRS")
     for name, choices in _CHOICES.items():
         if name in values:
             values[name] = values[name].lower().replace("-", "")

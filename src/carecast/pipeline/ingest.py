@@ -8,8 +8,6 @@ from carecast.errors import InputError
 from carecast.metrics import METRICS, Metric
 from carecast.pipeline.intake.sources import KnownSource
 from carecast.store.workspace import Workspace
-from carecast.tabular.formats import header_of
-from carecast.tabular.names import key
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Source
 
@@ -66,8 +64,8 @@ def series(
         for named in values or wanted:
             if values and named:
                 source.given = ReadOptions(columns={"value": values[named]}).over(options)
-            reading = read_series(source.origins, _series_options(source, named))
-            used = named or _metric_shown(reading.report)
+            reading = read_series(source.origins, source.options(named or ""), named)
+            used = reading.required_metric()
             ingested.append(ingest_series(session, reading, used, now, hospital_id, overwrite))
             source.remember(used, reading.report)
     return ingested
@@ -101,22 +99,3 @@ def visits(
         source.remember("visits", whole)
         ingested[-1][1].notes += expiry_notice(session)
     return ingested
-
-
-def _series_options(source: KnownSource, metric: Metric | None) -> ReadOptions:
-    """Where a table has a column for each of several metrics, the one asked for holds the values."""
-    options = source.options(metric or "")
-    if metric and "value" not in options.columns:
-        header = {key(name): name for name in header_of(source.origins[0], options)}
-        named = {each: header[key(each)] for each in METRICS if key(each) in header}
-        if metric in named and len(named) > 1:
-            return ReadOptions(columns={"value": named[metric]}).over(options)
-    return options
-
-
-def _metric_shown(report: Report) -> Metric:
-    shown = "arrivals" if report.shape == "arrivals" else report.columns.get("value", "").strip().lower()
-    for metric in METRICS:
-        if metric == shown != "outpatients":
-            return metric
-    raise InputError("Say what the values are: --metric present, waiting, arrivals or wait_min.")

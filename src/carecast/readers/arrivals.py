@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from carecast.tabular.options import Reading, Report
+from carecast.tabular.options import Report
 from carecast.times import HOUR_US
 
 SILENT_DAYS = 7
@@ -11,8 +11,8 @@ SILENT_ARRIVALS = 50
 and would usually hold this many. A closed weekend or a tiny clinic's quiet week stays zero."""
 
 
-def hourly_counts(arrivals: pl.DataFrame, report: Report) -> Reading:
-    """`arrivals` has hospital_id, time and visit_id. Rows with no id are never merged."""
+def hourly_counts(arrivals: pl.DataFrame, report: Report) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The counts, and the arrivals counted. `arrivals` has hospital_id, time and visit_id, which may be null."""
     repeated = pl.col("visit_id").is_not_null() & ~pl.struct(pl.all()).is_first_distinct()
     distinct = arrivals.filter(~repeated) if arrivals["visit_id"].count() else arrivals
     report.reject("a repeat of another row's visit id and time", arrivals.height - distinct.height)
@@ -46,6 +46,4 @@ def hourly_counts(arrivals: pl.DataFrame, report: Report) -> Reading:
     )
     time = (hour * HOUR_US + origin).cast(time_type)
     hours = pl.concat([counts, zeros]).sort("hospital_id", "hour")
-    return Reading(
-        hours.select("hospital_id", time.alias("time"), "value"), report, distinct.drop("visit_id")
-    )
+    return hours.select("hospital_id", time.alias("time"), "value"), distinct.drop("visit_id")

@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 
 from carecast.errors import InputError
+from carecast.readers.columns import HOSPITALS, KINDS
 from carecast.readers.hospital_words import parse_level
 from carecast.tabular.cells import NOTHING, as_ids, as_text, composed
 from carecast.tabular.formats import load
-from carecast.tabular.names import HOSPITALS, listing, map_columns, missing_column
+from carecast.tabular.names import listing, map_columns, missing_column
 from carecast.tabular.options import Reading, ReadOptions
 from carecast.tabular.several import read_each
 from carecast.tabular.sheet import Screen, check_usable
@@ -43,7 +44,7 @@ def read_hospital_rows(source: Source, options: ReadOptions, *, features: bool =
 
 
 def _read_one(origin: Origin, options: ReadOptions, features: bool) -> Reading:
-    sheet = load(origin, options)
+    sheet = load(origin, options, KINDS)
     screen = Screen(sheet, options)
     mapping = {
         ours: names[0]

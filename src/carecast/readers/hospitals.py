@@ -16,6 +16,7 @@ from carecast.errors import InputError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.hospitals.outlines import area_m2
 from carecast.matching import folded
+from carecast.readers.columns import HOSPITALS
 from carecast.readers.geojson import Feature, features_of, is_geojson, read_features
 from carecast.readers.hospital_places import centre_of, misplaced, outline_of
 from carecast.readers.hospital_table import read_hospital_rows
@@ -24,7 +25,7 @@ from carecast.recommend.hours import parse_hours
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name, sounds_narrow
 from carecast.tabular.datum import Datum, to_wgs84
 from carecast.tabular.formats import is_pbf
-from carecast.tabular.names import HOSPITALS, key, listing
+from carecast.tabular.names import key, listing
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Database, Frame, Origin, Source, origins
 
@@ -122,7 +123,7 @@ def _properties(features: list[Feature], options: ReadOptions) -> pl.DataFrame:
     """The properties that mean something to us. A country's features have thousands of other tags."""
     tagged = [with_osm_tags(feature.properties) for feature in features]
     names = list(dict.fromkeys(name for tags in tagged for name in tags))
-    asked = {key(name) for name in (*options.columns.values(), *options.where)}
+    asked = {key(name) for name in (*options.columns.values(), *(c.column for c in options.conditions))}
     if asked <= {key(name) for name in names}:  # Otherwise the error should list them all.
         # Each feature has had its own OpenStreetMap spellings read, which one column for all would undo.
         ours = [name for name in names if ":" not in name]

@@ -1,19 +1,25 @@
 """Series, from a long table, a wide one with a column for each hospital, or a list of arrival times."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option
+from carecast.metrics import Metric
 from carecast.readers.arrivals import hourly_counts
-from carecast.readers.series_shape import Shape, find_shape
+from carecast.readers.columns import KINDS, SERIES
+from carecast.readers.series_metric import settle_metric
+from carecast.readers.series_shape import Shape, find_shape, several_series, totals_among
+from carecast.readers.series_values import read_values
+from carecast.readers.unused import note_unused
 from carecast.tabular.cells import as_ids, as_labels, label_text
 from carecast.tabular.formats import load
-from carecast.tabular.names import key, listing
+from carecast.tabular.names import key, listing, naming
 from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.several import read_each, stack
-from carecast.tabular.sheet import TOTAL, TOTAL_ROW, Screen, check_any_left, check_usable
+from carecast.tabular.sheet import TOTAL_ROW, Screen, check_any_left, check_usable
 from carecast.tabular.sources import Origin, Source, origins
 from carecast.tabular.stamps import Stamps
 from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone
@@ -26,50 +32,83 @@ CONFLICT = "a later row gives another value for the same hospital and time, and 
 SKIPPED_HOUR = "a time that the clock skipped in spring"
 
 
-def read_series(sources: Source, options: ReadOptions) -> Reading:
-    """Readings at their own times, by hospital and time. Of two for one time, the later in the input stays."""
-    parts, report = read_each(origins(sources), _read_one, options)
+@dataclass
+class SeriesReading(Reading):
+    """`frame` has hospital_id, time, value, low and high.
+
+    `low` and `high` are null for a plain reading, and `high` for "5+ hr". A withdrawn wait has a null `value`.
+    """
+
+    metric: Metric | None = None
+    """The one asked for, or else the one that the table shows, if it shows one."""
+    arrivals: pl.DataFrame | None = None
+    """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""
+
+    def required_metric(self) -> Metric:
+        if self.metric is None:
+            raise InputError(
+                "Say what the values are: ", Option("metric", "present"), ", waiting, arrivals or wait_min."
+            )
+        return self.metric
+
+
+def read_series(sources: Source, options: ReadOptions, metric: Metric | None = None) -> SeriesReading:
+    """Readings at their own times, by hospital and time. Of two for one time, the later in the input stays.
+
+    `metric` picks among the metrics that a table holds. A table that shows only another is refused.
+    """
+    parts, report = read_each(origins(sources), partial(_read_one, metric=metric), options)
     if len({part.report.shape == "arrivals" for part in parts}) > 1:
         raise InputError("Some of the files list arrivals and others hold readings. Read them separately.")
-    frame = stack([part.frame for part in parts])
+    metrics = {part.metric for part in parts}
+    if len(shown := sorted(filter(None, metrics))) > 1:
+        raise InputError(f"The files hold different metrics: {', '.join(shown)}. Read them separately.")
+    frame, arrivals = stack([part.frame for part in parts]), None
     if report.shape == "arrivals":
-        return hourly_counts(frame, report)
-    return Reading(_one_reading_a_time(frame, report) if len(parts) > 1 else frame, report)
+        frame, arrivals = hourly_counts(frame, report)
+    elif len(parts) > 1:
+        frame = _one_reading_a_time(frame, report)
+    note_unused(report, SERIES)
+    return SeriesReading(_with_bounds(frame), report, metrics.pop() if len(metrics) == 1 else None, arrivals)
 
 
-def _read_one(origin: Origin, options: ReadOptions) -> Reading:
-    sheet = load(origin, options)
+def _with_bounds(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(
+        pl.lit(None, pl.Float64).alias(n) for n in ("low", "high") if n not in frame.columns
+    )
+
+
+def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> SeriesReading:
+    sheet = load(origin, options, KINDS)
     screen = Screen(sheet, options)
     report = screen.report
     if sheet.frame.is_empty():
         check_any_left(report, sheet.source)
-    shape = find_shape(sheet, options)
+    shape = find_shape(screen, metric)
+    metric, waits = settle_metric(screen, shape, metric)
     report.columns = {"time": str(shape.time)} | ({"hospital_id": shape.hospital} if shape.hospital else {})
+    screen.note_unused(
+        [shape.time.stamp, shape.time.clock, shape.hospital, shape.metric, *(shape.values or [shape.visit])]
+    )
     stamps = TimeReader(screen, options, [shape.time]).screened(shape.time)
     screen.fault(stamps.either().is_null(), "no time", str(shape.time), TIME_REMEDY)
     ids = _hospital_ids(screen, shape.hospital)
     zone = common_zone([stamps], options, sheet.source)
     if not shape.values:
-        return _arrivals(screen, shape, ids, stamps, zone)
+        return SeriesReading(_arrivals(screen, shape, ids, stamps, zone), report, metric)
     placed = place(stamps, zone)
     if len(shape.values) > 1:
-        frame = _wide(screen, shape.values, placed)
+        frame = _wide(screen, shape.values, placed, waits)
     else:
         report.shape, report.columns["value"] = "long", shape.values[0]
-        frame = _long(screen, shape.values[0], ids, placed)
+        # Times first: a row with no value still shows which pass of the repeated hour the next one is in.
+        time = _reading_times(screen, ids, placed)
+        frame = screen.kept([ids, time, *read_values(screen, shape.values[0], ids, waits)])
     check_usable(report)
-    frame = frame.with_columns(as_times(frame["time"], zone))
-    readings = _one_reading_a_time(frame, report)
-    spare = len(sheet.header) > len(report.columns) and report.shape == "long"
-    if report.rejected[CONFLICT] >= max(3 if spare else 10, frame.height / 4):
-        raise InputError(
-            f"{report.rejected[CONFLICT]:,} rows give a second value for a hospital and time, so the table seems "
-            "to hold several series. Name the column that tells them apart with --column hospital_id=THEIRS, pick "
-            f"one with --where COLUMN=VALUE, or add an hour with --column time=DATE+HOUR. "
-            f"The columns are {listing(sheet.header)}.",
-            source=sheet.source,
-        )
-    return Reading(readings, report)
+    readings = _one_reading_a_time(frame.with_columns(as_times(frame["time"], zone)), report)
+    if report.rejected[CONFLICT] >= max(1 if report.unused else 10, frame.height / 4):
+        raise several_series(screen, shape, report.rejected[CONFLICT])
+    return SeriesReading(_with_bounds(readings), report, metric)
 
 
 def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
@@ -79,35 +118,12 @@ def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
             "hospital_id"
         )
     ids = as_labels(frame[column], screen.sheet.source).alias("hospital_id")
-    screen.fault(ids.is_null(), "no hospital id", column, "Check --column hospital_id=THEIRS.")
-    names = ids.dtype.categories  # type: ignore[attr-defined]
-    totals = names.str.contains(TOTAL)
-    if totals.any() and not totals.all() and key(column) not in map(key, screen.options.where):
-        screen.leave_out(totals.gather(ids.to_physical()), TOTAL_ROW)
+    screen.fault(ids.is_null(), "no hospital id", column, Message("Check ", naming("hospital_id"), "."))
+    totals = totals_among(ids.dtype.categories)  # type: ignore[attr-defined]
+    asked_for = any(key(c.column) == key(column) and c.operator == "=" for c in screen.options.conditions)
+    if totals.any() and not totals.all() and not asked_for:
+        screen.leave_out(totals.gather(ids.to_physical()), TOTAL_ROW, column)
     return ids
-
-
-def _values(screen: Screen, column: str) -> pl.Series:
-    """Null wherever the row is left out."""
-    numbers = screen.numbers(column)
-    screen.fault(
-        numbers.unreadable,
-        "a value that is not a number",
-        column,
-        "Check --column value=THEIRS and --decimal.",
-    )
-    screen.fault(numbers.values < 0, "a negative value", column, "A count or a wait cannot be negative.")
-    if (words := screen.among_kept(numbers.words)).any():
-        said = screen.sheet.frame[column].filter(words).cast(pl.String).str.strip_chars()
-        # A word that turns up once could be anything, such as a name typed in the wrong column.
-        counts = said.value_counts(sort=True, name="\0").filter(pl.col("\0") > 1)
-        shown = f", such as {listing(counts[column].head(1).to_list())}" if counts.height else ""
-        screen.leave_out(words, "a word in place of the value", column)
-        screen.report.note(
-            f'Words in "{column}"{shown}{"," * bool(shown)} were taken to mean that the value is missing.'
-        )
-    screen.leave_out(numbers.values.is_null(), "no value", column)
-    return numbers.values.alias("value")
 
 
 def _reading_times(screen: Screen, ids: pl.Series, placed: Placed) -> pl.Series:
@@ -125,19 +141,15 @@ def _reading_times(screen: Screen, ids: pl.Series, placed: Placed) -> pl.Series:
     return time.alias("time")
 
 
-def _long(screen: Screen, column: str, ids: pl.Series, placed: Placed) -> pl.DataFrame:
-    # Times first: a row with no value still shows which pass of the repeated hour the next one is in.
-    time = _reading_times(screen, ids, placed)
-    return screen.kept([ids, time, _values(screen, column)])
-
-
-def _wide(screen: Screen, columns: list[str], placed: Placed) -> pl.DataFrame:
+def _wide(screen: Screen, columns: list[str], placed: Placed, waits: bool) -> pl.DataFrame:
     """From here on the report counts cells, since each is a reading."""
     sheet, report = screen.sheet, screen.report
     time = _reading_times(screen, pl.repeat(0, sheet.frame.height, eager=True), placed)
     check_usable(report)
     report.shape = "wide"
-    report.note(f"Each of {len(columns):,} columns was read as one hospital's series: {listing(columns)}.")
+    report.note(
+        f"Each of {len(columns):,} columns was read as one hospital's series: ", listing(columns), "."
+    )
     if twice := [name for name in columns if name.endswith("'") and name.rstrip("'") in columns]:
         raise InputError(
             "Two columns have this name. Rename one.", source=sheet.source, column=twice[0].rstrip("'")
@@ -148,15 +160,17 @@ def _wide(screen: Screen, columns: list[str], placed: Placed) -> pl.DataFrame:
     for column in columns:
         cells = screen.fork()
         ids = pl.repeat(column, sheet.frame.height, dtype=names, eager=True).alias("hospital_id")
-        frames.append(cells.kept([ids, time, _values(cells, column)]))
-    return pl.concat(frames)
+        frames.append(cells.kept([ids, time, *read_values(cells, column, ids, waits)]))
+    return pl.concat(frames, how="diagonal")
 
 
-def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, stamps: Stamps, zone: str | None) -> Reading:
+def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, stamps: Stamps, zone: str | None) -> pl.DataFrame:
     sheet, report = screen.sheet, screen.report
     if shape.time.dates_only:
         raise InputError(
-            'The arrivals have dates but no time of day. Add its column with --column "arrived_at=DATE+TIME".',
+            "The arrivals have dates but no time of day. Add its column with ",
+            naming("arrived_at", f"{shape.time}+TIME"),
+            ".",
             source=sheet.source,
             column=shape.time.stamp,
         )
@@ -166,7 +180,7 @@ def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, stamps: Stamps, zone
     visits = pl.repeat(None, len(ids), dtype=pl.String, eager=True)
     if shape.visit:
         visits, report.columns["visit_id"] = as_ids(sheet.frame[shape.visit], sheet.source), shape.visit
-    return Reading(screen.kept([label_text(ids), time, visits.alias("visit_id")]), report)
+    return screen.kept([label_text(ids), time, visits.alias("visit_id")])
 
 
 def _one_reading_a_time(frame: pl.DataFrame, report: Report) -> pl.DataFrame:
@@ -191,6 +205,6 @@ def _one_reading_a_time(frame: pl.DataFrame, report: Report) -> pl.DataFrame:
     report.reject(DUPLICATE, rivals.height - distinct.height)
     lost = distinct.filter(~pl.struct("hospital_id", "time").is_last_distinct())
     if lost.height:
-        hospital, time, _ = lost.row(0)
+        hospital, time, *_ = lost.row(0)
         report.reject(CONFLICT, lost.height, f"hospital {hospital}, {time.isoformat()}")
     return frame.filter(~earlier)

@@ -1,17 +1,20 @@
 """Whether a table is a long series, a wide one or a list of arrivals, and which column is which."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option
+from carecast.metrics import Metric
+from carecast.readers.columns import SERIES, metric_named
+from carecast.readers.posted import has_units, parse_posted
 from carecast.tabular.cells import spread
 from carecast.tabular.header import cell_type
-from carecast.tabular.names import SERIES, key, listing, lookup, map_columns, missing_column
+from carecast.tabular.names import columns_are, key, listing, lookup, map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.sheet import Screen, Sheet, is_total
+from carecast.tabular.sheet import TOTAL, Screen, Sheet
 from carecast.tabular.stamps import time_form
-from carecast.tabular.times import TimeColumns, TimeReader, time_columns
+from carecast.tabular.times import TimeColumns, TimeReader, are_hours, time_columns
 from carecast.times import HOUR_US, MINUTE_US
 
 _NOT_VALUES = {
@@ -28,42 +31,48 @@ _NOT_VALUES = {
     "minute",
 }
 _OF_A_PERSON = {"age", "patientid", "patient", "mrn", "triage", "priority", "acuity", "esi", "ctas"}
+_TOTAL_WORD = r"(?i)(?:^|[\W_])(?:(?:sub)?totals?|totaux|gesamt|average|avg)(?:$|[\W_])"
+_ALL_OF_THEM = r"(?i)^\W*(?:all|totals?)[\W_]+(?:hospitals|sites|facilities|departments)\W*$"
+_ONE_PLACE = r"(?i)h[oô]pital\b|hospital\b|clinic|care\b|cent(?:re|er)\b"
 
 
 @dataclass
 class Shape:
     time: TimeColumns
     hospital: str | None
-    values: list[str]
-    """None for a list of arrivals, one for a long table, and more for a wide one."""
     visit: str | None
+    metric: str | None
+    """The column that says what each row's value measures."""
+    values: list[str] = field(default_factory=list)
+    """Empty for a list of arrivals, one for a long table, and more for a wide one."""
 
 
-def find_shape(sheet: Sheet, options: ReadOptions) -> Shape:
-    mapping = map_columns(SERIES, sheet.header, options.columns, sheet.source)
-    told_arrivals = "arrived_at" in options.columns
-    time = _time(sheet, mapping, told_arrivals)
-    hospital, visit = (mapping[ours][0] if ours in mapping else None for ours in ("hospital_id", "visit_id"))
-    shape = Shape(time, hospital, [], visit)
-    if told_arrivals:
+def find_shape(screen: Screen, metric: Metric | None) -> Shape:
+    """Rows are arrivals only if the time is named so, if there is nothing else, or if the user says so."""
+    sheet, given = screen.sheet, screen.options.columns
+    # Where a table has a column for each of several metrics, the one asked for holds the values.
+    own = [name for name in SERIES.matches("value", sheet.header) if metric and metric_named(name) == metric]
+    mapping = map_columns(
+        SERIES, sheet.header, ({"value": own[0]} if len(own) == 1 else {}) | given, sheet.source
+    )
+    time = _time(sheet, mapping, "arrived_at" in given)
+    shape = Shape(time, *(mapping.get(ours, [None])[0] for ours in ("hospital_id", "visit_id", "metric")))
+    if "arrived_at" in given:
         return shape
-    # Among sites called X, Y and Z, "Y" is not the value.
-    lettered = mapping.get("value") == ["Y"] and hospital is None and {"X", "Z"} & {*sheet.header}
-    if "value" in mapping and (options.columns or not lettered):
-        return replace(shape, values=mapping["value"])
-    unused = [name for name in sheet.header if name not in (time.stamp, time.clock, hospital, visit)]
-    unused = [name for name in unused if key(name) not in _NOT_VALUES]
-    numeric = [name for name in unused if _is_numeric(sheet.frame[name])]
-    chosen_by = {lookup(name, sheet.header) for name in options.where}
-    numeric = [name for name in numeric if name not in chosen_by] or numeric
-    if options.header and any(name not in sheet.unnamed for name in numeric):
-        numeric = [name for name in numeric if name not in sheet.unnamed]
-    personal = visit is not None or any(key(name) in _OF_A_PERSON for name in sheet.header)
+    taken = (time.stamp, time.clock, shape.hospital, shape.visit, shape.metric)
+    others = [name for name in sheet.header if name not in taken and key(name) not in _NOT_VALUES]
+    others = [name for name in others if name not in sheet.unnamed or sheet.frame[name].count()]
+    personal = shape.visit is not None or any(key(name) in _OF_A_PERSON for name in others)
     says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
-    if says_arrival and (personal or not unused):
+    value = mapping.get("value", [""])[0]
+    # Among sites called X, Y and Z, "Y" is not the value. Nor is one patient's wait a reading.
+    lettered = value == "Y" and shape.hospital is None and {"X", "Z"} & {*sheet.header}
+    own_wait = metric_named(value) == "wait_min" and (personal or says_arrival)
+    if value and ("value" in given or not (lettered or own_wait)):
+        return replace(shape, values=[value])
+    if says_arrival and (personal or own_wait or not others):
         return shape
-    if not unused and sheet.frame.n_unique() < 0.9 * sheet.frame.height:
-        return shape
+    numeric = _value_columns(screen, others)
     if time.dates_only and _are_hours(numeric):
         raise InputError(
             "The columns are hours of the day. Export one row for each hour, with a time and a value.",
@@ -71,14 +80,95 @@ def find_shape(sheet: Sheet, options: ReadOptions) -> Shape:
             column=numeric[0],
         )
     regular = not personal and _is_regular(sheet, time)
-    if not regular and (says_arrival or not numeric or all(key(name) in _OF_A_PERSON for name in numeric)):
+    if says_arrival and not (regular and numeric):
         return shape
-    if regular and numeric and (hospital is None or len(numeric) == 1):
-        return replace(shape, values=[name for name in numeric if not is_total(name)] or numeric)
+    if not numeric and (metric == "arrivals" or not (others or shape.hospital or shape.visit or regular)):
+        return shape
+    posted = not personal and all(has_units(sheet.frame[name]) for name in numeric)
+    if (regular or posted or sheet.form.startswith("JSON")) and numeric and not personal:
+        if shape.hospital is None:
+            return replace(shape, values=_without_totals(screen, numeric))
+        if len(numeric) == 1:
+            return replace(shape, values=numeric)
     raise InputError(
-        f"No column is clearly the value. The columns are {listing(sheet.header)}. Name it with "
-        f'--column value=THEIRS, or if each row is one arrival, pass --column "arrived_at={time}".',
+        "No column is clearly the value. ",
+        columns_are(sheet.header),
+        " Name it with ",
+        naming("value"),
+        ", or if each row is one arrival, pass ",
+        naming("arrived_at", str(time)),
+        ".",
         source=sheet.source,
+    )
+
+
+def _value_columns(screen: Screen, names: list[str]) -> list[str]:
+    """Those that hold figures. One that picks rows, or that has no name, counts only if there is no other."""
+    sheet = screen.sheet
+    numeric = [name for name in names if _is_numeric(sheet.frame[name])]
+    chosen_by = {
+        lookup(condition.column, sheet.header)
+        for condition in screen.options.conditions
+        if condition.operator == "="
+    }
+    numeric = [name for name in numeric if name not in chosen_by] or numeric
+    return [name for name in numeric if name not in sheet.unnamed] or numeric
+
+
+def totals_among(labels: pl.Series) -> pl.Series:
+    """Which of the labels stand for several hospitals: "TOTAL RIVERTON" does, and "Total Care Clinic" does not."""
+    named = labels.str.contains(_TOTAL_WORD) & ~labels.str.contains(_ONE_PLACE)
+    return named | labels.str.contains(TOTAL) | labels.str.contains(_ALL_OF_THEM)
+
+
+def _without_totals(screen: Screen, names: list[str]) -> list[str]:
+    """A column that is always the sum of the others is a total too, whatever it is called."""
+    names = pl.Series(names).filter(~totals_among(pl.Series(names))).to_list() or names
+    cells = screen.sheet.frame.select(names).head(200).cast(pl.Float64, strict=False)
+    half = cells.sum_horizontal() / 2
+    if cells.width > 2 and half.n_unique() > 2:
+        return [column.name for column in cells if not (column.count() > 2 and (column == half).all())]
+    return names
+
+
+def several_series(screen: Screen, shape: Shape, conflicts: int) -> InputError:
+    """The remedy depends on the column that tells apart the rows of one hospital and time."""
+    time = shape.time
+    rows = screen.kept(screen.sheet.frame)
+    keys = [name for name in (time.stamp, time.clock, shape.hospital) if name]
+    spare = [name for name in screen.report.unused[:50] if not rows[name].dtype.is_nested()]
+    # The column that tells most rows apart, with the fewest different values.
+    name = max(spare, key=lambda n: (rows.n_unique([*keys, n]), -rows[n].n_unique()), default=None)
+    if name is None or rows.n_unique([*keys, name]) == rows.n_unique(keys):
+        remedy = Message("Export one row for each hospital and time.")
+    elif time.dates_only and time_form(rows[name]) in ("number", "clock"):
+        remedy = (
+            Message(
+                "If ",
+                listing([name]),
+                " is the hour of the day, pass ",
+                naming("time", f"{time}+{name}"),
+                ".",
+            )
+            if are_hours(rows[name])
+            else Message(
+                "If ", listing([name]), " numbers the parts of a day, export the time at which each starts."
+            )
+        )
+        if shape.hospital is None:
+            remedy = Message(remedy, " If it is the hospital, pass ", naming("hospital_id", name), ".")
+    else:
+        remedy = Message("Pick one with ", Option("where", {name: "VALUE"}), ".")
+        if shape.hospital is None:
+            remedy = Message(
+                remedy, " If that column is the hospital, pass ", naming("hospital_id", name), "."
+            )
+    return InputError(
+        f"{conflicts:,} rows give a second value for a hospital and time, so the table seems to hold several series. ",
+        remedy,
+        " ",
+        columns_are(screen.sheet.header),
+        source=screen.sheet.source,
     )
 
 
@@ -105,9 +195,11 @@ def _are_hours(names: list[str]) -> bool:
 
 def _is_numeric(column: pl.Series) -> bool:
     if column.dtype != pl.String:
-        return column.dtype.is_numeric()
+        return column.dtype.is_numeric() or column.dtype == pl.Duration
     cells = [cell.strip() for cell in spread(column.drop_nulls(), 100)]
-    words = [cell for cell in cells if cell_type(cell) != "number"]
+    words = [
+        cell for cell in cells if cell_type(cell) != "number" and (":" in cell or not parse_posted(cell))
+    ]
     # Words for "missing" may outnumber the numbers, but there are few different ones.
     return len(words) < len(cells) and (2 * len(words) < len(cells) or len(set(words)) <= 3)
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from carecast.readers.columns import HOSPITALS, KINDS, PINGS, SERIES, VISITS
 from carecast.readers.geojson import is_geojson
 from carecast.tabular.formats import header_of, is_pbf
-from carecast.tabular.names import HOSPITALS, PINGS, SERIES, VISITS, Kind
+from carecast.tabular.names import Kind
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import File, Origin
 
@@ -16,7 +17,7 @@ def kind_of(origin: Origin, options: ReadOptions) -> str | None:
     """By the columns' names. None leaves it open: a series need not have any name that we know."""
     if isinstance(origin, File) and (is_pbf(origin) or is_geojson(origin)):
         return "hospitals"
-    header = header_of(origin, options)
+    header = header_of(origin, options, KINDS)
 
     def has(kind: Kind, ours: str) -> bool:
         return bool(kind.matches(ours, [*header, *options.columns]))

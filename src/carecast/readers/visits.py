@@ -4,12 +4,13 @@ from datetime import date
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option
 from carecast.parallel import thread_map
+from carecast.readers.columns import KINDS, VISITS
 from carecast.tables import VISIT_TIMES, visits_schema
 from carecast.tabular.cells import as_ids, as_labels, as_text, label_text, spread
 from carecast.tabular.formats import load
-from carecast.tabular.names import VISITS, map_columns, missing_column
+from carecast.tabular.names import map_columns, missing_column, naming
 from carecast.tabular.options import Reading, ReadOptions
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
@@ -57,7 +58,7 @@ def read_visits(sources: Source, options: ReadOptions) -> Reading:
 
 
 def _read_one(origin: Origin, options: ReadOptions) -> Reading:
-    sheet = load(origin, options)
+    sheet = load(origin, options, KINDS)
     screen = Screen(sheet, options)
     mapping = map_columns(VISITS, sheet.header, options.columns, sheet.source)
     if sheet.frame.is_empty():
@@ -74,7 +75,9 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         if theirs.borrowed and any(s.instant is not None for s in stamps.values()):
             raise InputError(
                 "These times of day have no UTC offset, and other times here have one. "
-                "Give them in full, or pass --ignore-offset to take all as clock times.",
+                "Give them in full, or pass ",
+                Option("ignore_offset", True),
+                " to take all as clock times.",
                 source=sheet.source,
                 column=theirs.clock,
             )
@@ -92,7 +95,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         present, thread_map(lambda ours: _label(sheet, ours, mapping[ours][0]), present, threads), strict=True
     )
     if labels["hospital_id"].count():
-        remedy = "Check --column hospital_id=THEIRS."
+        remedy = Message("Check ", naming("hospital_id"), ".")
         screen.fault(labels["hospital_id"].is_null(), "no hospital id", labels["hospital_id"].name, remedy)
     else:
         labels["hospital_id"] = blank.fill_null(ONE_HOSPITAL)
@@ -131,7 +134,9 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
             if ours in ("ordered_at", "ended_at", "left_at"):
                 continue
             raise InputError(
-                f'These are dates with no time of day. Add its column with --column "{ours}={found.stamp}+TIME".',
+                "These are dates with no time of day. Add its column with ",
+                naming(ours, f"{found.stamp}+TIME"),
+                ".",
                 source=sheet.source,
                 column=found.stamp,
             )

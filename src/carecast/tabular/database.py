@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import sqlalchemy as sa
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option, Private
 from carecast.tabular.header import named
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import Database
@@ -17,7 +17,10 @@ def query_batches(database: Database, options: ReadOptions, rows: int = 200_000)
     engine = _engine(database)
     if not options.query:
         raise InputError(
-            'Say which rows to read, as in --query "SELECT * FROM visits".', source=database.name
+            "Say which rows to read, as in ",
+            Option("query", "SELECT * FROM visits"),
+            ".",
+            source=database.name,
         )
     try:
         connection = engine.connect()
@@ -48,7 +51,14 @@ def query_batches(database: Database, options: ReadOptions, rows: int = 200_000)
                 cause = "a value does not fit its type"
             if engine.url.password:
                 cause = cause.replace(engine.url.password, "***")
-            raise InputError(f"The query failed: {cause}. Correct --query.", source=database.name) from None
+            raise InputError(
+                "The query failed",
+                Private(f": {cause}"),
+                ". Correct ",
+                Option("query"),
+                ".",
+                source=database.name,
+            ) from None
 
 
 def _engine(database: Database) -> sa.Engine:

@@ -12,6 +12,7 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.tabular.header import HEAD_ROWS, Header, cell_type, find_header
+from carecast.tabular.names import Kind
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import OVERFLOW, Sheet, is_total
 from carecast.tabular.sources import File, truncated
@@ -138,7 +139,7 @@ def _separator(text: str) -> str:
     return " " if aligned and len(lines[0]) > 1 else "\t"
 
 
-def find_layout(head: bytes, options: ReadOptions, source: str) -> Layout:
+def find_layout(head: bytes, options: ReadOptions, source: str, kinds: Sequence[Kind]) -> Layout:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     text = head.decode()
     declared = _SEP_LINE.match(text)
@@ -154,7 +155,7 @@ def find_layout(head: bytes, options: ReadOptions, source: str) -> Layout:
             ends.append(lines.tell())
     except csv.Error:
         raise InputError("This is not a table that can be read. Save it as CSV.", source=source) from None
-    header = find_header(rows, options, source)
+    header = find_header(rows, options, source, kinds)
     body = [row for row in rows[header.body :] if any(row)]
     widths = Counter(map(len, body))
     if widths and options.header and all(row[-1:] == [""] for row in body if len(row) > len(header.names)):
@@ -172,13 +173,13 @@ def find_layout(head: bytes, options: ReadOptions, source: str) -> Layout:
 class Delimited:
     """A delimited text file, whose rows come in blocks. It can be gone through once."""
 
-    def __init__(self, file: File, options: ReadOptions) -> None:
+    def __init__(self, file: File, options: ReadOptions, kinds: Sequence[Kind] = ()) -> None:
         self.text = Text(file, options.encoding)
         self._rest = iter(self.text)
         head = next(self._rest, b"")
         if len(head) < 4096:
             head += next(self._rest, b"")
-        self.layout = find_layout(head, options, file.name)
+        self.layout = find_layout(head, options, file.name, kinds)
         self.head = head[self.layout.skipped_bytes :]
         self.cut = False
 

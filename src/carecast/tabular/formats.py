@@ -1,16 +1,17 @@
 """Any source as a sheet. A file's format is told from its content, since names often mislead."""
 
 import re
+from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any, Literal
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option
 from carecast.parallel import ahead
 from carecast.tabular.delimited import Delimited, Layout
 from carecast.tabular.header import check_width, named
-from carecast.tabular.names import key
+from carecast.tabular.names import Kind, key
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import json_lines, json_records
 from carecast.tabular.sheet import Sheet
@@ -36,7 +37,9 @@ def format_of(file: File) -> Format:
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return "excel"
     if head.startswith(b"SQLite format 3"):
-        raise InputError("This is a database. Give it as sqlite:///PATH, with --query.", source=file.name)
+        raise InputError(
+            "This is a database. Give it as sqlite:///PATH, with ", Option("query"), ".", source=file.name
+        )
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if re.match(rb"\[\s*[{\]]|\{\s*\n", start):
         return "json"
@@ -51,8 +54,8 @@ def is_pbf(file: File) -> bool:
     return b"\x09OSMHeader" in file.head(16)
 
 
-def load(origin: Origin, options: ReadOptions) -> Sheet:
-    """The whole table."""
+def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sheet:
+    """The whole table. The names that `kinds` use help to tell its header from a title."""
     if isinstance(origin, Frame):
         return typed_sheet(_from_python(origin.table), origin.name, "data frame")
     if isinstance(origin, Database):
@@ -67,14 +70,14 @@ def load(origin: Origin, options: ReadOptions) -> Sheet:
         case "excel":
             from carecast.tabular.workbook import read_workbook
 
-            return read_workbook(origin, options)
+            return read_workbook(origin, options, kinds)
         case "json" | "jsonl" as form:
             text = Text(origin, options.encoding, lines=form == "jsonl").whole()
             frame = json_lines(text, origin.name) if form == "jsonl" else json_records(text, origin.name)
             return typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
         case "arff":
             return _arff(origin, options)
-    text_file = Delimited(origin, options)
+    text_file = Delimited(origin, options, kinds)
     frames = []
     for frame in ahead(text_file.layout.parse, text_file.blocks()):
         check_table_size(text_file.text.expanded, origin.name)
@@ -82,7 +85,7 @@ def load(origin: Origin, options: ReadOptions) -> Sheet:
     return text_file.sheet(pl.concat(frames, rechunk=False))
 
 
-def header_of(origin: Origin, options: ReadOptions) -> list[str]:
+def header_of(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> list[str]:
     """The columns' names, without reading more of a large file than its start."""
     if isinstance(origin, Database):
         from carecast.tabular.database import query_batches
@@ -91,19 +94,19 @@ def header_of(origin: Origin, options: ReadOptions) -> list[str]:
     if isinstance(origin, File):
         match format_of(origin):
             case "delimited":
-                return Delimited(origin, options).layout.header.names
+                return Delimited(origin, options, kinds).layout.header.names
             case "parquet":
                 with refusing_damage(origin.name, "Parquet"):
                     return named(scan_parquet(origin).collect_schema().names()).names
             case "jsonl":
                 head = next(iter(Text(origin, options.encoding)))
                 return named(json_lines(head, origin.name).columns).names
-    return load(origin, options).header
+    return load(origin, options, kinds).header
 
 
-def header_signature(sources: Source, options: ReadOptions) -> str:
+def header_signature(sources: Source, options: ReadOptions, kinds: Sequence[Kind] = ()) -> str:
     """The same for every export of one feed: a digest of the first table's column names, in any order."""
-    names = sorted(map(key, header_of(origins(sources)[0], options)))
+    names = sorted(map(key, header_of(origins(sources)[0], options, kinds)))
     return sha256("\n".join(names).encode()).hexdigest()[:16]
 
 

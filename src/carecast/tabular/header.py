@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from carecast.errors import InputError
-from carecast.tabular.names import KINDS, key
+from carecast.errors import InputError, Option
+from carecast.tabular.names import Kind, key, naming
 from carecast.tabular.options import ReadOptions
 
 MAX_COLUMNS = 5000
@@ -38,11 +38,13 @@ def cell_type(cell: str) -> str:
     return "time" if _TIME.match(cell) else "number" if _NUMBER.fullmatch(cell) else "text"
 
 
-def familiarity(row: Sequence[str], options: ReadOptions) -> int:
-    """How many of a row's cells are names that we know, or that the user gave."""
-    given = {key(name) for name in (*options.columns.values(), *options.where)}
+def familiarity(row: Sequence[str], options: ReadOptions, kinds: Sequence[Kind]) -> int:
+    """How many of a row's cells are names that one of `kinds` uses, or that the user gave."""
+    given = {key(name) for name in (*options.columns.values(), *(c.column for c in options.conditions))}
     words = [cell for cell in row[:200] if cell_type(cell) == "text"]
-    return max(kind.recognised(words) for kind in KINDS) + sum(key(word) in given for word in words)
+    return max((kind.recognised(words) for kind in kinds), default=0) + sum(
+        key(word) in given for word in words
+    )
 
 
 def check_width(columns: int, source: str) -> None:
@@ -53,7 +55,7 @@ def check_width(columns: int, source: str) -> None:
         )
 
 
-def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
+def find_header(rows: Rows, options: ReadOptions, source: str, kinds: Sequence[Kind]) -> Header:
     """`rows` are the first rows, with their cells stripped."""
     filled = [position for position, row in enumerate(rows) if any(row) and not row[0].startswith("# ")]
     if not filled:
@@ -66,7 +68,7 @@ def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
         for column in range(max(len(types[p]) for p in lower))
     ]
     typed = {column: top[0][0] for column, top in enumerate(usual) if top and top[0][0] != "text"}
-    # A date column settles it, since a wide table's header may be numbers: its hospitals' ids.
+    # A date column settles it, since a wide table's header may be numbers: the ids of its series.
     telling = {column: kind for column, kind in typed.items() if kind == "time"} or typed
     enough = median(sum(map(bool, types[p])) for p in lower) / 2
 
@@ -85,23 +87,26 @@ def find_header(rows: Rows, options: ReadOptions, source: str) -> Header:
     def merit(position: int) -> tuple[bool, int, int, int]:
         cells = set(rows[position]) - {""}
         nearest = -position if first_data is None else position
-        return len(cells) > enough, familiarity(rows[position], options), len(cells), nearest
+        return len(cells) > enough, familiarity(rows[position], options, kinds), len(cells), nearest
 
     above = [position for position in filled[:40] if first_data is None or position < first_data]
     # A note such as "Exported:, 2025-01-31" can pass for data, and hide the header below it.
     hidden = [p for p in filled[len(above) : 40] if set(types[p]) <= {"text", ""}][:5]
-    candidates = above + [position for position in hidden if familiarity(rows[position], options) > 1]
+    candidates = above + [position for position in hidden if familiarity(rows[position], options, kinds) > 1]
     first = rows[filled[0]]
     if not above and (
-        familiarity(first, options) or list(first[1:]) == [str(n) for n in range(len(first) - 1)]
+        familiarity(first, options, kinds) or list(first[1:]) == [str(n) for n in range(len(first) - 1)]
     ):
         candidates.append(filled[0])
     if not candidates and list(first) == [str(n) for n in range(len(first))]:
         candidates = [filled[0]]
     if not candidates:
         raise InputError(
-            "The first row holds data, not the columns' names. Add a header, or pass --no-header "
-            "and name the columns by position, as in --column NAME=2.",
+            "The first row holds data, not the columns' names. Add a header, or pass ",
+            Option("header", False),
+            " and name the columns by position, as in ",
+            naming("NAME", "2"),
+            ".",
             source=source,
             row=filled[0] + 1,
         )

@@ -1,4 +1,4 @@
-"""What people call each column, and which of a table's columns is which."""
+"""Which of a table's columns is which, by the names that a kind of table is known to use."""
 
 import re
 import unicodedata
@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 
-from carecast.errors import InputError, some_of
-from carecast.tables import VISIT_TIMES
+from carecast.errors import InputError, Message, Option, Private, some_of
 
 _TIME_WORDS = re.compile(r"datetime|timestamp|dttm|date|time|heure|日期|时间|(?:at|dt|ts|utc|local)$")
 
@@ -26,7 +25,7 @@ def bare_key(name: str) -> str:
 
 
 def stem(name: str) -> str:
-    """What "Arrival date", "arrival_time" and "ArrivalDateTime" share."""
+    """What "Start date", "start_time" and "StartDateTime" share."""
     return _TIME_WORDS.sub("", bare_key(name))
 
 
@@ -67,87 +66,21 @@ class Kind:
         )
 
 
-_HOSPITAL = (
-    "unique_id hospital_code site_id facility_id | hospital site facility hopital 医院 "
-    "| hospital_name site_name facility_name"
-)
-_LAT = "latitude 纬度 | latitud y"
-_LON = "longitude lng long 经度 | longitud x"
-_DATE = "day jour fecha datum 日期 | visit_date service_date"
-_CLOCK = "hour heure hora uhrzeit zeit time_of_day hour_of_day hr 时间"
-_ARRIVED = "arrived arrival arrivee check_in checked_in 到达 | registered registration presented presentation"
-
-PINGS = Kind(
-    "pings",
-    {
-        "uid": "caid device_id maid advertiser_id advertising_id ad_id | user_id device user phone_id mac | id",
-        "lat": _LAT,
-        "lon": _LON,
-        "timestamp": "utc_timestamp timestamp_utc | time datetime ts epoch unix_time timestamp_ms event_time "
-        f"location_at tracked_at local_time time_utc utc_time | {_CLOCK}",
-        "accuracy": "horizontal_accuracy accuracy_m | acc hacc radius radius_m 精度",
-        "date": _DATE,
-    },
-    times=("timestamp",),
-)
-SERIES = Kind(
-    "series",
-    {
-        "hospital_id": _HOSPITAL,
-        "time": f"ds timestamp datetime | time_utc utc_time utc_timestamp timestamp_utc local_time | {_CLOCK}",
-        "value": "y | count valeur valor wert nombre 人数 patients attendances occupancy census "
-        "present waiting arrivals wait_min outpatients",
-        "date": _DATE,
-        "arrived_at": _ARRIVED,
-        "visit_id": "encounter_id attendance_id",
-    },
-    times=("time", "arrived_at"),
-    by_stem=True,
-)
-VISITS = Kind(
-    "visits",
-    {
-        "visit_id": "encounter_id attendance_id visit_number visit_no accession accession_number | visit encounter",
-        "hospital_id": _HOSPITAL,
-        "service": "specialty speciality modality exam_type | department clinic 科室",
-        "priority": "triage_level triage_category acuity esi ctas | triage urgency",
-        "ordered_at": "ordered order requested",
-        "scheduled_at": "scheduled appointment appt | schedule slot 预约",
-        "arrived_at": _ARRIVED,
-        "started_at": "started start | seen begin began service_start exam_start treatment_start debut 开始",
-        "ended_at": "ended end | finished finish completed service_end exam_end fin 结束",
-        "left_at": "left | departed departure discharged discharge depart 离开",
-        "date": _DATE,
-    },
-    times=VISIT_TIMES,
-    by_stem=True,
-)
-HOSPITALS = Kind(
-    "hospitals",
-    {
-        "id": "hospital_id | unique_id site_id facility_id | code",
-        "name": "hospital_name facility_name site_name | hospital nom nombre 名称 医院名称 医院 "
-        "| official_name name_en",
-        "lat": _LAT,
-        "lon": _LON,
-        "outline": "wkt geometry geom polygon",
-        "radius_m": "radius",
-        "level": "hospital_level | tier grade 等级",
-        "doctors": "physicians n_doctors doctor_count 医生数",
-        "capacity": "",
-        "services": "service specialties specialities | healthcare_speciality",
-        "emergency": "has_emergency urgence 急诊",
-        "opening_hours": "hours open_hours",
-        "phone": "telephone phone_number tel 电话 | contact_phone",
-        "address": "adresse direccion 地址 | addr_full",
-        "region": "",
-    },
-)
-KINDS = (PINGS, VISITS, HOSPITALS, SERIES)
+def listing(names: Sequence[str], most: int = 25) -> Private:
+    """The user's columns, sheets or labels, in quotes."""
+    return Private(some_of([f'"{name[:60]}"' for name in names], most), "(not shown)")
 
 
-def listing(names: Sequence[str], most: int = 25) -> str:
-    return some_of([f'"{name[:60]}"' for name in names], most)
+def naming(ours: str, theirs: str = "THEIRS") -> Option:
+    """The option that says which column is `ours`."""
+    return Option("columns", {ours: theirs})
+
+
+def rivals(names: Sequence[str], ours: str, source: str) -> InputError:
+    choice = naming(ours, names[0])
+    return InputError(
+        listing(names), f" could each be {ours}. Choose one, as with ", choice, ".", source=source
+    )
 
 
 def lookup(name: str, header: Sequence[str]) -> str | None:
@@ -165,8 +98,12 @@ def find(name: str, header: Sequence[str], source: str | None = None) -> str:
     if (found := lookup(name, header)) is not None:
         return found
     close = get_close_matches(name, header, n=1)
-    hint = f'Did you mean "{close[0]}"?' if close else f"The columns are {listing(header)}."
-    raise InputError(f'There is no column "{name}". {hint}', source=source)
+    hint = Message("Did you mean ", listing(close), "?") if close else columns_are(header)
+    raise InputError("There is no column ", listing([name]), ". ", hint, source=source)
+
+
+def columns_are(header: Sequence[str]) -> Message:
+    return Message("The columns are ", listing(header), ".")
 
 
 def map_columns(
@@ -180,8 +117,11 @@ def map_columns(
         )
         if ours is None:
             raise InputError(
-                f'A {kind.name} table has no "{name}". Write --column NAME=THEIRS, where NAME is one of: '
-                f"{', '.join(kind.aliases)}."
+                f"A {kind.name} table has no ",
+                listing([name]),
+                ". Write ",
+                naming("NAME"),
+                f", where NAME is one of: {', '.join(kind.aliases)}.",
             )
         split = ours in kind.times and lookup(theirs, header) is None
         mapping[ours] = [
@@ -194,17 +134,17 @@ def map_columns(
         if len(found) > (2 if ours in kind.times else 1):
             if ours == "date":
                 continue
-            raise InputError(
-                f'{listing(found)} could each be {ours}. Choose one, as with --column "{ours}={found[0]}".',
-                source=source,
-            )
+            raise rivals(found, ours, source)
         mapping[ours] = found
     return mapping
 
 
 def missing_column(ours: str, kind: Kind, header: Sequence[str], source: str) -> InputError:
     return InputError(
-        f"A {kind.name} table needs a column for {ours}, and none has a usual name for it. "
-        f"The columns are {listing(header)}. Name it with --column {ours}=THEIRS.",
+        f"A {kind.name} table needs a column for {ours}, and none has a usual name for it. ",
+        columns_are(header),
+        " Name it with ",
+        naming(ours),
+        ".",
         source=source,
     )

@@ -3,18 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option, Part, Private
 from carecast.settings import Section, zone
 from carecast.tabular.cells import Mark
+from carecast.tabular.conditions import Condition, conditions_of
 from carecast.tabular.date_order import Order
 from carecast.tabular.datum import Datum
 
-NOT_CHOSEN = "not chosen by --where"
+NOT_CHOSEN = Message("not chosen by ", Option("where"))
 
 
 class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
@@ -24,7 +25,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
 
     columns: dict[str, str] = {}  # noqa: RUF012 (msgspec copies an empty default)
     """Our name to theirs."""
-    where: dict[str, str] = {}  # noqa: RUF012
+    where: dict[str, str] | list[str] | str = {}  # noqa: RUF012
+    """Columns to the values that they must have, or expressions such as "age>=18"."""
     timezone: str | None = None
     date_order: Order | None = None
     ignore_offset: bool = False
@@ -38,6 +40,11 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.timezone is not None:
             zone(self.timezone)
+        conditions_of(self.where)
+
+    @property
+    def conditions(self) -> list[Condition]:
+        return conditions_of(self.where)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
@@ -52,17 +59,18 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     def over(self, remembered: Self) -> Self:
         """These options, with `remembered` ones for whatever was not given."""
         given: dict[str, Any] = msgspec.to_builtins(self)
+        given = {name: value for name, value in given.items() if value != []}
         return msgspec.structs.replace(remembered, **given | {"columns": remembered.columns | self.columns})
 
 
-def named_pairs(given: list[str] | None, form: str) -> dict[str, str]:
+def named_pairs(given: list[str] | None, form: Part) -> dict[str, str]:
     """Options written as NAME=VALUE. `form` shows the user how."""
     pairs = [pair.partition("=") for pair in given or ()]
     named = {left.strip(): right for left, _, right in pairs}
     if not all(left.strip() and equals for left, equals, _ in pairs):
-        raise InputError(f"Write {form}, with an equals sign.")
+        raise InputError("Write ", form, ", with an equals sign.")
     if len(named) < len(set(pairs)):
-        raise InputError(f"{form} is given twice for one name. Keep one.")
+        raise InputError(form, " is given twice for one name. Keep one.")
     return named
 
 
@@ -95,11 +103,13 @@ class Report:
     """How each source was saved, without repeats: its format, encoding and separator."""
     date_order: Order | None = None
     """The order that the dates themselves showed, where they are not written year first."""
-    shape: Literal["long", "wide", "arrivals"] | None = None
-    """Of a series. "arrivals" is a list of arrival times that was turned into hourly counts."""
+    shape: str | None = None
+    """How the rows are laid out, where a kind of table has several layouts."""
+    unused: list[str] = field(default_factory=list)
+    """The columns that were not read."""
 
-    def note(self, sentence: str) -> None:
-        if sentence not in self.notes:
+    def note(self, *parts: Part) -> None:
+        if (sentence := Message(*parts)) not in self.notes:
             self.notes.append(sentence)
 
     def reject(self, reason: str, rows: int, example: str | None = None) -> None:
@@ -119,6 +129,7 @@ class Report:
         self.forms = list(dict.fromkeys(self.forms + other.forms))
         self.date_order = self.date_order or other.date_order
         self.shape = self.shape or other.shape
+        self.unused = list(dict.fromkeys(self.unused + other.unused))
 
     def left_out(self, chosen: bool = True) -> list[str]:
         """A sentence for each reason that rows were left out, the commonest first.
@@ -126,8 +137,12 @@ class Report:
         Without `chosen`, the rows that the user's own `where` left out are not mentioned.
         """
         return [
-            f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: {reason}"
-            + (f" (first at {self.examples[reason]})." if reason in self.examples else ".")
+            Message(
+                f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: ",
+                reason,
+                Private(f" (first at {self.examples[reason]})" if reason in self.examples else ""),
+                ".",
+            )
             for reason, rows in sorted(self.rejected.items(), key=lambda item: (-item[1], item[0]))
             if chosen or reason != NOT_CHOSEN
         ]
@@ -137,5 +152,3 @@ class Report:
 class Reading:
     frame: pl.DataFrame
     report: Report
-    arrivals: pl.DataFrame | None = None
-    """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""

@@ -1,25 +1,28 @@
 """Several sources as one table, with one report."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import msgspec
 import polars as pl
 
-from carecast.errors import some_of
+from carecast.errors import Private, some_of
 from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.sheet import NoRowsError, check_any_left
 from carecast.tabular.sources import Origin
 from carecast.tabular.times import DateOrderError, mixed_clocks
 
+Read = TypeVar("Read", bound=Reading)
+
 
 def read_each(
-    found: Sequence[Origin], read: Callable[[Origin, ReadOptions], Reading], options: ReadOptions
-) -> tuple[list[Reading], Report]:
+    found: Sequence[Origin], read: Callable[[Origin, ReadOptions], Read], options: ReadOptions
+) -> tuple[list[Read], Report]:
     """`read` of each source, and one report. Dates that fit two orders take the one that the others all show.
 
     A source with no rows has no reading, only a note, unless all are so.
     """
-    done: dict[int, Reading] = {}
+    done: dict[int, Read] = {}
     waiting: dict[int, DateOrderError] = {}
     empty: list[str] = []
     for position, origin in enumerate(found):
@@ -36,7 +39,7 @@ def read_each(
         done[position] = read(found[position], msgspec.structs.replace(options, date_order=next(iter(shown))))
     readings, report = [done[position] for position in sorted(done)], Report()
     if readings and empty:
-        readings[0].report.note(f"There are no rows in {some_of(empty)}.")
+        readings[0].report.note("There are no rows in ", Private(some_of(empty), "some of the files"), ".")
     for reading in readings:
         report.add(reading.report)
     check_any_left(report, found[0].name if len(found) == 1 else None)

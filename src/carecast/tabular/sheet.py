@@ -8,8 +8,9 @@ from typing import Any
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option, Private, joined
 from carecast.tabular.cells import Mark, Numbers, as_numbers, as_text, mark_shown, spread
+from carecast.tabular.conditions import Condition
 from carecast.tabular.names import find
 from carecast.tabular.options import NOT_CHOSEN, Fault, ReadOptions, Report
 
@@ -19,7 +20,7 @@ OVERFLOW = "\0overflow"
 TOTAL = (
     r"(?i)^\W*(?:(?:grand|sub|sous|overall|daily|monthly)[- ]?)?"
     r"(?:totals?|totaux|totale|totales|sum|summe|gesamt|insgesamt|合计|总计|小计|总数|合計|all|tous|average|mean)"
-    r"(?:\s+(?:g[ée]n[ée]ral|r[ée]gional|provincial|hospitals|sites|for .*|of .*|\(.*\)))?\W*$|^ensemble d[ue]s? "
+    r"(?:\s+(?:g[ée]n[ée]ral|r[ée]gional|provincial|for .*|of .*|\(.*\)))?\W*$|^ensemble d[ue]s? "
 )
 TOTAL_ROW = "a total, not a record"
 REPEATED_HEADER = "a repeat of the header"
@@ -79,13 +80,45 @@ class Screen:
                     None,
                     "Put quotes round cells that hold the separator.",
                 )
-        for name, wanted in options.where.items():
-            self._choose(find(name, sheet.header, sheet.source), wanted)
+        for condition in options.conditions:
+            self._choose(condition)
 
-    def _choose(self, column: str, wanted: str) -> None:
-        text = as_text(self.sheet.frame[column])
-        chosen = (text.str.to_lowercase() == wanted.strip().lower()).fill_null(not wanted.strip())
-        self.leave_out(self._without_furniture(~chosen, blanks_only=True), NOT_CHOSEN)
+    def _choose(self, condition: Condition) -> None:
+        name = find(condition.column, self.sheet.header, self.sheet.source)
+        column = self.sheet.frame[name]
+        if condition.operator in ("=", "!="):
+            chosen = condition.equal(column)
+            if condition.operator == "!=":
+                if not chosen.any():
+                    self.report.note(
+                        "No row has ",
+                        Private(f'"{name}" equal to', "the value"),
+                        " what ",
+                        Option("where"),
+                        " excludes.",
+                    )
+                chosen = ~chosen
+        else:
+            if condition.number is None:
+                chosen, unreadable = condition.compare_times(
+                    column, self.options.date_order, self.options.timezone, self.options.ignore_offset
+                )
+            else:
+                numbers = self.numbers(name)
+                chosen = condition.compare(numbers.values, condition.number)
+                unreadable = numbers.unreadable | (numbers.words & (numbers.values.count() == 0))
+            if (unreadable := self._without_furniture(unreadable)).any():
+                raise InputError(
+                    "This cell is no number, or no date in a known order, so ",
+                    Option("where"),
+                    " cannot compare it. Correct it, leave it out first with !=, or pass ",
+                    Option("date_order"),
+                    ".",
+                    source=self.sheet.source,
+                    row=self.row_number(unreadable),
+                    column=name,
+                )
+        self.leave_out(self._without_furniture(~chosen.fill_null(False), blanks_only=True), NOT_CHOSEN)
 
     def among_kept(self, rows: pl.Series) -> pl.Series:
         rows = rows.fill_null(False) if rows.has_nulls() else rows
@@ -172,7 +205,12 @@ class Screen:
                 return "."
             whole = cell.replace(written, "")
             raise InputError(
-                f'{cell} could be {whole} or a decimal fraction. Pass --decimal "." or --decimal ",".',
+                Private(f"{cell} could be {whole}", "A number could be whole"),
+                " or a decimal fraction. Pass ",
+                Option("decimal", "."),
+                " or ",
+                Option("decimal", ","),
+                ".",
                 source=self.sheet.source,
                 row=self.row_number(as_text(column) == cell),
                 column=name,
@@ -186,6 +224,12 @@ class Screen:
         )
         return as_numbers(column, mark, undecided)
 
+    def note_unused(self, used: Iterable[str | None]) -> None:
+        """Name the columns that hold something, and that neither `used` nor a condition reads."""
+        sheet = self.sheet
+        read = {*used, *(find(condition.column, sheet.header) for condition in self.options.conditions)}
+        self.report.unused = [name for name in sheet.header if name not in read and sheet.frame[name].count()]
+
     def kept(self, columns: Iterable[pl.Series]) -> pl.DataFrame:
         frame = pl.DataFrame(list(columns))
         return frame if self.keep is None else frame.filter(self.keep)
@@ -196,12 +240,12 @@ def check_usable(report: Report) -> None:
     if sum(report.rejected[reason] for reason in report.faults) > report.rows - report.rejected.total():
         reason = max(report.faults, key=report.rejected.__getitem__)
         source, row, column, remedy = report.faults[reason]
-        message = f"{report.rejected[reason]:,} of {report.rows:,} rows have {reason}. {remedy}"
-        raise InputError(message, source=source, row=row, column=column)
+        count = f"{report.rejected[reason]:,} of {report.rows:,} rows have "
+        raise InputError(count, reason, ". ", remedy, source=source, row=row, column=column)
 
 
 def check_any_left(report: Report, source: str | None) -> None:
     if not report.rows:
         raise NoRowsError("The table is empty: it has a header but no rows. Export it again.", source=source)
     if report.rows == report.rejected.total():
-        raise InputError(" ".join(["No rows are left.", *report.left_out()]), source=source)
+        raise InputError(joined(["No rows are left.", *report.left_out()]), source=source)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private, some_of
 from carecast.tabular.cells import NOTHING, as_text, composed, spread
 from carecast.tabular.formats import load
 from carecast.tabular.names import find
@@ -30,7 +30,10 @@ def read_table(source: Source, options: ReadOptions) -> Reading:
         if len(first) > 1:
             earlier, later = first.values()
             raise InputError(
-                f"Its columns differ from those of {earlier}. Read them separately.", source=later
+                "Its columns differ from those of ",
+                Private(earlier, "an earlier file"),
+                ". Read them separately.",
+                source=later,
             )
         return part
 
@@ -82,8 +85,9 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
             screen.row_number(screen.among_kept(failed[name])) for name, cells in missing.items() if cells
         )
         screen.report.note(
-            f"Cells that hold no number or time were taken as missing: {', '.join(counts[:10])}"
-            f"{', and others' * (len(counts) > 10)} (first at {sheet.source}, row {first})."
+            "Cells that hold no number or time were taken as missing",
+            Private(f": {some_of(counts, 10)} (first at {sheet.source}, row {first})"),
+            ".",
         )
     check_usable(screen.report)
     renamed = {find(theirs, header, sheet.source): ours for ours, theirs in options.columns.items()}

@@ -7,7 +7,7 @@ from itertools import filterfalse, islice
 
 import numpy as np
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option
 from carecast.tabular.sources import File, check_table_size
 
 MAX_LINE_BYTES = 1 << 20
@@ -48,7 +48,9 @@ class Text:
                 bare_returns = b"\r" in block and b"\n" not in block
                 if b"\0" in block[:4096] and block[:4096].count(b"\0") > 8:
                     raise InputError(
-                        "This is not a text table. Save it as CSV, Excel or Parquet, or pass --encoding.",
+                        "This is not a text table. Save it as CSV, Excel or Parquet, or pass ",
+                        Option("encoding"),
+                        ".",
                         source=self.file.name,
                     )
             block = carried + (block.replace(b"\r", b"\n") if bare_returns else block)
@@ -110,7 +112,9 @@ class Text:
             return decoder.decode(raw, final=not raw).encode()
         except UnicodeError:
             raise InputError(
-                f"The text is not all {self.encoding}, or is truncated. Pass --encoding, or save it as UTF-8.",
+                f"The text is not all {self.encoding}, or is truncated. Pass ",
+                Option("encoding"),
+                ", or save it as UTF-8.",
                 source=self.file.name,
             ) from None
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option, Private
 from carecast.tabular.cells import NOTHING, as_text, spread
 from carecast.tabular.date_order import Order, Orders, date_orders, half_converted
-from carecast.tabular.names import key, listing
+from carecast.tabular.names import key, naming, rivals
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import Screen, Sheet
 from carecast.tabular.stamps import Stamps, read_clocks, read_stamps, time_form
@@ -18,7 +18,9 @@ from carecast.times import DAY_US, SECOND_US
 YEAR_US = 365 * DAY_US + DAY_US // 4
 UNREADABLE_TIME = "a time that cannot be read"
 ABSURD_TIME = "an impossible or stray date"
-TIME_REMEDY = "Write times like 2025-04-30 15:45, or check --column and --date-order."
+TIME_REMEDY = Message(
+    "Write times like 2025-04-30 15:45, or check ", Option("columns"), " and ", Option("date_order"), "."
+)
 ABSURD_REMEDY = "Check the year, and the unit of an epoch."
 
 
@@ -48,15 +50,19 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
             names, key=lambda name: _is_clock(sheet.frame[name], forms[name], beside_date=True)
         )
         if _is_clock(sheet.frame[clock], forms[clock], beside_date=True) and forms[day] != "clock":
+            if forms[day] != "stamp" and not are_hours(sheet.frame[clock]):
+                raise InputError(
+                    "These numbers may count the parts of a day, and not its hours. "
+                    'Export the time at which each part starts, or if they are hours, call the column "hour".',
+                    source=sheet.source,
+                    column=clock,
+                )
             return TimeColumns(day) if forms[day] == "stamp" else TimeColumns(day, clock)
         if sorted(forms.values()) == ["date", "stamp"]:
             return TimeColumns(max(names, key=forms.__getitem__))
         if set(forms.values()) == {"empty"}:
             return TimeColumns(day)
-        raise InputError(
-            f'{listing(names)} could each be {ours}. Choose one, as with --column "{ours}={names[0]}".',
-            source=sheet.source,
-        )
+        raise rivals(names, ours, sheet.source)
     (name,) = names
     if not _is_clock(sheet.frame[name], forms[name], beside_date=bool(dates)):
         return TimeColumns(name, dates_only=forms[name] == "date")
@@ -65,11 +71,23 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
         dates = [other for other in dates if not re.search("birth|dob|naissance|出生", key(other))]
     if len(dates) != 1:
         raise InputError(
-            f'These are times of day with no date. Name the date\'s column too: --column "{ours}=DATE+{name}".',
+            "These are times of day with no date. Name the date's column too: ",
+            naming(ours, f"DATE+{name}"),
+            ".",
             source=sheet.source,
             column=name,
         )
     return TimeColumns(dates[0], name, borrowed=True)
+
+
+def are_hours(column: pl.Series) -> bool:
+    """Whether times of day are more than small whole numbers, such as 0 to 3, which may count blocks or shifts."""
+    numbers = as_text(spread(column, 2000)).cast(pl.Int64, strict=False)
+    if not numbers.count() or re.search(
+        r"^(?:hh?|hr|hod)$|hour|heure|hora|stunde|uhr|zeit|time|时", key(column.name)
+    ):
+        return True
+    return (numbers > 12).any() and not 24 < numbers.max() < 100  # type: ignore[operator]
 
 
 def _is_clock(column: pl.Series, form: str, beside_date: bool) -> bool:
@@ -102,15 +120,21 @@ class TimeReader:
         row = self._screen.row_number(rows)
         if orders.mixed:
             raise InputError(
-                f"{orders.example} has its day and month the other way round from other dates here. Export the "
-                "dates in one form, or pass --date-order dmy or mdy to leave out those that do not fit.",
+                Private(orders.example, "A date"),
+                " has its day and month the other way round from other dates here. "
+                "Export the dates in one form, or pass ",
+                Option("date_order", "dmy"),
+                " or mdy to leave out those that do not fit.",
                 source=sheet.source,
                 row=row,
                 column=rows.name,
             )
         first, second = (f"{day.day} {day:%B %Y}" for day in orders.readings)
         raise DateOrderError(
-            f"{orders.example} could be {first} or {second}. Pass --date-order {' or '.join(orders.fitting)}.",
+            Private(f"{orders.example} could be {first} or {second}", "The dates fit two orders"),
+            ". Pass ",
+            Option("date_order", orders.fitting[0]),
+            f" or {orders.fitting[1]}.",
             source=sheet.source,
             row=row,
             column=rows.name,
@@ -193,7 +217,10 @@ def common_zone(all_stamps: Sequence[Stamps], options: ReadOptions, source: str 
 
 def mixed_clocks(source: str | None) -> InputError:
     return InputError(
-        "Some times have a UTC offset and some have none. Pass --timezone for those without, "
-        "or --ignore-offset to take all of them as clock times.",
+        "Some times have a UTC offset and some have none. Pass ",
+        Option("timezone"),
+        " for those without, or ",
+        Option("ignore_offset", True),
+        " to take all of them as clock times.",
         source=source,
     )

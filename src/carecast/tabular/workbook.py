@@ -2,19 +2,20 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 
 import fastexcel
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option
 from carecast.tabular.header import HEAD_ROWS, Header, familiarity, find_header
-from carecast.tabular.names import listing, lookup
+from carecast.tabular.names import Kind, listing, lookup
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import Sheet
 from carecast.tabular.sources import File, check_expansion, check_table_size
 
 
-def read_workbook(file: File, options: ReadOptions) -> Sheet:
+def read_workbook(file: File, options: ReadOptions, kinds: Sequence[Kind]) -> Sheet:
     """The sheet asked for, or else the only one that looks like a table of ours, or like a table at all."""
     grids = _grids(file, options.sheet)
     headers: dict[str, Header] = {}
@@ -22,7 +23,7 @@ def read_workbook(file: File, options: ReadOptions) -> Sheet:
     for name, grid in grids.items():
         rows = [[(cell or "").strip() for cell in row] for row in grid.head(HEAD_ROWS).rows()]
         try:
-            headers[name] = find_header(rows, options, file.name)
+            headers[name] = find_header(rows, options, file.name, kinds)
         except InputError as error:
             errors.append(error)
     if not headers:
@@ -30,12 +31,17 @@ def read_workbook(file: File, options: ReadOptions) -> Sheet:
 
     def merit(name: str) -> tuple[bool, int, bool]:
         grid, header = grids[name], headers[name]
-        return grid.height > header.body, min(familiarity(header.names, options), 2), grid.width > 1
+        return grid.height > header.body, min(familiarity(header.names, options, kinds), 2), grid.width > 1
 
     likely = [name for name in headers if merit(name) == max(map(merit, headers))]
     if len(likely) > 1:
         raise InputError(
-            f"The sheets {listing(likely)} each hold a table. Choose one with --sheet.", source=file.name
+            "The sheets ",
+            listing(likely),
+            " each hold a table. Choose one with ",
+            Option("sheet"),
+            ".",
+            source=file.name,
         )
     name, header = likely[0], headers[likely[0]]
     grid = grids[name].slice(header.body)
@@ -56,7 +62,12 @@ def _grids(file: File, sheet: str | None) -> dict[str, pl.DataFrame]:
         if sheet is not None:
             if (chosen := lookup(sheet, names)) is None:
                 raise InputError(
-                    f'There is no sheet "{sheet}". The sheets are {listing(names)}.', source=file.name
+                    "There is no sheet ",
+                    listing([sheet]),
+                    ". The sheets are ",
+                    listing(names),
+                    ".",
+                    source=file.name,
                 )
             names = [chosen]
         sheets = {

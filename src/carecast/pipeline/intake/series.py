@@ -11,11 +11,11 @@ from carecast.metrics import Metric
 from carecast.pipeline.history import published
 from carecast.pipeline.issuing.fits import outdate_fits
 from carecast.pipeline.retention import Retention
-from carecast.readers.series import ONE_SERIES
+from carecast.readers.series import ONE_SERIES, SeriesReading
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
 from carecast.tables import series_schema
-from carecast.tabular.options import Reading, Report
+from carecast.tabular.options import Report
 from carecast.times import DAY_S, time_type
 
 _KEY = ["hospital_id", "time"]
@@ -43,7 +43,7 @@ def superseded(metric: Metric) -> Dataset:
 
 def ingest_series(
     session: Session,
-    reading: Reading,
+    reading: SeriesReading,
     metric: Metric,
     now: datetime,
     hospital_id: str | None = None,
@@ -54,12 +54,9 @@ def ingest_series(
     Without `overwrite`, a value that was once corrected comes back only from a source newer than the correction.
     """
     report = reading.report
-    if report.shape == "arrivals" and metric != "arrivals":
-        raise InputError(
-            f"The table has times but no values, so it was read as a list of arrivals, not as {metric}. "
-            "Name the values with --column value=THEIRS, or pass --metric arrivals."
-        )
-    rows = _registered(reading.frame, session.hospitals, hospital_id, report)
+    rows = _registered(
+        reading.frame.select(*_KEY, "value").drop_nulls(), session.hospitals, hospital_id, report
+    )
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
     # A day and month in the wrong order would otherwise turn up, months later, as a fresh reading.
     past = rows.filter(pl.col("time").dt.epoch("s") <= now.timestamp() + DAY_S)

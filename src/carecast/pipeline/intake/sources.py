@@ -1,15 +1,13 @@
 """A workspace remembers how a source was mapped, and knows the source again by its header."""
 
-import msgspec
-
+from carecast.readers.columns import KINDS
+from carecast.readers.remembered import storable
 from carecast.store.workspace import Session
 from carecast.tabular.formats import header_signature
-from carecast.tabular.names import key
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Source, origins
 
 REMEMBERED = "Read with the options remembered for this header. Give --column to set them afresh."
-_IDS = ("uid", "visit_id")
 
 
 class KnownSource:
@@ -18,7 +16,7 @@ class KnownSource:
     def __init__(self, session: Session, sources: Source, given: ReadOptions) -> None:
         self.origins = origins(sources)
         self._session, self.given = session, given
-        self._record = f"sources/{header_signature(self.origins, given)}"
+        self._record = f"sources/{header_signature(self.origins, given, KINDS)}"
         self._mappings = session.record(self._record, dict[str, ReadOptions]) or {}
 
     @property
@@ -39,12 +37,7 @@ class KnownSource:
         if used != self.given:
             report.note(REMEMBERED)
         if used.columns:
-            order = used.date_order or report.date_order
-            ids = {key(name) for ours in _IDS for name in (ours, report.columns.get(ours, ours))}
-            where = {name: value for name, value in used.where.items() if key(name) not in ids}
-            self._mappings[purpose] = msgspec.structs.replace(
-                used, date_order=order, datum="wgs84", query=None, where=where
-            )
+            self._mappings[purpose] = storable(used, report)
             self._session.save_record(self._record, self._mappings)
 
     def _merged(self, purpose: str) -> ReadOptions:

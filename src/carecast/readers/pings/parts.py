@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.parallel import ahead
+from carecast.readers.columns import KINDS, PINGS
 from carecast.readers.pings.rows import Columns, Near, find_columns
 from carecast.tabular.delimited import Delimited
 from carecast.tabular.formats import (
@@ -18,7 +19,7 @@ from carecast.tabular.formats import (
     scan_parquet,
     typed_sheet,
 )
-from carecast.tabular.names import PINGS, find
+from carecast.tabular.names import find
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import json_lines
 from carecast.tabular.sheet import OVERFLOW, Sheet
@@ -69,7 +70,7 @@ class Parts:
             and self._files * origin.size * (8 if origin.packing else 1) >= SIEVE_FROM_BYTES
         )
         if isinstance(origin, File) and form == "delimited":
-            self._delimited = Delimited(origin, options)
+            self._delimited = Delimited(origin, options, KINDS)
             self.text = self._delimited.text
             self.head = self._delimited.sheet(self._delimited.layout.parse(self._delimited.head))
         elif isinstance(origin, File) and form == "parquet":
@@ -83,7 +84,7 @@ class Parts:
             self.head = typed_sheet(next(batches), origin.name, "database query")
             self._frames = lambda _: chain([self.head.frame], batches)
         else:
-            whole = load(origin, options)
+            whole = load(origin, options, KINDS)
             self.head = replace(whole, frame=whole.frame.head(2000))
             self._large = whole.frame.height >= SIEVE_FROM_ROWS
             self._frames = lambda names: whole.frame.select(names).iter_slices(BATCH_ROWS)
@@ -151,7 +152,7 @@ class Parts:
         near = near if self._large and not options.where else None
         parts = self._from_text(self._delimited, near, options) if self._delimited else None
         if parts is None:
-            chosen = [find(name, self.head.header, self.head.source) for name in options.where]
+            chosen = [find(c.column, self.head.header, self.head.source) for c in options.conditions]
             names = list(dict.fromkeys(self.columns.names() + chosen))
             names += [OVERFLOW] * (OVERFLOW in self.head.frame.columns)
             parts = self._from_frames(self._frames(names), near, options)

@@ -8,10 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.errors import InputError
+from carecast.readers.columns import PINGS
 from carecast.readers.pings.feed import EARLIEST_US, LATEST_US, quarters_of
 from carecast.tabular.cells import as_ids
 from carecast.tabular.datum import to_wgs84
-from carecast.tabular.names import PINGS, map_columns, missing_column
+from carecast.tabular.names import map_columns, missing_column
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sheet import Screen, Sheet
 from carecast.tabular.stamps import time_form

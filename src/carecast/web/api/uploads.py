@@ -10,7 +10,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option, worded
 from carecast.pipeline import ingest
 from carecast.tabular.options import ReadOptions, Report, named_pairs
 from carecast.tabular.sources import Origin, spooled
@@ -54,12 +54,24 @@ def in_query_terms(text: str) -> str:
         name = _RENAMED.get(found[1], found[1].replace("-", "_") + "=")
         return f"?{name}{quote(found[2] or found[3] or '', safe='=,')}"
 
-    return _OPTION.sub(parameter, text)
+    return _OPTION.sub(parameter, worded(text, _as_parameter))
+
+
+def _as_parameter(option: Option) -> str:
+    name, value = "column" if option.name == "columns" else option.name, option.value
+    if isinstance(value, Mapping):
+        return "?" + "&".join(
+            f"{name}={quote(f'{ours}={theirs}', safe='=,')}" for ours, theirs in value.items()
+        )
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return f"?{name}={quote(text, safe='=,')}"
 
 
 async def _options(
     column: Annotated[list[str] | None, Query(description="NAME=THEIRS: which column is NAME.")] = None,
-    where: Annotated[list[str] | None, Query(description="COLUMN=VALUE: read only these rows.")] = None,
+    where: Annotated[
+        list[str] | None, Query(description="Read only these rows: COLUMN=VALUE, or != < <= > >=.")
+    ] = None,
     timezone: Annotated[str | None, Query(description="Of times with no offset.")] = None,
     date_order: Literal["dmy", "mdy", "ymd"] | None = None,
     ignore_offset: bool = False,
@@ -70,7 +82,7 @@ async def _options(
 ) -> ReadOptions:
     return ReadOptions(
         columns=named_pairs(column, "column=NAME=THEIRS"),
-        where=named_pairs(where, "where=COLUMN=VALUE"),
+        where=where or {},
         timezone=timezone,
         date_order=date_order,
         ignore_offset=ignore_offset,
@@ -91,7 +103,7 @@ async def _file(request: Request) -> AsyncIterator[list[Origin]]:
         try:
             yield spooled(spool, "the upload")
         except InputError as error:
-            raise InputError(in_query_terms(str(error))) from None
+            raise InputError(in_query_terms(error.message)) from None
 
 
 _Options = Annotated[ReadOptions, Depends(_options)]

@@ -1,0 +1,99 @@
+"""What a series measures. What its table says of that is obeyed or refused, never overridden."""
+
+from carecast.errors import InputError, Message, Option
+from carecast.metrics import Metric
+from carecast.readers.columns import metric_named
+from carecast.readers.posted import has_units
+from carecast.readers.series_shape import Shape
+from carecast.readers.series_values import minutes_in
+from carecast.tabular.cells import as_text
+from carecast.tabular.names import listing, naming
+from carecast.tabular.sheet import Screen
+from carecast.tabular.stamps import time_form
+
+
+def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[Metric | None, bool]:
+    """The metric, if it is known, and whether the values are lengths of time. Leaves out rows of other metrics."""
+    sheet = screen.sheet
+    if not shape.values:
+        if asked not in (None, "arrivals"):
+            raise InputError(
+                f"The table is a list of arrivals, with no values of {asked}. Name their column with ",
+                naming("value"),
+                ", or pass ",
+                Option("metric", "arrivals"),
+                ".",
+                source=sheet.source,
+            )
+        return "arrivals", False
+    timed = any(has_units(sheet.frame[name]) for name in shape.values[:20])
+    name, *more = shape.values
+    if more and not shape.metric and (metrics := [each for each in shape.values if metric_named(each)]):
+        if len(own := [each for each in metrics if metric_named(each) == asked]) != 1:
+            raise InputError(
+                "The columns ",
+                listing(shape.values),
+                " seem to be different measures, and not hospitals. Choose one with ",
+                naming("value"),
+                ".",
+                source=sheet.source,
+            )
+        shape.values, name, more = own, own[0], []
+    shown, column = (_of_rows(screen, shape.metric, asked), shape.metric) if shape.metric else (None, None)
+    # Whoever names both the column and the metric has said what that column is.
+    if (
+        shown is None
+        and not more
+        and not (asked and "value" in screen.options.columns and not _is_exactly(name))
+    ):
+        shown, column = metric_named(name), name
+    if asked and (shown or asked) != asked:
+        raise InputError(
+            f"The table holds {shown}, not {asked}. Pass ",
+            Option("metric", shown),
+            ", or correct the table.",
+            source=sheet.source,
+            column=column,
+        )
+    metric = asked or shown
+    if timed and metric not in (None, "wait_min"):
+        raise InputError(
+            f"The values are lengths of time, not {metric}. If they are waits, pass ",
+            Option("metric", "wait_min"),
+            ".",
+            source=sheet.source,
+            column=name,
+        )
+    if metric == "wait_min" and not asked and column == name:
+        # Bare numbers under "Wait time" may be hours.
+        known_unit = timed or minutes_in(name) or time_form(sheet.frame[name]) == "clock"
+        return metric if known_unit else None, True
+    return metric, timed or metric == "wait_min"
+
+
+def _is_exactly(name: str) -> bool:
+    return name == metric_named(name)
+
+
+def _of_rows(screen: Screen, column: str, asked: Metric | None) -> Metric | None:
+    """What a metric column says, once the rows of the metrics that were not asked for are left out."""
+    cells = as_text(screen.sheet.frame[column])
+    screen.drop_furniture(cells.is_null() | (cells == column))
+    labels = cells.filter(screen.among_kept(cells.is_not_null())).unique().sort().to_list()
+    wanted = [label for label in labels if asked and metric_named(label) == asked]
+    if len(labels) > 1 and len(wanted) != 1:
+        known = all(map(metric_named, labels)) and not asked
+        how = Message(Option("metric"), " or ") if known else ""
+        raise InputError(
+            "The table holds several metrics: ",
+            listing(labels),
+            ". Pick one with ",
+            how,
+            Option("where", {column: labels[0]}),
+            ".",
+            source=screen.sheet.source,
+            column=column,
+        )
+    if wanted:
+        screen.leave_out(cells.ne_missing(wanted[0]), f"another metric than {asked}", column)
+    return metric_named((wanted or labels or [""])[0])

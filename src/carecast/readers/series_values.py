@@ -1,0 +1,114 @@
+"""A column of readings, with the bounds of those that are posted as a range."""
+
+import re
+
+import polars as pl
+
+from carecast.errors import Message, Option
+from carecast.readers.posted import Posted, is_duration, is_withdrawn, parse_posted
+from carecast.tabular.cells import as_text, factorise
+from carecast.tabular.names import listing, naming
+from carecast.tabular.sheet import Screen
+
+UNREADABLE = "a value that cannot be read"
+BIASED = "a hospital whose other values cannot be read"
+MOST_UNREADABLE = 0.1
+"""Of one hospital's cells. Past it, those that can be read may be only its short waits, so none is used."""
+
+_REMEDY = Message("Check ", naming("value"), " and ", Option("decimal"), ".")
+_FIGURES = dict.fromkeys(Posted._fields, pl.Float64)
+
+
+def minutes_in(name: str) -> float | None:
+    """How many minutes a bare number stands for, if the column's name says."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
+    units = {r"min(ute)?s?": 1.0, r"h(ou)?rs?|h|heures": 60.0, r"sec(ond)?s?|s": 1 / 60}
+    # After a figure, as in "4 hour wait", it is no unit.
+    return next((n for unit, n in units.items() if re.search(rf"(?<!\d )(?<!')\b({unit})\b", words)), None)
+
+
+def read_figures(screen: Screen, name: str, waits: bool) -> pl.DataFrame:
+    """The columns value, low, high and unreadable. Waits are in minutes."""
+    column = screen.sheet.frame[name]
+    unit = (waits and minutes_in(name)) or 1.0
+    if column.dtype == pl.Duration:
+        values, rest = column.dt.total_microseconds() / 60e6, pl.repeat(False, len(column), eager=True)
+    else:
+        numbers = screen.numbers(name)
+        values, rest = numbers.values * unit, numbers.unreadable | (numbers.words & waits)
+    table = pl.DataFrame({"value": values, "unreadable": rest})
+    if not rest.any():
+        return table
+    distinct, codes = factorise(as_text(column.filter(rest)))
+    posted = [parse_posted(cell, unit) if waits else _count(cell) for cell in distinct]
+    read = pl.DataFrame([each or (None, None, None) for each in posted], _FIGURES, orient="row")
+    known = pl.Series([waits and is_withdrawn(cell) for cell in distinct])
+    read = read.with_columns(unreadable=read["value"].is_null() & ~known)[codes]
+    table = table.with_columns(low=pl.lit(None, pl.Float64), high=pl.lit(None, pl.Float64))
+    return pl.DataFrame([table[each.name].clone().scatter(rest.arg_true(), each) for each in read])
+
+
+def _count(cell: str) -> Posted | None:
+    """Publishers hide a small count as "<5", which is 0 to 4."""
+    posted = parse_posted(cell)
+    if posted is None or posted.low is None or is_duration(cell):
+        return None
+    if posted.low == 0 and posted.value == posted.high:
+        high = max(0, posted.value - bool(re.match(r"\s*(<[^=]|less|under|below)", cell.lower())))
+        return Posted(high / 2, 0.0, high)
+    return posted
+
+
+def read_values(screen: Screen, name: str, hospitals: pl.Series, waits: bool) -> list[pl.Series]:
+    """The value, and low and high if any cell has them. A wait that is not given is withdrawn, and keeps its row."""
+    table, report = read_figures(screen, name, waits), screen.report
+    screen.drop_furniture(table["unreadable"])
+    unreadable, values = screen.among_kept(table["unreadable"]), table["value"]
+    biased = _of_unreadable_hospitals(hospitals, unreadable, screen.among_kept(values.is_not_null()))
+    table = table.drop("unreadable")
+    if table.width > 1 and screen.among_kept(table["low"].is_not_null()).any():
+        report.note("Some values are ranges or bounds. A range counts as its middle.")
+    if not waits or unreadable.sum() > screen.among_kept(values.is_not_null()).sum():
+        screen.fault(unreadable, UNREADABLE, name, _REMEDY)
+        screen.fault(values < 0, "a negative value", name, "A count or a wait cannot be negative.")
+        screen.leave_out(biased, BIASED, name, _REMEDY)
+        _leave_out_missing(screen, name, values)
+        return table.get_columns()
+    if (doubtful := unreadable | screen.among_kept(values < 0)).any():
+        report.note(
+            f"{doubtful.sum():,} waits cannot be read or are negative, and were taken as withdrawn. "
+            f"The first is in row {screen.row_number(doubtful)} of ",
+            listing([name]),
+            ".",
+        )
+    if biased.any():
+        report.note(
+            "So many waits of ",
+            listing(hospitals.filter(biased).unique().sort().to_list()),
+            " cannot be read that the rest would mislead. All were taken as withdrawn.",
+        )
+    return [column.set(doubtful | biased, None) for column in table]
+
+
+def _of_unreadable_hospitals(hospitals: pl.Series, unreadable: pl.Series, read: pl.Series) -> pl.Series:
+    if not unreadable.any():
+        return unreadable
+    cells = pl.DataFrame({"hospital": hospitals, "bad": unreadable, "good": read})
+    bad, good = pl.col("bad").sum(), pl.col("good").sum()
+    many = ((bad > 1) & (bad > MOST_UNREADABLE * (bad + good))).over("hospital")
+    return cells.select(many & pl.col("good")).to_series()
+
+
+def _leave_out_missing(screen: Screen, name: str, values: pl.Series) -> None:
+    column = screen.sheet.frame[name]
+    missing = screen.among_kept(values.is_null())
+    if column.dtype == pl.String and (said := as_text(column.filter(missing))).count():
+        # A word that turns up once could be anything, such as a name typed in the wrong column.
+        counts = said.drop_nulls().value_counts(sort=True, name="\0").filter(pl.col("\0") > 1)
+        shown = Message(", such as ", listing(counts[name].head(1).to_list()), ",") if counts.height else ""
+        words = missing.clone().scatter(missing.arg_true(), said.is_not_null())
+        screen.leave_out(words, "a word in place of the value", name)
+        screen.report.note(
+            "Words in ", listing([name]), shown, " were taken to mean that the value is missing."
+        )
+    screen.leave_out(missing, "no value", name)
