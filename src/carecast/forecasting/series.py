@@ -57,6 +57,7 @@ class HospitalSeries:
 
 def split(series: pl.DataFrame) -> list[HospitalSeries]:
     """Each hospital's readings, by id. Of two at one instant, the later row comes last."""
+    series = series.drop_nulls("value")  # A withdrawn wait is no reading.
     # Hospitals share their times, and a zone's offset is slow to look up.
     zoned = zone_of(series["time"]) is not None
     times = series["time"].unique().sort() if zoned else series["time"].clear()
