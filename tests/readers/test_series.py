@@ -82,7 +82,7 @@ def test_wide_tables(read):
 def test_measures_are_not_taken_for_hospitals(read):
     with pytest.raises(InputError, match="columns"):
         read("time,present,waiting", *hourly("1,2", "3,4"))
-    with pytest.raises(InputError, match="columns=..value"):
+    with pytest.raises(InputError, match=r"columns=..value"):
         read("time,hospital", *hourly("a", "a", "a"))
 
 
