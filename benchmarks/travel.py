@@ -22,12 +22,12 @@ import osmium
 
 from benchmarks.timing import print_table, race
 from carecast.hospitals import Hospital, Hospitals
-from carecast.pipeline.travel import FOLDER, add_roads, add_transit, open_travel
+from carecast.pipeline.travel import add_roads, add_transit, open_travel
 from carecast.readers.hospitals import read_hospitals
 from carecast.settings import Region
 from carecast.store.workspace import Workspace
 from carecast.travel.osm import read_roads
-from carecast.travel.tiered import Tiered
+from carecast.travel.storage import FOLDER
 
 TUESDAY = datetime.fromisoformat("2024-05-07T09:00+01:00")
 PROFILES = {"car": "car", "walk": "foot", "bike": "bicycle"}
@@ -111,8 +111,7 @@ def timed(travel, origins, mode):
 
 
 def warm_up(travel):
-    """Compile the searches at once, as a server does after its first few requests."""
-    Tiered.patience_s = -1
+    """Load the compiled searches, as a server does when it starts."""
     travel.times(28.1247, -15.4344, "transit", TUESDAY)
 
 

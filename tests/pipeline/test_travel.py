@@ -100,7 +100,7 @@ def test_loading_a_timetable_says_when_it_is_out_of_date(workspace, tmp_path, no
     assert said in add_transit(workspace, tmp_path / "feed.zip", now)[-1]
 
 
-def test_a_request_loads_no_compiler(workspace):
+def test_a_request_by_road_loads_no_compiler(workspace):
     script = """
 import sys
 from carecast.times import moment
@@ -109,13 +109,13 @@ from carecast.store.workspace import Workspace
 with Workspace(sys.argv[1]).read() as session:
     travel = open_travel(session)
 noon = moment("2025-06-03T12:00", session.workspace.zone)
-print([travel.route(48, 11, 0, mode, noon).basis for mode in ("car", "transit")])
+print([travel.route(48, 11, 0, mode, noon).basis for mode in ("car", "walk")])
 print(sorted({"numba", "scipy", "osmium", "shapely"} & set(sys.modules)))
 """
     done = subprocess.run(
         [sys.executable, "-c", script, workspace.folder], capture_output=True, text=True, check=True
     )
-    assert done.stdout.splitlines() == ["['roads', 'transit']", "[]"]
+    assert done.stdout.splitlines() == ["['roads', 'roads']", "[]"]
 
 
 def test_what_a_killed_build_left_is_removed_but_not_a_build_under_way(workspace):

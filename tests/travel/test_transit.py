@@ -8,7 +8,6 @@ import pytest
 from benchmarks.travel import las_palmas, random_trips
 from benchmarks.travel_reference import BruteForce
 from carecast.travel import walks
-from carecast.travel.tiered import Tiered
 from tests.travel_samples import NOON, STREET, WEEK, at, feed_tables, travel_on
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -68,14 +67,11 @@ def test_arrivals_equal_brute_force_in_las_palmas(data, tmp_path):
     assert ridden > 80
 
 
-def test_compiled_and_plain_searches_give_the_same_trip_as_on_a_large_map(trip, monkeypatch):
-    routes = [trip(CHANGE, start=(300, 0))]
+def test_a_large_map_gives_the_same_trip(trip, monkeypatch):
+    small = trip(CHANGE, start=(300, 0))
     monkeypatch.setattr(walks, "_MOST_CLEARED", 0)
-    for patience_s in (np.inf, -1):
-        monkeypatch.setattr(Tiered, "patience_s", patience_s)
-        routes.append(trip(CHANGE, start=(300, 0)))
-    assert routes[0] == routes[1] == routes[2]
-    assert len(rides(routes[0])) == 2
+    assert trip(CHANGE, start=(300, 0)) == small
+    assert len(rides(small)) == 2
 
 
 def test_a_trip_has_walks_rides_and_times(trip):

@@ -9,7 +9,7 @@ import typer
 from carecast.cli.console import say, show_table, warn
 from carecast.cli.options import Now, WorkspaceDir
 from carecast.cli.recommend import parse_position
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 
 if TYPE_CHECKING:
     from carecast.hospitals import Hospitals
@@ -139,7 +139,7 @@ def _position(hospitals: "Hospitals", wanted: str) -> int:
         f"{hospitals.ids[row]} ({hospitals[row].name})" for row in (matches or range(len(hospitals)))[:8]
     )
     problem = "Several hospitals match" if matches else "No hospital matches"
-    raise InputError(f'{problem} "{wanted}". Give an id, such as: {listed}.')
+    raise InputError(problem, Private(f' "{wanted}"'), ". Give an id", Private(f", such as: {listed}"), ".")
 
 
 def _show(found: "Route", name: str) -> None:

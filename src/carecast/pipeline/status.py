@@ -9,8 +9,9 @@ from carecast.pipeline.answers.outlook import latest_readings
 from carecast.pipeline.history import PingSpan, extent, retired_ids
 from carecast.pipeline.intake.visits import stored_visits
 from carecast.pipeline.issuing.forecasts import latest_forecasts
-from carecast.pipeline.travel import open_travel, timetable_problems
+from carecast.pipeline.travel import open_travel
 from carecast.store.workspace import Session, Workspace
+from carecast.travel.storage import timetable_problems
 
 
 @dataclass

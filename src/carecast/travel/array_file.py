@@ -100,7 +100,7 @@ def open_arrays(path: Path) -> Arrays:
             for name, (dtype, shape, offset) in index.items()
         }
     except (ValueError, TypeError, OverflowError, msgspec.DecodeError):
-        raise WorkspaceError(f"{path} is damaged, or another release wrote it.") from None
+        raise WorkspaceError("This is damaged, or another release wrote it.", source=path) from None
 
 
 def packed(texts: list[str]) -> Array:

@@ -7,11 +7,11 @@ import numpy as np
 
 from carecast.hospitals.sphere import bearing_deg, wrapped
 from carecast.ragged import Array
-from carecast.travel.answers import Step, Turn
 from carecast.travel.profiles import CAR, WALK, Trait
 from carecast.travel.roads import Roads, Stretch
 from carecast.travel.snapping import BARRED, snap
 from carecast.travel.street_map import Line, StreetMap
+from carecast.travel.wording import Step, Turn
 
 _HEADINGS = ("north", "northeast", "east", "southeast", "south", "southwest", "west", "northwest")
 _TURNS: tuple[tuple[float, Turn, Turn], ...] = (

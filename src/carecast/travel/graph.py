@@ -52,7 +52,7 @@ class Costs(NamedTuple):
 
     link_from: Array
     turn_s: Array
-    deterrent_s: Array
+    penalty_s: Array
     reluctance: Array
     """For each arc."""
 
@@ -78,7 +78,7 @@ def build_graph(streets: StreetMap, mode: int) -> tuple[Graph, Costs]:
         states, state_after, came_by = len(arc_of_state), every_arc, arc_of_state[link_from]
         turn_s = _turn_s(streets, came_by, link_arc) + delay_s[link_arc]
         local = (streets.traits & Trait.LOCAL > 0).repeat(2)
-        deterrent_s = (local[link_arc] & ~local[came_by]) * np.float32(THROUGH_LOCAL_S)
+        penalty_s = (local[link_arc] & ~local[came_by]) * np.float32(THROUGH_LOCAL_S)
         reluctance = streets.reluctance.repeat(2)
     else:
         pushed = (streets.speed_kmh[mode] == PUSHING_KMH) | (streets.speed_kmh[mode] == CARRYING_KMH)
@@ -93,7 +93,7 @@ def build_graph(streets: StreetMap, mode: int) -> tuple[Graph, Costs]:
         link_to = state_after[link_arc]
         arc_s += (delay_s + delay_s[every_arc ^ 1]) / 2
         turn_s = ((link_from >= nodes) != pushed[link_arc]) * np.float32(_DISMOUNT_S)
-        deterrent_s = np.zeros(len(link_arc), np.float32)
+        penalty_s = np.zeros(len(link_arc), np.float32)
         reluctance = np.ones(len(arc_s), np.float32)
 
     kept = np.arange(len(link_from)) - firsts(np.bincount(link_from))[link_from] < MOST_LINKS
@@ -105,7 +105,7 @@ def build_graph(streets: StreetMap, mode: int) -> tuple[Graph, Costs]:
         for trait, metres in ((Trait.SEALED, _SEALED_HANDICAP_M), (Trait.PRIVATE_DRIVE, _PRIVATE_HANDICAP_M)):
             handicap_m[(streets.traits & trait > 0) & (handicap_m != BARRED)] = metres
     graph = Graph(first_link, link_to, link_arc, arc_s, state_after, handicap_m)
-    return graph, Costs(link_from, turn_s[kept], deterrent_s[kept], reluctance)
+    return graph, Costs(link_from, turn_s[kept], penalty_s[kept], reluctance)
 
 
 def _turns(arcs: Array, tail: Array, first_out: Array, leaving: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from carecast.settings import zone
 from carecast.tabular.options import Report
 from carecast.times import DAY_S
 from carecast.travel.array_file import packed
-from carecast.travel.gtfs_files import Feed
+from carecast.travel.gtfs_files import GtfsFeed
 from carecast.travel.timetable import FORBIDDEN, Timetable
 
 MOST_STOPS = 100_000
@@ -38,7 +38,7 @@ _SMALLER = "Use a feed of the region alone."
 
 
 def read_gtfs(path: str | PathLike[str]) -> tuple[Timetable, Report]:
-    feed, report = Feed(path), Report()
+    feed, report = GtfsFeed(path), Report()
     timezone = _timezone(feed)
     stops = _stops(feed)
     trips = _trips(feed, report)
@@ -113,7 +113,7 @@ def _keep(frame: pl.DataFrame, wanted: pl.Expr, report: Report, reason: str) -> 
     return kept
 
 
-def _timezone(feed: Feed) -> str:
+def _timezone(feed: GtfsFeed) -> str:
     agency = feed.table("agency.txt", ["agency_timezone"], needed=True)
     name, *others = agency.frame["agency_timezone"].unique(maintain_order=True)
     try:
@@ -121,10 +121,10 @@ def _timezone(feed: Feed) -> str:
             raise InputError("GTFS requires all the agencies of a feed to have one time zone. Correct it.")
         return zone(name).key
     except InputError as error:
-        raise InputError(str(error), source=agency.source, column="agency_timezone") from None
+        raise InputError(error.cause, source=agency.source, column="agency_timezone") from None
 
 
-def _stops(feed: Feed) -> pl.DataFrame:
+def _stops(feed: GtfsFeed) -> pl.DataFrame:
     """A platform takes from its station what it lacks."""
     table = feed.table(
         "stops.txt", ["stop_id", "stop_lat", "stop_lon"], ["stop_name", "parent_station"], needed=True
@@ -146,7 +146,7 @@ def _stops(feed: Feed) -> pl.DataFrame:
     )
 
 
-def _trips(feed: Feed, report: Report) -> pl.DataFrame:
+def _trips(feed: GtfsFeed, report: Report) -> pl.DataFrame:
     table = feed.table(
         "routes.txt", ["route_id"], ["route_short_name", "route_long_name", "route_type"], needed=True
     )
@@ -169,7 +169,7 @@ def _trips(feed: Feed, report: Report) -> pl.DataFrame:
     return trips.with_row_index("trip")
 
 
-def _calendar(feed: Feed, trips: pl.DataFrame, report: Report) -> tuple[pl.Series, dict[str, Array]]:
+def _calendar(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> tuple[pl.Series, dict[str, Array]]:
     """The services that run on some day, and the timetable's arrays about them."""
     used = pl.col("service_id").is_in(trips["service_id"].unique().implode())
     table = feed.table("calendar.txt", ["service_id", *_WEEKDAYS, "start_date", "end_date"])
@@ -209,7 +209,7 @@ def _calendar(feed: Feed, trips: pl.DataFrame, report: Report) -> tuple[pl.Serie
     }
 
 
-def _calls(feed: Feed, stops: pl.DataFrame, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
+def _calls(feed: GtfsFeed, stops: pl.DataFrame, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
     """Each trip's calls in order, all with times, which never go backwards."""
     table = feed.table(
         "stop_times.txt",
@@ -272,7 +272,7 @@ def _calls(feed: Feed, stops: pl.DataFrame, trips: pl.DataFrame, report: Report)
     return _keep(calls, follows | follows.shift(-1, fill_value=False), report, "trips with only one stop")
 
 
-def _repeated(feed: Feed, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
+def _repeated(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
     """One row for each run. A trip with frequencies runs at those alone, and its own times give its pace."""
     table = feed.table(
         "frequencies.txt", ["trip_id", "start_time", "end_time", "headway_secs"], ["exact_times"]
@@ -305,7 +305,7 @@ def _repeated(feed: Feed, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
     return trips
 
 
-def _shapes(feed: Feed, trips: pl.DataFrame) -> tuple[pl.Series, dict[str, Any]]:
+def _shapes(feed: GtfsFeed, trips: pl.DataFrame) -> tuple[pl.Series, dict[str, Any]]:
     table = feed.table("shapes.txt", ["shape_id", "shape_pt_lat", "shape_pt_lon", "shape_pt_sequence"])
     table.numbers("shape_pt_lat", "shape_pt_lon", low=-180, high=180, whole=False)
     points = table.numbers("shape_pt_sequence", low=0, high=2**32).frame.drop_nulls()
@@ -319,7 +319,7 @@ def _shapes(feed: Feed, trips: pl.DataFrame) -> tuple[pl.Series, dict[str, Any]]
     }
 
 
-def _transfers(feed: Feed, stops: pl.DataFrame, report: Report) -> dict[str, Array]:
+def _transfers(feed: GtfsFeed, stops: pl.DataFrame, report: Report) -> dict[str, Array]:
     """A rule for a station holds for all its platforms, unless they have their own."""
     narrower = ["from_route_id", "to_route_id", "from_trip_id", "to_trip_id"]
     table = feed.table(

@@ -8,14 +8,14 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 
 MOST_TABLE_BYTES = 1_000 * 10**6
 ROW = "row"
 _ORDINAL_OF_1970 = 719_163
 
 
-class Feed:
+class GtfsFeed:
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
         if self.path.is_dir():
@@ -44,7 +44,7 @@ class Feed:
 
     def table(
         self, name: str, required: Sequence[str], optional: Sequence[str] = (), *, needed: bool = False
-    ) -> "Table":
+    ) -> "GtfsTable":
         """Text without surrounding spaces, null where it is blank. A file that is absent has no rows."""
         columns, source = [*required, *optional], f"{self.path}: {name}"
         content = self._content(name, source)
@@ -73,7 +73,7 @@ class Feed:
         frame = frame.with_row_index(ROW, 2).filter(pl.any_horizontal(pl.col(columns).is_not_null()))
         if needed and frame.is_empty():
             raise InputError("This is missing or empty, and GTFS requires it. Add it.", source=source)
-        return Table(frame, source)
+        return GtfsTable(frame, source)
 
     def _content(self, name: str, source: str) -> bytes:
         member, size = self._members.get(name, ("", 0))
@@ -91,17 +91,17 @@ class Feed:
                 return file.read(size)
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise InputError(
-                f"This cannot be unpacked ({error}). Download it again.", source=source
+                "This cannot be unpacked", Private(f" ({error})"), ". Download it again.", source=source
             ) from None
 
 
-class Table:
+class GtfsTable:
     """Each method converts columns in place, and stops at the first value that is not what GTFS says."""
 
     def __init__(self, frame: pl.DataFrame, source: str) -> None:
         self.frame, self.source = frame, source
 
-    def numbers(self, *columns: str, low: float, high: float, whole: bool = True) -> "Table":
+    def numbers(self, *columns: str, low: float, high: float, whole: bool = True) -> "GtfsTable":
         for column in columns:
             value = pl.col(column).cast(pl.Float64, strict=False)
             value = pl.when(value.is_between(low, high)).then(
@@ -110,7 +110,7 @@ class Table:
             self._convert(column, value, f"a number from {low:,.0f} to {high:,.0f}")
         return self
 
-    def times(self, *columns: str) -> "Table":
+    def times(self, *columns: str) -> "GtfsTable":
         """To seconds."""
         for column in columns:
             # A day has few distinct times, and a feed millions of rows.
@@ -124,7 +124,7 @@ class Table:
             self._convert(column, value, "a time such as 08:05:00 or 25:10:00")
         return self
 
-    def days(self, *columns: str) -> "Table":
+    def days(self, *columns: str) -> "GtfsTable":
         """To ordinals."""
         for column in columns:
             digits = pl.col(column).str.replace_all("-", "").str.extract(r"^([1-9][0-9]{7})$")
@@ -132,7 +132,7 @@ class Table:
             self._convert(column, value, "a date such as 20250130")
         return self
 
-    def filled(self, *columns: str) -> "Table":
+    def filled(self, *columns: str) -> "GtfsTable":
         for column in columns:
             if (blank := self.frame.filter(pl.col(column).is_null())).height:
                 raise InputError(
@@ -145,6 +145,8 @@ class Table:
         if (
             wrong := self.frame.filter(self.frame[column].is_not_null() & converted[column].is_null())
         ).height:
-            message = f'"{wrong[column][0][:40]}" is not {expected}. Correct it.'
-            raise InputError(message, source=self.source, row=wrong[ROW][0], column=column)
+            cell = Private(f'"{wrong[column][0][:40]}"', "The value")
+            raise InputError(
+                cell, f" is not {expected}. Correct it.", source=self.source, row=wrong[ROW][0], column=column
+            )
         self.frame = converted

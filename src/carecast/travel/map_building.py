@@ -28,7 +28,7 @@ class Restriction(NamedTuple):
 
 
 @dataclass
-class Survey:
+class Extract:
     """What was read from an extract. Coordinates are in ten-millionths of a degree, as in the file."""
 
     node_ids: "array[int]" = field(default_factory=lambda: array("q"))
@@ -50,12 +50,12 @@ class Survey:
         return self.texts.setdefault(text, len(self.texts))
 
 
-def build_map(survey: Survey) -> StreetMap | None:
+def build_map(extract: Extract) -> StreetMap | None:
     """None if no way has two nodes in a row inside the extract."""
-    way_ids, sizes, rule_of_way, name_of_way = np.asarray(survey.ways).reshape(-1, 4).T
-    ids, lat, lon = np.asarray(survey.node_ids), np.asarray(survey.y) / 1e7, np.asarray(survey.x) / 1e7
+    way_ids, sizes, rule_of_way, name_of_way = np.asarray(extract.ways).reshape(-1, 4).T
+    ids, lat, lon = np.asarray(extract.node_ids), np.asarray(extract.y) / 1e7, np.asarray(extract.x) / 1e7
     way_of_point = np.arange(len(sizes)).repeat(sizes)
-    starts, ends = _cut(ids, np.abs(lat) <= 90, way_of_point, np.array(list(survey.delays_s), np.int64))
+    starts, ends = _cut(ids, np.abs(lat) <= 90, way_of_point, np.array(list(extract.delays_s), np.int64))
     if not len(starts):
         return None
 
@@ -75,12 +75,12 @@ def build_map(survey: Survey) -> StreetMap | None:
     lat, lon = lat[points], lon[points]
     along_m, length_m, bearings = _measure(lat, lon, first_point)
 
-    road_class, traits, speeds, reluctance = (np.array(column) for column in zip(*survey.rules, strict=True))
+    road_class, traits, speeds, reluctance = (np.array(column) for column in zip(*extract.rules, strict=True))
     rule = rule_of_way[way]
     traits = traits.astype(np.uint8)[rule]
     speed_kmh = speeds.astype(np.float32)[rule]
     first_edge, by_way = grouped(way, len(sizes))
-    for ferry, crossing_s in survey.crossings_s.items():
+    for ferry, crossing_s in extract.crossings_s.items():
         edges = by_way[first_edge[ferry] : first_edge[ferry + 1]]
         if metres := length_m[edges].sum():
             crossing_s = crossing_s or metres / speed_kmh[edges].max() * 3.6
@@ -88,17 +88,17 @@ def build_map(survey: Survey) -> StreetMap | None:
             speed_kmh[edges] = (speed_kmh[edges] > 0) * speed
     speed_kmh = speed_kmh.transpose(1, 0, 2).reshape(len(ROAD_MODES), -1)
 
-    delayed = np.isin(node_ids, list(survey.delays_s))
+    delayed = np.isin(node_ids, list(extract.delays_s))
     delay_s = np.zeros((len(ROAD_MODES), len(node_ids)), np.float32)
-    delay_s.T[number[delayed]] = np.reshape([survey.delays_s[node] for node in node_ids[delayed]], (-1, 3))
+    delay_s.T[number[delayed]] = np.reshape([extract.delays_s[node] for node in node_ids[delayed]], (-1, 3))
 
     # Along each way, in the order of its nodes.
     by_way = np.argsort(starts)
     way_position = (
-        dict(zip(way_ids.tolist(), range(len(way_ids)), strict=True)) if survey.restrictions else {}
+        dict(zip(way_ids.tolist(), range(len(way_ids)), strict=True)) if extract.restrictions else {}
     )
     runs, compulsory = [], []
-    for restriction in survey.restrictions:
+    for restriction in extract.restrictions:
         named = [restriction.from_way, *restriction.via_ways, restriction.to_way]
         if all(way_id in way_position for way_id in named):
             arcs = [2 * by_way[members(first_edge, np.array([way_position[each]]))[0]] for each in named]
@@ -115,7 +115,7 @@ def build_map(survey: Survey) -> StreetMap | None:
     land = box[:, on_land] if on_land.any() else box
     leaves = (speed_kmh[CAR] > 0) & (traits & Trait.ROUNDABOUT == 0).repeat(2)
     cell, cell_point = index_segments(lat, lon, ranges(first_point[:-1][on_land], counts[on_land] - 1))
-    places = np.reshape(survey.places, (-1, 4))
+    places = np.reshape(extract.places, (-1, 4))
     return StreetMap(
         lat=lat,
         lon=lon,
@@ -143,7 +143,7 @@ def build_map(survey: Survey) -> StreetMap | None:
         place_lon=places[:, 1],
         place_name=places[:, 2].astype(np.int32),
         place_kind=places[:, 3].astype(np.int32),
-        packed_texts=packed(list(survey.texts)),
+        packed_texts=packed(list(extract.texts)),
     )
 
 

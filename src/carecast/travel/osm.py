@@ -10,9 +10,9 @@ import numpy as np
 import osmium
 from osmium.filter import KeyFilter, TagFilter
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 from carecast.tabular.options import Report
-from carecast.travel.map_building import Restriction, Survey, build_map
+from carecast.travel.map_building import Extract, Restriction, build_map
 from carecast.travel.profiles import CAR_KEYS, WAY_KEYS, Trait, Way, node_delays_s, way_rules
 from carecast.travel.street_map import StreetMap
 
@@ -29,7 +29,7 @@ def read_roads(path: str | PathLike[str]) -> tuple[StreetMap, Report]:
         raise InputError("There is no such file. Give an OpenStreetMap extract (.osm.pbf).", source=file)
     if file.stat().st_size > MOST_BYTES:
         raise InputError(f"The limit for an extract is {MOST_BYTES // 10**6} MB. {_SMALLER}", source=file)
-    surveyor = _Surveyor(file)
+    handler = _ExtractReader(file)
     # Nodes have a pass of their own, because some exports put them after the ways that use them.
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     locations.ignore_errors()
@@ -39,38 +39,40 @@ def read_roads(path: str | PathLike[str]) -> tuple[StreetMap, Report]:
     restrictions.enable_for(osmium.osm.RELATION)
     try:
         with osmium.io.Reader(file, osmium.osm.NODE) as reader:
-            osmium.apply(reader, locations, wanted, surveyor)
+            osmium.apply(reader, locations, wanted, handler)
         with osmium.io.Reader(file, osmium.osm.WAY | osmium.osm.RELATION) as reader:
-            osmium.apply(reader, wanted, restrictions, locations, surveyor)
+            osmium.apply(reader, wanted, restrictions, locations, handler)
     except InputError:
         raise
     except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
         raise InputError(
-            f"This cannot be read as an OpenStreetMap extract ({error}). Give a whole .osm.pbf or .osm file.",
+            "This cannot be read as an OpenStreetMap extract",
+            Private(f" ({error})"),
+            ". Give a whole .osm.pbf or .osm file.",
             source=file,
         ) from None
-    survey = surveyor.survey
-    streets = build_map(survey) if survey.ways else None
+    extract = handler.extract
+    streets = build_map(extract) if extract.ways else None
     if streets is None:
         raise InputError(
             "This extract has no streets. Give one with the highway ways and their nodes.", source=file
         )
-    sizes = np.asarray(survey.ways)[1::4]
+    sizes = np.asarray(extract.ways)[1::4]
     report = Report(rows=len(sizes))
-    if clipped := len(np.unique(np.arange(len(sizes)).repeat(sizes)[np.asarray(survey.x) == _ABSENT])):
+    if clipped := len(np.unique(np.arange(len(sizes)).repeat(sizes)[np.asarray(extract.x) == _ABSENT])):
         report.notes.append(f"Ways that leave the extract, whose parts inside it are used: {clipped:,}.")
-    if unused := len(survey.restrictions) - len(streets.compulsory):
+    if unused := len(extract.restrictions) - len(streets.compulsory):
         report.notes.append(
             f"Turn restrictions left out, as their streets are missing or do not meet: {unused:,}."
         )
     return streets, report
 
 
-class _Surveyor:
+class _ExtractReader:
     """Osmium calls `node`, `way` and `relation`."""
 
     def __init__(self, file: Path) -> None:
-        self.survey = Survey()
+        self.extract = Extract()
         self._file = file
 
     def node(self, node: Any) -> None:
@@ -78,30 +80,30 @@ class _Surveyor:
         if "barrier" in tags or "highway" in tags or "access" in tags:
             delays_s = node_delays_s(dict(tags))
             if any(delays_s):
-                self.survey.delays_s[node.id] = delays_s
+                self.extract.delays_s[node.id] = delays_s
         if "name" in tags and node.location.valid():
             self._place(tags, node.location.lat, node.location.lon)
 
     def way(self, way: Any) -> None:
-        survey, tags = self.survey, dict(way.tags)
+        extract, tags = self.extract, dict(way.tags)
         rules = _rules(tuple(tag for tag in tags.items() if _matters(tag[0])))
         if rules is None:
             if "name" in tags and (known := [node.location for node in way.nodes if node.x != _ABSENT]):
                 lat, lon = np.mean([(location.lat, location.lon) for location in known], axis=0)
                 self._place(tags, lat, lon)
             return
-        before = len(survey.node_ids)
+        before = len(extract.node_ids)
         for node in way.nodes:
-            survey.node_ids.append(node.ref)
-            survey.x.append(node.x)
-            survey.y.append(node.y)
-        if len(survey.node_ids) > MOST_POINTS:
+            extract.node_ids.append(node.ref)
+            extract.x.append(node.x)
+            extract.y.append(node.y)
+        if len(extract.node_ids) > MOST_POINTS:
             raise InputError(f"The limit is {MOST_POINTS:,} points of streets. {_SMALLER}", source=self._file)
         if rules.traits & Trait.FERRY:
-            survey.crossings_s[len(survey.ways) // 4] = _duration_s(tags.get("duration", ""))
-        name = survey.text(tags.get("name") or tags.get("ref", ""))
-        rule = survey.rules.setdefault(rules, len(survey.rules))
-        survey.ways.extend((way.id, len(survey.node_ids) - before, rule, name))
+            extract.crossings_s[len(extract.ways) // 4] = _duration_s(tags.get("duration", ""))
+        name = extract.text(tags.get("name") or tags.get("ref", ""))
+        rule = extract.rules.setdefault(rules, len(extract.rules))
+        extract.ways.extend((way.id, len(extract.node_ids) - before, rule, name))
 
     def relation(self, relation: Any) -> None:
         tags = relation.tags
@@ -114,7 +116,7 @@ class _Surveyor:
         for member in relation.members:
             named.setdefault((member.role, member.type), []).append(member.ref)
         via_node, via_ways = named.get(("via", "n"), [None])[0], named.get(("via", "w"), [])
-        self.survey.restrictions += [
+        self.extract.restrictions += [
             Restriction(from_way, via_node, via_ways, to_way, kind.startswith("only_"))
             for from_way in named.get(("from", "w"), [])
             for to_way in named.get(("to", "w"), [])
@@ -124,7 +126,7 @@ class _Surveyor:
         key = next((key for key in _PLACE_KEYS if key in tags), None)
         if key and (key != "railway" or tags[key] in ("station", "halt", "tram_stop")):
             kind = key if tags[key] == "yes" else tags[key]
-            self.survey.places.append((lat, lon, self.survey.text(tags["name"]), self.survey.text(kind)))
+            self.extract.places.append((lat, lon, self.extract.text(tags["name"]), self.extract.text(kind)))
 
 
 @lru_cache(maxsize=10_000)

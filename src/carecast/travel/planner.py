@@ -9,19 +9,19 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 from carecast.hospitals import Hospitals
 from carecast.hospitals.sphere import distance_m
 from carecast.settings import Section
-from carecast.travel.answers import MODES, Leg, Mode, Note, Place, Route, Street, Times
+from carecast.travel.answers import MODES, Mode, Place, Route, Street, Times
 from carecast.travel.directions import directions
 from carecast.travel.estimates import cautious_s, estimated_s
 from carecast.travel.gazetteer import Gazetteer
 from carecast.travel.profiles import CLASSES
 from carecast.travel.roads import Roads, Spot
 from carecast.travel.snapping import SNAP_LIMIT_M
-from carecast.travel.tiered import Tiered
-from carecast.travel.transit import Plan, Transit
+from carecast.travel.transit import Transit, TransitSearch
+from carecast.travel.wording import Leg, Note
 
 _BASES = np.array(["roads", "transit", "straight_line", "no_route"], object)
 _ROADS, _TRANSIT, _STRAIGHT_LINE, _NO_ROUTE = range(4)
@@ -40,7 +40,7 @@ class TravelSettings(Section, frozen=True, kw_only=True):
 class _Answer(NamedTuple):
     times: Times
     spot: Spot | None = None
-    plan: Plan | None = None
+    plan: TransitSearch | None = None
 
 
 class Travel:
@@ -66,7 +66,9 @@ class Travel:
     def route(self, lat: float, lon: float, position: int, mode: Mode, depart: datetime) -> Route:
         """To the hospital at `position` in the list, taking the time that `times` gives."""
         if self.hospitals[position].retired:
-            raise InputError(f"{self.hospitals[position].name} is retired. Choose another hospital.")
+            raise InputError(
+                Private(self.hospitals[position].name, "The hospital"), " is retired. Choose another."
+            )
         times, spot, plan = self._answer(lat, lon, mode, depart)
         hospital, basis, minutes = (
             self.hospitals[position],
@@ -150,7 +152,6 @@ class Travel:
         """Do at once what would otherwise hold up a server's first requests."""
         self.find("a")
         if self.transit:
-            Tiered.patience_s = -1
             self.times(self.hospitals.lat[0], self.hospitals.lon[0], "transit", now)
 
     @cached_property

@@ -81,7 +81,7 @@ class _Search:
         self._first, order = grouped(graph.link_to, self.states)
         self._links, self._spent, self._slots = self._priced(order, np.float32(1))
         self._to_doors = np.flatnonzero(np.isin(graph.link_arc, Spots.gather(entrances).arcs))
-        self._deterred = bool(costs.deterrent_s.any())
+        self._deterred = bool(costs.penalty_s.any())
         self._ring_size = 1 << int(self._links[:, 1].max(initial=0)).bit_length()
 
     def _priced(self, links: Array, share: "Array | np.float32") -> tuple[Array, Array, Array]:
@@ -89,7 +89,7 @@ class _Search:
         graph, costs = self._graph, self._costs
         arcs, before, turn_s = graph.link_arc[links], costs.link_from[links], costs.turn_s[links]
         moving_s = graph.arc_s[arcs] * share
-        felt_s = moving_s * costs.reluctance[arcs] + turn_s + costs.deterrent_s[links]
+        felt_s = moving_s * costs.reluctance[arcs] + turn_s + costs.penalty_s[links]
         ticks = np.rint(np.minimum(felt_s, 2 * NO_WAY) * _TICKS_PER_S).astype(np.int32)
         spent = np.column_stack((moving_s + turn_s, self._streets.length_m[arcs >> 1] * share / UNIT_M))
         return np.column_stack((before, ticks)), spent, (links - graph.first_link[before]).astype(np.uint8)

@@ -8,7 +8,6 @@ import numpy as np
 
 from carecast.hospitals import Hospital
 from carecast.ragged import Array
-from carecast.travel.answers import Leg, Note
 from carecast.travel.array_file import Arrays
 from carecast.travel.connections import CHANGE_WALK_S, FIRST_WALK_S, MARGIN_S, Connections
 from carecast.travel.directions import directions
@@ -16,6 +15,7 @@ from carecast.travel.rides import Arrivals, Ride
 from carecast.travel.roads import Roads, Spot, Spots, Stretch
 from carecast.travel.timetable import Timetable
 from carecast.travel.walks import Walks, Walkshed, walks_to_stops
+from carecast.travel.wording import Leg, Note
 
 
 class _End(NamedTuple):
@@ -27,7 +27,7 @@ class _End(NamedTuple):
     spot: Spot | None
 
 
-class Plan(NamedTuple):
+class TransitSearch(NamedTuple):
     origin: _End
     start: int
     zone: tzinfo | None
@@ -40,12 +40,14 @@ class Transit:
         self.timetable, self._roads = timetable, roads
         self.links, self.stops = Connections.of(tables), Spots.of(tables, "stop.")
 
-    def plan(self, lat: float, lon: float, spot: Spot | None, depart: datetime, walk_s: Array) -> Plan:
+    def plan(
+        self, lat: float, lon: float, spot: Spot | None, depart: datetime, walk_s: Array
+    ) -> TransitSearch:
         """`walk_s` is the time to each hospital on foot, which a trip with rides has to beat."""
         start = math.ceil(depart.timestamp())
         first = walks_to_stops(self.timetable, self.stops, self._roads, lat, lon, spot, FIRST_WALK_S)
         arrivals = Arrivals(self.timetable, self.links, start, first, walk_s)
-        return Plan(_End(None, lat, lon, spot), start, depart.tzinfo, first, arrivals)
+        return TransitSearch(_End(None, lat, lon, spot), start, depart.tzinfo, first, arrivals)
 
     def out_of_date(self, depart: datetime) -> Note | None:
         day, timetable = depart.astimezone(self.timetable.zone).date(), self.timetable
@@ -55,7 +57,7 @@ class Transit:
             return Note("timetable_not_started", {"day": timetable.first_day.isoformat()})
         return None
 
-    def legs(self, plan: Plan, position: int, hospital: Hospital) -> list[Leg]:
+    def legs(self, plan: TransitSearch, position: int, hospital: Hospital) -> list[Leg]:
         timetable, links, roads = self.timetable, self.links, self._roads
         legs: list[Leg] = []
         here, stop, now_s = plan.origin, -1, 0
@@ -96,7 +98,7 @@ class Transit:
 
     def _walk(
         self,
-        plan: Plan,
+        plan: TransitSearch,
         here: _End,
         there: _End,
         now_s: int,
@@ -118,7 +120,7 @@ class Transit:
             estimated=path is None,
         )
 
-    def _ride(self, plan: Plan, ride: Ride) -> Leg:
+    def _ride(self, plan: TransitSearch, ride: Ride) -> Leg:
         timetable, texts, trip = self.timetable, self.timetable.texts, ride.trip
         origin, destination = timetable.stop_name[timetable.call_stop[[ride.board, ride.alight]]]
         return Leg(
@@ -137,5 +139,5 @@ class Transit:
         )
 
 
-def _clock(plan: Plan, seconds: int) -> datetime:
+def _clock(plan: TransitSearch, seconds: int) -> datetime:
     return datetime.fromtimestamp(plan.start + seconds, plan.zone)

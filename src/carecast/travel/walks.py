@@ -10,7 +10,6 @@ from carecast.ragged import Array
 from carecast.travel.estimates import DETOUR, estimated_s
 from carecast.travel.profiles import WALK_KMH
 from carecast.travel.roads import FORECOURT_M, Roads, Spot, Spots, Stretch
-from carecast.travel.tiered import Tiered
 from carecast.travel.timetable import Timetable
 
 _MOST_CLEARED = 300_000
@@ -30,6 +29,8 @@ class Walkshed:
     """
 
     def __init__(self, roads: Roads, spot: Spot, limit_s: float) -> None:
+        from carecast.travel.transit_kernels import spread
+
         self._graph, self._length_m = roads.graph, roads.streets.length_m
         self._spot, self._budget_s = spot, limit_s + 1.0
         graph, size = self._graph, len(roads.graph.first_link) - 1
@@ -45,7 +46,7 @@ class Walkshed:
         seeds = {node for node in graph.state_after[arcs].tolist() if self._left_s[node] > 0}
         ring[: len(seeds)] = sorted(seeds)
         links = (graph.first_link, graph.link_to, graph.link_arc, graph.arc_s, self._length_m)
-        _spread(*links, self._left_s, self._metres, self._came_by, _zeros(size, bool), ring, len(seeds))
+        spread(*links, self._left_s, self._metres, self._came_by, _zeros(size, bool), ring, len(seeds))
 
     def to(self, arcs: Array, shares: Array) -> tuple[Array, Array, Array]:
         """Seconds and metres to points on arcs, and the spot's own arc where that leads straight there."""
@@ -82,49 +83,6 @@ def _zeros(size: int, kind: type) -> Array:
     if size <= _MOST_CLEARED:
         return np.zeros(size, kind)
     return np.frombuffer(mmap.mmap(-1, size * np.dtype(kind).itemsize, access=mmap.ACCESS_COPY), kind)
-
-
-@Tiered
-def _spread(
-    first_link: Array,
-    link_to: Array,
-    link_arc: Array,
-    arc_s: Array,
-    length_m: Array,
-    left_s: Array,
-    metres: Array,
-    came_by: Array,
-    queued: Array,
-    ring: Array,
-    tail: int,
-) -> None:
-    """Improve nodes from `ring[:tail]` outwards until none can be (Bellman and Ford).
-
-    `ring` is a queue, with room for every node and one more. A node with more time left than the next in line
-    goes in front (Bertsekas, 1993), so that few are visited twice.
-    """
-    head, last = 0, len(ring) - 1
-    for place in range(tail):
-        queued[ring[place]] = True
-    while head != tail:
-        node = ring[head]
-        head = head + 1 if head < last else 0
-        queued[node] = False
-        here_s = left_s[node]
-        for link in range(first_link[node], first_link[node + 1]):
-            to, arc = link_to[link], link_arc[link]
-            offer_s = here_s - arc_s[arc]
-            if offer_s > left_s[to]:
-                left_s[to], metres[to], came_by[to] = offer_s, metres[node] + length_m[arc >> 1], arc
-                if queued[to]:
-                    continue
-                queued[to] = True
-                if head != tail and offer_s > left_s[ring[head]]:
-                    head = head - 1 if head else last
-                    ring[head] = to
-                else:
-                    ring[tail] = to
-                    tail = tail + 1 if tail < last else 0
 
 
 def walks_to_stops(

@@ -1,8 +1,102 @@
-"""The English for notes and directions, and the `Language` through which all wording passes."""
+"""Notes, steps and legs, which are data, and the `Language` through which each becomes a sentence."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
-from carecast.travel.answers import Leg, Note, Step
+import msgspec
+
+NoteKind = Literal[
+    "no_roads",
+    "off_network",
+    "outside_region",
+    "swapped",
+    "cut_off",
+    "hospital_off_network",
+    "not_connected",
+    "no_timetable",
+    "timetable_expired",
+    "timetable_not_started",
+    "no_service",
+    "walks_estimated",
+    "ferry",
+    "unmapped_start",
+    "unmapped_end",
+]
+Turn = Literal[
+    "depart",
+    "continue",
+    "keep_left",
+    "keep_right",
+    "slight_left",
+    "left",
+    "sharp_left",
+    "slight_right",
+    "right",
+    "sharp_right",
+    "u_turn",
+    "roundabout",
+    "ferry",
+    "arrive",
+]
+
+
+class Note(msgspec.Struct, frozen=True):
+    """Something that the traveller should be told. It never holds their position."""
+
+    kind: NoteKind
+    values: dict[str, str | int] = {}
+
+    @property
+    def text(self) -> str:
+        return note_text(self)
+
+
+class Step(msgspec.Struct, frozen=True):
+    """A turn, and the stretch that follows it."""
+
+    turn: Turn
+    street: str | None
+    distance_m: float
+    lat: float
+    lon: float
+    heading: str | None = None
+    """On departing: "north", "northeast" and so on."""
+    exit: int | None = None
+    """At a roundabout."""
+
+    @property
+    def text(self) -> str:
+        return step_text(self)
+
+
+class Leg(msgspec.Struct, frozen=True, kw_only=True):
+    """One walk or one ride of a public transport trip."""
+
+    kind: Literal["walk", "ride"]
+    depart: datetime
+    arrive: datetime
+    origin: str | None
+    """A stop's name, or None for where the traveller starts."""
+    destination: str
+    distance_m: float
+    line: list[tuple[float, float]]
+    """(longitude, latitude) pairs, as in GeoJSON."""
+    steps: tuple[Step, ...] = ()
+    estimated: bool = False
+    """True for a walk that follows no mapped street."""
+    vehicle: str | None = None
+    """One of "bus", "tram", "metro", "train", "ferry", "cable car" or "service"."""
+    service: str | None = None
+    """The line's public name or number."""
+    headsign: str | None = None
+    stops: int = 0
+    """How many stops are ridden."""
+    every_min: int | None = None
+    """Set where the line keeps an interval and no timetable, so that its times are approximate."""
+
+    @property
+    def text(self) -> str:
+        return leg_text(self)
 
 
 class Language:

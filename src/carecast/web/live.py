@@ -13,13 +13,13 @@ from fastapi import Request as HttpRequest
 from carecast.errors import WorkspaceBusyError
 from carecast.pipeline.answers.advice import load_routes_opened, save_routes_opened
 from carecast.pipeline.answers.public import Published
-from carecast.pipeline.travel import FOLDER as TRAVEL_FOLDER
 from carecast.recommend.answers import Answer, Request
 from carecast.recommend.ranking import rank
 from carecast.recommend.snapshot import Snapshot
 from carecast.store.workspace import SETTINGS_FILE, Workspace
 from carecast.times import moment
 from carecast.travel import Mode, Route
+from carecast.travel.storage import FOLDER as TRAVEL_FOLDER
 from carecast.web.settings import WebSettings
 
 _POLL_S = 0.5

@@ -9,11 +9,10 @@ from carecast.files import replacing
 from carecast.pipeline import travel
 from carecast.store.copying import built_aside, replace_content, scratch_folder, write_snapshot
 from carecast.store.workspace import DATABASE_FILE, KEY_FILE, SETTINGS_FILE, Workspace
+from carecast.travel.storage import FOLDER, SOURCE_FILES
 
 _MARK = b"carecast backup 1"
 _NEEDED = (SETTINGS_FILE, KEY_FILE, DATABASE_FILE)
-_TRAVEL = (f"{travel.FOLDER}/streets.arrays", f"{travel.FOLDER}/timetable.arrays")
-"""The routes follow from these and the hospitals, and are computed again."""
 
 
 def back_up(workspace: Workspace, path: Path) -> None:
@@ -27,7 +26,7 @@ def back_up(workspace: Workspace, path: Path) -> None:
             written.touch(mode=0o600)
             with zipfile.ZipFile(written, "w", strict_timestamps=False) as archive:
                 archive.comment = _MARK
-                for name in (*_TRAVEL, SETTINGS_FILE):
+                for name in (*SOURCE_FILES, SETTINGS_FILE):
                     if (workspace.folder / name).exists():
                         archive.write(workspace.folder / name, name)
                 archive.writestr(KEY_FILE, key.hex())
@@ -51,8 +50,8 @@ def roll_back(path: Path, folder: Path) -> None:
             )
         replace_content(workspace, earlier)
         # Routes first, so that a server finds them ready when the map changes.
-        routes = [file.relative_to(scratch).as_posix() for file in scratch.glob(f"{travel.FOLDER}/tables-*")]
-        for name in (KEY_FILE, SETTINGS_FILE, *routes, *_TRAVEL):
+        routes = [file.relative_to(scratch).as_posix() for file in scratch.glob(f"{FOLDER}/tables-*")]
+        for name in (KEY_FILE, SETTINGS_FILE, *routes, *SOURCE_FILES):
             if (scratch / name).exists():
                 (folder / name).parent.mkdir(exist_ok=True)
                 (scratch / name).replace(folder / name)
@@ -84,7 +83,7 @@ def _unpack(path: Path, scratch: Path) -> Workspace:
             with zipfile.ZipFile(file) as archive:
                 if archive.comment != _MARK or not {*_NEEDED} <= {*archive.namelist()} <= {
                     *_NEEDED,
-                    *_TRAVEL,
+                    *SOURCE_FILES,
                 }:
                     raise zipfile.BadZipFile
                 for name in set(archive.namelist()):

@@ -14,12 +14,13 @@ from carecast.errors import InputError, some_of
 from carecast.hospitals import Hospital, Hospitals
 from carecast.hospitals.sphere import distance_m
 from carecast.pipeline.intake.watched import note_change
-from carecast.pipeline.travel import off_the_roads, refresh_travel, travel_to
+from carecast.pipeline.travel import refresh_travel
 from carecast.readers.hospitals import FIELDS, read_hospitals
 from carecast.recommend.hours import parse_hours
 from carecast.store.workspace import Workspace
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Frame, Source
+from carecast.travel.storage import off_the_roads, open_travel
 
 _PLACE = ("lat", "lon", "outline", "area_m2")
 _SAME_SPOT_M = 1.0
@@ -121,7 +122,7 @@ def _change(
             for old, new in differences
             if not old or (old.lat, old.lon) != (new.lat, new.lon)
         ]
-        told += off_the_roads(travel_to(workspace, after), placed)
+        told += off_the_roads(open_travel(workspace.folder, after), placed)
         with workspace.write() as session:
             before = session.hospitals
             after = _applied(before, changed)
