@@ -69,7 +69,9 @@ def test_hours_that_are_never_read_stay_empty():
 def test_the_latest_reading_in_a_step_wins():
     late = SERIES.with_columns(pl.col("time") + timedelta(minutes=45))
     early = SERIES.with_columns(value=pl.col("value") + 50)
-    assert carecast.forecast(pl.concat([late, early]), step="1h").equals(carecast.forecast(SERIES))
+    assert carecast.forecast(pl.concat([late, early]), step="1h", metric="present").equals(
+        carecast.forecast(SERIES)
+    )
     assert carecast.forecast(late).equals(carecast.forecast(SERIES))
 
 
@@ -105,6 +107,10 @@ def test_longer_steps_keep_their_hours_over_a_change():
         ({"start": "tomorrow"}, "ISO"),
         ({"start": "2024-02-05T00:00Z"}, "plain clock time"),
         ({"step": "7min"}, "15min"),
+        ({"step": "1d"}, 'metric="arrivals"'),
+        ({"step": "15min"}, 'metric="arrivals"'),
+        ({"metric": "beds"}, "wait_min"),
+        ({"metric": "present", "day_totals": True}, "Only arrivals"),
     ],
 )
 def test_bad_options_are_explained(options, message):

@@ -56,6 +56,7 @@ def test_the_report_opens_with_a_verdict_and_keeps_names_as_text(cli, series, tm
     ("arguments", "message"),
     [
         (["--plot", "plot.bmp"], ".png"),
+        (["--step", "1d"], "--metric arrivals"),
         (["--days", 3], "--model affinity"),
         (["--quantiles", "low"], "numbers"),
         (["--start", "2030-01-01"], "days before the start"),
@@ -78,3 +79,11 @@ def test_the_plot_of_a_series_with_no_id_is_titled_by_its_column(cli, tmp_path):
     (tmp_path / "s.csv").write_text("\n".join(["time,attendances", *rows]))
     cli("forecast", tmp_path / "s.csv", "--plot", tmp_path / "plot.svg")
     assert "attendances (hourly" in (tmp_path / "plot.svg").read_text()
+
+
+def test_a_longer_step_sums_arrivals(cli, series, tmp_path):
+    out, daily = tmp_path / "out.csv", ("--step", "1d", "--metric", "arrivals", "--horizon", 1)
+    assert "the step's total" in cli("forecast", series, *daily, "-o", out).stdout
+    assert pl.read_csv(out)["mean"].to_list() == pytest.approx([480, 120], rel=0.15)
+    cli("backtest", series, *daily, "--details", out)
+    assert pl.read_csv(out).filter(hospital_id=NAME)["actual"].min() > 300

@@ -10,6 +10,7 @@ from carecast.cli.options import Engine, Master, Output
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError
 from carecast.files import check_output
+from carecast.metrics import METRICS, Metric
 
 if TYPE_CHECKING:
     from carecast.forecasting.engine import Forecasts
@@ -34,6 +35,9 @@ SpecialDays = Annotated[
 ]
 Step = Annotated[
     str | None, typer.Option(metavar="15min|1h|6h|1d", help="The step, if not the readings' own.")
+]
+MetricName = Annotated[
+    Metric | None, typer.Option(help="What the values are. With --step, arrivals are summed.")
 ]
 Days = Annotated[int | None, typer.Option(metavar="N", help="affinity: how many earlier days. [default: 2]")]
 Weights = Annotated[
@@ -62,6 +66,7 @@ def forecast(
         float | None, typer.Option(metavar="N", help="Add the chance of going over N.")
     ] = None,
     step: Step = None,
+    metric: MetricName = None,
     output: Output = None,
     totals: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each day's total, with quantiles.")
@@ -84,10 +89,11 @@ def forecast(
 
     \b
     carecast forecast arrivals.csv --holidays GB-WLS --plot tomorrow.png
+    carecast forecast arrivals.csv --step 1d --metric arrivals --horizon 14
     carecast forecast present.parquet --horizon 48 --threshold 60 -o forecast.csv
     carecast forecast arrivals.csv --model affinity --weights 3,2,1
     """
-    from carecast.api.forecasting import forecast_table
+    from carecast.api.forecasting import for_metric, forecast_table
     from carecast.forecasting.days import Calendar
     from carecast.forecasting.engine import Request
     from carecast.forecasting.steps import parse_step
@@ -109,10 +115,11 @@ def forecast(
         if model != DualLSTM.name:
             raise InputError("--networks is for --model dual-lstm.")
         chosen = saved = DualLSTM.load(networks) if networks.exists() else DualLSTM()
-    read = read_series(series, options)
+    read = read_series(series, options, metric)
     show_report(read.report)
+    readings, request = for_metric(read, request, day_totals=totals is not None)
     with use_engine(engine, master):
-        forecasts = forecast_table(read.frame, chosen, request, start)
+        forecasts = forecast_table(readings, chosen, request, start)
     if not forecasts.done:
         raise InputError(*[part for each in forecasts.warnings()[:5] for part in (" ", each)][1:])
     for sentence in forecasts.warnings():
@@ -128,7 +135,7 @@ def forecast(
         write_forecast_plot(
             forecasts, plot, read.report.columns.get("value", "Arrivals") if unnamed else None
         )
-    _show_forecasts(forecasts, is_arrivals=read.report.shape == "arrivals")
+    _show_forecasts(forecasts, read.metric)
     _say_written(output, totals, plot, networks)
 
 
@@ -151,6 +158,7 @@ def backtest(
     holidays: Holidays = None,
     special_days: SpecialDays = None,
     step: Step = None,
+    metric: MetricName = None,
     output: Output = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
@@ -168,6 +176,7 @@ def backtest(
     carecast backtest arrivals.csv --report backtest.html
     carecast backtest arrivals.csv --model auto --model affinity --origins 56 --every 157
     """
+    from carecast.api.forecasting import for_metric
     from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
     from carecast.forecasting.days import Calendar
     from carecast.forecasting.engine import Request
@@ -184,10 +193,11 @@ def backtest(
     check_output(report, endings=PAGE_FORMATS)
     request = Request(horizon, calendar=Calendar(holidays, special_days), step_us=parse_step(step))
     chosen = _models(models or list(DEFAULT_MODELS), days=days, weights=weights, closeness=closeness)
-    read = read_series(series, options)
+    read = read_series(series, options, metric)
     show_report(read.report)
+    readings, request = for_metric(read, request)
     with use_engine(engine, master):
-        result = backtest_series(read.frame, chosen, request, origins, every)
+        result = backtest_series(readings, chosen, request, origins, every)
     table = summary(result.rows)
     if output:
         write_table(table, output)
@@ -220,7 +230,7 @@ def _models(names: list[str], **affinity: Any) -> dict[str, "Model"]:
     return {name: model_named(name, **(given if name == "affinity" else {})) for name in names}
 
 
-def _show_forecasts(forecasts: "Forecasts", is_arrivals: bool) -> None:
+def _show_forecasts(forecasts: "Forecasts", metric: Metric | None) -> None:
     """One series step by step, or several by their busiest step."""
     import polars as pl
 
@@ -230,6 +240,8 @@ def _show_forecasts(forecasts: "Forecasts", is_arrivals: bool) -> None:
     steps = " and ".join(sorted({describe_step(job.history.grid.step_us) for job, _ in forecasts.done}))
     used = " and ".join(frame["model"].unique(maintain_order=True))
     say(f"{forecasts.request.horizon:,} {steps} steps of {len(forecasts.done):,} series, by {used}.")
+    if metric and forecasts.request.step_us:
+        say(f"Each is the step's {'total' if forecasts.request.adds_up else 'latest reading'}.")
     if len(forecasts.done) > 1:
         say("The busiest step of each:")
         shown = frame.sort("mean", descending=True, nulls_last=True, maintain_order=True)
@@ -241,8 +253,9 @@ def _show_forecasts(forecasts: "Forecasts", is_arrivals: bool) -> None:
     show_table(shown.columns, shown.head(_SHOWN_ROWS).iter_rows())
     if shown.height > _SHOWN_ROWS:
         say(f"... and {shown.height - _SHOWN_ROWS:,} more. -o FILE writes them all.")
-    if len(forecasts.done) == 1 and forecasts.done[0][0].history.per_day > 1:
-        say("\nTotal by day:" if is_arrivals else "\nTotal by day, if these are arrivals:")
+    may_add_up = metric is None or METRICS[metric].adds_up
+    if may_add_up and len(forecasts.done) == 1 and forecasts.done[0][0].history.per_day > 1:
+        say("\nTotal by day:" if metric else "\nTotal by day, if these are arrivals:")
         totals = forecasts.day_totals().drop("hospital_id", "model")
         show_table(totals.columns, totals.iter_rows())
 

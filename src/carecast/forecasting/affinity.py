@@ -9,6 +9,7 @@ from carecast.forecasting.baselines import earlier_cycles, repeating
 from carecast.forecasting.cycles import known, ratio
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
+from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.steps import Floats, History
 
@@ -58,7 +59,8 @@ class Affinity(Model):
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
         per_day, count = history.per_day, len(self.weights)
-        days = earlier_cycles(history.last_days(count + 14).values, per_day, count)[:, -per_day:]
+        values = fill_recurring_gaps(history.last_days(count + 14).values, per_day)
+        days = earlier_cycles(values, per_day, count)[:, -per_day:]
         # The paper's constant d, which only has to keep every affinity from going below zero.
         extent = float(np.nanmax(days) - np.nanmin(days)) or 1.0
         ahead = repeating(self.name, history, leads, 1, count, lambda earlier: self._closest(earlier, extent))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from carecast.arrays import Flags
 from carecast.forecasting.baselines import WeeklyMean
 from carecast.forecasting.breaks import closed_slots, level_change, moved_to_new_level, without_spikes
 from carecast.forecasting.cycles import to_root
@@ -9,6 +10,7 @@ from carecast.forecasting.day_effects import DayTable
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.fit import RECENT_DAYS, Fit
+from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.persistence import fit_persistence, remembered
 from carecast.forecasting.seasonality import Seasonality, seasonality
@@ -32,14 +34,21 @@ class Auto(Model):
         reach = leads + 8 * per_day
         as_read = to_root(history.values.astype(np.float32))
         roots = without_spikes(as_read, per_day)
-        closed = closed_slots(np.where(roots == roots, history.values, np.nan), per_day)
+        values = np.where(roots == roots, history.values, np.nan).astype(np.float32)
+        closed = closed_slots(values, per_day)
         closed = np.resize(np.roll(closed, length), length + reach)
         roots[closed[:length]] = np.nan
         read = np.flatnonzero(roots == roots)
         if len(read) < _FEWEST_READINGS or read[-1] - read[0] < 1.2 * per_day:
             return WeeklyMean().predict(history, leads, calendar)
 
-        roots, usual = _at_todays_level(roots, per_day, reach)
+        filled = to_root(fill_recurring_gaps(values, per_day))
+        filled[closed[:length]] = np.nan
+        unusual = calendar.is_unusual(np.arange(history.first, history.end) // per_day)
+        if np.count_nonzero(~unusual[read]) < max(0.75 * len(read), 14 * per_day):
+            unusual[:] = False  # Too little would be left to learn the week from.
+        filled, usual = _at_todays_level(filled, unusual, per_day, reach)
+        roots = np.where(roots == roots, filled, np.nan)
         expected = usual.level + usual.cycles
         expected[closed] = to_root(np.zeros(1))
         residuals = roots - expected[:length]
@@ -49,8 +58,8 @@ class Auto(Model):
         covariates = []
         has_years = len(read) > _YEARLY_DAYS * per_day / 4 and length > _YEARLY_DAYS * per_day
         if has_years or calendar:
-            days = DayTable(residuals, expected, history.first, per_day)
-            effects = days.named_effects(calendar)
+            days = DayTable(residuals, expected, history.first, per_day, calendar)
+            effects = days.named_effects()
             if has_years:
                 covariates = days.season_covariates()
                 effects = effects + days.date_effects(effects)
@@ -80,13 +89,13 @@ class Auto(Model):
         return ahead
 
 
-def _at_todays_level(roots: Floats, per_day: int, reach: int) -> tuple[Floats, Seasonality]:
-    """Move what came before each lasting change to the level after it."""
-    usual = seasonality(roots, per_day, reach)
+def _at_todays_level(roots: Floats, unusual: Flags, per_day: int, reach: int) -> tuple[Floats, Seasonality]:
+    """Move what came before each lasting change to the level after it. `unusual` steps teach nothing."""
+    usual = seasonality(np.where(unusual, np.nan, roots), per_day, reach)
     for _ in range(_LEVEL_CHANGES):
-        change = level_change(roots - usual.cycles[: len(roots)], per_day)
+        change = level_change(np.where(unusual, np.nan, roots) - usual.cycles[: len(roots)], per_day)
         if change is None:
             break
         roots = moved_to_new_level(roots, usual.cycles, per_day, *change)
-        usual = seasonality(roots, per_day, reach)
+        usual = seasonality(np.where(unusual, np.nan, roots), per_day, reach)
     return roots, usual

@@ -1,8 +1,10 @@
 """Score forecasters from rolling origins, each with only the readings before its origin."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from carecast.forecasting.distribution import quantile_column
 from carecast.forecasting.engine import Request, check_horizon, plan, run
 from carecast.forecasting.frozen import frozen_readings
 from carecast.forecasting.model import Model
+from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.series import HospitalSeries, split
 from carecast.forecasting.steps import Grid, History, Unsuitable, step_starts
 from carecast.times import time_type, to_us, wall_clock_us, zone_of
@@ -55,16 +58,18 @@ def backtest_series(
     check_horizon(request.horizon, grid)
     request = replace(request, quantiles=DECILES)
     frozen = frozen_readings(series)
-    truth = {
-        readings.hospital_id: History.of(readings.hospital_id, readings.wall_us, readings.values, grid)
-        for readings in split(series.filter(~frozen))
-    }
+    truth = _truth(split(series.filter(~frozen)), grid, request.adds_up)
     parts, skipped = [], set[str]()
     for start in _origins(everyone, grid, timezone, request.horizon, origins, every):
         planned = plan(everyone, request, start, timezone)
         skipped.update(planned.skipped)
-        skipped.update(job.history.hospital_id for job in planned.jobs if job.history.grid != grid)
-        planned.jobs = [job for job in planned.jobs if job.history.grid == grid]
+        unfit = {
+            job.history.hospital_id
+            for job in planned.jobs
+            if job.history.grid != grid or job.history.hospital_id not in truth
+        }
+        skipped.update(unfit)
+        planned.jobs = [job for job in planned.jobs if job.history.hospital_id not in unfit]
         planned.skipped = {}
         observed = [_observed(truth[job.history.hospital_id], job.history, job.times) for job in planned.jobs]
         for label, model in models.items() if observed else ():
@@ -88,6 +93,16 @@ def backtest_series(
             "Give a longer series, a shorter horizon, or models that suit it."
         )
     return Backtest(rows, grid, request.horizon, _notes(rows, skipped, int(frozen.sum()), models))
+
+
+def _truth(everyone: Sequence[HospitalSeries], grid: Grid, adds_up: bool) -> dict[str, History]:
+    """What happened. A sum that lacks a reading is not scored."""
+    in_steps = partial(summed_in_steps, most_missing=0) if adds_up else latest_in_steps
+    truth = {}
+    for own in everyone:
+        with suppress(Unsuitable):
+            truth[own.hospital_id] = in_steps(own.hospital_id, own.wall_us, own.values, grid)
+    return truth
 
 
 def _origins(
@@ -123,7 +138,7 @@ def _observed(truth: History, known: History, times: pl.Series) -> pl.DataFrame:
         "hospital_id": truth.hospital_id,
         "lead": np.arange(1, len(times) + 1),
         "time": times,
-        "actual": np.append(truth.values, np.nan).take(places, mode="clip"),
+        "actual": np.pad(truth.values, 1, constant_values=np.nan).take(places + 1, mode="clip"),
         "usual": float(np.nanmean(known.values[-91 * known.per_day :])),
     }
     return pl.DataFrame(columns, nan_to_null=True)

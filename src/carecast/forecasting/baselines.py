@@ -7,6 +7,7 @@ import numpy as np
 from carecast.forecasting.cycles import bridge, daily_origins, fold, following, mean_of_known, to_root
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
+from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
 from carecast.forecasting.steps import Floats, History
@@ -64,7 +65,7 @@ def repeating(
     """Forecast each step by `combine` of the same time in the last `count` periods."""
     values = history.last_days(SCORED_DAYS + period_days * count).values
     period = period_days * history.per_day
-    fitted = combine(earlier_cycles(values, period, count))
+    fitted = combine(earlier_cycles(fill_recurring_gaps(values, history.per_day), period, count))
     coming = fitted[-period:]
     if period_days > 1:  # A time of the week that was never read is like that time on other days.
         usual_day = mean_of_known(coming.reshape(period_days, -1))

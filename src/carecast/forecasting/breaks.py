@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.arrays import Ints
 from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
 from carecast.forecasting.steps import Floats
 
@@ -36,7 +37,7 @@ def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
 
 
 def without_spikes(roots: Floats, per_day: int) -> Floats:
-    """Blank each reading that is far above the series, its neighbours and the same time on other days."""
+    """Blank each reading that is far above the series, its neighbours and the same time on other days and years."""
     sample = np.sort(roots[-4000:])
     sample = sample[: np.searchsorted(sample, np.inf)]
     low, middle, high = sample[(np.array([0.1, 0.5, 0.9]) * (len(sample) - 1)).astype(int)]
@@ -50,11 +51,14 @@ def without_spikes(roots: Floats, per_day: int) -> Floats:
     )
     halfway = (roots[suspects, None] + middle) / 2
     lone = (roots.take(neighbours, mode="clip") > halfway).sum(axis=1) < 3
-    others = suspects[:, None] + per_day * np.array([-14, -7, -2, -1, 1, 2, 7, 14])
-    there = (others >= 0) & (others < len(roots))
-    recurs = (there & (roots.take(others, mode="clip") > halfway)).sum(axis=1) >= (
-        2 if len(roots) >= 21 * per_day else 1
-    )
+
+    def times_high(*days_away: int) -> Ints:
+        others = suspects[:, None] + per_day * np.array([*days_away, *(-days for days in days_away)])
+        there = (others >= 0) & (others < len(roots))
+        return (there & (roots.take(others, mode="clip") > halfway)).sum(axis=1)
+
+    recurs = times_high(1, 2, 7, 14) >= (2 if len(roots) >= 21 * per_day else 1)
+    recurs |= times_high(365, 366) > 0
     cleaned = roots.copy()
     cleaned[suspects[lone & ~recurs]] = np.nan
     return cleaned

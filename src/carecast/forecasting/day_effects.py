@@ -5,28 +5,39 @@ from collections import defaultdict
 import numpy as np
 
 from carecast.forecasting.cycles import known, mean_of_known, ratio, running_sums
-from carecast.forecasting.days import Calendar
+from carecast.forecasting.days import Calendar, PublicDays
 from carecast.forecasting.steps import Floats
 
 _SMOOTHING_HOURS = 3
 _HOLIDAY_PULL = 0.6
 """How far a holiday is taken to go towards the week's quietest day, until the series shows otherwise."""
+_WORKING_WEEKEND_PULL = 1.0
 # An effect is half believed when its power is this many times what chance would give.
-_CAUTION_ALL_HOLIDAYS, _CAUTION_ONE_NAME, _CAUTION_ONE_DATE = 2, 8, 10
+_CAUTION_ALL_HOLIDAYS, _CAUTION_ONE_NAME, _CAUTION_ONE_DATE = 2, 8, 7
+_SEASON_DEVIATIONS = 2.5
 _YEAR_DAYS = 364
 
 
 class DayTable:
-    """A series and its future laid out by calendar day, as departures from the fortnight around each day."""
+    """A series and its future laid out by calendar day, as departures from the ordinary days around each day."""
 
-    def __init__(self, residuals: Floats, usual: Floats, first: int, per_day: int) -> None:
+    def __init__(
+        self, residuals: Floats, usual: Floats, first: int, per_day: int, calendar: Calendar
+    ) -> None:
         self._first_day, self._skipped = divmod(first, per_day)
         self._length, self._per_day = len(usual), per_day
         self._usual = self._by_day(usual)
         table = self._by_day(residuals)
         filled, seen = known(table)
         self._filled = filled
-        around = [np.convolve(part.sum(axis=1), np.ones(15))[7:-7] for part in (filled, seen)]
+        last_day = self._first_day + len(table) - 1
+        self._public = calendar.public_days(self._first_day, last_day)
+        self._special = {
+            day: name for day, name in calendar.special.items() if self._first_day <= day <= last_day
+        }
+        # A week of holidays would otherwise make the ordinary days beside it look busy.
+        weights = np.where(calendar.is_unusual(self._first_day + np.arange(len(table))), 1e-3, 1)
+        around = [np.convolve(part.sum(axis=1) * weights, np.ones(15))[7:-7] for part in (filled, seen)]
         self._departures = table - ratio(*around).astype(np.float32)[:, None]
         hours = np.arange(per_day) * 24 / per_day
         kernel = np.exp(-0.5 * np.square((hours[:, None] - hours) / _SMOOTHING_HOURS))
@@ -36,16 +47,18 @@ class DayTable:
         power = np.square(self._smoothed[self._read > 0]).mean(axis=1)
         self._noise = float(np.minimum(power, 8 * np.median(power)).mean()) + 1e-12
 
-    def named_effects(self, calendar: Calendar) -> Floats:
+    def named_effects(self) -> Floats:
         """A holiday leans towards the week's quietest day. Then all holidays, and each name, add their own.
 
-        The day after and the day before are learned in the same way.
+        The day after and the day before are learned in the same way. A working weekend leans towards a working day.
         """
         effects = np.zeros_like(self._usual)
         last_day = self._first_day + len(effects) - 1
-        holidays = calendar.holidays(self._first_day, last_day)
-        special = {day: name for day, name in calendar.special.items() if self._first_day <= day <= last_day}
-        for named, public in ((holidays, True), (special, False)):
+        public = self._public
+        if worked := sorted(public.working_weekends - public.holidays.keys()):
+            rows = np.array(worked) - self._first_day
+            effects[rows] = self._towards(rows, self._working_days_near(rows, public), _WORKING_WEEKEND_PULL)
+        for named, is_public in ((public.holidays, True), (self._special, False)):
             for offset in (0, 1, -1) if named else ():
                 names = {
                     day + offset - self._first_day: name
@@ -53,10 +66,10 @@ class DayTable:
                     if self._first_day <= day + offset <= last_day and not (offset and day + offset in named)
                 }
                 rows = np.array(list(names), dtype=int)
-                if public and len(rows):
+                if is_public and len(rows):
                     if not offset:
-                        effects[rows] += self._towards_quietest(rows)
-                    workdays = rows[(rows + self._first_day + 3) % 7 < 5]
+                        effects[rows] += self._towards(rows, self._quietest_days_near(rows), _HOLIDAY_PULL)
+                    workdays = rows[[row + self._first_day not in public.weekends for row in names]]
                     effects[workdays] += self._shared(workdays, effects, _CAUTION_ALL_HOLIDAYS)
                 by_name = defaultdict(list)
                 for row, name in names.items():
@@ -66,28 +79,35 @@ class DayTable:
         return self._flat(effects)
 
     def date_effects(self, explained: Floats) -> Floats:
-        """What the same date showed in earlier years beyond `explained`, where that stood out."""
+        """What the same date showed in earlier years beyond `explained`, where it stood out in two or more."""
         dates = np.datetime64(self._first_day, "D") + np.arange(len(self._usual))
         months = dates.astype("datetime64[M]")
         years = months.astype(int) // 12 - months[0].astype(int) // 12
         places = months.astype(int) % 12 * 31 + (dates - months).astype(int)
-        sums = np.zeros((years[-1] + 2, 372, self._per_day), dtype=np.float32)
-        counts = np.zeros((years[-1] + 2, 372), dtype=np.float32)
+        shown = np.zeros((years[-1] + 1, 372, self._per_day), dtype=np.float32)
+        read = np.zeros((years[-1] + 1, 372, 1), dtype=np.float32)
         smoothed = known(self._by_day(explained))[0] @ self._smoothing
-        sums[years + 1, places] = self._smoothed - self._read[:, None] * smoothed
-        counts[years + 1, places] = self._read
-        for year in range(1, len(sums)):
-            sums[year] += sums[year - 1]
-        count = np.maximum(counts.cumsum(axis=0)[years, places], 1)[:, None]
-        return self._flat(self._shrunk(sums[years, places] / count, count, _CAUTION_ONE_DATE))
+        shown[years, places] = self._smoothed - self._read[:, None] * smoothed
+        read[years, places, 0] = self._read
+        effects = np.zeros_like(shown)
+        for year in range(2, len(shown)):
+            count = np.maximum(read[:year].sum(axis=0), 1)
+            effects[year] = self._shrunk(
+                _winsorised(shown[:year]).sum(axis=0) / count, count, _CAUTION_ONE_DATE
+            )
+        return self._flat(effects[years, places])
 
     def season_covariates(self) -> list[Floats]:
         """From earlier years: the day's shape in this month, and this week's level against the three before."""
         days = np.arange(len(self._filled))
         earlier = np.zeros((len(days) + 15, self._per_day), dtype=np.float32)
         years = np.ones((len(earlier), 1), dtype=np.float32)
+        # A storm is no part of the season, so a day counts only as far as ordinary days stray.
+        excess = self._smoothed.mean(axis=1, keepdims=True)
+        limit = _SEASON_DEVIATIONS * 1.48 * np.median(np.abs(excess[self._read > 0]))
+        ordinary = self._filled - (excess - excess.clip(-limit, limit))
         for back in range(_YEAR_DAYS, len(days), _YEAR_DAYS):
-            earlier[back:] += self._filled[: len(earlier) - back]
+            earlier[back:] += ordinary[: len(earlier) - back]
             years[back:] += 1
         sums = running_sums(earlier / years)
 
@@ -100,17 +120,28 @@ class DayTable:
         rise = np.repeat(mean(-3, 3, levels) - mean(-21, -1, levels), self._per_day)
         return [self._flat(shape - shape.mean(axis=1, keepdims=True)), self._flat(rise)]
 
-    def _towards_quietest(self, rows: np.ndarray) -> Floats:
+    def _quietest_days_near(self, rows: np.ndarray) -> Floats:
+        """The usual day on the week's quietest weekday, beside each of these."""
         last_week = self._usual[-8:-1]
         if len(last_week) < 7 or np.isnan(last_week).any():
-            return np.zeros_like(self._usual[rows])
+            return self._usual[rows]
         quietest = len(self._usual) - 8 + int(last_week.sum(axis=1).argmin())
         partners = rows + (quietest - rows + 3) % 7 - 3
         partners += 7 * (partners < 0) - 7 * (partners >= len(self._usual) - 1)
-        pull = np.nan_to_num(self._usual[partners] - self._usual[rows])
+        return self._usual[partners]
+
+    def _working_days_near(self, rows: np.ndarray, public: PublicDays) -> Floats:
+        """The mean of the usual working days in the week around each of these."""
+        week = np.clip(rows[:, None] + np.arange(-3, 4), 0, len(self._usual) - 1)
+        off = np.isin(week + self._first_day, list(public.weekends))
+        return mean_of_known(np.where(off[:, :, None], np.nan, self._usual[week]), axis=1)
+
+    def _towards(self, rows: np.ndarray, others: Floats, prior_share: float) -> Floats:
+        """The effect of going the share of the way to `others` that such days have gone."""
+        pull = np.nan_to_num(others - self._usual[rows])
         departures, seen = known(self._departures[rows])
         prior = 2 * self._noise * self._per_day
-        share = ((pull * departures).sum() + prior * _HOLIDAY_PULL) / ((np.square(pull) * seen).sum() + prior)
+        share = ((pull * departures).sum() + prior * prior_share) / ((np.square(pull) * seen).sum() + prior)
         return np.clip(share, 0, 1.2) * pull
 
     def _shared(self, rows: np.ndarray, effects: Floats, caution: float) -> Floats:
@@ -135,3 +166,13 @@ class DayTable:
 
     def _flat(self, table: Floats) -> Floats:
         return table.ravel()[self._skipped : self._skipped + self._length]
+
+
+def _winsorised(days: Floats) -> Floats:
+    """Along the first axis, the day that stood out most is scaled down to the next, so one storm proves nothing.
+
+    >>> _winsorised(np.array([[1.0], [-9.0], [2.0]])).ravel()
+    array([ 1., -2.,  2.])
+    """
+    sizes = np.linalg.norm(days, axis=-1, keepdims=True)
+    return days * np.minimum(np.sort(sizes, axis=0)[-2] / (sizes + 1e-12), 1)

@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Mapping
 from datetime import date, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
+
+from carecast.arrays import Flags, Ints
 from carecast.errors import InputError, Option
 
 SpecialDays = Iterable[date | str] | Mapping[date | str, str]
@@ -12,8 +16,21 @@ SpecialDays = Iterable[date | str] | Mapping[date | str, str]
 _EPOCH = date(1970, 1, 1)
 
 
+class PublicDays(NamedTuple):
+    holidays: dict[int, str]
+    weekends: set[int]
+    """The region's own, which may be Fridays, and may have moved over the years."""
+    working_weekends: set[int]
+    """Those of them that are worked in exchange for a day off, as in China."""
+
+
 class Calendar:
-    """Days that are unlike their weekday. Days are counted from 1970, and those of one name share an effect."""
+    """Days that are unlike their weekday. Days are counted from 1970, and those of one name share an effect.
+
+    >>> sunday = (date(2025, 4, 27) - date(1970, 1, 1)).days
+    >>> Calendar("CN").public_days(sunday - 3, sunday + 3).working_weekends == {sunday}
+    True
+    """
 
     def __init__(self, holidays: str | None = None, special_days: SpecialDays | None = None) -> None:
         if holidays is not None and not isinstance(holidays, str):
@@ -26,7 +43,7 @@ class Calendar:
             )
         self._region = holidays
         if holidays:
-            _holidays(holidays, 2000)  # A wrong code fails here, and not once a series.
+            _public_days(holidays, 2000)  # A wrong code fails here, and not once a series.
         if isinstance(special_days, str | date):
             special_days = [special_days]
         given = [] if special_days is None else special_days
@@ -36,34 +53,49 @@ class Calendar:
     def __bool__(self) -> bool:
         return bool(self._region or self.special)
 
-    def holidays(self, first_day: int, last_day: int) -> dict[int, str]:
-        if not self._region:
-            return {}
-        first, last = (_EPOCH + timedelta(days=day) for day in (first_day, last_day))
-        return {
-            day: name
-            for year in range(first.year, last.year + 1)
-            for day, name in _holidays(self._region, year).items()
-            if first_day <= day <= last_day
-        }
+    def is_unusual(self, days: Ints) -> Flags:
+        """Which of these days, in order, are holidays, working weekends or special days."""
+        public = self.public_days(int(days[0]), int(days[-1]))
+        return np.isin(days, [*public.holidays, *public.working_weekends, *self.special])
+
+    def public_days(self, first_day: int, last_day: int) -> PublicDays:
+        found, days = PublicDays({}, set(), set()), range(first_day, last_day + 1)
+        if self._region:
+            first, last = (_EPOCH + timedelta(days=day) for day in (first_day, last_day))
+            # The last weekend of a year may be worked for the next year's holiday.
+            for year in range(first.year, last.year + 2):
+                own = _public_days(self._region, year)
+                found.holidays.update((day, name) for day, name in own.holidays.items() if day in days)
+                found.weekends.update(day for day in own.weekends if day in days)
+                found.working_weekends.update(day for day in own.working_weekends if day in days)
+        return found
 
 
 @lru_cache(maxsize=256)
-def _holidays(region: str, year: int) -> dict[int, str]:
+def _public_days(region: str, year: int) -> PublicDays:
     import holidays
 
-    country, _, subdivision = region.upper().partition("-")
+    country, _, part = region.partition("-")
     try:
-        found = holidays.country_holidays(country, subdiv=subdivision or None, years=year)
+        parts = holidays.country_holidays(country.upper()).subdivisions
     except NotImplementedError:
-        known = holidays.list_supported_countries().get(country)
-        remedy = (
-            f"The parts of {country} are: {', '.join(known)}."
-            if known
-            else "Give an ISO country code, with or without a subdivision, such as CN, GB-WLS or CA-QC."
-        )
+        raise InputError(
+            f'No holidays are known for "{region}". '
+            "Give an ISO country code, with or without a subdivision, such as CN, GB-WLS or CA-QC."
+        ) from None
+    # Most subdivisions are codes in capitals, and a few are names, such as Augsburg.
+    part = next((each for each in parts if each.casefold() == part.casefold()), part.upper())
+    try:
+        found = holidays.country_holidays(country.upper(), subdiv=part or None, years=year, expand=False)
+    except NotImplementedError:
+        remedy = f"The parts of {country} are: {', '.join(parts)}." if parts else f"Give {country} alone."
         raise InputError(f'No holidays are known for "{region}". {remedy}') from None
-    return {_day_number(day): name for day, name in found.items()}
+    dates = map(date.fromordinal, range(date(year, 1, 1).toordinal(), date(year + 1, 1, 1).toordinal()))
+    return PublicDays(
+        {_day_number(day): name for day, name in found.items()},
+        {_day_number(day) for day in dates if found.is_weekend(day)},
+        set(map(_day_number, found.weekend_workdays)),
+    )
 
 
 def _day_and_name(entry: date | str) -> tuple[date | str, str]:

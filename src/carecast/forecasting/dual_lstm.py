@@ -15,6 +15,7 @@ from carecast.forecasting.baselines import MEAN_WEEKS, SCORED_DAYS, earlier_cycl
 from carecast.forecasting.cycles import daily_origins, following, mean_of_known, to_root, unbroken
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
+from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
 from carecast.forecasting.steps import Floats, History, Unsuitable
@@ -78,7 +79,7 @@ class DualLSTM(Model, Saveable):
             raise Unsuitable(problem)
         network = self.networks[history.hospital_id]
         values = history.last_days(SCORED_DAYS + 7 * MEAN_WEEKS).values
-        scaled, usual = _with_usual((values - network.centre) / network.scale)
+        scaled, usual = _with_usual((fill_recurring_gaps(values, 24) - network.centre) / network.scale)
         origins = daily_origins(len(values), 24, min(SCORED_DAYS, len(values) // 24 - 7))
         starts = np.append(origins, len(values) - 1)[:, None]
 
@@ -128,7 +129,7 @@ class DualLSTM(Model, Saveable):
         values = history.last_days(_TRAINING_DAYS).values
         centre, scale = float(np.nanmean(values)), float(np.nanstd(values)) or 1e-6
         observed = (values - centre) / scale
-        scaled, usual = _with_usual(observed)
+        scaled, usual = _with_usual((fill_recurring_gaps(values, 24) - centre) / scale)
         # The first week has no mean of earlier weeks.
         origins: Ints = np.arange(_WEEK_HOURS, len(values) - 1)
         before = origins - _CONTEXT_HOURS

@@ -38,6 +38,8 @@ class Request:
     threshold: float | None = None
     step_us: int | None = None
     """None for each series' own."""
+    adds_up: bool = False
+    """A step is the sum of its readings, and not the latest of them."""
     smooth: bool = False
     """Leave a count's quantiles unrounded, so that chances can be read off them later."""
 
@@ -189,7 +191,9 @@ def plan(
         grid = grids[readings.hospital_id]
         try:
             times, numbers, cut_us = steps(grid)
-            history = _live_history(readings.before(cut_us), grid, int(numbers[0]), planned.frozen)
+            history = _live_history(
+                readings.before(cut_us), grid, request.adds_up, int(numbers[0]), planned.frozen
+            )
             # A step that already has a reading, as when the clocks go back, is taken as the next one.
             planned.jobs.append(Job(history, times, np.maximum(numbers - history.end, 0)))
         except Unsuitable as reason:
@@ -256,11 +260,11 @@ def _reach(grid: Grid) -> int:
 
 
 def _live_history(
-    readings: HospitalSeries, grid: Grid, first_number: int, ends_frozen: dict[str, str]
+    readings: HospitalSeries, grid: Grid, adds_up: bool, first_number: int, ends_frozen: dict[str, str]
 ) -> History:
     if len(readings.values) < 2:
         raise Unsuitable("it has fewer than two readings before the start")
-    history, frozen = readings.history(grid)
+    history, frozen = readings.history(grid, adds_up)
     silent_days = (first_number - history.end) / grid.per_day
     stuck = f"its feed looks frozen, with {readings.values[-1]:g} for the last {frozen + 1:,} readings"
     if first_number - history.end > _reach(grid):

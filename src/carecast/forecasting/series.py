@@ -7,6 +7,7 @@ import polars as pl
 
 from carecast.arrays import Ints
 from carecast.forecasting.frozen import frozen_values
+from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.steps import Floats, Grid, History, Unsuitable, describe_step
 from carecast.times import DAY_US, HOUR_US, column_to_us, wall_clock_us, zone_of
 
@@ -47,11 +48,12 @@ class HospitalSeries:
             self.hospital_id, hours_us[whole], (self.wall_us - past_us)[firsts[whole]], sums[whole]
         )
 
-    def history(self, grid: Grid) -> tuple[History, int]:
+    def history(self, grid: Grid, adds_up: bool = False) -> tuple[History, int]:
         """The series without its frozen readings, and how many of the latest readings were frozen."""
         frozen = frozen_values(self.values, (self.instant_us[-1] - self.instant_us[0]) / DAY_US)
         kept = ~frozen if frozen.any() else slice(None)
-        history = History.of(self.hospital_id, self.wall_us[kept], self.values[kept], grid)
+        in_steps = summed_in_steps if adds_up else latest_in_steps
+        history = in_steps(self.hospital_id, self.wall_us[kept], self.values[kept], grid)
         return history, int(frozen[::-1].argmin())
 
 

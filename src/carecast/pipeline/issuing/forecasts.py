@@ -9,12 +9,13 @@ from typing import Annotated, Any
 import msgspec
 import polars as pl
 
-from carecast.forecasting.attempt import LOOK_BACK_DAYS, Failure, attempt
+from carecast.forecasting.attempt import Failure, attempt
 from carecast.forecasting.catalog import model_named
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution, chance_above, quantile_column
 from carecast.forecasting.engine import ForecastPlan, Forecasts, Job, Request, plan, run
 from carecast.forecasting.fit import Fit, Fitted
+from carecast.forecasting.gaps import LOOK_BACK_DAYS
 from carecast.metrics import METRICS, Metric
 from carecast.pipeline.history import history, retired_ids
 from carecast.pipeline.hourly import each_hourly
