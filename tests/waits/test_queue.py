@@ -105,7 +105,7 @@ def test_state_matches_a_plain_count(seed):
 
 def test_an_unrecorded_walk_out_goes_once_overtaken_but_a_jam_stays():
     log = VisitLog.of(as_visits(arrived_at=[0.0, 5.0, 20.0], started_at=[np.nan, 10.0, np.nan]))
-    waited = log.stopped_waiting(np.full(3, 30 * MINUTE_MS)) - log.arrived
+    waited = np.minimum(log.outcome, log.presumed_walked_out(30 * MINUTE_MS)) - log.arrived
     assert waited.tolist() == [30 * MINUTE_MS, 5 * MINUTE_MS, 6 * HOUR_MS]
 
 

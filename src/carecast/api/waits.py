@@ -1,6 +1,5 @@
 """Predict each visit's wait from a visit log."""
 
-import warnings
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Self
@@ -8,14 +7,16 @@ from typing import Any, Self
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
-from carecast.errors import CarecastError, CarecastWarning, InputError
+from carecast.errors import CarecastError, InputError, Option
 from carecast.model_files import Packed, Saveable
 from carecast.readers.visits import ONE_HOSPITAL, read_visits
 from carecast.spark.engines import use_engine
-from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
 from carecast.visits.exports import one_row_each
+from carecast.visits.ids import explain_reused_ids
 from carecast.visits.log import VisitLog, latest_event
+from carecast.visits.unclosed import explain_presumed_gone
 from carecast.waits.constants import FEWEST_TO_LEARN
 from carecast.waits.evaluation import Evaluation, evaluate
 from carecast.waits.likeness import check_times, unlearned_labels, with_learned_labels
@@ -93,7 +94,9 @@ class WaitModel(Saveable):
         self, visits: Table[Frame], now: str | datetime | None = None, **reading: Any
     ) -> Frame:
         """Those waiting at `now`, by default where the log ends, with the time that each has left."""
-        return like(self.live(visits, now, **reading).waiting(), visits)
+        queues = self.live(visits, now, **reading)
+        warn_of(Report(notes=queues.explain_presumed_gone()))
+        return like(queues.waiting(), visits)
 
     def predict_booked(
         self, visits: Table[Frame], now: str | datetime | None = None, **reading: Any
@@ -114,18 +117,15 @@ class WaitModel(Saveable):
     def live(self, visits: Table[Any], now: str | datetime | None = None, **reading: Any) -> LiveQueues:
         """The queues at `now`, ready for any number of quick questions."""
         frame = self._read(visits, reading)
-        if now is None:
-            return LiveQueues(self.fitted_, frame)
-        time = time_in_table(now, zone_of(frame["started_at"]))
-        last = latest_event(frame)
-        if last is not None and (silence := to_ms(time) - last) > HOUR_MS:
-            warnings.warn(
-                f"The log ends {silence / HOUR_MS:,.1f} hours before the time asked about, and nobody "
-                "is taken to have come or been called since. If the export is old, export again.",
-                CarecastWarning,
-                stacklevel=2,
-            )
-        return LiveQueues(self.fitted_, frame, time)
+        time = None if now is None else time_in_table(now, zone_of(frame["started_at"]))
+        queues, last = LiveQueues(self.fitted_, frame, time), latest_event(frame)
+        notes = queues.explain_stopped()
+        if time and last is not None and (silence_h := (to_ms(time) - last) / HOUR_MS) > 1:
+            ends = f"The log ends {silence_h:,.1f} hours before the time asked about."
+            assumed = "Nobody is taken to have come or been called since. If the export is old, export again."
+            notes = [ends, *(notes or [assumed])]
+        warn_of(Report(notes=notes))
+        return queues
 
     def evaluate(
         self,
@@ -161,7 +161,9 @@ class WaitModel(Saveable):
         if zone_of(frame["started_at"]) == "UTC" and not (profile.timezone or reading.get("timezone")):
             raise InputError(
                 "The model learned plain clock times, and this log's have an offset. Give the time zone that "
-                "the training log was in."
+                "the training log was in, with ",
+                Option("timezone"),
+                ".",
             )
         warn_of(log.report)
         return frame
@@ -172,12 +174,14 @@ def _read(visits: Table[Any], reading: dict[str, Any]) -> Reading:
     frame = one_row_each(log.frame)
     if repeats := log.frame.height - frame.height:
         log.report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")
+    log.report.notes += explain_reused_ids(frame)
     return Reading(frame, log.report)
 
 
 def _read_to_learn(visits: Table[Any], reading: dict[str, Any]) -> Reading:
     log = _read(visits, reading)
-    log.report.notes += VisitLog.of(log.frame).explain_missing_waits()
+    arrays = VisitLog.of(log.frame)
+    log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)
     return log
 
 
@@ -189,6 +193,8 @@ def _with_hospital(profile: WaitProfile, visits: pl.DataFrame) -> pl.DataFrame:
     if len(learned) > 1:
         raise InputError(
             f"The model knows {len(learned)} hospitals, and this log has no hospital column. Add "
-            "hospital_id, or name yours with --column hospital_id=THEIRS."
+            "hospital_id, or name yours with ",
+            Option("columns", {"hospital_id": "THEIRS"}),
+            ".",
         )
     return visits.with_columns(hospital_id=pl.lit(learned.pop()))

@@ -111,7 +111,7 @@ def predict(
         raise InputError("Each visit is predicted at its own arrival. With --now, choose another --moment.")
     check_writable(output, model, *visits)
     fitted = WaitModel.load(model)
-    with _notes_said():
+    with _notes_said() as notes:
         if moment == "arrival":
             table, when = fitted.predict(visits, **_keywords(options)), "each at its arrival"
             shown = table.tail(_SHOWN)
@@ -122,13 +122,16 @@ def predict(
                 table = shown = queues.walk_ins(WALK_IN_LEADS_MIN)
             else:
                 table = queues.waiting() if moment == "waiting" else queues.booked()
+                notes += queues.explain_presumed_gone() if moment == "waiting" else []
                 shown = table.sort("start_at", maintain_order=True)
             shown = shown.head(len(WALK_IN_LEADS_MIN))
     if table.height:
-        shown = shown.select(c for c in shown if c.count() and c.name not in _NOT_SHOWN)
+        shown = shown.select(
+            c for c in shown if (c.count() or c.name == "wait_min") and c.name not in _NOT_SHOWN
+        )
         cells = ([minutes(each) if isinstance(each, float) else each for each in row] for row in shown.rows())
         show_table(shown.columns, cells)
-        say(f"Predicted {plural(table.height, 'wait')}, {when}.")
+        say(f"Predicted {plural(table['wait_min'].count(), 'wait')}, {when}.")
     else:
         say(f"{_NOBODY[moment]}, {when}.")
     if output:

@@ -7,6 +7,7 @@ from datetime import timedelta
 import polars as pl
 
 from carecast.tables import VISIT_TIMES
+from carecast.visits.ids import VISIT_KEY, with_uses
 from carecast.visits.log import EVENTS
 
 FIELDS = ("service", "priority", *VISIT_TIMES)
@@ -38,14 +39,15 @@ class Folded:
 
 
 def one_row_each(visits: pl.DataFrame) -> pl.DataFrame:
-    """Join the rows that share a hospital and an id: each later value replaces the one before it."""
-    key = ["hospital_id", "visit_id"]
-    repeated = pl.col("visit_id").is_not_null() & (pl.len().over(key) > 1)
-    rows = visits.with_row_index("_row").with_columns(_repeated=repeated)
+    """Join the rows that are versions of one visit: each later value replaces the one before it."""
+    repeated = pl.col("visit_id").is_not_null() & (pl.len().over(VISIT_KEY) > 1)
+    rows = with_uses(visits).with_row_index("_row").with_columns(_repeated=repeated)
     if not rows["_repeated"].any():
         return visits
     joined = (
-        rows.filter("_repeated").group_by(key).agg(pl.col("_row").min(), pl.col(FIELDS).drop_nulls().last())
+        rows.filter("_repeated")
+        .group_by(VISIT_KEY)
+        .agg(pl.col("_row").min(), pl.col(FIELDS).drop_nulls().last())
     )
     return (
         pl.concat([rows.filter(~pl.col("_repeated")), joined], how="diagonal")
@@ -62,10 +64,9 @@ def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> 
     """
     export = export.with_columns(as_of=_latest_event()).with_row_index("_new")
     known = known.with_row_index("_old")
-    named = [side.filter(pl.col("visit_id").is_not_null()) for side in (known, export)]
     pairs = pl.concat(
         [
-            named[0].join(named[1], on=["hospital_id", "visit_id"]).select("_old", "_new"),
+            _pair_named(known, export),
             *_pair_unnamed(*(side.filter(pl.col("visit_id").is_null()) for side in (known, export))),
         ]
     )
@@ -112,6 +113,19 @@ def _latest_event() -> pl.Expr:
     latest = pl.max_horizontal(EVENTS)
     plausible = latest.filter(latest <= latest.drop_nulls().top_k(3).min() + timedelta(weeks=1))
     return pl.when(latest.count() >= 20).then(plausible.max()).otherwise(latest.max()).over("hospital_id")
+
+
+def _pair_named(known: pl.DataFrame, export: pl.DataFrame) -> pl.DataFrame:
+    """Match rows that have an id, one to one. Of several versions, the nearest in time is taken."""
+    namesakes = known.join(export, on=["hospital_id", "visit_id"], how="semi")
+    rows = pl.concat([namesakes, export.drop_nulls("visit_id")], how="diagonal")
+    rows = with_uses(rows, pl.col("_new").is_not_null()).with_columns(
+        _time=pl.coalesce("arrived_at", "scheduled_at")
+    )
+    old, new = (rows.select(side, "_time", *VISIT_KEY).drop_nulls(side) for side in ("_old", "_new"))
+    pairs = old.join(new, on=VISIT_KEY).sort((pl.col("_time") - pl.col("_time_right")).abs(), "_old", "_new")
+    pairs = pairs.filter(pl.col("_old").is_first_distinct()).filter(pl.col("_new").is_first_distinct())
+    return pairs.select("_old", "_new")
 
 
 def _pair_unnamed(known: pl.DataFrame, export: pl.DataFrame) -> Sequence[pl.DataFrame]:

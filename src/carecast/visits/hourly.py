@@ -1,131 +1,114 @@
-"""Hourly arrivals, patients waiting and patients present, for the hours that exports cover."""
+"""Hourly arrivals, patients waiting and patients present, for the hours that a log covers.
 
-from collections.abc import Mapping
+They depend on the visits alone, and not on which export brought which.
+"""
+
+from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
-from carecast.arrays import Ints, groups
+from carecast.arrays import Flags, Ints, groups
 from carecast.metrics import Metric
 from carecast.tables import series_schema
-from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_from_ms, from_ms
-from carecast.visits.log import VisitLog, longest_usual
+from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_from_ms, from_ms
+from carecast.visits.log import LONGEST_STAY_MS, VisitLog
+from carecast.visits.silence import unbroken_runs
+from carecast.visits.unclosed import EVIDENCE_MS, Closing
 
 DERIVED: tuple[Metric, ...] = ("arrivals", "waiting", "present")
-_EDGE = 15 * MINUTE_MS
-"""An export that comes this near to the start or the end of an hour is taken to reach it."""
+LOOKS_BACK_MS = 5 * WEEK_MS
+LOOKS_AHEAD_MS = 3 * WEEK_MS
+"""An hour's values depend only on the visits that were open at some time from so long before it to so long after."""
+
+_EDGE_MS = 15 * MINUTE_MS
+"""A log that comes this near to the start or the end of an hour is taken to reach it."""
 _SILENT_GAPS = 5
 """Events pause for this many of their usual gaps less than once in a hundred times."""
+_LONGEST_WARM_UP_MS = 2 * WEEK_MS
+_STARTS_WITHOUT_ENDS = 20
 
 
-def covered_hours(export: VisitLog) -> dict[str, Ints]:
-    """For each hospital, the hours from the export's first arrival to its last, less unexplained silences."""
-    covered = {}
-    for hospital, rows in export.by_hospital().items():
-        arrived = np.sort(export.arrived[rows])
-        # Where appointments stand in for arrivals, those still to come cover nothing.
-        timed = np.where(export.arrived[rows] == export.scheduled[rows], NEVER_MS, export.arrived[rows])
-        events = np.concatenate([timed, export.started[rows], export.left[rows]])
-        arrived = arrived[arrived <= events[events != NEVER_MS].max(initial=-NEVER_MS)]
-        if len(arrived):
-            hours = _hour_of(arrived, export.timezone)
-            runs = np.split(hours, _silences(arrived) + 1)
-            covered[hospital] = np.unique(np.concatenate([np.arange(r[0], r[-1] + 1, HOUR_MS) for r in runs]))
-    return covered
-
-
-def hourly_series(log: VisitLog, covered: Mapping[str, Ints]) -> dict[Metric, pl.DataFrame]:
-    """Arrivals in each hour, and the patients waiting and present at its start.
-
-    A week's values depend on the visits of that week and the two before it, and on nothing older.
-    """
-    patience, care = _weekly_limits(log)
-    # Looking back, a recorded time is believed however late it came. Only a missing one is presumed.
-    outcome = log.outcome
-    recorded = (outcome != NEVER_MS) & (outcome - log.arrived <= WEEK_MS)
-    stopped = np.where(recorded, np.maximum(outcome, log.arrived), log.stopped_waiting(patience))
-    ended = np.where(log.finished - log.started <= WEEK_MS, log.finished, log.started + np.maximum(care, 0))
-    gone = np.where(log.seen, ended, stopped)
+def hourly_series(
+    log: VisitLog, start_ms: int = -NEVER_MS, end_ms: int = NEVER_MS
+) -> dict[Metric, pl.DataFrame]:
+    """Arrivals in each hour from `start_ms` to before `end_ms`, and those waiting and present at its start."""
     series = {metric: [series_schema(log.timezone).to_frame()] for metric in DERIVED}
-
     for hospital, rows in log.by_hospital().items():
-        hours = covered.get(hospital)
-        rows = rows[np.argsort(log.arrived[rows])]
-        arrived = log.arrived[rows]
-        if hours is None or arrived[0] == NEVER_MS:
-            continue
-        first, end = arrived.searchsorted(hours), arrived.searchsorted(hours + HOUR_MS)
-        follows, followed = np.isin(hours - HOUR_MS, hours), np.isin(hours + HOUR_MS, hours)
-        opens = follows | (arrived.searchsorted(hours + _EDGE, "right") > first)
-        # In a busy hospital a few silent minutes already show that the export ended before the hour did.
-        events = np.sort(np.concatenate([arrived, log.started[rows], log.finished[rows]]))
-        in_hour = events.searchsorted(hours + HOUR_MS) - events.searchsorted(hours)
-        quiet_from = hours + HOUR_MS - _SILENT_GAPS * HOUR_MS // np.maximum(in_hour, 1)
-        lively = events.searchsorted(quiet_from) < events.searchsorted(hours + HOUR_MS + _EDGE)
-        closes = followed | (lively & (arrived.searchsorted(hours + HOUR_MS - _EDGE) < end))
-        found = {"arrivals": (hours[opens & closes], (end - first)[opens & closes])}
-
-        marks = np.union1d(hours[opens], hours[closes] + HOUR_MS)
-        covered_for = marks - hours[~follows][hours[~follows].searchsorted(marks, "right") - 1]
-        latest = rows[np.maximum(arrived.searchsorted(marks) - 1, 0)]
-        queued = rows[log.queued[rows]]
-        came = log.arrived[queued].searchsorted(marks, "right")
-        for name, until, stay in (("waiting", stopped, 0), ("present", gone, care[latest])):
-            count = came - np.sort(until[queued]).searchsorted(marks, "right")
-            # At first the log lacks those who came before it began. Most stays are a third of the longest.
-            known = (stay >= 0) & (covered_for >= (patience[latest] + stay) // 3)
-            found[name] = (marks[known], count[known])
-
-        for metric in DERIVED:
-            times, values = found[metric]
+        for metric, times, values in _counts(log, rows[np.argsort(log.arrived[rows])], start_ms, end_ms):
             frame = pl.DataFrame({"time": column_from_ms(times, log.timezone), "value": values.astype(float)})
             series[metric].append(frame.select(pl.lit(hospital).alias("hospital_id"), pl.all()))
     return {metric: pl.concat(parts) for metric, parts in series.items()}
 
 
-def _weekly_limits(log: VisitLog) -> tuple[Ints, Ints]:
-    """For each visit, the longest usual wait and time in care, the latter -1 where ends are not recorded.
-
-    They come from the hospital's week before, and from the visit's own week too when that is not enough.
-    """
-    patience, care = np.zeros(len(log), dtype=np.int64), np.full(len(log), -1, dtype=np.int64)
-    for rows in log.by_hospital().values():
-        weeks = {week: rows[part] for week, part in groups(log.arrived[rows] // WEEK_MS)}
-        for week, own in weeks.items():
-            seen = weeks.get(week - 1, own[:0])
-            if log.seen[seen].sum() < 100:
-                seen = np.concatenate([seen, own])
-            seen = seen[log.seen[seen]]
-            patience[own] = longest_usual(log.started[seen] - log.arrived[seen], 4 * HOUR_MS)
-            ended = seen[log.finished[seen] != NEVER_MS]
-            still_recorded = np.any(log.finished[own] != NEVER_MS) or log.seen[own].sum() < 100
-            if 2 * len(ended) >= max(len(seen), 1) and still_recorded:
-                care[own] = min(
-                    longest_usual(log.finished[ended] - log.started[ended], 12 * HOUR_MS), WEEK_MS
-                )
-    return patience, care
+def span_affected(changed: VisitLog) -> tuple[int, int]:
+    """The start and end of the hours whose values may change with these visits, as they were and as they are."""
+    came = np.minimum(changed.arrived, changed.scheduled)
+    last = np.where(
+        changed.arrived == NEVER_MS, came, np.minimum(changed.gone, changed.arrived + LONGEST_STAY_MS)
+    )
+    return int(came.min()) - LOOKS_AHEAD_MS, int(last.max()) + LOOKS_BACK_MS
 
 
-def _silences(arrived: Ints) -> Ints:
-    """The arrivals after which an export is silent for longer than chance or closing hours explain."""
-    at = np.flatnonzero(np.diff(arrived) > HOUR_MS)
-    start, end = arrived[at], arrived[at + 1]
-    usual = np.full(len(at), NEVER_MS)
-    for shift in (-WEEK_MS, -DAY_MS, DAY_MS, WEEK_MS):
-        inside = (start + shift >= arrived[0] - HOUR_MS) & (end + shift <= arrived[-1] + HOUR_MS)
-        # The margins keep a closed night from being blamed for a day that opened a little earlier.
-        margin = np.minimum((end - start) // 8, HOUR_MS)
-        count = arrived.searchsorted(end + shift - margin) - arrived.searchsorted(start + shift + margin)
-        usual = np.where(inside & (end - start < abs(shift)), np.minimum(usual, count), usual)
-    if len(at):
-        by_rate = np.minimum((end - start) / max(np.median(np.diff(arrived)), 1) / 2, len(arrived))
-        usual = np.where(usual == NEVER_MS, np.where(end - start > 6 * HOUR_MS, NEVER_MS, by_rate), usual)
-    return at[usual >= 10]
+def _counts(log: VisitLog, rows: Ints, start_ms: int, end_ms: int) -> Iterator[tuple[Metric, Ints, Ints]]:
+    """Times and values at one hospital, whose `rows` are in order of arrival."""
+    arrived = log.arrivals_so_far(rows)
+    if not len(arrived):
+        return
+    hours, marks, covered_ms = _coverage(log, rows, arrived)
+    hours = hours[(hours >= start_ms) & (hours < end_ms)]
+    yield "arrivals", hours, arrived.searchsorted(hours + HOUR_MS) - arrived.searchsorted(hours)
+
+    wanted = (marks >= start_ms) & (marks < end_ms)
+    marks, covered_ms, rows = marks[wanted], covered_ms[wanted], rows[log.queued[rows]]
+    arrived, gone = log.arrived[rows], log.gone[rows]
+    for week, part in groups(marks // WEEK_MS):
+        until = week * WEEK_MS + EVIDENCE_MS // 2
+        near = slice(*arrived.searchsorted([until - EVIDENCE_MS - LONGEST_STAY_MS, until]))
+        own = rows[near][gone[near] >= until - EVIDENCE_MS]
+        closing, times = Closing.of(log, own, until), marks[part]
+        came = log.arrived[own].searchsorted(times, "right")
+        # At first the log lacks those who came before it began. Most stays are a third of the longest.
+        known = covered_ms[part] >= closing.patience_ms // 3
+        waiting = came - np.sort(closing.waiting_until(log, own)).searchsorted(times, "right")
+        yield "waiting", times[known], waiting[known]
+        if closing.records_ends:
+            warm_up_ms = closing.patience_ms // 3 + max(closing.care_ms // 3, closing.median_care_ms)
+            known = covered_ms[part] >= min(warm_up_ms, _LONGEST_WARM_UP_MS)
+            known &= ~_ends_stopped(log, own, times, closing.care_ms)
+            present = came - np.sort(closing.present_until(log, own)).searchsorted(times, "right")
+            yield "present", times[known], present[known]
+
+
+def _coverage(log: VisitLog, rows: Ints, arrived: Ints) -> tuple[Ints, Ints, Ints]:
+    """The hours that the log covers whole, the hour marks that it reaches, and for how long it has run at each."""
+    runs = [_hour_of(run[[0, -1]], log.timezone) for run in unbroken_runs(arrived)]
+    hours = np.concatenate([np.arange(first, last + 1, HOUR_MS) for first, last in runs])
+    firsts, lasts = np.array(runs).T
+    first, end = arrived.searchsorted(hours), arrived.searchsorted(hours + HOUR_MS)
+    opens = ~np.isin(hours, firsts) | (arrived.searchsorted(hours + _EDGE_MS, "right") > first)
+    # In a busy hospital a few silent minutes already show that the export ended before the hour did.
+    events = np.sort(np.concatenate([arrived, log.started[rows], log.finished[rows]]))
+    in_hour = events.searchsorted(hours + HOUR_MS) - events.searchsorted(hours)
+    quiet_from = hours + HOUR_MS - _SILENT_GAPS * HOUR_MS // np.maximum(in_hour, 1)
+    lively = events.searchsorted(quiet_from) < events.searchsorted(hours + HOUR_MS + _EDGE_MS)
+    closes = ~np.isin(hours, lasts) | (lively & (arrived.searchsorted(hours + HOUR_MS - _EDGE_MS) < end))
+    marks = np.union1d(hours[opens], hours[closes] + HOUR_MS)
+    return hours[opens & closes], marks, marks - firsts[firsts.searchsorted(marks, "right") - 1]
+
+
+def _ends_stopped(log: VisitLog, rows: Ints, times: Ints, care_ms: int) -> Flags:
+    """Whether patients have gone on starting, for longer than care takes, since the last recorded end."""
+    rows = rows[log.seen[rows]]
+    started, finished = np.sort(log.started[rows]), np.sort(log.finished[rows])
+    last_end = np.append(-NEVER_MS, finished)[finished.searchsorted(times, "right")]
+    outlasted = started.searchsorted(times - care_ms) > started.searchsorted(last_end)
+    return outlasted & (started.searchsorted(times) - started.searchsorted(last_end) >= _STARTS_WITHOUT_ENDS)
 
 
 def _hour_of(times: Ints, timezone: str | None) -> Ints:
     """The start of the local hour. Some zones are not a whole number of hours from UTC."""
-    offset = from_ms(times[len(times) // 2]).astimezone(ZoneInfo(timezone or "UTC")).utcoffset()
+    offset = from_ms(times[0]).astimezone(ZoneInfo(timezone or "UTC")).utcoffset()
     shift = int(offset.total_seconds() * 1000) if offset else 0
     return (times + shift) // HOUR_MS * HOUR_MS - shift

@@ -17,6 +17,7 @@ BAND_MS = 2**45
 """`group * BAND_MS + time` orders events by group and then time, so one binary search serves all groups."""
 
 LONGEST_WAIT_MS = WEEK_MS
+LONGEST_STAY_MS = 26 * WEEK_MS
 MOST_KINDS = 20_000
 EVENTS = tuple(name for name in VISIT_TIMES if name != "scheduled_at")
 """Times at which something happened. An appointment is only a plan."""
@@ -101,7 +102,7 @@ class VisitLog:
         """Visits whose wait is known."""
         return self.queued & (self.started != NEVER_MS) & (self.started - self.arrived <= LONGEST_WAIT_MS)
 
-    @property
+    @cached_property
     def outcome(self) -> Ints:
         """The first record that a visit is no longer waiting."""
         return np.minimum(self.started, np.minimum(self.left, self.ended))
@@ -145,29 +146,51 @@ class VisitLog:
         )
         return int(events[events <= min(reach, now)].max())
 
-    def stopped_waiting(self, patience: Ints) -> Ints:
-        """When each visit left the queue, as could be told at the time.
+    def arrivals_so_far(self, rows: Ints) -> Ints:
+        """Sorted. Where appointments stand in for arrivals, those after the last real event are still to come."""
+        arrived = self.arrived[rows]
+        real = np.where(arrived == self.scheduled[rows], NEVER_MS, arrived)
+        events = np.concatenate([real, self.started[rows], self.left[rows]])
+        return np.sort(arrived[arrived <= events[events != NEVER_MS].max(initial=-NEVER_MS)])
 
-        Many walk-outs are never recorded. Someone is presumed gone who has waited past `patience`, the
-        longest usual wait, and has been overtaken by a later visit of the same kind. Someone who has not been
-        overtaken may be in a jam, and is given three times as long and at least six hours.
+    def presumed_walked_out(self, patience_ms: Ints | int, rows: Ints | slice = slice(None)) -> Ints:
+        """When each visit would be presumed to have left the queue, as could be told at the time.
+
+        That is once it has waited past `patience_ms`, the longest usual wait, and has been overtaken by a later
+        visit of the same kind. Someone who has not been overtaken may be in a jam, and is given three times as
+        long and at least six hours.
         """
-        since = np.maximum(self.arrived, self.due)
-        turn = self.kind * BAND_MS + since
+        arrived = self.arrived[rows]
+        since = np.maximum(arrived, self.due[rows])
+        latest = since + np.maximum(3 * patience_ms, 6 * HOUR_MS)
+        return np.minimum(
+            np.clip(self._overtaken[rows], since + patience_ms, latest), arrived + LONGEST_WAIT_MS
+        )
+
+    @cached_property
+    def _overtaken(self) -> Ints:
+        """The first start of a visit of the same kind whose turn was later."""
+        turn = self.kind * BAND_MS + np.maximum(self.arrived, self.due)
         order = np.argsort(turn, kind="stable")
         starts = self.kind * BAND_MS + np.where(self.seen, self.started, NEVER_MS)
         first_after = np.append(np.minimum.accumulate(starts[order][::-1])[::-1], len(self.kinds) * BAND_MS)
         overtaken = np.empty(len(self), dtype=np.int64)
         overtaken[order] = first_after[np.searchsorted(turn[order], turn[order], "right")]
-        overtaken -= self.kind * BAND_MS
-        presumed = np.clip(overtaken, since + patience, since + np.maximum(3 * patience, 6 * HOUR_MS))
-        return np.clip(np.minimum(self.outcome, presumed), self.arrived, self.arrived + LONGEST_WAIT_MS)
+        return overtaken - self.kind * BAND_MS
 
     @cached_property
     def finished(self) -> Ints:
-        """When a visit that started was recorded as over."""
+        """When a visit that started was recorded as over. An end beyond the longest stay is a mistyped date."""
         end = np.minimum(self.ended, np.where(self.left >= self.started, self.left, NEVER_MS))
-        return np.maximum(end, self.started)
+        return np.where(end - self.arrived <= LONGEST_STAY_MS, np.maximum(end, self.started), NEVER_MS)
+
+    @cached_property
+    def gone(self) -> Ints:
+        """When a visit was recorded as over, whether or not it was seen."""
+        unseen = np.maximum(np.minimum(self.left, self.ended), self.arrived)
+        return np.where(
+            self.seen, self.finished, np.where(unseen - self.arrived <= LONGEST_STAY_MS, unseen, NEVER_MS)
+        )
 
 
 def longest_usual(durations: Ints, default: int) -> int:

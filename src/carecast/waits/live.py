@@ -9,30 +9,43 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from carecast.arrays import Floats
-from carecast.errors import InputError
+from carecast.arrays import Floats, Ints
+from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.times import MINUTE_MS, NEVER_MS, column_from_ms, from_ms, to_ms
 from carecast.visits.log import EVENTS, VisitKind, known_at, latest_event
+from carecast.visits.silence import trusted_until
+from carecast.visits.unclosed import Closing, presumed_gone
 from carecast.waits.cases import Moment, at_arrival, before_appointment, walking_in
 from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.features import describe
 from carecast.waits.model import Calibration, FittedWaits, per_visit
 from carecast.waits.predictor import baseline
-from carecast.waits.queue import Cases
+from carecast.waits.queue import MEMORY, Cases
 
 
 class Wait(NamedTuple):
-    start_at: datetime
-    wait_min: float
-    wait_min_q10: float
-    wait_min_q90: float
+    """All are None where the log has stopped."""
+
+    start_at: datetime | None = None
+    wait_min: float | None = None
+    wait_min_q10: float | None = None
+    wait_min_q90: float | None = None
+
+
+class _Line(NamedTuple):
+    """The rows of those who are waiting, and how many other open ones are presumed gone, by reason."""
+
+    waiting: Ints
+    walked_out: int
+    overdue: int
 
 
 class LiveQueues:
     """A log cut at `now`, by default its latest event. Later events play no part.
 
     Without `now`, or with `lagging`, the log is not trusted to be complete up to that moment: each hospital's
-    queue is read where its events end, since the silence after them would look like a stall.
+    queue is read where its events end, since the silence after them would look like a stall. A log that has been
+    silent implausibly long has stopped: it gives null waits, except for bookings, which are predicted from its end.
     """
 
     def __init__(
@@ -41,7 +54,9 @@ class LiveQueues:
         present = latest_event(visits) if now is None else to_ms(now)
         if present is None:
             raise InputError(
-                "Nothing has happened yet in this log, so it shows no present. Give one with --now."
+                "Nothing has happened yet in this log, so it shows no present. Give one with ",
+                Option("now"),
+                ".",
             )
         self._now = present
         self._model, self._visits = model, known_at(visits, self._now)
@@ -50,11 +65,22 @@ class LiveQueues:
         self._read_at = np.full(len(queues.kinds), self._now + 1)
         self.as_of: dict[str, int] = {}
         """For each hospital with an arrival, the time up to which the log is known to be complete."""
+        trusted = trusted_until(queues.log, self._now)
+        self._stopped = np.array(
+            [
+                trusted.get(kind.lineage()[1], trusted.get(VisitKind(kind.hospital), -NEVER_MS)) < self._now
+                for kind in queues.kinds
+            ],
+            dtype=bool,
+        )
         for hospital, rows in queues.log.by_hospital().items():
             if (until := queues.log.complete_until(rows, self._now)) is not None:
                 self.as_of[hospital] = until
-                if lagging or now is None:
-                    self._read_at[queues.levels[0] == queues.position[VisitKind(hospital)]] = until + 1
+                code = queues.position[VisitKind(hospital)]
+                if lagging or now is None or self._stopped[code]:
+                    self._read_at[queues.levels[0] == code] = until + 1
+        # Where the export is empty because nobody has come yet, there is no silence to judge.
+        self._stopped &= np.array([kind.hospital in self.as_of for kind in queues.kinds], dtype=bool)
 
     @cached_property
     def now(self) -> datetime:
@@ -75,6 +101,8 @@ class LiveQueues:
                 "Neither the model nor the log has such a hospital, service and priority together."
             )
         code, arrival = np.array([self._queues.position[kind]]), np.array([self._now + 1])
+        if self._stopped[code[0]]:
+            return Wait()
         cases = walking_in(self._queues, code, self._read_at[code], arrival)
         if scheduled_at is not None:
             due = to_ms(scheduled_at if scheduled_at.tzinfo else scheduled_at.replace(tzinfo=self.now.tzinfo))
@@ -90,17 +118,14 @@ class LiveQueues:
 
     def waiting(self) -> pl.DataFrame:
         """Those in the queue: the whole wait from arrival, and `left_min` of it still to come."""
-        log = self._queues.log
-        read_at = self._read_at[log.kind]
-        rows = np.flatnonzero(
-            (log.arrived < read_at) & (log.outcome == NEVER_MS) & (self._queues.stopped >= read_at)
-        )
-        cases = replace(at_arrival(log, rows), now=read_at[rows])
-        left = self._answer("waiting", cases)
+        log, rows = self._queues.log, self._line.waiting
+        cases = replace(at_arrival(log, rows), now=self._read_at[log.kind[rows]])
+        left = np.where(self._stopped[cases.kind], np.nan, self._answer("waiting", cases))
         waited = (cases.now - 1 - cases.arrival) / MINUTE_MS
         table = per_visit(self._visits[rows], log, cases.arrival, left + waited)
         names = ("left_min", "left_min_q10", "left_min_q90")
-        return table.with_columns(waited_min=waited, **dict(zip(names, left, strict=True)))
+        more = pl.DataFrame({"waited_min": waited, **dict(zip(names, left, strict=True))}, nan_to_null=True)
+        return table.with_columns(more)
 
     def booked(self) -> pl.DataFrame:
         """Appointments still to come, with waits that count from the appointment."""
@@ -136,6 +161,8 @@ class LiveQueues:
             "walk_in", walking_in(queues, codes[which], self._read_at[codes][which], time + 1)
         )
 
+        minutes = np.where(self._stopped[codes][which], np.nan, minutes)
+
         present = describe(queues, walking_in(queues, codes, self._read_at[codes], self._read_at[codes]))
         per_kind = pl.DataFrame(
             {
@@ -153,8 +180,32 @@ class LiveQueues:
             "hospital_id",
             "service",
             column_from_ms(time, queues.log.timezone).alias("time"),
-            *(pl.Series(name, values) for name, values in zip(WAIT_COLUMNS, minutes, strict=True)),
+            *(
+                pl.Series(name, values, nan_to_null=True)
+                for name, values in zip(WAIT_COLUMNS, minutes, strict=True)
+            ),
             pl.exclude("hospital_id", "service"),
+        )
+
+    def explain_stopped(self) -> list[str]:
+        """A sentence, if a log that was given has stopped."""
+        kinds = [kind for kind, stopped in zip(self._queues.kinds, self._stopped, strict=True) if stopped]
+        names = [
+            " ".join(filter(None, kind))
+            for kind in kinds
+            if kind.priority is None and (kind.service is None or VisitKind(kind.hospital) not in kinds)
+        ]
+        said = Message(
+            "The log has been silent implausibly long, or has only just resumed, so no wait is given",
+            Private(f" for {some_of(names)}" * (not self._stopped.all())),
+            ". Export it again.",
+        )
+        return [said] if names else []
+
+    def explain_presumed_gone(self) -> list[str]:
+        """Sentences that count the last days' open visits which `waiting` leaves out."""
+        return presumed_gone(self._line.walked_out, routine=True) + presumed_gone(
+            self._line.overdue, routine=False
         )
 
     def calibrate(self, moment: Moment, since: int) -> dict[str, float]:
@@ -175,6 +226,22 @@ class LiveQueues:
         if moment not in self._calibration:
             self.calibrate(moment, -NEVER_MS)
         return self._model.answer(moment, self._queues, cases, self._calibration[moment])
+
+    @cached_property
+    def _line(self) -> _Line:
+        log, waiting, walked_out, overdue = self._queues.log, [np.empty(0, np.int64)], 0, 0
+        for hospital, rows in log.by_hospital().items():
+            closing, now = Closing.at_end(log, rows), self._read_at[log.kind[rows[0]]]
+            rows = rows[(log.arrived[rows] < now) & (log.outcome[rows] == NEVER_MS)]
+            rows = rows[log.arrived[rows] >= now - MEMORY]
+            if closing.leaves_waits_open or hospital in self._model.profile.leaves_waits_open:
+                there = self._queues.stopped[rows] >= now
+                walked_out += int(np.sum(~there))
+            else:
+                there = closing.waiting_until(log, rows) >= now
+                overdue += int(np.sum(~there))
+            waiting.append(rows[there])
+        return _Line(np.sort(np.concatenate(waiting)), walked_out, overdue)
 
     @cached_property
     def _only_hospital(self) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from carecast.arrays import Flags, Floats, Ints, groups
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, time_of_week_ms
 from carecast.visits.log import VisitKind, VisitLog, longest_usual
+from carecast.visits.unclosed import Closing
 
 
 class Usual(msgspec.Struct, frozen=True, kw_only=True):
@@ -38,6 +39,8 @@ class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     has_ends: bool
     has_orders: bool
     timezone: str | None
+    leaves_waits_open: list[str] = []
+    """Hospitals that routinely record no outcome of a wait. A short log to predict would not show it."""
 
     @classmethod
     def of(cls, log: VisitLog, unclocked: list[str]) -> "WaitProfile":
@@ -74,6 +77,11 @@ class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
             has_ends=bool(np.mean(care >= 0) > 0.5),
             has_orders=bool(np.any(log.ordered[seen] < log.arrived[seen])),
             timezone=log.timezone,
+            leaves_waits_open=[
+                hospital
+                for hospital, rows in log.by_hospital().items()
+                if Closing.at_end(log, rows).leaves_waits_open
+            ],
         )
 
     @cached_property

@@ -136,7 +136,9 @@ class Queues:
 
     def _file_arrivals(self, patience: Ints) -> None:
         log, due = self.log, self.log.due
-        self.stopped = stopped = log.stopped_waiting(patience[log.kind])
+        # The model's inputs presume walk-outs in any log, so that a stray open row cannot skew them for days.
+        stopped = np.minimum(log.outcome, log.presumed_walked_out(patience[log.kind]))
+        self.stopped = stopped = np.maximum(stopped, log.arrived)
         row, band = self._filed(log.queued, log.arrived, due)
         self._arrival_keys = band + log.arrived[row]
         self._left_by = np.maximum.accumulate(band + stopped[row])

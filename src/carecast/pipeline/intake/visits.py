@@ -18,10 +18,12 @@ from carecast.readers.visits import ONE_HOSPITAL
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session
 from carecast.tables import VISIT_TIMES, visits_schema
-from carecast.times import DAY_MS, HOUR_MS, WEEK_MS, column_from_ms, column_to_ms, from_ms, time_type, to_ms
+from carecast.times import DAY_MS, WEEK_MS, column_from_ms, column_to_ms, from_ms, time_type, to_ms
 from carecast.visits.exports import FIELDS, fold, one_row_each
-from carecast.visits.hourly import covered_hours, hourly_series
-from carecast.visits.log import VisitLog, without_arrivals
+from carecast.visits.hourly import LOOKS_AHEAD_MS, LOOKS_BACK_MS, hourly_series, span_affected
+from carecast.visits.ids import explain_reused_ids
+from carecast.visits.log import LONGEST_STAY_MS, VisitLog, without_arrivals
+from carecast.visits.unclosed import explain_presumed_gone
 
 _WEEK = timedelta(weeks=1)
 _TIME = time_type("UTC")
@@ -92,17 +94,12 @@ def ingest_visits(session: Session, visits: pl.DataFrame, hospital_id: str | Non
         _note_change(session, folded.added)
 
     log = VisitLog.of(export, without_arrivals(merged))
-    covered = [
-        pl.DataFrame({"hospital_id": hospital, "time": column_from_ms(hours, "UTC")})
-        for hospital, hours in covered_hours(log).items()
-    ]
-    if covered:
-        session.table(COVERED).upsert(pl.concat(covered), ["hospital_id", "time"])
-    _derive(session, affected, first, last)
+    around = _derive(session, affected, folded.touched)
 
     summary.added, summary.updated = folded.added, folded.updated
     summary.unchanged -= folded.added + folded.updated
-    summary.notes += log.explain_missing_waits()
+    summary.notes += log.explain_missing_waits() + explain_presumed_gone(around, to_ms(first))
+    summary.notes += explain_reused_ids(merged)
     if folded.outdated:
         summary.notes.append(
             f"{folded.outdated:,} rows disagree with a later export or a correction, which was kept."
@@ -120,8 +117,7 @@ def remove_visits(session: Session, hospital_id: str, visit_ids: Sequence[str]) 
     session.table(OVERRULED).remove(theirs)
     weeks = column_from_ms(column_to_ms(removed["time"]) // WEEK_MS * WEEK_MS, "UTC")
     mark(session, FORGOTTEN_VISITS, removed["visit_id"], weeks)
-    for week in weeks.unique().sort():
-        _derive(session, pl.col("hospital_id") == hospital_id, week, week)
+    _derive(session, pl.col("hospital_id") == hospital_id, removed)
     _note_change(session, -removed.height)
     return removed["visit_id"].n_unique()
 
@@ -236,16 +232,14 @@ def _not_yet_taken(session: Session, whole: pl.DataFrame, registered: pl.DataFra
     return registered.filter(~own_mark.is_in(taken))
 
 
-def _derive(session: Session, hospitals: pl.Expr, first: datetime, last: datetime) -> None:
-    """Work out again every hour that visits from `first` to `last` can bear on."""
-    start = from_ms((to_ms(first) - 2 * HOUR_MS) // WEEK_MS * WEEK_MS)
-    end = from_ms(to_ms(last) // WEEK_MS * WEEK_MS) + 3 * _WEEK
-    around = (start - 2 * _WEEK, end + _WEEK)
+def _derive(session: Session, hospitals: pl.Expr, changed: pl.DataFrame) -> VisitLog:
+    """Work out again every hour that the changed visits can bear on. Returns the visits around them."""
+    start_ms, end_ms = span_affected(VisitLog.of(changed))
+    start, end = from_ms(start_ms), from_ms(end_ms)
+    around = from_ms(start_ms - LOOKS_BACK_MS - LONGEST_STAY_MS), from_ms(end_ms + LOOKS_AHEAD_MS)
     log = VisitLog.of(session.table(VISITS).read(*around).filter(hospitals))
-    hours = session.table(COVERED).read(*around).filter(hospitals).sort("time")
-    covered = {str(key[0]): column_to_ms(part["time"]) for key, part in hours.group_by("hospital_id")}
     expired_before = session.record(_EXPIRED_BEFORE, datetime)
-    for metric, series in hourly_series(log, covered).items():
+    for metric, series in hourly_series(log, start_ms, end_ms).items():
         table = session.table(derived(metric))
         inside = series.filter(pl.col("time").dt.convert_time_zone("UTC").is_between(start, end, "left"))
         stored = table.read(start, end)
@@ -256,3 +250,4 @@ def _derive(session: Session, hospitals: pl.Expr, first: datetime, last: datetim
             inside = pl.concat([final, inside.join(final, on=["hospital_id", "time"], how="anti")])
         table.replace(pl.concat([others, inside]).sort("hospital_id", "time"), start, end)
         outdate_fits(session, metric, inside.join(before, on=before.columns, how="anti"))
+    return log

@@ -27,7 +27,8 @@ from carecast.settings import Section
 from carecast.store.datasets import Dataset
 from carecast.store.workspace import Session, Workspace
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, from_ms, time_type, to_ms
-from carecast.visits.log import EVENTS, VisitLog, known_at
+from carecast.visits.log import EVENTS, VisitKind, VisitLog, known_at
+from carecast.visits.silence import trusted_until
 from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.recent import recent_waits
 
@@ -217,6 +218,8 @@ def _expected(
         log, oldest, parts = VisitLog.of(visits), _oldest_log(session, moment), []
         ends = {hospital: log.complete_until(rows, moment) for hospital, rows in log.by_hospital().items()}
         as_of = {hospital: end for hospital, end in ends.items() if end is not None and end >= oldest}
+        trusted = trusted_until(log, moment)
+        as_of = {hospital: end for hospital, end in as_of.items() if trusted[VisitKind(hospital)] >= moment}
         if attempt and (modelled := [hospital for hospital in as_of if hospital in attempt.hospitals]):
             own = visits.filter(pl.col("hospital_id").is_in(modelled))
             parts.append(_modelled(session, attempt, own, now, leads_min, recalibrate))
@@ -251,4 +254,4 @@ def _modelled(
         kept = session.table(_STRETCH).read(time - timedelta(days=2), time + TICK).filter(until=model.until)
         live.assume_stretch("walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows()))
     name = model.predictors["walk_in"].recipe.model
-    return _Worked(live.walk_ins(leads_min).with_columns(model=pl.lit(name)), rows)
+    return _Worked(live.walk_ins(leads_min).drop_nulls("wait_min").with_columns(model=pl.lit(name)), rows)
