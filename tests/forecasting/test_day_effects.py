@@ -27,7 +27,7 @@ def test_a_date_counts_only_if_it_stood_out_in_several_years(per_day, factor, ye
     once = [400 * factor if day == date(2024, 3, 2) else 400 for day in days]
     assert forecast_of(days, once, 1, per_day) == pytest.approx(400, abs=40)  # Two deviations of a day.
     always = [400 * factor if (day.month, day.day) == (3, 2) else 400 for day in days]
-    assert forecast_of(days, always, 1, per_day) == pytest.approx(400 * factor, rel=0.15)
+    assert forecast_of(days, always, 1, per_day) == pytest.approx(400 * factor, abs=40)
 
 
 @pytest.mark.parametrize("per_day", [1, 24])

@@ -63,7 +63,7 @@ def fill_recurring_gaps(values: Floats, per_day: int) -> Floats:
 
 def _day_shape(days: Floats) -> Floats:
     """Each time of day as a multiple of the level of the days on which it was read."""
-    shape = np.ones(days.shape[1])
+    shape: Floats = np.ones(days.shape[1])
     for _ in range(5):
         shape = mean_of_known(days / mean_of_known(days / shape, axis=1)[:, None])
     return bridge(shape)
