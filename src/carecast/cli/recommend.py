@@ -30,7 +30,8 @@ def recommend(
     need: Annotated[
         str | None,
         typer.Option(
-            metavar="SERVICE|emergency", help="A service, such as children. By default, general care."
+            metavar="SERVICE|emergency",
+            help="A service, such as children. General emergency departments always compete.",
         ),
     ] = None,
     emergency: Annotated[
@@ -87,7 +88,7 @@ def recommend(
             raise InputError(wording.sentences(answer.notes))
     except CarecastError as error:
         guidance = opening(place.region, urgent)
-        raise CarecastError(f"{error} {wording.sentences(guidance)}") from None
+        raise CarecastError(error.message, " ", wording.sentences(guidance)) from None
     if as_json:
         for remark in (*answer.guidance, *answer.notes):
             say(wording.sentence(remark), err=True)
@@ -123,18 +124,24 @@ def show_ranking(answer: "Answer") -> None:
 
 
 def _headline(entry: "Entry", emergency: bool) -> str:
+    from carecast.recommend.entries import has_long_guess
     from carecast.recommend.wording import duration, sentence, wait_after_trip_min
 
     if entry.travel_min is None:
-        trip = "No known route"
+        trip = f"No known route ({entry.distance_km:.1f} km)"
+    elif has_long_guess(entry):
+        trip = f"{entry.distance_km:.0f} km away in a straight line"
+    elif entry.travel_basis == "straight_line":
+        trip = f"about {duration(entry.travel_min)} away ({entry.distance_km:.1f} km in a straight line)"
     else:
-        trip = f"{'about ' * (entry.travel_basis == 'straight_line')}{duration(entry.travel_min)} away"
-    trip += f" ({entry.distance_km:.1f} km)"
+        trip = f"{duration(entry.travel_min)} away ({entry.distance_km:.1f} km)"
     if entry.seen_min is not None and entry.travel_min is not None:
         wait_min = wait_after_trip_min(entry.seen_min, entry.travel_min)
         wait = f"a wait of {duration(wait_min)}" if wait_min > 0 else "little or no wait"
         return f"{sentence(entry.reasons[0]).rstrip('.')}: {trip}, then {wait}"
-    if entry.crowding_word is not None:
+    if any(remark.kind == "maybe_shut" for remark in entry.reasons):
+        trip += ", may be closed"
+    elif entry.crowding_word is not None:
         trip += f", {entry.crowding_word.replace('_', ' ')}"
     elif entry.as_of is None and not emergency:
         trip += ", no recent data"

@@ -62,7 +62,7 @@ class Entry(msgspec.Struct, kw_only=True):
     as_of: datetime | None = None
     """The time of the reading behind the wait, or else behind the crowding."""
     quietest_at: datetime | None = None
-    """The best time to arrive in the next 24 hours."""
+    """The best time to arrive in the next 24 hours. Only for a clinic, by day, and for a need that can wait."""
     level: float | None
     emergency: bool | None
     phone: str | None
@@ -90,6 +90,9 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     as_of: datetime | None
     """The time of the latest reading, even if it is too old to use."""
     open: bool | None
+    """None where its hours are not known, or it may be closed."""
+    may_be_closed: bool
+    """No hours say that it is open, and it is usually empty now. Like a closed one, it has no crowding or wait."""
     metric: Metric | None
     count: float | None
     """The latest reading of `metric`. For outpatients it is phones."""

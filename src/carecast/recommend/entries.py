@@ -1,21 +1,20 @@
 """The entries of a ranking, each with why it stands where it does. Only those returned are built."""
 
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from carecast.arrays import Flags, Floats
 from carecast.recommend.answers import Entry, Remark
 from carecast.recommend.crowding import WORDS, levels
-from carecast.recommend.hours import OPEN, UNKNOWN
-from carecast.recommend.outlook import Floats, Positions
+from carecast.recommend.opening import Doors
+from carecast.recommend.outlook import Positions
+from carecast.recommend.precedence import is_long_guess
 from carecast.recommend.snapshot import Snapshot, known
+from carecast.recommend.wording import wait_after_trip_min, whole_min
 from carecast.times import HOUR_S
 from carecast.travel import Times
 
-SAME_MIN = 0.6
-"""Times that differ by less are not told apart."""
 _CLOSING_SOON_MIN = 90
 _SHORT_HISTORY_H = 72
 
@@ -28,32 +27,34 @@ class Ranked(NamedTuple):
     wait_min: Floats
     """Rows by three: expected, 10% and 90%."""
     people: Floats
-    maybe_shut: NDArray[np.bool_]
-    passed_over: NDArray[np.bool_]
+    passed_over: Flags
     """Whether it would stand higher, but for those lately sent there."""
-    why_first: list[Remark]
+    doubtful: Flags
+    """Whether it would stand higher, were it sure to be open."""
+    too_far: Flags
+    """Whether it would stand higher, were it not a specialist beyond the detour."""
+    why_first: str
+    nearest_min: float
 
 
 def emergency_entries(
-    snapshot: Snapshot, times: Times, rows: Positions, state: NDArray[np.int8]
+    snapshot: Snapshot, times: Times, rows: Positions, doors: Doors, arrive_s: Floats
 ) -> list[Entry]:
     """No wait or crowding is given: the sickest are seen first, and a figure could put someone off going."""
     entries = _bare_entries(snapshot, times, rows)
     for entry, row in zip(entries, rows.tolist(), strict=True):
-        entry.reasons.append(Remark("by_travel_alone" if entry.emergency else "department_unconfirmed"))
-        if state[row] == UNKNOWN:
-            entry.reasons.append(Remark("hours_unknown"))
+        if not entry.emergency:
+            entry.reasons.append(Remark("department_unconfirmed"))
+        elif not doors.may_be_closed[row]:
+            entry.reasons.append(Remark("by_travel_alone"))
+        if takes := snapshot.takes(row):
+            entry.reasons.append(Remark("takes_only", {"takes": takes}))
+        _add_warnings(entry, snapshot, doors, row, arrive_s[row])
     return entries
 
 
 def ranked_entries(
-    snapshot: Snapshot,
-    service: str | None,
-    times: Times,
-    ranked: Ranked,
-    state: NDArray[np.int8],
-    until_s: Floats,
-    now_s: float,
+    snapshot: Snapshot, service: str | None, times: Times, ranked: Ranked, doors: Doors, now_s: float
 ) -> list[Entry]:
     rows, crowding = ranked.rows, snapshot.crowding
     entries = _bare_entries(snapshot, times, rows)
@@ -68,27 +69,31 @@ def ranked_entries(
         _add_wait(entry, wait_min)
         if share == share:
             _add_crowding(entry, snapshot, row, share, level)
-        _add_freshness(entry, snapshot, row, now_s, service)
-    entries[0].reasons += ranked.why_first
-    explained = (ranked.passed_over | ranked.maybe_shut).tolist()
-    for above, entry, has_reason in zip(entries, entries[1:], explained[1:], strict=False):
-        if not has_reason and entry.travel_min is not None:
-            entry.reasons.append(_why_below(above, entry))
-    quietest = snapshot.quietest(rows, ranked.arrive_s, now_s, service)
-    more = (rows, ranked.arrive_s, ranked.passed_over, ranked.maybe_shut, *quietest)
-    for entry, row, arrive_s, passed_over, maybe_shut, quietest_s, saved, by_wait in zip(
-        entries, *(each.tolist() for each in more), strict=True
+        if not doors.may_be_closed[row]:
+            _add_freshness(entry, snapshot, row, now_s, service)
+    offers = snapshot.offering(service)[rows].tolist() if service else [False] * len(rows)
+    _add_why_first(entries[0], ranked)
+    for n, (above, entry) in enumerate(pairwise(entries), 1):
+        if ranked.doubtful[n] or ranked.too_far[n]:
+            entry.reasons.append(Remark("below_sure" if ranked.doubtful[n] else "below_detour"))
+        elif not ranked.passed_over[n] and entry.travel_min is not None:
+            entry.reasons.append(_why_below(above, entry, offers[n - 1] and not offers[n]))
+    more = (
+        rows,
+        ranked.arrive_s,
+        ranked.passed_over,
+        *snapshot.quietest(rows, ranked.arrive_s, now_s, service),
+    )
+    for entry, specialist, row, arrive_s, passed_over, quietest_s, saved, by_wait in zip(
+        entries, offers, *(each.tolist() for each in more), strict=True
     ):
-        if maybe_shut:
-            entry.reasons.append(Remark("maybe_shut"))
         if passed_over:
             entry.reasons.append(Remark("others_sent"))
-        if state[row] == UNKNOWN:
-            entry.reasons.append(Remark("hours_unknown"))
-        elif state[row] == OPEN and until_s[row] < arrive_s + 60 * (
-            _CLOSING_SOON_MIN + (entry.wait_min or 0)
-        ):
-            entry.reasons.append(Remark("closes_soon", {"time": snapshot.time(until_s[row])}))
+        if specialist:
+            entry.reasons.append(Remark("has_service"))
+        elif service:
+            entry.reasons.append(Remark("takes_anyone" if entry.emergency else "department_unconfirmed"))
+        _add_warnings(entry, snapshot, doors, row, arrive_s)
         if quietest_s == quietest_s:
             entry.quietest_at = snapshot.time(quietest_s)
             later = quietest_s > arrive_s
@@ -96,6 +101,29 @@ def ranked_entries(
                 _go_later(entry.quietest_at, saved, by_wait) if later else Remark("quietest_now")
             )
     return entries
+
+
+def has_long_guess(entry: Entry) -> bool:
+    """Whether to show the straight-line distance in place of a travel time."""
+    return bool(is_long_guess(entry.travel_basis, entry.distance_km))
+
+
+def _add_warnings(entry: Entry, snapshot: Snapshot, doors: Doors, row: int, arrive_s: float) -> None:
+    if doors.may_be_closed[row]:
+        entry.reasons.append(Remark("maybe_shut"))
+    elif doors.hours_unknown[row]:
+        entry.reasons.append(Remark("hours_unknown"))
+    elif doors.closes_s[row] < arrive_s + 60 * (_CLOSING_SOON_MIN + (entry.wait_min or 0)):
+        entry.reasons.append(Remark("closes_soon", {"time": snapshot.time(doors.closes_s[row])}))
+    if has_long_guess(entry):
+        entry.reasons.append(Remark("long_guess", {"distance_km": entry.distance_km}))
+
+
+def _add_why_first(entry: Entry, ranked: Ranked) -> None:
+    entry.reasons.append(Remark(ranked.why_first))
+    farther_min = whole_min(entry.travel_min or 0) - whole_min(ranked.nearest_min)
+    if farther_min > 0 and not has_long_guess(entry):
+        entry.reasons.append(Remark("not_nearest", {"farther_min": farther_min}))
 
 
 def _go_later(time: datetime, saved: float, by_wait: bool) -> Remark:
@@ -174,17 +202,24 @@ def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, ser
         entry.reasons.append(Remark(f"data_{freshness}", values))
 
 
-def _why_below(above: Entry, entry: Entry) -> Remark:
-    """What the entry above has that this one lacks."""
-    farther_min = round((entry.travel_min or 0) - (above.travel_min or 0), 1)
-    both_wait = entry.wait_min is not None and above.wait_min is not None
-    longer_min = round((entry.wait_min or 0) - (above.wait_min or 0), 1) if both_wait else 0.0
-    farther = {"farther_min": farther_min} if farther_min >= SAME_MIN else {}
-    longer = {"longer_min": longer_min} if longer_min >= SAME_MIN else {}
+def _why_below(above: Entry, entry: Entry, lacks_service: bool) -> Remark:
+    """What the entry above has that this one lacks. Differences are those of the figures as they are shown."""
+    farther_min = whole_min(entry.travel_min or 0) - whole_min(above.travel_min or 0)
+    if farther_min > 0 and (has_long_guess(entry) or has_long_guess(above)):
+        return Remark("below_far", {"rank": above.rank})
+    waits = [
+        max(wait_after_trip_min(each.seen_min, each.travel_min), 0)
+        for each in (entry, above)
+        if each.seen_min is not None and each.travel_min is not None
+    ]
+    farther = {"farther_min": farther_min} if farther_min > 0 else {}
+    longer = {"longer_min": waits[0] - waits[1]} if len(waits) == 2 and waits[0] > waits[1] else {}
     if farther or longer:
         kind = "below_both" if farther and longer else "below_farther" if farther else "below_longer_wait"
         return Remark(kind, {"rank": above.rank, **farther, **longer})
-    if above.wait_min is not None and entry.wait_min is None:
+    if lacks_service:
+        kind = "below_specialist"
+    elif above.wait_min is not None and entry.wait_min is None:
         kind = "below_no_wait"
     elif above.crowding is not None and entry.crowding is None and entry.wait_min is None:
         kind = "below_no_data"

@@ -3,23 +3,32 @@
 from datetime import datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
+from carecast.arrays import Flags, Floats
 from carecast.errors import InputError
+from carecast.recommend import precedence
 from carecast.recommend.advice import RoutesOpened
 from carecast.recommend.answers import PREFERENCES, Answer, Remark, Request
-from carecast.recommend.entries import SAME_MIN, Ranked, emergency_entries, ranked_entries
-from carecast.recommend.hours import CLOSED
-from carecast.recommend.outlook import Floats, Positions
-from carecast.recommend.safety import emergency_departments, is_emergency, opening
+from carecast.recommend.entries import Ranked, emergency_entries, ranked_entries
+from carecast.recommend.opening import Doors
+from carecast.recommend.outlook import Positions
+from carecast.recommend.safety import (
+    about,
+    closed_remark,
+    danger_signs,
+    emergency_departments,
+    is_emergency,
+    opening,
+    ordering_min,
+)
 from carecast.recommend.scoring import charges_min, costs, detours_min
-from carecast.recommend.services import EMERGENCY, GENERAL, service_name
+from carecast.recommend.services import EMERGENCY, GENERAL, SPECIALITIES, service_name
 from carecast.recommend.snapshot import Snapshot
-from carecast.times import DAY_S
+from carecast.times import DAY_S, HOUR_S
 from carecast.travel import Times
 
-_NO_ROUTE_MIN = 1e6
-"""Puts hospitals that cannot be reached after all others."""
+_TIME_TO_BE_SEEN_S = 1800
+"""Where no wait is known, a patient who arrives closer to closing than this may not be seen."""
 
 
 def rank(
@@ -39,7 +48,7 @@ def rank(
         emergency=emergency,
         emergency_number=snapshot.region.emergency_number,
         nearest_emergency=None,
-        guidance=opening(snapshot.region, emergency),
+        guidance=opening(snapshot.region, emergency) + danger_signs(service),
         notes=list(times.notes),
         hospitals=[],
         in_region=times.in_region,
@@ -48,35 +57,69 @@ def rank(
         return answer
 
     arrive_s = now_s + np.fmax(times.travel_min, 0.0) * 60
-    state, until_s = snapshot.hours.at(np.arange(len(arrive_s)), arrive_s)
-    is_open = state != CLOSED
-    # A mistyped service must not stand between anyone and the emergency answer.
-    listed_service = service if service in snapshot.services else None
-    departments = emergency_departments(snapshot, times, is_open, listed_service)
+    doors = snapshot.opening.at(np.arange(len(arrive_s)), arrive_s)
+    departments = emergency_departments(snapshot, times, doors, service, emergency)
     answer.guidance += departments.guidance
-    urgent = emergency_entries(snapshot, times, departments.rows[: request.limit if emergency else 1], state)
+    urgent = emergency_entries(
+        snapshot, times, departments.rows[: request.limit if emergency else 1], doors, arrive_s
+    )
     if urgent and urgent[0].emergency:
         answer.nearest_emergency = urgent[0]
+    # A mistyped service must not stand between anyone and the emergency answer, so it is refused only later.
     if emergency:
         answer.hospitals = urgent
-        return answer
-
-    suitable = _suitable(snapshot, request, service)
-    rows = (suitable & is_open).nonzero()[0]
-    closed = (suitable & ~is_open).nonzero()[0]
-    if len(rows):
-        ranked = _order(snapshot, request, service, times, rows, now_s, opened)
-        answer.hospitals = ranked_entries(snapshot, service, times, ranked, state, until_s, now_s)
-        closed = closed[times.travel_min[closed] < times.travel_min[ranked.rows[0]]]
     else:
-        answer.notes.append(Remark("all_closed" if len(closed) else "none_suitable"))
-    if len(closed):
-        answer.notes.append(_closed_note(snapshot, closed[times.distance_km[closed].argmin()], until_s))
+        _add_ranking(answer, snapshot, request, service, times, doors, arrive_s, now_s, opened)
     return answer
 
 
-def _suitable(snapshot: Snapshot, request: Request, service: str | None) -> NDArray[np.bool_]:
+def _add_ranking(
+    answer: Answer,
+    snapshot: Snapshot,
+    request: Request,
+    service: str | None,
+    times: Times,
+    doors: Doors,
+    arrive_s: Floats,
+    now_s: float,
+    opened: RoutesOpened | None,
+) -> None:
+    suitable, waits = _suitable(snapshot, request, service), snapshot.waits(service)
+    wait_min = waits.expected(np.arange(len(arrive_s)), arrive_s, now_s)
+    last_wait_min = np.where(waits.as_of_s >= now_s - DAY_S, waits.latest, np.nan)
+    # A clinic withdraws its wait once its queue runs past closing, so the last one still tells.
+    silent_min = np.where(
+        waits.as_of_s >= now_s - snapshot.settings.stale_after_h * HOUR_S, last_wait_min, 0.0
+    )
+    too_late = arrive_s + 60 * np.where(np.isnan(wait_min[:, 0]), silent_min, wait_min[:, 0]) > doors.closes_s
+    left_out = suitable & (doors.closed | too_late)
+    rows = (suitable & ~left_out).nonzero()[0]
+    if len(rows):
+        expected = arrive_s[rows], wait_min[rows], last_wait_min[rows]
+        ranked = _order(snapshot, request, service, times, doors, rows, *expected, now_s, opened)
+        answer.hospitals = ranked_entries(snapshot, service, times, ranked, doors, now_s)
+        answer.notes += _specialist_note(snapshot, service, times, rows, ranked.rows)
+        left_out &= times.travel_min < times.travel_min[ranked.rows[0]]
+    elif not (suitable & too_late).any():
+        answer.notes.append(Remark("all_closed" if left_out.any() else "none_suitable"))
+    if left_out.any():
+        row = int(np.where(left_out, times.distance_km, np.inf).argmin())
+        if too_late[row]:
+            answer.notes.append(
+                about("too_late", snapshot, times, row, time=snapshot.time(doors.closes_s[row]))
+            )
+        elif (note := closed_remark(snapshot, doors, row)) not in answer.guidance:
+            answer.notes.append(note)
+
+
+def _suitable(snapshot: Snapshot, request: Request, service: str | None) -> Flags:
+    """A general emergency department takes anyone, so it competes for every service."""
     suitable = snapshot.offering(service or GENERAL)
+    if service is not None:
+        if service not in SPECIALITIES and not suitable.any():
+            offered = ", ".join(sorted(name for name, rows in snapshot.services.items() if rows.any()))
+            raise InputError(f"No hospital here lists that service. Ask for emergency, or one of: {offered}.")
+        suitable = suitable | snapshot.takes_anyone
     if request.with_emergency:
         suitable = suitable & snapshot.emergency
     if request.min_level is not None:
@@ -84,11 +127,15 @@ def _suitable(snapshot: Snapshot, request: Request, service: str | None) -> NDAr
     return suitable
 
 
-def _closed_note(snapshot: Snapshot, row: int, until_s: Floats) -> Remark:
-    values = {"hospital_id": snapshot.hospitals.ids[row], "name": snapshot.hospitals[row].name}
-    if np.isinf(until_s[row]):
-        return Remark("closed", values)
-    return Remark("closed_until", {**values, "time": snapshot.time(until_s[row])})
+def _specialist_note(
+    snapshot: Snapshot, service: str | None, times: Times, rows: Positions, best: Positions
+) -> list[Remark]:
+    """Someone who asked for a service and is shown none is told where it is."""
+    if service is None or (offers := snapshot.offering(service))[best].any():
+        return []
+    if not len(rows := rows[offers[rows]]):
+        return [Remark("no_specialist")]
+    return [about("nearest_specialist", snapshot, times, rows[ordering_min(times)[rows].argmin()])]
 
 
 def _order(
@@ -96,23 +143,32 @@ def _order(
     request: Request,
     service: str | None,
     times: Times,
+    doors: Doors,
     rows: Positions,
+    arrive_s: Floats,
+    wait_min: Floats,
+    last_wait_min: Floats,
     now_s: float,
     opened: RoutesOpened | None,
 ) -> Ranked:
     settings, crowding, waits = snapshot.settings, snapshot.crowding, snapshot.waits(service)
-    travel_min = times.travel_min[rows]
-    arrive_s = now_s + np.fmax(travel_min, 0.0) * 60
-    travel_min = np.where(np.isnan(travel_min), _NO_ROUTE_MIN + times.distance_km[rows], travel_min)
-    wait_min = waits.expected(rows, arrive_s, now_s)
-    count = crowding.counts.expected(rows, arrive_s, now_s)[:, 0]
-    maybe_shut = snapshot.maybe_shut(rows, arrive_s)
-    pressure = np.where(maybe_shut, np.nan, crowding.pressure(rows, count))
-    no_wait = np.isnan(wait_min[:, 0])
-    last_wait_min = np.where(waits.as_of_s[rows] >= now_s - DAY_S, waits.latest[rows], np.nan)
-    charge_min = charges_min(travel_min, wait_min[:, 0], pressure, last_wait_min, settings)
-    base = costs(travel_min, charge_min, snapshot.level[rows], not no_wait.all(), request.prefer, settings)
+    travel_min, level, may_be_closed = (
+        ordering_min(times)[rows],
+        snapshot.level[rows],
+        doors.may_be_closed[rows],
+    )
+    department = snapshot.emergency[rows]
+    # What a closed door shows is no measure of anything.
+    wait_min[may_be_closed] = np.nan
+    count = np.where(may_be_closed, np.nan, crowding.counts.expected(rows, arrive_s, now_s)[:, 0])
+    pressure, no_wait = crowding.pressure(rows, count), np.isnan(wait_min[:, 0])
+    doubtful = may_be_closed | (doors.hours_unknown[rows] & doors.night[rows] & ~department)
+    doubtful |= no_wait & (doors.closes_s[rows] < arrive_s + _TIME_TO_BE_SEEN_S)
+    guessed = precedence.is_long_guess(times.basis[rows], times.distance_km[rows])
 
+    charge_min = charges_min(travel_min, wait_min[:, 0], pressure, last_wait_min, settings)
+    charge_min = precedence.no_gain_from_distance(charge_min, travel_min, guessed & no_wait, may_be_closed)
+    plain = costs(travel_min, charge_min, level, not no_wait.all(), request.prefer, settings)
     detour_min = np.zeros(len(rows))
     if opened is not None:
         as_of_s = np.where(waits.fresh_until_s >= now_s, waits.as_of_s, crowding.counts.as_of_s)
@@ -122,41 +178,51 @@ def _order(
         )
         no_data = no_wait & np.isnan(pressure)
         added_min = np.where(no_data, np.nan, opened.unseen(as_of_s, now_s)[rows] * each_min)
-        detour_min = detours_min(base, added_min, (now_s - as_of_s[rows]) / 60, settings)
+        detour_min = detours_min(plain, added_min, (now_s - as_of_s[rows]) / 60, settings)
+        detour_min = precedence.no_gain_from_distance(
+            detour_min, travel_min, guessed & no_wait, may_be_closed
+        )
 
     # At equal cost, what is better known goes first.
-    cost = base + detour_min + 1e-7 * no_wait + 1e-7 * np.isnan(pressure)
-    best = cost.argsort(kind="stable")[: request.limit]
-    passed_over = (detour_min[best] > 0) & (base[best] < np.maximum.accumulate(base[best]))
-    why_first = _why_first(request, best[0], travel_min, base, no_wait, pressure, snapshot.level[rows])
-    return Ranked(
-        rows[best], arrive_s[best], wait_min[best], count[best], maybe_shut[best], passed_over, why_first
-    )
+    free = cost = plain + detour_min + 1e-7 * no_wait + 1e-7 * np.isnan(pressure)
+    specialist = too_far = np.zeros(len(rows), bool)
+    if service is not None:
+        specialist = snapshot.offering(service)[rows]
+        doubtful |= ~specialist & ~department
+        general = snapshot.takes_anyone[rows]
+        general = general & ~doubtful if (general & ~doubtful).any() else general
+        cost, too_far = precedence.specialists_first(cost, travel_min, service, specialist, general, guessed)
+    clinic = ~department & ~snapshot.takes_anyone[rows]
+    held = precedence.sure_ones_first(cost, travel_min, doubtful, department, clinic)
+    best = held.argsort(kind="stable")[: request.limit]
 
-
-def _why_first(
-    request: Request,
-    first: int,
-    travel_min: Floats,
-    base: Floats,
-    no_wait: NDArray[np.bool_],
-    pressure: Floats,
-    level: Floats,
-) -> list[Remark]:
-    nearer = travel_min < travel_min[first] - SAME_MIN
-    if base[first] > base.min():
-        kind = "first_others_sent"
+    first, why_first = best[0], "first_balance" if np.isnan(level).all() else "first_balance_level"
+    if specialist[first] and free[first] > free.min():
+        why_first = "first_specialist"
+    elif (held > cost)[free.argmin()] and free[first] > free.min():
+        why_first = "first_sure"
+    elif too_far[free.argmin()]:
+        why_first = "first_near"
+    elif plain[first] > plain.min():
+        why_first = "first_others_sent"
     elif not no_wait[first] and request.prefer == "balanced":
-        kind = "first_soonest_known" if no_wait[travel_min < base[first]].any() else "first_soonest"
+        why_first = "first_soonest_known" if no_wait[travel_min < plain[first]].any() else "first_soonest"
     elif travel_min[first] == travel_min.min():
-        kind = "first_nearest"
+        why_first = "first_nearest"
+    elif no_wait[first] and np.isnan(pressure[first]):
+        why_first = "first_level" if level[first] > level[travel_min.argmin()] else "first_near"
     elif request.prefer != "balanced":
-        kind = f"first_{request.prefer}"
-    elif np.isnan(pressure[first]):
-        kind = "first_level"
-    else:
-        kind = "first_balance" if np.isnan(level).all() else "first_balance_level"
-    if not nearer.any():
-        return [Remark(kind)]
-    nearer_min = round(float(travel_min[first] - travel_min.min()), 1)
-    return [Remark(kind), Remark("not_nearest", {"farther_min": nearer_min})]
+        why_first = f"first_{request.prefer}"
+    passed_over = (detour_min[best] > 0) & (plain[best] < np.maximum.accumulate(plain[best]))
+    passed_over &= free[best] >= np.maximum.accumulate(free[best])
+    return Ranked(
+        rows=rows[best],
+        arrive_s=arrive_s[best],
+        wait_min=wait_min[best],
+        people=count[best],
+        passed_over=passed_over,
+        doubtful=(held > cost)[best],
+        too_far=too_far[best],
+        why_first=why_first,
+        nearest_min=float(travel_min.min()),
+    )

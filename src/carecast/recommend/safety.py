@@ -1,21 +1,28 @@
-"""The emergency part of every answer. It looks at travel and opening hours, and never at waits."""
+"""The emergency part of every answer. It looks at travel and at who is open, and never at waits."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from carecast.arrays import Flags
 from carecast.recommend.answers import Remark
+from carecast.recommend.opening import Doors
 from carecast.recommend.outlook import Positions
+from carecast.recommend.precedence import is_long_guess, sure_ones_first
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name
 from carecast.recommend.snapshot import Snapshot, known
 from carecast.settings import Region
 from carecast.travel import Times
 
+_NO_ROUTE_MIN = 1e6
+_MOST_NAMED = 3
+"""Of each kind of nearer place, in an emergency. Other answers name one of each."""
+
 
 class Departments(NamedTuple):
     rows: Positions
-    """Where to go in an emergency, nearest first."""
+    """Where to go in an emergency, best first."""
     guidance: list[Remark]
 
 
@@ -31,39 +38,100 @@ def opening(region: Region, emergency: bool) -> list[Remark]:
     return [call, Remark("simulated")] if region.simulated else [call]
 
 
+def danger_signs(need: str | None) -> list[Remark]:
+    """When to call and not to choose a hospital."""
+    return [Remark("danger_signs"), *[Remark("danger_of_harm")] * (service_name(need or "") == "psychiatry")]
+
+
+def ordering_min(times: Times) -> np.ndarray:
+    """Travel times, with the hospitals that cannot be reached after all others."""
+    return np.where(np.isnan(times.travel_min), _NO_ROUTE_MIN + times.distance_km, times.travel_min)
+
+
+def about(kind: str, snapshot: Snapshot, times: Times, row: int, **more: object) -> Remark:
+    """A remark that names a hospital and says how far it is."""
+    hospital, distance_km = snapshot.hospitals[row], round(float(times.distance_km[row]), 2)
+    values = {
+        "hospital_id": hospital.id,
+        "name": hospital.name,
+        "distance_km": distance_km,
+        "travel_min": known(float(times.travel_min[row])),
+        "long_guess": bool(is_long_guess(times.basis[row], distance_km)),
+    }
+    return Remark(kind, values | more)
+
+
+def closed_remark(snapshot: Snapshot, doors: Doors, row: int) -> Remark:
+    values = {"hospital_id": snapshot.hospitals.ids[row], "name": snapshot.hospitals[row].name}
+    if np.isinf(doors.opens_s[row]):
+        return Remark("closed", values)
+    return Remark("closed_until", {**values, "time": snapshot.time(doors.opens_s[row])})
+
+
 def emergency_departments(
-    snapshot: Snapshot, times: Times, is_open: NDArray[np.bool_], service: str | None
+    snapshot: Snapshot, times: Times, doors: Doors, service: str | None, emergency: bool
 ) -> Departments:
     """Open general departments, and those of `service`: an emergency should not pass one for the other.
 
     A hospital that is not known to have a department is listed only if none is known to. One that is known
-    not to have one never is.
+    not to have one never is. Whatever is nearer and is left out or put lower is named, with the reason.
     """
-    by_travel = np.lexsort((times.distance_km, times.travel_min))
-    suitable = is_open & snapshot.services[GENERAL]
-    if service is not None:
-        suitable |= is_open & snapshot.offering(service)
-    listed = by_travel[(suitable & snapshot.emergency)[by_travel]]
-    unsure = by_travel[(suitable & snapshot.maybe_emergency)[by_travel]]
+    travel_min, is_open, general = ordering_min(times), ~doors.closed, snapshot.offering(GENERAL)
+    takes = general | snapshot.offering(service or GENERAL)
+    listed = is_open & takes & snapshot.emergency
+    cost = sure_ones_first(travel_min, travel_min, doors.may_be_closed, listed, np.zeros_like(listed))
+    order = np.lexsort((times.distance_km, cost))
 
-    def about(kind: str, row: int) -> Remark:
-        hospital, travel_min = snapshot.hospitals[row], known(float(times.travel_min[row]))
-        values = {"hospital_id": hospital.id, "name": hospital.name, "travel_min": travel_min}
-        values["distance_km"] = round(float(times.distance_km[row]), 2)
-        return Remark(kind if travel_min is not None else f"{kind}_no_route", values)
+    def first(*choices: Flags) -> int | None:
+        return next((int(order[each[order].argmax()]) for each in choices if each.any()), None)
 
-    likely = unsure[~snapshot.narrow[unsure]]
-    if not len(listed):
-        if not len(unsure):
-            return Departments(listed, [Remark("no_emergency_department")])
-        return Departments(unsure, [about("emergency_unconfirmed", (likely if len(likely) else unsure)[0])])
-    nearest = listed[0]
-    guidance = [about("nearest_emergency", nearest)]
-    # Maps mark health centres and children's hospitals as emergency departments, and miss real ones.
-    full = listed[~snapshot.narrow[listed]]
-    if len(full) and full[0] != nearest:
-        nearest = full[0]
-        guidance.append(about("nearest_general_emergency", nearest))
-    if len(likely) and times.travel_min[likely[0]] < np.fmin(times.travel_min[nearest], np.inf) / 2:
-        guidance.append(about("nearer_unconfirmed", likely[0]))
-    return Departments(listed, guidance)
+    unsure = is_open & takes & snapshot.maybe_emergency
+    named: dict[int, Remark] = {}
+    if (nearest := first(listed & general, listed)) is not None:
+        kind = "nearest_emergency" if general[nearest] else "nearest_specialist_emergency"
+        named[nearest] = about(kind, snapshot, times, nearest, takes=snapshot.takes(nearest))
+        # Maps mark health centres and children's hospitals as emergency departments.
+        sure = listed & general & ~doors.may_be_closed & ~doors.hours_unknown & ~snapshot.narrow
+        if general[nearest] and not sure[nearest] and (other := first(sure)) is not None:
+            narrow = snapshot.narrow[nearest] and not doors.may_be_closed[nearest]
+            kind = "nearest_general_emergency" if narrow else "nearest_sure_emergency"
+            named[other], nearest = about(kind, snapshot, times, other), other
+    elif (nearest := first(unsure & ~snapshot.narrow, unsure)) is not None:
+        named[nearest] = about("emergency_unconfirmed", snapshot, times, nearest)
+    guidance = [*named.values()] or [Remark("no_emergency_department")]
+
+    nearer = np.ones(len(order), bool)
+    if nearest is not None:
+        # A gap in the road map must not hide the department next door.
+        cut_off = np.isnan(times.travel_min) & (times.distance_km < times.distance_km[nearest])
+        nearer = (travel_min <= travel_min[nearest]) | cut_off
+    nearer &= snapshot.emergency | (snapshot.maybe_emergency & ~snapshot.clinic_by_name)
+    nearer[[*named]] = False
+    rows = nearer.nonzero()[0]
+    rows = rows[np.lexsort((times.distance_km[rows], np.nan_to_num(times.travel_min[rows])))]
+    guidance += _nearer_ones(snapshot, times, doors, rows, _MOST_NAMED if emergency else 1)
+    return Departments(order[(listed if listed.any() else unsure)[order]], guidance)
+
+
+def _nearer_ones(
+    snapshot: Snapshot, times: Times, doors: Doors, rows: Positions, most: int
+) -> Iterator[Remark]:
+    """Why each of `rows` is not the one to go to. Specialists for different patients are different kinds."""
+    said: dict[tuple[str, ...], int] = {}
+    for row in rows.tolist():
+        takes = snapshot.takes(row)
+        if doors.closed[row]:
+            kind, takes = "closed" if snapshot.emergency[row] else "", ()
+        elif not snapshot.emergency[row]:
+            kind, takes = "nearer_unconfirmed", ()
+        elif takes:
+            kind = "nearer_specialist"
+        elif doors.may_be_closed[row]:
+            kind = "nearer_may_be_closed"
+        else:
+            kind = "nearer_no_route" if np.isnan(times.travel_min[row]) else ""
+        said[kind, *takes] = count = said.get((kind, *takes), 0) + 1
+        if kind == "closed" and count <= most:
+            yield closed_remark(snapshot, doors, row)
+        elif kind and count <= (1 if takes else most):
+            yield about(kind, snapshot, times, row, takes=takes)

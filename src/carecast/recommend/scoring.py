@@ -7,6 +7,7 @@ import numpy as np
 
 from carecast.recommend.answers import Preference
 from carecast.recommend.outlook import Floats
+from carecast.recommend.precedence import highest_within
 from carecast.recommend.settings import RankingSettings
 
 NEIGHBOUR_MIN = 30.0
@@ -41,10 +42,8 @@ def charges_min(
         return crowd_min + floor_min
     # The neighbours' worst wait, cut only as far as the hospital is less crowded than they are.
     per_pressure = np.where(no_wait, np.nan, wait_min / np.fmax(pressure, 1e-6))
-    order = travel_min.argsort()
-    reach = travel_min[order].searchsorted(travel_min + NEIGHBOUR_MIN, "right") - 1
-    worst_min = np.fmax.accumulate(wait_min[order])[reach]
-    scaled_min = np.fmax.accumulate(per_pressure[order])[reach] * np.maximum(pressure, 0.01)
+    worst_min = highest_within(wait_min, travel_min, NEIGHBOUR_MIN)
+    scaled_min = highest_within(per_pressure, travel_min, NEIGHBOUR_MIN) * np.maximum(pressure, 0.01)
     return np.where(no_wait, np.fmax(np.fmin(worst_min, scaled_min), floor_min) + crowd_min, wait_min)
 
 

@@ -30,11 +30,16 @@ _SPELLINGS = {
 _SERVICES = {word: name for name, words in _SPELLINGS.items() for word in (name, *words.split(","))}
 SPECIALITIES = frozenset(_SPELLINGS) - {GENERAL, EMERGENCY}
 
-_NARROW_NAME = re.compile(
+URGENT = frozenset({EMERGENCY, "children", "cardiology", "psychiatry", "maternity"})
+"""Nobody with one of these needs is ever told that a later time is better."""
+
+_SPECIALIST_NAME = re.compile(
     r"\b(child|pa?ediatri|enfants|infantil|kinder|matern|women|mental|psychiatri|psiqui|heart|cardio|lung"
-    r"|kidney|orthopa?edi|eye|dental|cancer|oncolog|rehabilit|clinic|clinique|polyclini|policlini|dispensa"
-    r"|health (cent|post)|centro de salud|centro de saude|consult|ambulator)"
-    r"|儿童|妇|精神|口腔|眼科|肿瘤|卫生院|卫生服务|诊所|门诊"
+    r"|kidney|orthopa?edi|eye|dental|cancer|oncolog|rehabilit)|儿童|妇|精神|口腔|眼科|肿瘤"
+)
+_CLINIC_NAME = re.compile(
+    r"\b(clinic|clinique|polyclini|policlini|dispensa|health (cent|post)|centro de salud|centro de saude"
+    r"|consult|ambulator)|卫生院|卫生服务|诊所|门诊"
 )
 
 
@@ -43,9 +48,14 @@ def service_name(text: str) -> str:
     return _SERVICES.get(folded(text), folded(text))
 
 
-def sounds_narrow(name: str) -> bool:
-    """Whether a name suggests a specialist hospital or a health centre.
+def sounds_like_clinic(name: str) -> bool:
+    """Whether a name suggests a health centre or a surgery."""
+    return _CLINIC_NAME.search(folded(name)) is not None
 
-    A guess, so it only ever adds advice. It never takes a hospital off a list.
+
+def sounds_narrow(name: str) -> bool:
+    """Whether a name suggests a specialist hospital or a clinic.
+
+    A guess, so it never takes a known emergency department off a list.
     """
-    return _NARROW_NAME.search(folded(name)) is not None
+    return sounds_like_clinic(name) or _SPECIALIST_NAME.search(folded(name)) is not None

@@ -2,52 +2,31 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.errors import CarecastError, InputError
+from carecast.errors import CarecastError
 from carecast.hospitals import Hospitals
 from carecast.metrics import Metric
 from carecast.recommend.answers import Conditions, Freshness
 from carecast.recommend.crowding import WORDS, levels, measure_crowding
-from carecast.recommend.hours import CLOSED, OPEN, Hours
-from carecast.recommend.outlook import STEP_S, Floats, Outlook, Positions
-from carecast.recommend.services import GENERAL, service_name, sounds_narrow
+from carecast.recommend.hours import CLOSED, Hours
+from carecast.recommend.opening import Opening
+from carecast.recommend.outlook import Floats, Outlook, Positions
+from carecast.recommend.quietest import Quietest, QuietTimes
+from carecast.recommend.services import GENERAL, URGENT, service_name, sounds_like_clinic, sounds_narrow
 from carecast.recommend.settings import RankingSettings
 from carecast.settings import Region, zone
-from carecast.times import DAY_S, HOUR_S, time_type
+from carecast.times import DAY_S, time_type
 from carecast.travel import Travel
 
 _CONSULTATION_MIN = 20.0
-_WORTH_SHARE, _WORTH_MIN, _WORTH_PEOPLE = 0.1, 15.0, 3.0
-"""Nobody should put off care for less than this share of the wait or crowd, and these minutes or people."""
-_NEARLY = 0.1
-"""A sooner time that gives up no more than this share of the gain is as good as the quietest."""
-_TIME_TO_BE_SEEN_S = HOUR_S
-"""The last hour before closing is often the emptiest, and no time to be sent."""
 
 
 def known(value: float, digits: int = 1) -> float | None:
     return None if value != value else round(value, digits)
-
-
-class _Busyness(NamedTuple):
-    path: Floats
-    """Hospitals by times: the wait, or else the count. Infinite where it has no shape, or nobody can go."""
-    by_wait: NDArray[np.bool_]
-    fresh_until_s: Floats
-
-
-class Quietest(NamedTuple):
-    """For each hospital, the best time to arrive. NaN where that is unknown."""
-
-    time_s: Floats
-    saved: Floats
-    """Against going at once, in minutes or else as a share of the crowd. NaN if unknown, or none."""
-    by_wait: NDArray[np.bool_]
 
 
 class Snapshot:
@@ -77,15 +56,21 @@ class Snapshot:
         self.hours = Hours([h.opening_hours for h in hospitals], now, self.zone, country)
 
         self.level = np.array([h.level for h in hospitals], np.float64)
-        self.emergency = np.array([h.emergency is True for h in hospitals])
-        self.maybe_emergency = np.array([h.emergency is None for h in hospitals])
+        active = np.array([not h.retired for h in hospitals])
+        self.emergency = active & [h.emergency is True for h in hospitals]
+        self.maybe_emergency = active & [h.emergency is None for h in hospitals]
         self.narrow = np.array([sounds_narrow(h.name) for h in hospitals])
+        self.clinic_by_name = np.array([sounds_like_clinic(h.name) for h in hospitals])
         self.services: dict[str, NDArray[np.bool_]] = {GENERAL: np.zeros(len(hospitals), bool)}
         for position, hospital in enumerate(hospitals):
             # Every answer, the emergency one too, chooses among those that offer a service.
             for service in () if hospital.retired else hospital.services:
                 offers = self.services.setdefault(service_name(service), np.zeros(len(hospitals), bool))
                 offers[position] = True
+        # The general emergency departments, known or likely.
+        self.takes_anyone = self.services[GENERAL] & (
+            self.emergency | (self.maybe_emergency & ~self.clinic_by_name)
+        )
 
         # A department sees patients about as fast as they come.
         doctors = np.array([h.doctors or np.nan for h in hospitals])
@@ -95,25 +80,18 @@ class Snapshot:
         self.min_per_patient = np.where(np.isnan(pace), self.settings.min_per_patient, pace)
 
         self.times_s = unknown.times_s
-        shut = self.hours.closed(self.times_s) | self.hours.closed(self.times_s + _TIME_TO_BE_SEEN_S - 1)
-        # An empty hospital with no hours given may simply be shut.
-        no_hours = np.array([h.opening_hours is None and not h.emergency for h in hospitals])
         no_visits = self.waits().deserted & np.isnan(self.waits().path[:, :, 0])
-        self._maybe_shut = (self.crowding.counts.deserted | no_visits) & no_hours[:, None]
-        shut |= self._maybe_shut
-        steps = _TIME_TO_BE_SEEN_S // STEP_S - 1
-        shut[:, :-steps] |= self._maybe_shut[:, steps:]
-        self._busyness = {service: self._busyness_of(waits, shut) for service, waits in self._waits.items()}
+        local_hours = [self.time(time_s).hour for time_s in self.times_s.tolist()]
+        deserted = self.crowding.counts.deserted | no_visits
+        self.opening = Opening(hospitals, self.hours, self.times_s, local_hours, deserted)
 
-    def _busyness_of(self, waits: Outlook, shut: NDArray[np.bool_]) -> _Busyness:
-        counts, now_s = self.crowding.counts, self.now.timestamp()
-        by_wait = (waits.fresh_until_s >= now_s) & (waits.shaped_until_s >= now_s + DAY_S / 2)
-        until_s = np.where(by_wait, waits.shaped_until_s, counts.shaped_until_s)
-        path = np.where(by_wait[:, None], waits.path[:, :, 0], counts.path[:, :, 0])
-        usable = ~shut & np.isfinite(path) & (self.times_s <= until_s[:, None])
-        usable &= (until_s >= now_s + DAY_S / 2)[:, None]
-        fresh_until_s = np.where(by_wait, waits.fresh_until_s, counts.fresh_until_s)
-        return _Busyness(np.where(usable, path, np.inf), by_wait, fresh_until_s)
+        # Whoever goes to an emergency department, or to a place that treats only urgent needs, must not wait.
+        routine = np.any([rows for name, rows in self.services.items() if name not in URGENT], axis=0)
+        can_wait = routine & ~self.emergency & ~self.maybe_emergency
+        self._quiet_times = {
+            service: QuietTimes(can_wait, self.opening, waits, self.crowding.counts, now.timestamp())
+            for service, waits in self._waits.items()
+        }
 
     def seconds(self, at: datetime | None) -> float:
         """The moment of a request, which by default is the snapshot's own."""
@@ -129,33 +107,17 @@ class Snapshot:
         return self._waits.get(service, self._waits[None])
 
     def offering(self, service: str) -> NDArray[np.bool_]:
-        if service not in self.services:
-            offered = ", ".join(sorted(name for name, rows in self.services.items() if rows.any()))
-            raise InputError(f"No hospital here lists that service. Ask for emergency, or one of: {offered}.")
-        return self.services[service]
+        return self.services[service] if service in self.services else np.zeros(len(self.hospitals), bool)
 
-    def maybe_shut(self, rows: Positions, time_s: Floats) -> NDArray[np.bool_]:
-        """Whether each hospital gives no hours and is usually empty at its own time."""
-        step = np.minimum((time_s - self.times_s[0]) // STEP_S, len(self.times_s) - 1)
-        return self._maybe_shut[rows, step.astype(np.intp)]
+    def takes(self, position: int) -> tuple[str, ...]:
+        """The services to which a hospital is limited. None for a general one."""
+        if self.services[GENERAL][position]:
+            return ()
+        return tuple(dict.fromkeys(map(service_name, self.hospitals[position].services)))
 
     def quietest(self, rows: Positions, earliest_s: Floats, now_s: float, service: str | None) -> Quietest:
-        """Within a day, from `earliest_s` on. That is itself the answer unless a later time is worth it."""
-        busyness = self._busyness.get(service, self._busyness[None])
-        by_wait, fresh_until_s = busyness.by_wait[rows], busyness.fresh_until_s[rows]
-        possible = (self.times_s > earliest_s[:, None] - STEP_S) & (self.times_s <= now_s + DAY_S)
-        values, each = np.where(possible, busyness.path[rows], np.inf), np.arange(len(rows))
-        lowest = np.where(fresh_until_s >= now_s, values.min(axis=1), np.inf)
-        lowest[lowest == np.inf] = np.nan
-        at_once = values[each, possible.argmax(axis=1)]
-        # Where going at once is no choice, as just before closing, there is no gain to measure.
-        at_once[at_once == np.inf] = np.nan
-        step = (values <= np.fmax(lowest, lowest + (at_once - lowest) * _NEARLY)[:, None]).argmax(axis=1)
-        gain = at_once - values[each, step]
-        go_now = gain < np.maximum(at_once * _WORTH_SHARE, np.where(by_wait, _WORTH_MIN, _WORTH_PEOPLE))
-        time_s = np.where(go_now, earliest_s, np.maximum(self.times_s[step], earliest_s))
-        saved = np.where(go_now, np.nan, gain) / np.where(by_wait, 1, at_once)
-        return Quietest(np.where(np.isnan(lowest), np.nan, time_s), saved, by_wait)
+        found = self._quiet_times.get(service, self._quiet_times[None]).best(rows, earliest_s, now_s)
+        return found._replace(time_s=found.time_s * np.nan) if service in URGENT else found
 
     def freshness(
         self, position: int, now_s: float, has_wait: bool, service: str | None = None
@@ -180,16 +142,19 @@ class Snapshot:
         now_s, crowding, found = self.seconds(at), self.crowding, []
         when_s = np.full(len(rows), now_s)
         counts = crowding.counts.expected(rows, when_s, now_s)[:, 0]
+        doors = self.opening.at(rows, when_s)
+        shut = doors.closed | doors.may_be_closed
         columns = (
             rows,
             np.where(np.isnan(counts), np.nan, crowding.counts.latest[rows]),
-            counts / crowding.yardstick[rows],
+            np.where(shut, np.nan, counts / crowding.yardstick[rows]),
             levels(crowding.pressure(rows, counts)),
-            self.waits(service).expected(rows, when_s, now_s),
-            self.hours.at(rows, when_s)[0],
+            np.where(shut[:, None], np.nan, self.waits(service).expected(rows, when_s, now_s)),
+            np.where(doors.hours_unknown | doors.may_be_closed, None, ~doors.closed),
+            doors.may_be_closed,
             self.quietest(rows, when_s, now_s, service).time_s,
         )
-        for row, count, share, level, waits, state, quietest_s in zip(
+        for row, count, share, level, waits, is_open, may_be_closed, quietest_s in zip(
             *(column.tolist() for column in columns), strict=True
         ):
             (wait, low, high), share = map(known, waits), known(share, 2)
@@ -199,7 +164,8 @@ class Snapshot:
                     hospital_id=self.hospitals[row].id,
                     freshness=freshness,
                     as_of=None if freshness == "none" else self.time(as_of_s),
-                    open={OPEN: True, CLOSED: False}.get(state),
+                    open=is_open,
+                    may_be_closed=may_be_closed,
                     metric=crowding.metric[row],
                     count=count if count == count else None,
                     crowding=share,

@@ -20,26 +20,45 @@ SHARES = {
     "crowding_short_history": "{percent}% of its own usual crowd, from only {hours} hours of history",
 }
 
-_DEPARTMENTS = {
-    "nearest_emergency": "Nearest emergency department: {name}, %s.",
-    "nearest_general_emergency": "By its name, that may be a health centre or a specialist hospital. "
-    "The nearest general one is {name}, %s.",
-    "nearer_unconfirmed": "{name} is nearer, %s, but is not known to have an emergency department.",
-    "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where "
-    "to go when you call. The nearest that may have one is {name}, %s.",
+PATIENTS = {
+    "children": "children",
+    "psychiatry": "mental-health patients",
+    "cardiology": "heart patients",
+    "maternity": "maternity and gynaecology patients",
+    "oncology": "cancer patients",
+    "ophthalmology": "eye patients",
+    "orthopaedics": "bone and joint patients",
+    "dentistry": "dental patients",
+    "dermatology": "skin patients",
+    "rehabilitation": "rehabilitation patients",
+    "geriatrics": "older people",
+    "pulmonology": "lung patients",
+}
+"""Whom a specialist takes."""
+AWAY = {
+    "timed": "{distance_km:.1f} km and about {travel_min} away",
+    "long_guess": "{distance_km:.0f} km away in a straight line",
+    "no_route": "{distance_km:.1f} km away with no known route",
 }
 SENTENCES = {
     "call_now": "Call {number} now, before you set out. Do not drive yourself.",
     "call_now_local": "Call your local emergency number now, before you set out. Do not drive yourself.",
     "call_if_emergency": "In an emergency, call {number}.",
     "call_if_emergency_local": "In an emergency, call your local emergency number.",
-    **{
-        kind: text % "{distance_km:.1f} km and about {travel_min} away" for kind, text in _DEPARTMENTS.items()
-    },
-    **{
-        f"{kind}_no_route": text % "{distance_km:.1f} km away with no known route"
-        for kind, text in _DEPARTMENTS.items()
-    },
+    "danger_signs": "Call at once for chest pain, trouble breathing, signs of a stroke (a drooping face, a weak "
+    "arm, slurred speech), heavy bleeding, or a child who is limp or hard to wake.",
+    "danger_of_harm": "Call at once, too, if someone may harm themselves or others, or has taken an overdose.",
+    "nearest_emergency": "Nearest emergency department: {name}, {away}.",
+    "nearest_specialist_emergency": "Nearest emergency department: {name}, {away}. It is for {takes}.",
+    "nearest_general_emergency": "By its name, that may be a health centre or a specialist hospital. "
+    "The nearest general one is {name}, {away}.",
+    "nearest_sure_emergency": "That one may be closed, so call first. The next is {name}, {away}.",
+    "nearer_specialist": "{name} is nearer, {away}. Its emergency department is for {takes}.",
+    "nearer_may_be_closed": "{name} is nearer, {away}, but is usually empty at that hour and may be closed.",
+    "nearer_no_route": "{name} may be nearer: it is {away}.",
+    "nearer_unconfirmed": "{name} is nearer, {away}, but is not known to have an emergency department.",
+    "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where "
+    "to go when you call. The nearest that may have one is {name}, {away}.",
     "no_emergency_department": "No open general emergency department is listed here, so ask where to go when "
     "you call.",
     "simulated": "These figures are simulated. Do not use them to choose a hospital.",
@@ -47,6 +66,12 @@ SENTENCES = {
     "all_closed": "Every hospital that matches would be closed when you arrive.",
     "closed": "{name} is left out: it is closed.",
     "closed_until": "{name} is left out: it is closed until {time:%a %H:%M}.",
+    "too_late": "{name} is left out: you would not be seen before it closes at {time:%H:%M}.",
+    "no_specialist": "No open hospital here lists that service, so these are general hospitals.",
+    "nearest_specialist": "The nearest hospital that lists that service is {name}, {away}.",
+    "has_service": "It lists the service that you asked for.",
+    "takes_anyone": "A general emergency department, which sees anyone.",
+    "takes_only": "It is for {takes}.",
     "by_travel_alone": "Emergency department, ranked by travel time alone.",
     "department_unconfirmed": "Not known to have an emergency department. Call first.",
     "first_nearest": "The nearest that suits.",
@@ -58,8 +83,14 @@ SENTENCES = {
     "first_near": "The best choice close by.",
     "first_quiet": "The best choice for a quiet visit.",
     "first_level": "The best balance of travel and level.",
+    "first_specialist": "A specialist within a short detour.",
+    "first_sure": "The best of those that should be able to see you.",
     "not_nearest": "It is {farther_min} farther than the nearest.",
     "below_farther": "{farther_min} farther than no. {rank}.",
+    "below_far": "Farther than no. {rank}.",
+    "below_specialist": "Below no. {rank}, which is a specialist.",
+    "below_sure": "Ranked lower because you may not be seen there.",
+    "below_detour": "Ranked lower because a general emergency department is much nearer.",
     "below_longer_wait": "{longer_min} more waiting than at no. {rank}.",
     "below_both": "{farther_min} farther than no. {rank}, with {longer_min} more waiting.",
     "below_no_wait": "Below no. {rank} because its wait is not known.",
@@ -70,6 +101,8 @@ SENTENCES = {
     "below_close": "Much the same as no. {rank}.",
     "others_sent": "Ranked lower because others were just sent here.",
     "no_route": "No route to it is known.",
+    "long_guess": "{distance_km:.0f} km is the distance in a straight line. The trip may be much longer, "
+    "or need a ferry.",
     "seen_in": "Seen in about {seen_min}.",
     "seen_in_range": "Seen in about {seen_min} (likely {low_min} to {high_min}).",
     **dict.fromkeys(SHARES, "{word} on arrival: {share}."),
@@ -79,7 +112,7 @@ SENTENCES = {
     "data_none": "There is no recent data on its crowding or wait.",
     "data_stale": "There is no recent data: the last reading was on {time:%Y-%m-%d at %H:%M}.",
     "data_frozen": "There is no recent data: its feed keeps repeating one reading.",
-    "hours_unknown": "Its opening hours are not certain. Check before you go.",
+    "hours_unknown": "Its opening hours are not known. Check before you go.",
     "maybe_shut": "It is usually empty at that hour and may be closed. Check before you go.",
     "closes_soon": "It closes at {time:%H:%M}.",
     "quietest_at": "If it can wait, the best time to arrive is {time:%a %H:%M}.",
@@ -89,9 +122,13 @@ SENTENCES = {
 }
 
 
+def whole_min(minutes: float) -> int:
+    """As shown. Never 0: nowhere is reached in no time."""
+    return max(1, round(round(minutes, 1)))  # A ranking keeps one decimal, and its route must read the same.
+
+
 def duration(minutes: float, language: Language = ENGLISH) -> str:
-    """Never "0 min": nowhere is reached in no time."""
-    whole = max(1, round(round(minutes, 1)))  # A ranking keeps one decimal, and its route must read the same.
+    whole = whole_min(minutes)
     if whole < 100:
         return language.say("{minutes} min", minutes=whole)
     if whole % 60:
@@ -107,7 +144,7 @@ def range_ends(low_min: float, high_min: float, language: Language = ENGLISH) ->
 
 def wait_after_trip_min(seen_min: float, travel_min: float) -> int:
     """Rounded so that the trip and the wait, as they are shown, add up to the time until seen."""
-    return round(seen_min) - max(1, round(travel_min))
+    return whole_min(seen_min) - whole_min(travel_min)
 
 
 def sentence(remark: Remark | Note, language: Language = ENGLISH) -> str:
@@ -128,6 +165,11 @@ def _worded(kind: str, language: Language, _zone: tzinfo | None, /, **given: Any
             values[name] = duration(value, language)
     if "high_min" in values:
         values |= range_ends(given["low_min"], given["high_min"], language)
+    if "long_guess" in values:
+        away = "no_route" if given["travel_min"] is None else "long_guess" if given["long_guess"] else "timed"
+        values["away"] = language.say(AWAY[away], **values)
+    if "takes" in values:
+        values["takes"] = ", ".join(language.say(PATIENTS[s]) if s in PATIENTS else s for s in given["takes"])
     if kind in SHARES:
         values["share"] = language.say(SHARES[kind], **values)
         values["word"] = language.say(WORDS[values["word"]])

@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 from itertools import groupby
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import msgspec
 import numpy as np
@@ -64,6 +65,12 @@ async def streets(request: Request, live: Current) -> Response:
         raise HTTPException(400) from None
     drawn = await run_in_threadpool(_streets, live.published.snapshot.travel, square)
     return Response(drawn, media_type="application/json")
+
+
+def map_app_url(hospital: Hospital) -> str:
+    """Opens the phone's own map app at the hospital (RFC 5870). The app finds the patient itself."""
+    at = f"{hospital.lat:.6f},{hospital.lon:.6f}"
+    return f"geo:{at}?q={at}({quote(hospital.name, safe='')})"
 
 
 def route_lines(route: Route) -> list[dict[str, Any]]:

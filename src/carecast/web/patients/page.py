@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from carecast.recommend.safety import opening
+from carecast.recommend.safety import danger_signs, is_emergency, opening
+from carecast.recommend.services import GENERAL
 from carecast.web.language import LANGUAGES, PageLanguage, choose_language
 from carecast.web.pages import render
+from carecast.web.patients.maps import map_app_url
 from carecast.web.patients.words import Words
 
 _YEAR_S = 365 * 86_400
@@ -23,6 +26,8 @@ def words_for(request: Request) -> Words:
 def page(request: Request, name: str, status: int = 200, **context: Any) -> HTMLResponse:
     live, words = request.app.state.live, words_for(request)
     trip = context.setdefault("trip", None)
+    need = context.setdefault("need", trip.need if trip else GENERAL)
+    emergency = is_emergency(need, False)
     response = render(
         request,
         f"patients/{name}.html",
@@ -30,7 +35,11 @@ def page(request: Request, name: str, status: int = 200, **context: Any) -> HTML
         words.language,
         words=words,
         languages=LANGUAGES.values(),
-        call=opening(live.workspace.region, bool(trip and trip.emergency))[0],
+        emergency=emergency,
+        need_query="" if need == GENERAL else urlencode({"need": need}),
+        call=opening(live.workspace.region, emergency)[0],
+        signs=danger_signs(need),
+        map_app_url=map_app_url,
         settings=live.settings,
         **context,
     )
@@ -46,7 +55,10 @@ def kept_page(request: Request, name: str, context: Callable[[], dict[str, Any]]
 
 def _sent(request: Request, response: HTMLResponse, language: PageLanguage) -> HTMLResponse:
     # Without "no-store", the back button shows the list again and does not ask to send the form again.
-    response.headers.update({"Cache-Control": "private, no-cache", "Vary": "Accept-Language, Cookie"})
+    response.headers["Cache-Control"] = "private, no-cache"
+    # A posted page that varied by cookie would be lost to the back button once the language switch had set one.
+    if request.method != "POST":
+        response.headers["Vary"] = "Accept-Language, Cookie"
     if request.query_params.get("lang") in LANGUAGES:
         response.set_cookie("lang", language.code, _YEAR_S, httponly=True)
     return response

@@ -7,7 +7,7 @@ import numpy as np
 
 from carecast.hospitals import Hospital
 from carecast.pipeline.answers.public import PublicConditions, Published
-from carecast.recommend.hours import CLOSED
+from carecast.recommend.opening import Doors
 
 
 class Standing(NamedTuple):
@@ -17,10 +17,8 @@ class Standing(NamedTuple):
     """A key of `words.STATES`. An empty hospital is not "quiet" if it is shut."""
 
 
-def closed_at(published: Published, position: int, time: datetime) -> bool:
-    return bool(
-        published.snapshot.hours.at(np.array([position]), np.array([time.timestamp()]))[0][0] == CLOSED
-    )
+def doors_at(published: Published, position: int, time: datetime) -> Doors:
+    return published.snapshot.opening.at(np.array([position]), np.array([time.timestamp()]))
 
 
 def standings(
@@ -28,14 +26,15 @@ def standings(
 ) -> list[Standing]:
     rows = list(published.positions.values()) if positions is None else positions
     snapshot, found = published.snapshot, []
-    maybe_shut = snapshot.maybe_shut(np.array(rows, np.intp), np.full(len(rows), now.timestamp()))
-    for position, deserted in zip(rows, maybe_shut.tolist(), strict=True):
+    for position in rows:
         conditions = published.conditions(position, now, service)
         if conditions.open is False:
             state = "closed"
+        elif conditions.may_be_closed:
+            state = "maybe_shut"
         elif conditions.freshness != "fresh":
             state = "no_data"
         else:
-            state = "maybe_shut" if deserted else conditions.crowding_word or "unknown"
+            state = conditions.crowding_word or "unknown"
         found.append(Standing(snapshot.hospitals[position], conditions, state))
     return found

@@ -11,7 +11,6 @@ from carecast.hospitals.sphere import distance_m
 from carecast.pipeline.answers.public import Published
 from carecast.positions import typed_position
 from carecast.recommend.answers import Preference
-from carecast.recommend.safety import is_emergency
 from carecast.recommend.services import GENERAL
 from carecast.travel import Mode
 
@@ -39,10 +38,6 @@ class Trip(msgspec.Struct, frozen=True):
     def place(self) -> str:
         return self.at.partition("|")[2]
 
-    @property
-    def emergency(self) -> bool:
-        return is_emergency(self.need, False)
-
     def fields(self, *but: str) -> dict[str, str]:
         """What a form must send to ask the same again."""
         return {
@@ -52,7 +47,9 @@ class Trip(msgspec.Struct, frozen=True):
 
 async def _posted_trip(request: Request) -> Trip:
     try:
-        return msgspec.convert(dict(await request.form(max_files=0)), Trip)
+        fields = dict(await request.form(max_files=0))
+        # "Start somewhere else" drops the position and keeps the rest.
+        return msgspec.convert(fields | {"at": "", "q": ""} if "elsewhere" in fields else fields, Trip)
     except msgspec.ValidationError:
         raise HTTPException(400) from None
 

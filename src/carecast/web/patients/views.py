@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
@@ -12,18 +12,20 @@ from carecast.errors import InputError
 from carecast.matching import folded
 from carecast.pipeline.answers.public import Published
 from carecast.recommend import answers
-from carecast.recommend.services import EMERGENCY, GENERAL, service_name
+from carecast.recommend.services import GENERAL, URGENT, service_name
 from carecast.travel import MODES, Note, Route
 from carecast.web.limits import client_of
 from carecast.web.live import Current, Live
 from carecast.web.patients.figures import day_figure, week_figure
 from carecast.web.patients.maps import route_lines
 from carecast.web.patients.page import kept_page, page, words_for
-from carecast.web.patients.standing import Standing, closed_at, standings
+from carecast.web.patients.standing import Standing, doors_at, standings
 from carecast.web.patients.trip import Posted, Trip, find_places
 from carecast.web.patients.words import SERVICES, STATES
 
 router = APIRouter()
+
+Need = Annotated[str, Query(max_length=400)]
 
 
 @router.get("/")
@@ -52,7 +54,6 @@ async def results(request: Request, live: Current, trip: Posted) -> Response:
     few = {
         entry.rank for entry in answer.hospitals if published.is_few(published.positions[entry.hospital_id])
     }
-    service = published.own_wait(trip.need)
     marks = [(entry.hospital_id, entry.rank, entry.crowding_word) for entry in answer.hospitals]
     return page(
         request,
@@ -60,7 +61,6 @@ async def results(request: Request, live: Current, trip: Posted) -> Response:
         trip=trip,
         answer=answer,
         few=few,
-        service=service,
         marks=marks,
         **_form(published),
     )
@@ -72,7 +72,7 @@ def hospitals(request: Request, live: Current) -> Response:
 
 
 @router.get("/hospitals/{hospital_id:path}")
-async def hospital(request: Request, live: Current, hospital_id: str, need: str = GENERAL) -> Response:
+async def hospital(request: Request, live: Current, hospital_id: str, need: Need = GENERAL) -> Response:
     return _hospital_page(request, live, _position(live, hospital_id), need)
 
 
@@ -107,7 +107,9 @@ def _hospital_page(
 ) -> Response:
     published, words = live.published, words_for(request)
     service = published.own_wait(need)
-    (standing,) = standings(published, words.now, [position], service)
+    # Each service asked for is worked out for every hospital, so only those that change the answer are.
+    asked = service_name(need) if service_name(need) in URGENT else service
+    (standing,) = standings(published, words.now, [position], asked)
     profile = published.profile(position, words.now, service)
     services = dict.fromkeys(map(service_name, standing.hospital.services))
     apart = [name for name in services if published.own_wait(name)]
@@ -116,9 +118,10 @@ def _hospital_page(
         request,
         "hospital",
         trip=trip,
+        need=need,
         route=route,
         lines=route_lines(route) if route else [],
-        closed_on_arrival=route and route.arrive and closed_at(published, position, route.arrive),
+        on_arrival=doors_at(published, position, (route and route.arrive) or words.now),
         standing=standing,
         services=services,
         service=service,
@@ -143,7 +146,7 @@ def _refuse(request: Request, live: Live, trip: Trip, notes: Sequence[answers.Re
 
 def _form(published: Published) -> dict[str, Any]:
     snapshot = published.snapshot
-    offered = {GENERAL, EMERGENCY, *snapshot.services}
+    offered = {GENERAL, *URGENT, *snapshot.services}
     needs = [name for name in SERVICES if name in offered] + sorted(offered - set(SERVICES))
     travel = snapshot.travel
     ways = [mode for mode in MODES if mode != "transit" or travel.transit]

@@ -6,6 +6,7 @@ from datetime import datetime
 from carecast.pipeline.answers.disclosure import Count
 from carecast.recommend import wording
 from carecast.recommend.answers import Entry, Remark
+from carecast.recommend.precedence import is_long_guess
 from carecast.travel import Leg, Note, Step
 from carecast.travel import wording as directions
 from carecast.web.language import PageLanguage
@@ -53,7 +54,7 @@ STATES = {
 }
 
 _WARNINGS = {"department_unconfirmed", "no_route", "wait_from_old_log", "data_stale", "data_frozen"}
-_WARNINGS |= {"hours_unknown", "maybe_shut", "closes_soon"}
+_WARNINGS |= {"hours_unknown", "maybe_shut", "closes_soon", "long_guess"}
 _GO_LATER = {"quietest_at", "quietest_wait", "quietest_crowd"}
 _SHOWN_APART = {
     "seen_in",
@@ -81,8 +82,17 @@ class Words:
     def duration(self, minutes: float) -> str:
         return wording.duration(minutes, self.language)
 
-    def distance(self, km: float) -> str:
-        return directions.distance_text(km * 1000, self.language)
+    def distance(self, km: float, basis: str = "roads") -> str:
+        text = directions.distance_text(km * 1000, self.language)
+        return (
+            text
+            if basis in ("roads", "transit")
+            else self.language.say("{distance} in a straight line", distance=text)
+        )
+
+    def long_guess(self, km: float, basis: str) -> str:
+        """The distance to show in place of a travel time, if the trip is long and has no route."""
+        return self.language.say("{km:.0f} km", km=km) if is_long_guess(basis, km) else ""
 
     def step(self, step: Step) -> str:
         return directions.step_text(step, self.language)

@@ -1,24 +1,62 @@
 // What scripts add to the public pages. Each page also works without them.
 
 const OLD_PAGE_S = 600;
+const LOCATE_EMERGENCY_MS = 6000;
+
+// Browsers give a position only over HTTPS or on localhost.
+const canLocate = navigator.geolocation && isSecureContext;
+
+function locate(timeout) {
+  return new Promise((resolve, reject) =>
+    navigator.geolocation.getCurrentPosition(
+      ({ coords }) => resolve(`${coords.latitude.toFixed(5)},${coords.longitude.toFixed(5)}`),
+      reject,
+      { timeout, maximumAge: 60000, enableHighAccuracy: true },
+    ),
+  );
+}
 
 for (const button of document.querySelectorAll("[data-locate]")) {
-  // Browsers give a position only over HTTPS or on localhost.
-  button.hidden = !(navigator.geolocation && isSecureContext);
-  button.addEventListener("click", () => {
+  button.hidden = !canLocate;
+  button.addEventListener("click", async () => {
     const status = button.nextElementSibling;
+    const submit = button.form.querySelector("button[name=at][hidden]");
     status.textContent = button.dataset.busy;
-    navigator.geolocation.getCurrentPosition(
-      ({ coords }) => {
-        const submit = button.form.querySelector("button[name=at]");
-        submit.value = `${coords.latitude.toFixed(5)},${coords.longitude.toFixed(5)}`;
-        status.textContent = "";
-        button.form.requestSubmit(submit);
-      },
-      () => (status.textContent = button.dataset.failed),
-      { timeout: 15000, maximumAge: 60000, enableHighAccuracy: true },
-    );
+    try {
+      submit.value = await locate(15000);
+      status.textContent = "";
+      button.form.requestSubmit(submit);
+    } catch {
+      status.textContent = button.dataset.failed;
+    }
   });
+}
+
+// An emergency never waits long for a position: without one, the next page says to call and asks for it.
+for (const button of canLocate ? document.querySelectorAll("[data-emergency]") : []) {
+  const label = button.textContent;
+  button.addEventListener("click", async (event) => {
+    event.preventDefault();
+    button.textContent = button.dataset.busy;
+    // The browser's own timeout does not run while it asks for permission.
+    const late = new Promise((resolve) => setTimeout(resolve, LOCATE_EMERGENCY_MS, ""));
+    const at = await Promise.race([locate(LOCATE_EMERGENCY_MS), late]).catch(() => "");
+    Object.assign(button, { name: "at", value: at, textContent: label });
+    button.form.requestSubmit(button);
+  });
+}
+
+// A need that is chosen but not yet sent goes with the language switch.
+document.querySelector("#need")?.addEventListener("change", ({ target }) => {
+  for (const field of document.querySelectorAll(".languages [name=need]")) field.value = target.value;
+});
+
+// Only Android opens a geo: address.
+for (const link of /Android/.test(navigator.userAgent) ? [] : document.querySelectorAll("[data-map-app]")) {
+  const [lat, lon] = link.href.slice("geo:".length).split("?")[0].split(",");
+  link.href = /iPhone|iPad|Macintosh/.test(navigator.userAgent)
+    ? `https://maps.apple.com/?daddr=${lat},${lon}`
+    : `https://www.openstreetmap.org/?mlat=${lat}&mlon=${lon}#map=16/${lat}/${lon}`;
 }
 
 for (const map of document.querySelectorAll(".map")) {
