@@ -19,14 +19,15 @@ def folder(cli, tmp_path):
 
 
 def test_it_works_with_no_data(cli, folder):
-    out = cli("recommend", "-w", folder, "--from", "-33.86, 151.2").stdout
-    assert out.startswith(
-        "In an emergency, call your local emergency number.\nNearest emergency department: Far"
-    )
+    noon = ("--now", "2025-03-10T12:00")
+    out = cli("recommend", "-w", folder, "--from", "-33.86, 151.2", *noon).stdout
+    call, signs, nearest = out.splitlines()[:3]
+    assert call == "In an emergency, call your local emergency number." and "chest pain" in signs
+    assert nearest.startswith("Nearest emergency department: Far")
     assert "1. [bold]Near" in out and "\x1b" not in out
     assert "no recent data" in out and "straight-line" in out
     (entry,) = json.loads(
-        cli("recommend", "-w", folder, "--from", "-33.86,151.2", "--json", "--limit", 1).stdout
+        cli("recommend", "-w", folder, "--from", "-33.86,151.2", "--json", "--limit", 1, *noon).stdout
     )
     assert [entry[name] for name in ("wait_min", "crowding", "as_of")] == [None] * 3
     assert entry["distance_km"] == pytest.approx(1.11, abs=0.01)

@@ -23,6 +23,14 @@ def hospital(id, km, **more):
     return Hospital(id=id, name=more.pop("name", id), lat=45 + km / 111.2, lon=7.0, **more)
 
 
+def department(id, km, **more):
+    return hospital(id, km, **{"emergency": True, "capacity": 90, **more})
+
+
+def clinic(id, km, **more):
+    return department(id, km, emergency=False, **more)
+
+
 def outlook(histories, forecasts=None):
     """Each history is None, the latest reading, or the hourly readings up to now."""
     made = Outlook.unknown(len(histories), NOW.timestamp())
@@ -156,12 +164,12 @@ def test_preferences_shift_the_balance():
     assert order(made, min_level=2) == ["level"]
 
 
-def test_specialists_are_ranked_only_when_asked_for():
+def test_specialists_are_listed_only_when_asked_for():
     made = snapshot(
         [hospital("kids", 1, services=("children",), emergency=True), hospital("all", 5, emergency=True)]
     )
     assert order(made) == order(made, need="Emergency") == ["all"]
-    assert order(made, need="Paediatrics") == ["kids"]
+    assert order(made, need="Paediatrics") == ["kids", "all"]
     assert order(made, need="children", emergency=True) == ["kids", "all"]
     assert order(made, need="chilren", emergency=True) == ["all"]
     with pytest.raises(InputError, match="children, general"):
@@ -185,8 +193,8 @@ def test_opening_hours_count_at_arrival():
 def test_the_quietest_time_is_within_opening_hours():
     forecast = [50.0] * 30
     forecast[3], forecast[5], forecast[14] = 20, 10, 0  # At 16:00, at closing time, and at night.
-    counts = outlook([50, 50], [forecast, None])
-    hospitals = [hospital("a", 1, capacity=90, opening_hours="08:00-18:00"), hospital("b", 2, capacity=90)]
+    counts = outlook([[50] * 24, 50], [forecast, None])
+    hospitals = [clinic("a", 1, opening_hours="08:00-18:00"), clinic("b", 2)]
     made = snapshot(hospitals, present=counts)
     assert [entry.quietest_at for entry in ask(made).hospitals] == [NOW.replace(hour=16), None]
     assert made.outlook(0).filter(time=NOW.replace(hour=16))["count"].item() == 20
@@ -207,23 +215,23 @@ def test_the_quietest_time_is_within_opening_hours():
 def test_nobody_is_told_to_put_off_care_for_a_small_gain(metric, now, later, advice):
     # The next morning is a shade quieter still, which is not worth a night's delay.
     forecast = [now] * 3 + [later] * 16 + [later - (now - later) / 50] * 11
-    made = snapshot([hospital("a", 1, capacity=90)], **{metric: outlook([now], [forecast])})
+    made = snapshot([clinic("a", 1)], **{metric: outlook([[now] * 24], [forecast])})
     (entry,) = ask(made).hospitals
     assert advice in as_json(entry)["reason"]
     assert entry.quietest_at.hour == (12 if advice == "No time" else 16)
 
 
 def test_a_reason_starts_with_the_time_until_seen_and_then_gives_the_cause():
-    hospitals = [hospital("a", 5), hospital("b", 0.01), hospital("c", 0.01)]
+    hospitals = [department("a", 5), department("b", 0.01), department("c", 0.01)]
     reasons = [as_json(e)["reason"] for e in ask(snapshot(hospitals, wait_min=[10, 130, None])).hospitals]
     assert reasons[0] == (
-        "Seen in about 22 min. The soonest of those whose wait is known. It is 12 min farther than the nearest."
+        "Seen in about 22 min. The soonest of those whose wait is known. It is 11 min farther than the nearest."
     )
     assert reasons[1] == "Seen in about 2 h 10 min. 2 h more waiting than at no. 1."
 
 
 def test_a_first_choice_that_is_as_near_as_any_is_not_called_farther():
-    made = snapshot([hospital("a", 2, capacity=50), hospital("b", 2.01, capacity=50)], present=[50, 5])
+    made = snapshot([department("a", 2), department("b", 2.01)], present=[50, 5])
     assert [remark.kind for remark in ask(made).hospitals[0].reasons] == [
         "crowding_capacity",
         "first_balance",
@@ -232,7 +240,9 @@ def test_a_first_choice_that_is_as_near_as_any_is_not_called_farther():
 
 def test_a_clinic_that_is_always_empty_now_is_not_taken_for_quiet():
     shut_at_noon = [0 if back % 24 in (0, 1, 22, 23) else 40 + back % 24 for back in range(24 * 15)][::-1]
-    made = snapshot([hospital("clinic", 1), hospital("open", 5)], present=[shut_at_noon, [40] * 9])
+    made = snapshot(
+        [hospital("clinic", 1, emergency=False), hospital("open", 5)], present=[shut_at_noon, [40] * 9]
+    )
     first, second = ask(made).hospitals
     assert first.hospital_id == "open"
     assert "may be closed" in as_json(second)["reason"]
@@ -266,7 +276,7 @@ def test_with_no_department_known_none_is_claimed_and_no_number_guessed():
 def test_a_health_centre_is_not_the_only_department_named():
     hospitals = [hospital("a", 1, name="Centro de Salud", emergency=True), hospital("b", 4, emergency=True)]
     guidance = ask(snapshot(hospitals)).guidance
-    assert [remark.values["hospital_id"] for remark in guidance[1:]] == ["a", "b"]
+    assert [remark.values["hospital_id"] for remark in guidance[2:]] == ["a", "b"]
 
 
 def test_outside_the_region_there_is_guidance_and_no_ranking():

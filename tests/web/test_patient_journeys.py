@@ -1,5 +1,6 @@
 """The patient's journeys in Chromium."""
 
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -118,15 +119,38 @@ def test_without_javascript_a_search_leads_to_directions_in_each_language(browse
 
 
 @pytest.mark.parametrize(("locale", "call"), [("fr", "Appelez le 112 maintenant"), ("zh-CN", "立即拨打 112")])
-def test_an_emergency_on_a_phone(browser, served, locale, call):
+def test_an_emergency_is_one_tap_on_a_phone(browser, served, locale, call):
     with visit(browser, served, **PHONE, **LOCATED, locale=locale) as page:
         page.goto("/")
-        page.select_option("#need", "emergency")
-        page.click("[data-locate]")
+        expect(page.locator("[data-emergency]")).to_be_in_viewport()
+        page.tap("[data-emergency]")
+        expect(page.locator(".results li").first).to_be_visible()
         link = page.get_by_role("link", name=call)
         expect(link).to_be_in_viewport()
         expect(link).to_have_attribute("href", "tel:112")
         check(page)
+
+
+def test_the_need_survives_a_search_a_change_of_language_and_the_back_button(browser, served):
+    with visit(browser, served, **PHONE) as page:
+        page.goto("/")
+        page.tap("[data-emergency]")  # The position is refused.
+        expect(page.locator("#need")).to_have_value("emergency")
+        page.fill("#q", "riverside")
+        page.keyboard.press("Enter")
+        page.locator(".places").wait_for()
+        page.select_option("#need", "children")
+        page.locator(".places button").first.click()
+        expect(page.locator(".summary")).to_contain_text("Care for a child")
+        page.get_by_role("button", name="Français").click()
+        expect(page.locator(".summary")).to_contain_text("enfant")
+        page.locator(".results h2 a").first.click()
+        expect(page.locator("#directions [name=need]")).to_have_value("children")
+        page.go_back()
+        expect(page.locator(".summary")).to_contain_text("enfant")
+        page.locator("[name=elsewhere]").click()
+        expect(page.locator("#q")).to_be_empty()
+        expect(page.locator("#need")).to_have_value("children")
 
 
 def test_a_refused_location_leaves_the_map_to_tap_drag_and_pinch(browser, served):
@@ -210,17 +234,25 @@ def test_a_hospital_named_script_stays_text_in_a_place_without_roads(browser, tm
         expect(page.locator(".rows li:visible")).to_have_count(1)
         check(page)
         page.get_by_role("link", name=SCRIPT).click()
+        page.wait_for_url("**/way*")
+        page.go_back()
+        expect(page.get_by_label("Filter")).to_have_value("ALERT")
+        expect(page.locator(".rows li:visible")).to_have_count(1)
+        page.get_by_role("link", name=SCRIPT).click()
         expect(page.get_by_role("heading", level=1)).to_have_text(SCRIPT)
         page.locator("#q").fill(SCRIPT)
         page.keyboard.press("Enter")
         page.locator(".places button").first.wait_for()
         check(page)
         page.locator(".places button").first.click()
-        canvas = drawn(page)
-        assert pixels(canvas, "17252e") > 50
-        canvas.click()
-        expect(page.locator("[data-chosen]")).to_have_text(SCRIPT)
+        expect(page.get_by_role("link", name="Open in your map app")).to_have_attribute(
+            "href", re.compile("45.0+.*7.0+")
+        )
+        expect(page.locator("canvas")).to_have_count(0)
+        check(page)
         page.get_by_role("button", name="Compare hospitals").click()
+        page.get_by_text("Show on a map").click()
+        assert pixels(drawn(page), "17252e") > 50
         expect(page.locator(".results h2 a").first).to_have_text(SCRIPT)
         assert page.locator("script").count() == 1
         check(page)

@@ -72,9 +72,9 @@ def test_arrivals_are_a_rate_by_the_hour_whatever_their_step(tmp_path):
     assert load_snapshot(made, NOW).min_per_patient == pytest.approx([1, 1], rel=0.1)
 
 
-def test_with_no_update_the_usual_week_gives_the_quietest_time(tmp_path):
-    entry = rank(load_snapshot(workspace(tmp_path, a=daily()), NOW), HERE).hospitals[0]
-    assert (entry.quietest_at, entry.wait_min) == (NOW + timedelta(hours=15), None)
+def test_with_no_update_the_path_follows_the_usual_week(tmp_path):
+    ahead = load_snapshot(workspace(tmp_path, a=daily()), NOW).outlook(0)
+    assert ahead.sort("count", nulls_last=True)["time"][0] == NOW + timedelta(hours=15)
 
 
 def test_a_forecast_is_followed_until_a_newer_reading_corrects_it(tmp_path):

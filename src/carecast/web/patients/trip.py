@@ -59,6 +59,7 @@ Posted = Annotated[Trip, Depends(_posted_trip)]
 
 class Match(NamedTuple):
     name: str
+    kind: str
     lat: float
     lon: float
     nearest: Hospital
@@ -79,6 +80,8 @@ def find_places(published: Published, query: str) -> list[Match]:
     for place in published.snapshot.travel.find(query, _MOST_PLACES):
         away_m = distance_m(place.lat, place.lon, lat, lon)
         matches.append(
-            Match(place.name, place.lat, place.lon, hospitals[away_m.argmin()], away_m.min() / 1000)
+            Match(
+                place.name, place.kind, place.lat, place.lon, hospitals[away_m.argmin()], away_m.min() / 1000
+            )
         )
     return matches

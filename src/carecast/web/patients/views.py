@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -9,13 +10,14 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from carecast.errors import InputError
-from carecast.matching import folded
+from carecast.matching import folded, matches
 from carecast.pipeline.answers.public import Published
 from carecast.recommend import answers
 from carecast.recommend.services import GENERAL, URGENT, service_name
 from carecast.travel import MODES, Note, Route
 from carecast.web.limits import client_of
 from carecast.web.live import Current, Live
+from carecast.web.pages import hospital_url
 from carecast.web.patients.figures import day_figure, week_figure
 from carecast.web.patients.maps import route_lines
 from carecast.web.patients.page import kept_page, page, words_for
@@ -69,6 +71,14 @@ async def results(request: Request, live: Current, trip: Posted) -> Response:
 @router.get("/hospitals")
 def hospitals(request: Request, live: Current) -> Response:
     return kept_page(request, "hospitals", lambda: _everyone(live))
+
+
+@router.post("/hospitals")
+def filtered(live: Current, trip: Posted) -> list[str]:
+    """The addresses of the hospitals that the filter box keeps."""
+    listed = [live.published.snapshot.hospitals[position] for position in live.published.positions.values()]
+    kept = matches(trip.q, (f"{h.name} {h.address or ''} {h.region or ''}" for h in listed))
+    return [hospital_url(hospital.id) for hospital in compress(listed, kept)]
 
 
 @router.get("/hospitals/{hospital_id:path}")
@@ -136,8 +146,8 @@ def _hospital_page(
 
 async def _ask_where(request: Request, live: Live, trip: Trip) -> Response:
     """Even a single match is shown first: a wrong guess at the place would give a wrong list."""
-    matches = await run_in_threadpool(find_places, live.published, trip.q)
-    return page(request, "where", trip=trip, matches=matches, refused=None, **_form(live.published))
+    found = await run_in_threadpool(find_places, live.published, trip.q)
+    return page(request, "where", trip=trip, matches=found, refused=None, **_form(live.published))
 
 
 def _refuse(request: Request, live: Live, trip: Trip, notes: Sequence[answers.Remark | Note]) -> Response:

@@ -72,22 +72,35 @@ for (const map of document.querySelectorAll(".map")) {
   load();
 }
 
+// The server does the matching, so that every search box reads a name in the same way.
 const filter = document.querySelector("#filter");
 if (filter) {
-  const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
-  filter.parentElement.hidden = false;
-  filter.addEventListener("input", () => {
-    const words = plain(filter.value).split(/\s+/);
+  const apply = async () => {
+    const q = filter.value;
+    const kept = await fetch("/hospitals", { method: "POST", body: new URLSearchParams({ q }) })
+      .then((response) => (response.ok ? response.json() : Promise.reject()))
+      .then((addresses) => new Set(addresses), () => null);
+    if (q !== filter.value) return;
     for (const section of document.querySelectorAll("[data-region]")) {
       for (const row of section.querySelectorAll("li")) {
-        const text = plain(`${row.querySelector("a").textContent} ${section.dataset.region}`);
-        row.hidden = !words.every((word) => text.includes(word));
+        row.hidden = kept && !kept.has(row.querySelector("a").getAttribute("href"));
       }
       section.hidden = !section.querySelector("li:not([hidden])");
     }
-    const found = document.querySelector("[data-region]:not([hidden])");
-    filter.nextElementSibling.textContent = found ? "" : filter.dataset.none;
+    filter.nextElementSibling.textContent = !kept ? filter.dataset.failed : kept.size ? "" : filter.dataset.none;
+  };
+  // The history keeps what was typed, for the back button.
+  const restore = () => {
+    filter.value = history.state?.filter ?? "";
+    if (filter.value) apply();
+  };
+  filter.parentElement.hidden = false;
+  filter.addEventListener("input", () => {
+    history.replaceState({ filter: filter.value }, "");
+    apply();
   });
+  restore();
+  addEventListener("pageshow", restore);
 }
 
 // A page that was left open, or came back from the history, must not pass for the present.
