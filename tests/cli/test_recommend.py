@@ -35,7 +35,7 @@ def test_it_works_with_no_data(cli, folder):
 
 @pytest.mark.parametrize(
     ("origin", "cause"),
-    [("here", "LAT,LON"), ("-33,86,151,2", "LAT,LON"), ("151.2,-33.86", "swap"), ("48.85,2.35", "outside")],
+    [("here", "LAT,LON"), ("-33.86,151.2,7", "LAT,LON"), ("151.2,-33.86", "swap"), ("48.85,2.35", "outside")],
 )
 def test_a_bad_position_gets_its_cause_and_the_guidance(cli, folder, origin, cause):
     done = cli("recommend", "-w", folder, "--from", origin, "--json", fails=True)

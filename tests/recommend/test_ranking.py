@@ -227,7 +227,7 @@ def test_a_reason_starts_with_the_time_until_seen_and_then_gives_the_cause():
     assert reasons[0] == (
         "Seen in about 22 min. The soonest of those whose wait is known. It is 11 min farther than the nearest."
     )
-    assert reasons[1] == "Seen in about 2 h 10 min. 2 h more waiting than at no. 1."
+    assert reasons[1] == "Seen in about 2 h 10 min. 1 h 59 min more waiting than at no. 1."
 
 
 def test_a_first_choice_that_is_as_near_as_any_is_not_called_farther():

@@ -1,5 +1,6 @@
 """The emergency part of every answer. It looks at travel and at who is open, and never at waits."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -86,52 +87,56 @@ def emergency_departments(
         return next((int(order[each[order].argmax()]) for each in choices if each.any()), None)
 
     unsure = is_open & takes & snapshot.maybe_emergency
-    named: dict[int, Remark] = {}
-    if (nearest := first(listed & general, listed)) is not None:
-        kind = "nearest_emergency" if general[nearest] else "nearest_specialist_emergency"
-        named[nearest] = about(kind, snapshot, times, nearest, takes=snapshot.takes(nearest))
+    named: dict[int, str] = {}
+    if (nearest := first(listed & general, is_open & snapshot.emergency)) is not None:
+        named[nearest] = "nearest_emergency" if general[nearest] else "nearest_specialist_emergency"
         # Maps mark health centres and children's hospitals as emergency departments.
         sure = listed & general & ~doors.may_be_closed & ~doors.hours_unknown & ~snapshot.narrow
-        if general[nearest] and not sure[nearest] and (other := first(sure)) is not None:
-            narrow = snapshot.narrow[nearest] and not doors.may_be_closed[nearest]
-            kind = "nearest_general_emergency" if narrow else "nearest_sure_emergency"
-            named[other], nearest = about(kind, snapshot, times, other), other
-    elif (nearest := first(unsure & ~snapshot.narrow, unsure)) is not None:
-        named[nearest] = about("emergency_unconfirmed", snapshot, times, nearest)
-    guidance = [*named.values()] or [Remark("no_emergency_department")]
+        if not sure[nearest] and (other := first(sure)) is not None:
+            named[other] = (
+                "nearest_general_emergency" if snapshot.narrow[nearest] else "nearest_sure_emergency"
+            )
+    if not listed.any() and (other := first(unsure & ~snapshot.narrow, unsure)) is not None:
+        named[other] = "emergency_unconfirmed"
 
-    nearer = np.ones(len(order), bool)
-    if nearest is not None:
+    nearer = snapshot.emergency | (snapshot.maybe_emergency & ~snapshot.clinic_by_name)
+    if named:
         # A gap in the road map must not hide the department next door.
-        cut_off = np.isnan(times.travel_min) & (times.distance_km < times.distance_km[nearest])
-        nearer = (travel_min <= travel_min[nearest]) | cut_off
-    nearer &= snapshot.emergency | (snapshot.maybe_emergency & ~snapshot.clinic_by_name)
-    nearer[[*named]] = False
+        cut_off = np.isnan(times.travel_min) & (times.distance_km < times.distance_km[[*named]].max())
+        nearer &= (travel_min <= travel_min[[*named]].max()) | cut_off | (doors.closed & ~listed.any())
+        nearer[[*named]] = False
     rows = nearer.nonzero()[0]
     rows = rows[np.lexsort((times.distance_km[rows], np.nan_to_num(times.travel_min[rows])))]
-    guidance += _nearer_ones(snapshot, times, doors, rows, _MOST_NAMED if emergency else 1)
+    named.update(_nearer_ones(snapshot, times, doors, rows, _MOST_NAMED if emergency else 1))
+
+    guidance = [] if (listed | unsure).any() else [Remark("no_emergency_department")]
+    for row, kind in named.items():
+        if kind == "closed":
+            guidance.append(closed_remark(snapshot, doors, row))
+            continue
+        guidance.append(about(kind, snapshot, times, row, takes=snapshot.takes(row)))
+        if doors.may_be_closed[row] and kind != "nearer_may_be_closed":
+            guidance.append(Remark("maybe_shut"))
     return Departments(order[(listed if listed.any() else unsure)[order]], guidance)
 
 
 def _nearer_ones(
     snapshot: Snapshot, times: Times, doors: Doors, rows: Positions, most: int
-) -> Iterator[Remark]:
-    """Why each of `rows` is not the one to go to. Specialists for different patients are different kinds."""
-    said: dict[tuple[str, ...], int] = {}
+) -> Iterator[tuple[int, str]]:
+    """The first few of `rows` with each reason not to go there, and one specialist for each kind of patient."""
+    said: Counter[object] = Counter()
     for row in rows.tolist():
-        takes = snapshot.takes(row)
-        if doors.closed[row]:
-            kind, takes = "closed" if snapshot.emergency[row] else "", ()
-        elif not snapshot.emergency[row]:
-            kind, takes = "nearer_unconfirmed", ()
-        elif takes:
-            kind = "nearer_specialist"
+        if not snapshot.emergency[row]:
+            kind = None if doors.closed[row] else "nearer_unconfirmed"
+        elif doors.closed[row]:
+            kind = "closed"
+        elif takes := snapshot.takes(row):
+            kind = None if said[takes] else "nearer_specialist"
+            said[takes] += 1
         elif doors.may_be_closed[row]:
             kind = "nearer_may_be_closed"
         else:
-            kind = "nearer_no_route" if np.isnan(times.travel_min[row]) else ""
-        said[kind, *takes] = count = said.get((kind, *takes), 0) + 1
-        if kind == "closed" and count <= most:
-            yield closed_remark(snapshot, doors, row)
-        elif kind and count <= (1 if takes else most):
-            yield about(kind, snapshot, times, row, takes=takes)
+            kind = "nearer_no_route" if np.isnan(times.travel_min[row]) else None
+        said[kind] += 1
+        if kind and (said[kind] <= most or kind == "nearer_specialist"):
+            yield row, kind

@@ -52,13 +52,13 @@ SENTENCES = {
     "nearest_specialist_emergency": "Nearest emergency department: {name}, {away}. It is for {takes}.",
     "nearest_general_emergency": "By its name, that may be a health centre or a specialist hospital. "
     "The nearest general one is {name}, {away}.",
-    "nearest_sure_emergency": "That one may be closed, so call first. The next is {name}, {away}.",
+    "nearest_sure_emergency": "The nearest that is sure to be open is {name}, {away}.",
     "nearer_specialist": "{name} is nearer, {away}. Its emergency department is for {takes}.",
     "nearer_may_be_closed": "{name} is nearer, {away}, but is usually empty at that hour and may be closed.",
     "nearer_no_route": "{name} may be nearer: it is {away}.",
     "nearer_unconfirmed": "{name} is nearer, {away}, but is not known to have an emergency department.",
-    "emergency_unconfirmed": "No open hospital here is known to have an emergency department, so ask where "
-    "to go when you call. The nearest that may have one is {name}, {away}.",
+    "emergency_unconfirmed": "No open hospital here is known to have a general emergency department, so ask "
+    "where to go when you call. The nearest that may have one is {name}, {away}.",
     "no_emergency_department": "No open general emergency department is listed here, so ask where to go when "
     "you call.",
     "simulated": "These figures are simulated. Do not use them to choose a hospital.",
