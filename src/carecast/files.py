@@ -28,7 +28,11 @@ def check_output(path: FilePath | None, *inputs: FilePath, endings: Collection[s
 
 
 def source_name(given: object) -> str | None:
-    """What an error may call an input: its path, but never a database URL, which may hold a password."""
+    """What an error may call an input: its path, but never a database URL, which may hold a password.
+
+    >>> source_name("visits.csv"), source_name("postgresql://user:secret@host/db")
+    ('visits.csv', None)
+    """
     return str(given) if isinstance(given, str | os.PathLike) and "://" not in str(given) else None
 
 

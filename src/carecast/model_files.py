@@ -16,7 +16,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 from carecast.files import FilePath, replacing, source_name
 
 FORMAT = 1
@@ -131,11 +131,14 @@ def _blaming(source: ModelSource | None) -> Iterator[None]:
     except InputError as error:
         if error.source is not None:
             raise
-        raise InputError(str(error), source=source_name(source)) from None
+        raise InputError(error.message, source=source_name(source)) from None
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(
-            f"The model file is damaged: {reason}. Copy it again, or train again.", source=source_name(source)
+            "The model file is damaged",
+            Private(f": {reason}"),
+            ". Copy it again, or train again.",
+            source=source_name(source),
         ) from error
 
 

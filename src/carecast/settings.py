@@ -17,7 +17,11 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
-        """Check what a user gave. Numbers may come as text, and what is left out takes its default."""
+        """Check what a user gave. Numbers may come as text, and what is left out takes its default.
+
+        >>> Region.parse({"timezone": "Europe/Paris", "simulated": "true"}).simulated
+        True
+        """
         try:
             return msgspec.convert(values, cls, strict=False)
         except msgspec.ValidationError as error:

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from sklearn import ensemble, tree
 
 from carecast import InputError, compile_forest, load_model
-from carecast.learn.layout import NARROW, WIDE
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(600, 5))
@@ -105,25 +104,24 @@ def test_agrees_with_lightgbm(model, target):
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(
-    ("model", "target", "swept"),
+    ("model", "target"),
     [
-        (lgbm(zero_as_missing=True).set_params(n_estimators=60), Y, True),
-        (lgbm(lightgbm.LGBMClassifier), LABELS, True),
-        (lgbm(min_split_gain=20).set_params(n_estimators=60), Y, True),
-        (lgbm(num_leaves=300).set_params(min_child_samples=1, n_estimators=3), Y, False),
-        (ensemble.ExtraTreesRegressor(99, max_leaf_nodes=20, random_state=0), np.column_stack([Y, -Y]), True),
-        (ensemble.RandomForestClassifier(60, max_depth=4, random_state=0), LABELS, True),
-        (ensemble.RandomForestRegressor(9, random_state=0), Y, False),
+        (lgbm(zero_as_missing=True).set_params(n_estimators=60), Y),
+        (lgbm(lightgbm.LGBMClassifier), LABELS),
+        (lgbm(min_split_gain=20).set_params(n_estimators=60), Y),
+        (lgbm(num_leaves=300).set_params(min_child_samples=1, n_estimators=3), Y),
+        (ensemble.ExtraTreesRegressor(99, max_leaf_nodes=20, random_state=0), np.column_stack([Y, -Y])),
+        (ensemble.RandomForestClassifier(60, max_depth=4, random_state=0), LABELS),
+        (ensemble.RandomForestRegressor(9, random_state=0), Y),
     ],
 )
-def test_small_trees_are_swept_to_the_sums_that_walking_gives(model, target, swept):
+def test_a_batch_of_any_size_gives_the_sums_of_its_single_rows(model, target):
     assert_same(model.fit(X, target))
     forest = compile_forest(model)
-    assert (forest._sweep is not None) == swept
     rows = awkward_rows(forest)[::-1]
-    walked = np.vstack([forest.outputs(row[None]) for row in rows[:300]])
+    singly = np.vstack([forest.outputs(row[None]) for row in rows[:300]])
     for count in (0, 2, 16, 17, 32, 33, 256, 257, 300):
-        np.testing.assert_array_equal(forest.outputs(rows[:count]), walked[:count])
+        np.testing.assert_array_equal(forest.outputs(rows[:count]), singly[:count])
 
 
 def test_lightgbm_categorical_splits_and_early_stopping():
@@ -136,7 +134,6 @@ def test_lightgbm_categorical_splits_and_early_stopping():
     )
     assert booster.best_iteration < booster.num_trees()
     assert len(compile_forest(booster).trees.category_sets)
-    assert compile_forest(booster)._sweep
     assert_same(booster, extra=[np.inf, 64, 95, 96])
 
 
@@ -173,7 +170,6 @@ def test_more_features_than_narrow_nodes_can_name():
     wide = np.random.default_rng(2).normal(size=(300, 70_000)).astype(np.float32)
     fitted = ensemble.ExtraTreesRegressor(12, max_features=1, random_state=0).fit(wide, Y[:300])
     forest = compile_forest(fitted)
-    assert forest._nodes.dtype == WIDE
     rows = wide[:40].astype(float)[::-1] + 0.1
     np.testing.assert_allclose(forest.predict(rows), fitted.predict(rows))
     assert forest.predict_one(rows[0]) == pytest.approx(fitted.predict(rows)[0])
@@ -182,7 +178,6 @@ def test_more_features_than_narrow_nodes_can_name():
 def test_a_tree_broader_than_narrow_nodes_can_span():
     column = np.arange(2.0**17)[:, None]
     forest = compile_forest(tree.DecisionTreeRegressor().fit(column, column[:, 0]))
-    assert forest._nodes.dtype == WIDE
     # The second value is above the threshold only until it is rounded to float32.
     np.testing.assert_array_equal(forest.predict(np.vstack([column, [[7.5 + 1e-9]]])), [*column[:, 0], 7])
 
@@ -202,7 +197,6 @@ def test_any_slice_gives_the_same_rows(named, start, rows, stride):
 
 def test_every_form_of_input(named):
     forest, expected = named
-    assert forest._nodes.dtype == NARROW
     for rows in (FRAME, FRAME.convert_dtypes(), pl.from_pandas(FRAME), X.tolist(), np.ma.masked_invalid(X)):
         np.testing.assert_allclose(forest.predict(rows), expected)
     backwards = dict(reversed(FRAME.iloc[0].to_dict().items()))

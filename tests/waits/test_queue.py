@@ -10,7 +10,7 @@ from carecast.visits.log import EVENTS, VisitLog, known_at
 from carecast.waits.cases import at_arrival
 from carecast.waits.features import describe
 from carecast.waits.profile import WaitProfile
-from carecast.waits.queue import Queues
+from carecast.waits.queue import QueueHistory
 
 seeds = st.integers(0, 2**31)
 
@@ -43,7 +43,7 @@ PROFILE = WaitProfile.of(VisitLog.of(messy_log(0, 1000)), [])
 
 
 def features(visits, until=NEVER_MS - 1):
-    queues = Queues(VisitLog.of(visits, []), PROFILE)
+    queues = QueueHistory(VisitLog.of(visits, []), PROFILE)
     rows = np.flatnonzero(queues.log.arrived <= until)
     table = pl.DataFrame(describe(queues, at_arrival(queues.log, rows)), nan_to_null=True)
     return table.with_columns(visits["visit_id"][rows]).sort("visit_id")
@@ -77,7 +77,7 @@ def test_the_order_of_rows_changes_nothing(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_state_matches_a_plain_count(seed):
-    queues = Queues(VisitLog.of(messy_log(seed)), PROFILE)
+    queues = QueueHistory(VisitLog.of(messy_log(seed)), PROFILE)
     log = queues.log
     rows = np.flatnonzero(log.arrived != NEVER_MS)
     state = queues.state(at_arrival(log, rows), 1)
@@ -112,7 +112,7 @@ def test_an_unrecorded_walk_out_goes_once_overtaken_but_a_jam_stays():
 def test_a_queue_of_thousands_is_counted_closely():
     arrived = np.arange(6000) / 100
     log = VisitLog.of(as_visits(arrived_at=arrived, started_at=arrived + 50))
-    queues = Queues(log, WaitProfile.of(log, []))
+    queues = QueueHistory(log, WaitProfile.of(log, []))
     assert queues.state(at_arrival(log, np.array([5999])), 0)["waiting"][0] == pytest.approx(5000, rel=0.01)
 
 

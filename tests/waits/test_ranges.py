@@ -1,12 +1,12 @@
 import numpy as np
 
 from carecast.waits import drift
-from carecast.waits.ranges import Spread, stretch_over_time
+from carecast.waits.ranges import WaitRange, stretch_over_time
 
 
 def test_a_score_is_the_least_stretch_that_covers():
     rng = np.random.default_rng(0)
-    spread = Spread(*rng.exponential(5, (3, 2000)))
+    spread = WaitRange(*rng.exponential(5, (3, 2000)))
     actual = rng.exponential(5, 2000) * (rng.random(2000) < 0.7)
     for stretch in (0.5, 1.0, 2.0):
         low, high = spread.bounds(stretch)
@@ -14,7 +14,7 @@ def test_a_score_is_the_least_stretch_that_covers():
 
 
 def test_an_outcome_whose_score_is_the_stretch_is_covered():
-    spread = Spread(*np.random.default_rng(0).exponential(5, (3, 500)))
+    spread = WaitRange(*np.random.default_rng(0).exponential(5, (3, 500)))
     for actual in (np.zeros(500), np.full(500, 7.0)):
         low, high = spread.bounds(spread.scores(actual))
         assert ((low <= actual) & (actual <= high)).all()
@@ -30,10 +30,10 @@ def test_ranges_recover_when_errors_triple():
 
 def test_drift_is_learned_from_earlier_errors_only():
     rng = np.random.default_rng(0)
-    clues = rng.normal(size=(4000, drift.CLUES))
-    errors = 0.1 * clues[:, 2] + rng.normal(0, 0.05, 4000)
+    covariates = rng.normal(size=(4000, drift.COVARIATES))
+    errors = 0.1 * covariates[:, 2] + rng.normal(0, 0.05, 4000)
     time = np.arange(4000)
-    weights = drift.weights_over_time(clues, errors, time, time)
+    weights = drift.weights_over_time(covariates, errors, time, time)
     assert not weights[:25].any()
     assert 0.06 < weights[-1, 2] < 0.1
     assert np.abs(np.delete(weights[-1], 2)).max() < 0.01

@@ -33,6 +33,12 @@ class WaitModel(Saveable):
     `model` is `auto`, `boosted-svr`, `paper`, `compact-forest`, `median` or `rolling-mean`. A log is a path or a
     pandas or Polars frame, and every method that takes one also takes the reading options as keywords, such as
     `timezone` and `columns`.
+
+    >>> from datetime import timedelta
+    >>> arrived = pl.datetime_range(datetime(2025, 1, 6), datetime(2025, 1, 9), "15m", eager=True)
+    >>> visits = pl.DataFrame({"arrived_at": arrived, "started_at": arrived + timedelta(minutes=20)})
+    >>> WaitModel("median").fit(visits).predict_walk_in(visits, leads_min=[30])["wait_min"].item()
+    20.0
     """
 
     kind = FittedWaits.kind

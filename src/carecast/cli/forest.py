@@ -86,7 +86,7 @@ def train(
         raise InputError("--holdout 0 skips the comparison, so it needs -o MODEL and cannot have --plot.")
     check_output(output, table)
     settings = {"n_trees": trees, "method": method, "representative": representative, "max_loss": max_loss}
-    plan = training.Plan(
+    plan = training.ForestPlan(
         target=target,
         features=tuple(feature or ()),
         drop=tuple(drop or ()),
@@ -97,14 +97,14 @@ def train(
         settings=settings | {"parent": parent_trees, "random_state": seed},
     )
     reading = read_table(table, options)
-    problem = training.set_up(reading, plan, source_name(table))
+    examples = training.set_up(reading, plan, source_name(table))
     show_report(reading.report)
-    say(f'Learning "{problem.target}" from {len(problem.y):,} rows and {len(problem.columns)} columns.')
+    say(f'Learning "{examples.target}" from {len(examples.y):,} rows and {len(examples.columns)} columns.')
 
     comparison = None
     if holdout:
         with spinner(f"Growing a parent of {parent_trees:,} trees") as on_stage:
-            comparison = training.compare(problem, plan, on_stage)
+            comparison = training.compare(examples, plan, on_stage)
         say(f"{comparison.reason}\n\nOn {comparison.held_out}:")
         show_table(comparison.table.columns, ([*map(_figure, row)] for row in comparison.table.iter_rows()))
         if comparison.fails_to_learn:
@@ -112,20 +112,22 @@ def train(
         say()
     if output:
         with spinner("Training again on all rows" if comparison else "Training"):
-            model = training.train(problem, plan, comparison, options.timezone)
+            model = training.train(examples, plan, comparison, options.timezone)
         model.save(output)
         if not comparison:
             say(model.training["reason"])
         say(
             f"Saved {output}: {model.forest.n_trees} trees, {model.forest.n_nodes:,} nodes, "
-            f"{output.stat().st_size / 1000:,.0f} kB, trained on all {len(problem.y):,} rows."
+            f"{output.stat().st_size / 1000:,.0f} kB, trained on all {len(examples.y):,} rows."
         )
     else:
         say("No model was saved. Pass -o MODEL to train one on all rows.")
     if comparison and plot:
         from carecast.reports.forest import plot_comparison
 
-        plot_comparison(comparison.table, comparison.method, f"{problem.target}: {comparison.held_out}", plot)
+        plot_comparison(
+            comparison.table, comparison.method, f"{examples.target}: {comparison.held_out}", plot
+        )
         say(f"Wrote {plot}.")
 
 

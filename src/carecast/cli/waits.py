@@ -195,6 +195,6 @@ def _notes_said() -> Iterator[list[str]]:
     notes: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         yield notes
-    notes += [str(each.message) for each in caught if issubclass(each.category, CarecastWarning)]
+    notes += [each.message.args[0] for each in caught if isinstance(each.message, CarecastWarning)]
     for note in notes:
         say(note)

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option, Private
 from carecast.tabular.cells import NOTHING, as_text
 from carecast.tabular.options import Report
 from carecast.times import zone_of
@@ -15,7 +15,7 @@ MAX_CATEGORIES = 64
 _TIME_PARTS = ("day", "month", "weekday", "hour")
 
 
-class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+class FeatureColumn(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     kind: Literal["number", "text", "time"] = "number"
     categories: list[str] = []
@@ -29,7 +29,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return [self.name] if parts is None else [f"{self.name}={part}" for part in parts]
 
 
-def learn_columns(frame: pl.DataFrame, report: Report) -> list[Column]:
+def learn_columns(frame: pl.DataFrame, report: Report) -> list[FeatureColumn]:
     """Values that few rows share are not kept, so names and record numbers stay out of the model file."""
     columns = []
     for series in frame:
@@ -39,21 +39,30 @@ def learn_columns(frame: pl.DataFrame, report: Report) -> list[Column]:
         values = _labels(values) if is_text else values
         gaps = values.has_nulls()
         if values.n_unique() < 2:
-            report.note(f'"{series.name}" is not used: it is the same in every row.')
+            report.note(Message(_named(series.name), " is not used: it is the same in every row."))
         elif is_time:
-            columns.append(Column(series.name, "time", zone=zone_of(series), has_gaps=gaps))
+            columns.append(FeatureColumn(series.name, "time", zone=zone_of(series), has_gaps=gaps))
         elif not is_text:
             if series.dtype.is_integer() and len(series) >= 30 and (series.diff() == 1).all() and not gaps:
-                report.note(f'"{series.name}" rises by one a row. If it only numbers them, --drop it.')
-            columns.append(Column(series.name, has_gaps=gaps))
+                report.note(
+                    Message(
+                        _named(series.name),
+                        " rises by one a row. If it only numbers them, pass ",
+                        Option("drop", series.name),
+                        ".",
+                    )
+                )
+            columns.append(FeatureColumn(series.name, has_gaps=gaps))
         elif common := _common(values):
-            columns.append(Column(series.name, "text", common, has_gaps=gaps))
+            columns.append(FeatureColumn(series.name, "text", common, has_gaps=gaps))
         else:
-            report.note(f'"{series.name}" is not used: too few rows share any of its values.')
+            report.note(Message(_named(series.name), " is not used: too few rows share any of its values."))
     return columns
 
 
-def encode(columns: list[Column], frame: pl.DataFrame, report: Report, source: str | None) -> np.ndarray:
+def encode(
+    columns: list[FeatureColumn], frame: pl.DataFrame, report: Report, source: str | None
+) -> np.ndarray:
     """`frame` has the columns in order. NaN stands for what is missing."""
     parts = []
     for column, series in zip(columns, frame, strict=True):
@@ -65,7 +74,10 @@ def encode(columns: list[Column], frame: pl.DataFrame, report: Report, source: s
             features = [numbers(series, source)] * len(column.feature_names())
         if not column.has_gaps and (gaps := features[0].null_count()):
             report.note(
-                f'"{column.name}" had no gaps in training, and has {gaps:,} here. Those rows are less sure.'
+                Message(
+                    _named(column.name),
+                    f" had no gaps in training, and has {gaps:,} here. Those rows are less sure.",
+                )
             )
         parts += [feature.cast(pl.Float64).to_numpy() for feature in features]
     return np.column_stack(parts)
@@ -90,6 +102,10 @@ def numbers(series: pl.Series, source: str | None) -> pl.Series:
     return values
 
 
+def _named(column: str) -> Private:
+    return Private(f'"{column}"', "a column")
+
+
 def _is_number(series: pl.Series) -> bool:
     return series.dtype.is_numeric() or series.dtype in (pl.Time, pl.Duration)
 
@@ -107,7 +123,7 @@ def _common(text: pl.Series) -> list[str]:
     return sorted(shared["value"].head(MAX_CATEGORIES))
 
 
-def _flags(column: Column, text: pl.Series, report: Report) -> list[pl.Series]:
+def _flags(column: FeatureColumn, text: pl.Series, report: Report) -> list[pl.Series]:
     if unknown := (~text.is_in(column.categories)).sum():
         # An export that changes only its capitals must not turn every value into an unknown one.
         own = {category.casefold(): category for category in column.categories}
@@ -118,17 +134,29 @@ def _flags(column: Column, text: pl.Series, report: Report) -> list[pl.Series]:
         text = text.replace(spelt)
         unknown = (~text.is_in(column.categories)).sum()
     if unknown:
-        report.note(f'{unknown:,} of the values in "{column.name}" are rare or new, and count as "other".')
+        report.note(
+            Message(
+                f"{unknown:,} of the values in ",
+                _named(column.name),
+                ' are rare or new, and count as "other".',
+            )
+        )
     return [text == category for category in column.categories]
 
 
-def _clock(column: Column, times: pl.Series, source: str | None) -> list[pl.Series]:
+def _clock(column: FeatureColumn, times: pl.Series, source: str | None) -> list[pl.Series]:
     if times.dtype not in (pl.Datetime, pl.Date):
         raise InputError("These must be dates or times, as in training.", source=source, column=column.name)
     if (zone_of(times) is None) != (column.zone is None):
-        remedy = "Pass --ignore-offset." if column.zone is None else "Say which with --timezone."
+        remedy = (
+            ("Pass ", Option("ignore_offset", True))
+            if column.zone is None
+            else ("Say which with ", Option("timezone"))
+        )
         had = "no zone" if column.zone is None else "a zone"
-        raise InputError(f"In training these times had {had}. {remedy}", source=source, column=column.name)
+        raise InputError(
+            f"In training these times had {had}. ", *remedy, ".", source=source, column=column.name
+        )
     if column.zone is not None:
         times = times.dt.convert_time_zone(column.zone).dt.replace_time_zone(None)
     times = times.cast(pl.Datetime("us"))

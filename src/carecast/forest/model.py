@@ -10,10 +10,10 @@ import polars as pl
 from carecast import model_files
 from carecast.errors import InputError
 from carecast.files import FilePath, source_name
-from carecast.forest.columns import Column, encode
+from carecast.forest.columns import FeatureColumn, encode
 from carecast.learn.engine import CompiledForest
 from carecast.model_files import ModelSource, Packed, Saveable
-from carecast.tabular.names import key, listing
+from carecast.tabular.names import key, listing, naming
 from carecast.tabular.options import Reading, ReadOptions
 from carecast.tabular.sources import Source
 from carecast.tabular.table import read_table
@@ -24,7 +24,7 @@ class TableModel(Saveable):
     kind = "table-forest"
 
     forest: CompiledForest
-    columns: list[Column]
+    columns: list[FeatureColumn]
     """Empty for a forest that was fitted to an array: it takes all of a table's columns, in order."""
     target: str | None = None
     timezone: str | None = None
@@ -41,13 +41,13 @@ class TableModel(Saveable):
         forest = CompiledForest.restore(packed, source)
         if forest.signature.categories:
             raise InputError("This model reads pandas category columns. Use it from Python.")
-        return cls(forest, [Column(name) for name in forest.signature.feature_names or ()])
+        return cls(forest, [FeatureColumn(name) for name in forest.signature.feature_names or ()])
 
     def read(self, table: Source, options: ReadOptions) -> tuple[Reading, np.ndarray]:
         """The table, and its features. Columns are found by name, and others are ignored."""
         reading = read_table(table, options.over(ReadOptions(timezone=self.timezone)))
         frame, source = reading.frame, source_name(table)
-        columns = self.columns or [Column(name) for name in frame.columns]
+        columns = self.columns or [FeatureColumn(name) for name in frame.columns]
         if not self.columns and frame.width != self.forest.n_features_in_:
             raise InputError(
                 f"The model's {self.forest.n_features_in_} features have no names, so the table must have "
@@ -60,7 +60,11 @@ class TableModel(Saveable):
         found = {c.name: c.name if c.name in frame else spare.pop(key(c.name), None) for c in columns}
         if lacking := [ours for ours, theirs in found.items() if theirs is None]:
             raise InputError(
-                f"The model needs {listing(lacking)}. If a column has another name, pass --column NAME=THEIRS.",
+                "The model needs ",
+                listing(lacking),
+                ". If a column has another name, pass ",
+                naming("NAME"),
+                ".",
                 source=source,
             )
         chosen = pl.DataFrame([frame[name] for name in found.values() if name is not None])
@@ -88,6 +92,6 @@ class TableModel(Saveable):
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         meta: dict[str, Any] = packed.meta | {
-            "columns": msgspec.convert(packed.meta["columns"], list[Column])
+            "columns": msgspec.convert(packed.meta["columns"], list[FeatureColumn])
         }
         return cls(CompiledForest.restore(packed.parts["forest"]), **meta)

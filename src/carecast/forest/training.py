@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
-from carecast.forest.columns import Column, encode, learn_columns, numbers
+from carecast.errors import InputError, Message, Option, Private
+from carecast.forest.columns import FeatureColumn, encode, learn_columns, numbers
 from carecast.forest.model import TableModel
 from carecast.learn.scores import costs, errors
 from carecast.parallel import thread_map
@@ -21,7 +21,7 @@ MIN_ROWS, MAX_ROWS, MAX_CELLS, MAX_CLASSES = 10, 2_000_000, 100_000_000, 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class ForestPlan:
     target: str
     features: tuple[str, ...] = ()
     """All other columns, if empty."""
@@ -35,12 +35,12 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Problem:
+class TrainingSet:
     """The rows that have a target."""
 
     target: str
     features: pl.DataFrame
-    columns: list[Column]
+    columns: list[FeatureColumn]
     X: np.ndarray
     y: np.ndarray
     groups: np.ndarray | None
@@ -69,7 +69,7 @@ class Comparison:
         return "R²" in chosen and bool((chosen["R²"] <= 0).any())
 
 
-def set_up(reading: Reading, plan: Plan, source: str | None) -> Problem:
+def set_up(reading: Reading, plan: ForestPlan, source: str | None) -> TrainingSet:
     frame, report = reading.frame, reading.report
 
     def named(names: tuple[str | None, ...]) -> list[str]:
@@ -79,7 +79,13 @@ def set_up(reading: Reading, plan: Plan, source: str | None) -> Problem:
 
     target = find(plan.target, frame.columns, source)
     if plan.group and plan.order_by:
-        raise InputError("Rows can be held out by --group or by --order-by, not by both. Give one.")
+        raise InputError(
+            "Rows can be held out by ",
+            Option("group"),
+            " or by ",
+            Option("order_by"),
+            ", not by both. Give one.",
+        )
     labels = frame[target]
     if labels.dtype.is_temporal():
         raise InputError("The target must be numbers or labels, not times.", source=source, column=target)
@@ -87,7 +93,7 @@ def set_up(reading: Reading, plan: Plan, source: str | None) -> Problem:
         labels = numbers(labels, source)
     if plan.classify or not labels.dtype.is_numeric():
         labels = as_text(labels)
-    report.reject(f'no value of "{target}"', labels.null_count())
+    report.reject(Message("no value of ", Private(f'"{target}"', "the target")), labels.null_count())
     frame, labels = frame.filter(labels.is_not_null()), labels.drop_nulls()
     _check_target(labels, source)
 
@@ -96,30 +102,32 @@ def set_up(reading: Reading, plan: Plan, source: str | None) -> Problem:
         people = as_text(frame[find(plan.group, frame.columns, source)])
         groups = _complete(people, source).rank("dense").to_numpy()
         if groups.max() < 4:
-            raise InputError("--group needs four groups or more.", source=source, column=people.name)
+            raise InputError(
+                Option("group"), " needs four groups or more.", source=source, column=people.name
+            )
     if plan.order_by:
         times = frame[find(plan.order_by, frame.columns, source)]
         if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
-            raise InputError("--order-by needs times or numbers.", source=source, column=times.name)
+            raise InputError(Option("order_by"), " needs times or numbers.", source=source, column=times.name)
         order = _complete(times, source).rank("dense").to_numpy()
     unused = {target, *named((*plan.drop, plan.group))}
     used = [frame[name] for name in named(plan.features) or frame.columns if name not in unused]
     y = labels.to_numpy() if labels.dtype.is_float() else labels.to_numpy().astype(str)
     features = pl.DataFrame(used)
-    return Problem(
+    return TrainingSet(
         target, features, *_encoded(features, np.arange(len(y)), report, source), y, groups, order, source
     )
 
 
 def compare(
-    problem: Problem, plan: Plan, on_stage: Callable[[str], None] = lambda _stage: None
+    examples: TrainingSet, plan: ForestPlan, on_stage: Callable[[str], None] = lambda _stage: None
 ) -> Comparison:
     """Make every choice, the features' encoding included, without the held-out rows. Then score on them."""
-    train, test, held_out = _split(problem, plan)
-    _, X = _encoded(problem.features, train, Report(), problem.source)
-    estimator = _estimator(problem, plan.settings)
-    groups = None if problem.groups is None else problem.groups[train]
-    compactor = estimator.compactor(X[train], problem.y[train], groups)
+    train, test, held_out = _split(examples, plan)
+    _, X = _encoded(examples.features, train, Report(), examples.source)
+    estimator = _estimator(examples, plan.settings)
+    groups = None if examples.groups is None else examples.groups[train]
+    compactor = estimator.compactor(X[train], examples.y[train], groups)
     parent = compactor.parent.forest
     on_stage("Making the small forest")
     estimator.fit_with(compactor)
@@ -127,8 +135,8 @@ def compare(
     on_stage(f"Comparing {len(sizes)} sizes")
     small = thread_map(lambda size: compactor.build(estimator.method_, size), sizes)
 
-    X, labels = X[test].astype(np.float32), np.unique(problem.y) if problem.is_classification else None
-    targets = problem.y[test, None] if labels is None else (problem.y[test, None] == labels).astype(float)
+    X, labels = X[test].astype(np.float32), np.unique(examples.y) if examples.is_classification else None
+    targets = examples.y[test, None] if labels is None else (examples.y[test, None] == labels).astype(float)
 
     def row(name: str, forest: Any) -> dict[str, Any]:
         outputs = forest.outputs(X)
@@ -144,12 +152,14 @@ def compare(
     return Comparison(table, held_out, estimator.method_, estimator.reason_, estimator.n_trees_)
 
 
-def train(problem: Problem, plan: Plan, comparison: Comparison | None, timezone: str | None) -> TableModel:
+def train(
+    examples: TrainingSet, plan: ForestPlan, comparison: Comparison | None, timezone: str | None
+) -> TableModel:
     """On all rows, by the method and size that the comparison settled on, if there was one."""
-    X, settings = problem.X, plan.settings
+    X, settings = examples.X, plan.settings
     if comparison is not None:
         settings = settings | {"method": comparison.method, "n_trees": comparison.n_trees, "max_loss": None}
-    estimator = _estimator(problem, settings).fit(X, problem.y, problem.groups)
+    estimator = _estimator(examples, settings).fit(X, examples.y, examples.groups)
     training = {
         "rows": len(X),
         "method": estimator.method_,
@@ -160,13 +170,13 @@ def train(problem: Problem, plan: Plan, comparison: Comparison | None, timezone:
         # Times differ from run to run, and the same table and seed should give the same file.
         scores = comparison.table.drop("µs a row").to_dicts()
         training |= {"reason": comparison.reason, "held_out": comparison.held_out, "scores": scores}
-    return TableModel(estimator.forest_, problem.columns, problem.target, timezone, training)
+    return TableModel(estimator.forest_, examples.columns, examples.target, timezone, training)
 
 
-def _estimator(problem: Problem, settings: dict[str, Any]) -> Any:
+def _estimator(examples: TrainingSet, settings: dict[str, Any]) -> Any:
     from carecast.learn.compact import CompactForestClassifier, CompactForestRegressor
 
-    return (CompactForestClassifier if problem.is_classification else CompactForestRegressor)(**settings)
+    return (CompactForestClassifier if examples.is_classification else CompactForestRegressor)(**settings)
 
 
 def _check_target(labels: pl.Series, source: str | None) -> None:
@@ -197,7 +207,7 @@ def _complete(series: pl.Series, source: str | None) -> pl.Series:
 
 def _encoded(
     features: pl.DataFrame, learn_from: np.ndarray, report: Report, source: str | None
-) -> tuple[list[Column], np.ndarray]:
+) -> tuple[list[FeatureColumn], np.ndarray]:
     columns = learn_columns(features[learn_from], report) if features.width else []
     width = sum(len(column.feature_names()) for column in columns)
     if not width:
@@ -205,26 +215,32 @@ def _encoded(
     if width * len(features) > MAX_CELLS:
         raise InputError(
             f"{len(features):,} rows of {width:,} features are over the limit of {MAX_CELLS:,} cells. "
-            "Choose fewer with --feature or --where.",
+            "Choose fewer with ",
+            Option("feature"),
+            " or ",
+            Option("where"),
+            ".",
             source=source,
         )
     chosen = pl.DataFrame([features[column.name] for column in columns])
     return columns, encode(columns, chosen, report, source)
 
 
-def _split(problem: Problem, plan: Plan) -> tuple[np.ndarray, np.ndarray, str]:
-    count, rng = len(problem.y), np.random.default_rng(plan.settings["random_state"])
-    if problem.order is not None:
+def _split(examples: TrainingSet, plan: ForestPlan) -> tuple[np.ndarray, np.ndarray, str]:
+    count, rng = len(examples.y), np.random.default_rng(plan.settings["random_state"])
+    if examples.order is not None:
         held, how = (
-            problem.order > np.quantile(problem.order, 1 - plan.holdout),
+            examples.order > np.quantile(examples.order, 1 - plan.holdout),
             f'the latest by "{plan.order_by}"',
         )
-    elif problem.groups is not None:
-        people = rng.permutation(problem.groups.max())
-        held = people[problem.groups - 1] < max(1, min(round(plan.holdout * len(people)), len(people) - 2))
+    elif examples.groups is not None:
+        people = rng.permutation(examples.groups.max())
+        held = people[examples.groups - 1] < max(1, min(round(plan.holdout * len(people)), len(people) - 2))
         how = f'whole groups of "{plan.group}"'
     else:
         held, how = rng.permutation(count) < plan.holdout * count, "drawn at random"
     if not held.any() or (~held).sum() < 2:
-        raise InputError("The split leaves one side without rows. Change --holdout.", source=problem.source)
+        raise InputError(
+            "The split leaves one side without rows. Change ", Option("holdout"), ".", source=examples.source
+        )
     return np.flatnonzero(~held), np.flatnonzero(held), f"{held.sum():,} held-out rows, {how}"

@@ -23,7 +23,7 @@ _MAX_LEAVES = 1024
 
 @dataclass
 class Compactor:
-    """Holds the costly steps (the parent, the lesson, the scouts), so that each is taken once."""
+    """Holds the costly steps (the parent, the transfer set, the scouts), so that each is taken once."""
 
     examples: Examples
     recipe: Any
@@ -74,10 +74,10 @@ class Compactor:
         )
 
     @cached_property
-    def _lesson(self) -> Any:
-        from carecast.learn.teacher import prepare_lesson
+    def _transfer_set(self) -> Any:
+        from carecast.learn.teacher import make_transfer_set
 
-        return prepare_lesson(self.parent, self.examples, np.random.default_rng(self.seed))
+        return make_transfer_set(self.parent, self.examples, np.random.default_rng(self.seed))
 
     def _distill(self, n_trees: int) -> CompiledForest:
         from carecast.learn.student import train_student
@@ -86,7 +86,7 @@ class Compactor:
         # A small parent's student needs more than its share to follow it, and is small anyway.
         fewest = 64 if len(self.examples) < 2000 else 2
         n_leaves = int(np.clip((nodes / n_trees + 1) // 2, fewest, _MAX_LEAVES))
-        trees = train_student(self._lesson, n_trees, n_leaves)
+        trees = train_student(self._transfer_set, n_trees, n_leaves)
         link = "simplex" if self.examples.n_classes else "identity"
         return CompiledForest(trees, self.examples.signature(link=link), self.threads)
 

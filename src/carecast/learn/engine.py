@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -14,16 +14,13 @@ from carecast.errors import InputError
 from carecast.files import FilePath
 from carecast.learn import inputs
 from carecast.learn.layout import N_SLOTS, NARROW, TILE, lay_out
+from carecast.learn.onnx_export import write_onnx
+from carecast.learn.signature import LINKS, Signature
 from carecast.learn.sweep import ROWS, plan_sweep, sweep_rows
 from carecast.learn.trees import Trees
 from carecast.learn.walk import fill_keys, one_row_kernel, walk_rows
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import cores
-
-Link = Literal["identity", "exp", "signed-square", "sigmoid", "softplus", "softmax", "simplex"]
-
-LEAST_SHARE = 1e-4
-"""A student's sum for a class can stray below zero, and no class is ever ruled out altogether."""
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 _KEY_BYTES = 2**18
@@ -38,43 +35,6 @@ _FEW_ROWS = 16
 def _pool(process_id: int) -> ThreadPoolExecutor:
     """Kept, since starting threads takes as long as a few thousand rows. A forked process needs its own."""
     return ThreadPoolExecutor(cores())
-
-
-def _softmax(sums: np.ndarray) -> np.ndarray:
-    powers = np.exp(sums - sums.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
-
-
-def _simplex(sums: np.ndarray) -> np.ndarray:
-    shares = np.maximum(sums, LEAST_SHARE)
-    return shares / shares.sum(axis=-1, keepdims=True)
-
-
-_LINKS: dict[str, Callable[[Any], Any]] = {
-    "identity": lambda sums: sums,
-    "exp": np.exp,
-    "signed-square": lambda sums: sums * np.abs(sums),
-    "sigmoid": lambda sums: np.exp(-np.logaddexp(0, -sums)),
-    "softplus": lambda sums: np.logaddexp(0, sums),
-    "softmax": _softmax,
-    "simplex": _simplex,
-}
-
-
-class Signature(msgspec.Struct, frozen=True, kw_only=True):
-    """What a forest takes and gives: `link(sum of leaves / divisor)`."""
-
-    n_features: int
-    n_outputs: int = 1
-    divisor: float = 1.0
-    link: Link = "identity"
-    classes: list[Any] | None = None
-    """A classifier's labels. With two labels and one output, that is the chance of the second."""
-    feature_names: list[str] | None = None
-    lightgbm_input: bool = False
-    """Read input as LightGBM does: infinity is a value, and spaces in names count as underscores."""
-    categories: list[list[Any]] = []
-    """For each pandas category column that LightGBM was fitted to, its categories in the order of codes."""
 
 
 class CompiledForest(Saveable):
@@ -159,7 +119,7 @@ class CompiledForest(Saveable):
         else:
             self._walk(X, sums, None)
         sums /= self._divisor
-        return _LINKS[self.signature.link](sums)
+        return LINKS[self.signature.link](sums)
 
     def leaves(self, X: Any) -> np.ndarray:
         """For each tree and row, the leaf reached, as a row number of `trees.values`."""
@@ -170,8 +130,6 @@ class CompiledForest(Saveable):
 
     def export_onnx(self, path: FilePath, **notes: Any) -> None:
         """Write the forest for ONNX Runtime, with `notes` in its metadata. Needs the extra `onnx`."""
-        from carecast.learn.onnx_export import write_onnx
-
         write_onnx(self.trees, self.signature, path, notes)
 
     def pack(self) -> Packed:

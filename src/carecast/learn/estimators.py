@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 
 
 def training_data(
@@ -27,7 +27,7 @@ def training_data(
                 raise ValueError("Input y contains NaN or infinity.")
     except ValueError as error:
         remedy = " Leave out the rows whose target is unknown." if "Input y contains" in str(error) else ""
-        raise InputError(f"{error}{remedy}") from None
+        raise InputError(Private(str(error), "The training data cannot be used."), remedy) from None
     if groups is None:
         return X, y, None
     groups = np.asarray(groups)

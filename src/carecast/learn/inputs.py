@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Private
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -23,16 +23,19 @@ def check_names(given: Sequence[str] | None, fitted: Sequence[str] | None) -> No
     if given is None or fitted is None or list(given) == list(fitted):
         return
     # The wording is scikit-learn's, which callers' own tests look for.
-    lines = ["The feature names should match those that were passed during fit."]
+    lines = []
     for heading, names in (
         ("Feature names unseen at fit time:", set(given) - set(fitted)),
         ("Feature names seen at fit time, yet now missing:", set(fitted) - set(given)),
     ):
         if names:
             lines += [heading, *(f"- {name}" for name in sorted(names)[:5]), *["- ..."] * (len(names) > 5)]
-    if len(lines) == 1:
+    if not lines:
         lines.append("Feature names must be in the same order as they were in fit.")
-    raise InputError("\n".join(lines) + "\n")
+    raise InputError(
+        "The feature names should match those that were passed during fit.\n",
+        Private("\n".join(lines) + "\n"),
+    )
 
 
 def as_numbers(X: Any) -> np.ndarray:

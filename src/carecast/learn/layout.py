@@ -27,13 +27,13 @@ N_FEATURES, N_TREES, N_SLOTS, SET_WORDS, REFUSES_INFINITY, HEADER = range(6)
 ROOT, DEPTH, COMMON_STEPS, OUTPUT, PER_TREE = range(5)
 
 
-class Layout(NamedTuple):
+class TreeLayout(NamedTuple):
     nodes: np.ndarray
     values: np.ndarray
     plan: np.ndarray
 
 
-def lay_out(trees: Trees, n_features: int, refuses_infinity: bool) -> Layout:
+def lay_out(trees: Trees, n_features: int, refuses_infinity: bool) -> TreeLayout:
     """Nodes take 8 bytes where float32 thresholds and 16-bit slots and steps will do, and 16 otherwise."""
     splits, leaves = np.flatnonzero(trees.features >= 0), np.flatnonzero(trees.features < 0)
     n_rules = FIRST_CATEGORY_SET + len(trees.category_sets)
@@ -62,7 +62,7 @@ def lay_out(trees: Trees, n_features: int, refuses_infinity: bool) -> Layout:
         ],
         dtype=np.int64,
     )
-    return Layout(nodes, np.array(trees.values, order="C"), plan)
+    return TreeLayout(nodes, np.array(trees.values, order="C"), plan)
 
 
 def _keys(thresholds: np.ndarray) -> np.ndarray:

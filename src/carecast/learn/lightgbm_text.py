@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from carecast.errors import InputError
-from carecast.learn.engine import Link, Signature
+from carecast.learn.signature import Link, Signature
 from carecast.learn.trees import FIRST_CATEGORY_SET, MISSING_AND_ZERO_LEFT, ZERO, Trees
 
 _LINKS: dict[str, Link] = {

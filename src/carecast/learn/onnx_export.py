@@ -7,7 +7,7 @@ import numpy as np
 
 from carecast.errors import InputError, MissingExtraError
 from carecast.files import FilePath, replacing
-from carecast.learn.engine import LEAST_SHARE, Signature
+from carecast.learn.signature import LEAST_SHARE, Signature
 from carecast.learn.trees import MISSING_LEFT, MISSING_RIGHT, Trees
 
 _MAX_NODES = 20_000_000

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from carecast.learn.engine import CompiledForest, Signature
+from carecast.learn.engine import CompiledForest
+from carecast.learn.signature import Signature
 from carecast.learn.sources import read_sklearn_trees
 from carecast.parallel import thread_map
 

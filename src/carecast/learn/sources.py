@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from carecast.errors import InputError
-from carecast.learn.engine import CompiledForest, Signature
+from carecast.learn.engine import CompiledForest
 from carecast.learn.lightgbm_text import read_lightgbm
+from carecast.learn.signature import Signature
 from carecast.learn.trees import MISSING_LEFT, MISSING_RIGHT, Trees, round_down_to_float32
 
 

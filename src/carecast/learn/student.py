@@ -8,7 +8,7 @@ import numpy as np
 from carecast.compiling import kernel
 from carecast.learn.engine import CompiledForest
 from carecast.learn.lightgbm_text import read_lightgbm
-from carecast.learn.teacher import LIGHTGBM, Lesson
+from carecast.learn.teacher import LIGHTGBM, TransferSet
 from carecast.learn.trees import MISSING_LEFT, MISSING_RIGHT, Trees, round_down_to_float32
 
 _RIDGE = 20.0
@@ -16,29 +16,29 @@ _RIDGE = 20.0
 _SWEEPS, _MIN_ROWS_IN_LEAF = 10, 20
 
 
-def train_student(lesson: Lesson, n_trees: int, n_leaves: int) -> Trees:
-    """Boost trees on the lesson, then refit all their leaves together by ridge regression.
+def train_student(transfer_set: TransferSet, n_trees: int, n_leaves: int) -> Trees:
+    """Boost trees on the transfer set, then refit all their leaves together by ridge regression.
 
     LightGBM finds each tree's shape. With several outputs it is shown the residuals along their main
     direction, and every leaf then gets a value for each output, so classes do not multiply the trees.
     """
-    centre, spread = lesson.labels.mean(axis=0), lesson.labels.std(axis=0).max() or 1.0
-    residuals = np.ascontiguousarray((lesson.labels - centre) / spread)
+    centre, spread = transfer_set.labels.mean(axis=0), transfer_set.labels.std(axis=0).max() or 1.0
+    residuals = np.ascontiguousarray((transfer_set.labels - centre) / spread)
     settings = LIGHTGBM | {"objective": "none", "num_leaves": n_leaves, "min_data_in_leaf": _MIN_ROWS_IN_LEAF}
     settings |= {"lambda_l2": _RIDGE, "feature_pre_filter": False, "max_bin": 127, "enable_bundle": False}
-    booster = lightgbm.Booster(settings, lightgbm.Dataset(lesson.X, residuals[:, 0], params=settings))
+    booster = lightgbm.Booster(settings, lightgbm.Dataset(transfer_set.X, residuals[:, 0], params=settings))
     rate = min(5 / n_trees + 0.1, 1.0)
 
     leaves, values = np.zeros((n_trees, len(residuals)), np.int32), []
     ones = np.ones(len(residuals), np.float32)
-    can_split = any(len(np.unique(column)) > 1 for column in lesson.X.T)
+    can_split = any(len(np.unique(column)) > 1 for column in transfer_set.X.T)
     for tree in range(n_trees if can_split else 0):
         direction = np.linalg.eigh(residuals.T @ residuals)[1][:, -1]
         gradients = (residuals @ direction).astype(np.float32)
         if booster.update(fobj=lambda *_, gradients=gradients: (gradients, ones)):
             break
         shape = CompiledForest(*read_lightgbm(booster.model_to_string(1, start_iteration=tree)), threads=1)
-        leaves[tree] = shape.leaves(lesson.X)[0]
+        leaves[tree] = shape.leaves(transfer_set.X)[0]
         values.append(np.zeros((len(shape.trees.values), len(centre))))
         _refit_leaves(leaves[tree], values[-1], residuals, _RIDGE, rate)
     if not values:
@@ -53,7 +53,7 @@ def train_student(lesson: Lesson, n_trees: int, n_leaves: int) -> Trees:
     return replace(
         trees,
         thresholds=round_down_to_float32(trees.thresholds),
-        rules=_rules(trees, lesson.X),
+        rules=_rules(trees, transfer_set.X),
         values=np.concatenate(values),
     )
 

@@ -1,4 +1,4 @@
-"""The lesson that a student forest learns from: many plausible rows, each labelled by a teacher."""
+"""The transfer set that a student forest learns from: many plausible rows, each labelled by a teacher."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _NEAR_SHARE, _NEAR_SWAP, _FAR_SWAP = 0.6, 0.5, 0.25
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TransferSet:
     X: np.ndarray
     labels: np.ndarray
 
@@ -38,7 +38,7 @@ class _Adviser(NamedTuple):
     usual_share: float
 
 
-def prepare_lesson(parent: Parent, examples: Examples, rng: np.random.Generator) -> Lesson:
+def make_transfer_set(parent: Parent, examples: Examples, rng: np.random.Generator) -> TransferSet:
     """The teacher is the parent, blended with extra trees and boosted trees as far as held-out rows favour.
 
     A student falls a little short of its teacher, so a teacher better than the parent lets it draw level.
@@ -56,7 +56,7 @@ def prepare_lesson(parent: Parent, examples: Examples, rng: np.random.Generator)
         shares = _shares(parent, examples, advisers)
         labels *= 1 - shares.sum()
         labels += sum(share * one.answer(X) for share, one in zip(shares, advisers, strict=True) if share)
-    return Lesson(X, labels)
+    return TransferSet(X, labels)
 
 
 def _shares(parent: Parent, examples: Examples, advisers: list[_Adviser]) -> np.ndarray:

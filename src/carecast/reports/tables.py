@@ -37,7 +37,11 @@ def write_table(frame: pl.DataFrame, path: FilePath) -> None:
 
 
 def csv_bytes(frame: pl.DataFrame) -> bytes:
-    """What `write_table` would put in a .csv file."""
+    """What `write_table` would put in a .csv file.
+
+    >>> csv_bytes(pl.DataFrame({"name": ["=1+1"], "change": ["-3"]})).decode().split()
+    ['name,change', "'=1+1,-3"]
+    """
     _WRITERS[".csv"](frame, file := BytesIO())
     return file.getvalue()
 

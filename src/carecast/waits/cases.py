@@ -8,7 +8,7 @@ import numpy as np
 from carecast.arrays import Ints
 from carecast.times import DAY_MS, MINUTE_MS, NEVER_MS
 from carecast.visits.log import VisitLog
-from carecast.waits.queue import Cases, Queues
+from carecast.waits.queue import Cases, QueueHistory
 
 Moment = Literal["arrival", "waiting", "walk_in", "booking"]
 MOMENTS: tuple[Moment, ...] = get_args(Moment)
@@ -36,12 +36,14 @@ def before_appointment(log: VisitLog, rows: Ints, now: Ints) -> Cases:
     return Cases(log.kind[rows], np.minimum(now, due), due, due, np.ones(len(rows), bool), log.ordered[rows])
 
 
-def walking_in(queues: Queues, kind: Ints, now: Ints, arrival: Ints) -> Cases:
+def walking_in(queues: QueueHistory, kind: Ints, now: Ints, arrival: Ints) -> Cases:
     """Where nearly everyone is booked, a walk-in is taken for someone who is exactly on time."""
     return Cases(kind, now, arrival, arrival, queues.mostly_booked[kind], np.full(len(kind), NEVER_MS))
 
 
-def practice(queues: Queues, moment: Moment, rows: Ints, rng: np.random.Generator) -> tuple[Cases, Ints]:
+def practice(
+    queues: QueueHistory, moment: Moment, rows: Ints, rng: np.random.Generator
+) -> tuple[Cases, Ints]:
     """Cases of `moment` drawn from visits with known waits, and the row of the log that answers each."""
     log = queues.log
     if moment == "arrival":

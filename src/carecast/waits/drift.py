@@ -9,20 +9,20 @@ from carecast.arrays import Floats, Ints
 from carecast.waits.queue import Columns
 
 MEASURED = 8
-"""The first clues are measurements, which training standardises. The rest are a constant and the clock."""
-CLUES = MEASURED + 14
+"""The first covariates are measurements, which training standardises. The rest are a constant and the clock."""
+COVARIATES = MEASURED + 14
 ROBUST_BEYOND = 0.16
 """Errors larger than this count as absolute errors do, and smaller ones as squares."""
 _STEP = 25
 _HALF_LIFE = 700
-_PENALTY = np.diag([300.0] * MEASURED + [50.0] + [300.0] * (CLUES - MEASURED - 1))
+_PENALTY = np.diag([300.0] * MEASURED + [50.0] + [300.0] * (COVARIATES - MEASURED - 1))
 
 
 def unit_min(columns: Columns) -> Floats:
     return np.asarray(columns["usual_at_hospital"] + 1e-3, np.float64)
 
 
-def measured_clues(columns: Columns, middle: Floats) -> Floats:
+def measured_covariates(columns: Columns, middle: Floats) -> Floats:
     unit = unit_min(columns)
     roots = np.sqrt([middle / unit, columns["usual_wait"] / unit, columns["waiting"], columns["ahead"]])
     early, hold = (
@@ -32,10 +32,12 @@ def measured_clues(columns: Columns, middle: Floats) -> Floats:
     return np.array([*roots, *np.tanh([early, 3 * early, hold / 3]), columns["called_lately"]]).T
 
 
-def clues(columns: Columns, middle: Floats, centre: Floats, scale: Floats) -> Floats:
+def covariates(columns: Columns, middle: Floats, centre: Floats, scale: Floats) -> Floats:
     """What the errors may turn out to depend on: a row for each case."""
-    found = np.ones((len(middle), CLUES))
-    found[:, :MEASURED] = np.minimum(np.maximum((measured_clues(columns, middle) - centre) / scale, -3), 3)
+    found = np.ones((len(middle), COVARIATES))
+    found[:, :MEASURED] = np.minimum(
+        np.maximum((measured_covariates(columns, middle) - centre) / scale, -3), 3
+    )
     angles = columns["hour"][:, None] * (np.pi / 12) * np.arange(1, 4)
     found[:, -13:-10], found[:, -10:-7] = np.sin(angles), np.cos(angles)
     found[:, -7:] = columns["weekday"][:, None] == np.arange(7)
@@ -43,10 +45,10 @@ def clues(columns: Columns, middle: Floats, centre: Floats, scale: Floats) -> Fl
 
 
 def weights_over_time(found: Floats, errors: Floats, known: Ints, now: Ints) -> Floats:
-    """For each `now`, the weights of the clues, from the errors that were `known` strictly before it."""
+    """For each `now`, the weights of the covariates, from the errors that were `known` strictly before it."""
     order = np.lexsort([found[:, 0], errors, known])
-    weights = np.zeros((len(order) // _STEP + 1, CLUES))
-    gram, moment = np.zeros((CLUES, CLUES)), np.zeros(CLUES)
+    weights = np.zeros((len(order) // _STEP + 1, COVARIATES))
+    gram, moment = np.zeros((COVARIATES, COVARIATES)), np.zeros(COVARIATES)
     fading = 0.5 ** (_STEP / _HALF_LIFE)
     for step in range(1, len(weights)):
         new = order[(step - 1) * _STEP : step * _STEP]

@@ -15,7 +15,7 @@ from carecast.waits.constants import FEWEST_TO_LEARN, WAIT_COLUMNS
 from carecast.waits.features import THEMES, describe
 from carecast.waits.model import FittedWaits
 from carecast.waits.predictor import baseline, inputs
-from carecast.waits.queue import Cases, Queues
+from carecast.waits.queue import Cases, QueueHistory
 
 AT_ARRIVAL = "at arrival"
 _MOST_CASES = 100_000
@@ -44,7 +44,7 @@ def evaluate(
 ) -> Evaluation:
     """Train on the first days, and predict each later visit from what was known at the time."""
     if not 0 < train_share < 1:
-        raise InputError("The share of days to train on must be between 0 and 1.")
+        raise InputError(Option("train_share"), ", the share of days to train on, must be between 0 and 1.")
     log = VisitLog.of(visits)
     days = column_from_ms(log.arrived[log.seen], log.timezone).dt.truncate("1d").unique().sort()
     if len(days) < 2:
@@ -114,7 +114,7 @@ def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
 
 
 def _other_moments(
-    queues: Queues, rows: Ints, rng: np.random.Generator
+    queues: QueueHistory, rows: Ints, rng: np.random.Generator
 ) -> list[tuple[str, Moment, Cases, Ints]]:
     log = queues.log
     moments: list[tuple[str, Moment, Cases, Ints]] = [
@@ -139,7 +139,7 @@ def _other_moments(
     return moments
 
 
-def _baselines(queues: Queues, moment: Moment, cases: Cases) -> dict[str, Floats]:
+def _baselines(queues: QueueHistory, moment: Moment, cases: Cases) -> dict[str, Floats]:
     parts = [
         describe(queues, cases[start : start + _MOST_CASES]) for start in range(0, len(cases), _MOST_CASES)
     ]
@@ -189,7 +189,9 @@ def _scores(moment: str, name: str, minutes: Floats, rivals: dict[str, Floats], 
     ]
 
 
-def _drivers(model: FittedWaits, queues: Queues, rows: Ints, rng: np.random.Generator) -> dict[str, float]:
+def _drivers(
+    model: FittedWaits, queues: QueueHistory, rows: Ints, rng: np.random.Generator
+) -> dict[str, float]:
     predictor, log = model.predictors["arrival"], queues.log
     columns = inputs(queues, at_arrival(log, rows), predictor.recipe.model)
     actual = (log.started - log.arrived)[rows] / MINUTE_MS

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, time_of_week_ms
 from carecast.waits.cases import LONGEST_LEAD
-from carecast.waits.queue import Cases, Columns, Queues
+from carecast.waits.queue import Cases, Columns, QueueHistory
 
 # Of the queues that a visit shares or is a part of, a summary is enough.
 _SUMMARY = (
@@ -39,7 +39,7 @@ THEMES = {
 """Inputs in plain words, by how their names start."""
 
 
-def describe(queues: Queues, cases: Cases) -> Columns:
+def describe(queues: QueueHistory, cases: Cases) -> Columns:
     """The visit itself, the clock, and the state of its queues at `now`."""
     profile = queues.profile
     week = time_of_week_ms(cases.due, queues.timezone)
@@ -72,7 +72,7 @@ def describe(queues: Queues, cases: Cases) -> Columns:
     return columns
 
 
-def clock_only(queues: Queues, cases: Cases) -> Columns:
+def clock_only(queues: QueueHistory, cases: Cases) -> Columns:
     """The paper's inputs: the hour, minute and second of each known time, scaled to [0, 1]."""
     times = {"appointment": cases.due, "arrival": cases.anchor}
     if queues.profile.has_orders:

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from carecast.errors import InputError, some_of
+from carecast.errors import InputError, Message, Private, some_of
 from carecast.waits.profile import WaitProfile
 
 _LABELS = {"hospital_id": "hospital", "service": "service", "priority": "priority"}
-"""Columns, and the fields of `Kind` that they fill."""
+"""Columns, and the fields of `VisitKind` that they fill."""
 
 
 def with_learned_labels(profile: WaitProfile, visits: pl.DataFrame) -> pl.DataFrame:
@@ -33,9 +33,11 @@ def unlearned_labels(profile: WaitProfile, visits: pl.DataFrame) -> list[str]:
             notes.append(f"This log has no {label}, so each visit is taken for an average one.")
         elif len(new):
             notes.append(
-                f"The model has not learned the {label} of {len(new):,} of {visits.height:,} visits "
-                f"({some_of(sorted(new.unique()), 3)}), and takes each for an average one. "
-                "Train it on a log that has them."
+                Message(
+                    f"The model has not learned the {label} of {len(new):,} of {visits.height:,} visits",
+                    Private(f" ({some_of(sorted(new.unique()), 3)})"),
+                    ", and takes each for an average one. Train it on a log that has them.",
+                )
             )
     return notes
 

@@ -23,7 +23,7 @@ from carecast.waits.predictor import baseline
 from carecast.waits.queue import MEMORY, Cases
 
 
-class Wait(NamedTuple):
+class PredictedWait(NamedTuple):
     """All are None where the log has stopped."""
 
     start_at: datetime | None = None
@@ -93,7 +93,7 @@ class LiveQueues:
         service: str | None = None,
         priority: str | None = None,
         scheduled_at: datetime | None = None,
-    ) -> Wait:
+    ) -> PredictedWait:
         """The wait of someone who arrives now, and is not in the log yet."""
         kind = VisitKind(self._only_hospital if hospital_id is None else hospital_id, service, priority)
         if kind not in self._queues.position:
@@ -102,7 +102,7 @@ class LiveQueues:
             )
         code, arrival = np.array([self._queues.position[kind]]), np.array([self._now + 1])
         if self._stopped[code[0]]:
-            return Wait()
+            return PredictedWait()
         cases = walking_in(self._queues, code, self._read_at[code], arrival)
         if scheduled_at is not None:
             due = to_ms(scheduled_at if scheduled_at.tzinfo else scheduled_at.replace(tzinfo=self.now.tzinfo))
@@ -114,7 +114,9 @@ class LiveQueues:
         middle, low, high = self._answer("arrival" if exact else "walk_in", cases)[:, 0].tolist()
         start = from_ms(self._now) + timedelta(minutes=middle)
         zone = self.now.tzinfo
-        return Wait(start.astimezone(zone) if zone else start.replace(tzinfo=None), middle, low, high)
+        return PredictedWait(
+            start.astimezone(zone) if zone else start.replace(tzinfo=None), middle, low, high
+        )
 
     def waiting(self) -> pl.DataFrame:
         """Those in the queue: the whole wait from arrival, and `left_min` of it still to come."""
@@ -247,7 +249,9 @@ class LiveQueues:
     def _only_hospital(self) -> str:
         hospitals = set(self.as_of) or {kind.hospital for kind in self._queues.kinds}
         if len(hospitals) != 1:
-            raise InputError(f"The log has {len(hospitals)} hospitals. Say which one.")
+            raise InputError(
+                f"The log has {len(hospitals)} hospitals. Say which one, with ", Option("hospital_id"), "."
+            )
         return hospitals.pop()
 
     @cached_property

@@ -17,10 +17,10 @@ from carecast.visits.log import VisitKind, VisitLog, without_arrivals
 from carecast.waits import drift
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
 from carecast.waits.constants import FEWEST_WAITS, WAIT_COLUMNS
-from carecast.waits.predictor import MODELS, Draft, ModelName, Predictor
+from carecast.waits.predictor import MODELS, ModelName, Predictor, RawPrediction
 from carecast.waits.profile import WaitProfile
-from carecast.waits.queue import Cases, Queues
-from carecast.waits.ranges import Spread, stretch_over_time
+from carecast.waits.queue import Cases, QueueHistory
+from carecast.waits.ranges import WaitRange, stretch_over_time
 from carecast.waits.training import fit_predictor
 
 _MOST_OUTCOMES = 4000
@@ -62,17 +62,17 @@ class FittedWaits(Saveable):
                 f"The log is too short to learn from: {log.seen.sum():,} of its {len(log):,} visits have a known "
                 f"wait, and at least {FEWEST_WAITS} are needed.{reasons} Export more days."
             )
-        queues = Queues(log, WaitProfile.of(log, unclocked))
+        queues = QueueHistory(log, WaitProfile.of(log, unclocked))
         fitted = job_map(lambda moment: fit_predictor(queues, name, moment, seed), moments)
         predictors = {moment: found for moment, found in zip(moments, fitted, strict=True) if found}
         return cls(name, int(log.started[log.seen].max()), queues.profile, predictors)
 
-    def queues(self, visits: pl.DataFrame, also: Iterable[VisitKind] = ()) -> Queues:
+    def queues(self, visits: pl.DataFrame, also: Iterable[VisitKind] = ()) -> QueueHistory:
         profile = self.profile
         unclocked = set(profile.unclocked)
         if unclocked >= {usual.kind.hospital for usual in profile.kinds}:
             unclocked |= set(visits["hospital_id"].unique())
-        return Queues(VisitLog.of(visits, unclocked), profile, also)
+        return QueueHistory(VisitLog.of(visits, unclocked), profile, also)
 
     def at_arrival(self, visits: pl.DataFrame) -> pl.DataFrame:
         """Each visit's wait as it would have been predicted on arriving, row for row.
@@ -94,13 +94,13 @@ class FittedWaits(Saveable):
             minutes[:, absent] = self.answer("booking", queues, ahead)
         return per_visit(visits, log, np.where(log.arrived == NEVER_MS, log.scheduled, log.arrived), minutes)
 
-    def replay(self, moment: Moment, queues: Queues, cases: Cases, rows: Ints) -> Floats:
+    def replay(self, moment: Moment, queues: QueueHistory, cases: Cases, rows: Ints) -> Floats:
         """As `answer`, with each case calibrated on the outcomes of earlier ones. `rows` are their visits."""
         minutes = np.empty((3, len(rows)))
-        draft = self.predictor(moment).draft(queues, cases)
+        raw = self.predictor(moment).raw(queues, cases)
         fresh = self._unlearned(queues.log)[rows]
         for code, own in groups(queues.levels[0][cases.kind]):
-            part = Draft(*(values[own] for values in draft))
+            part = RawPrediction(*(values[own] for values in raw))
             started = np.where(fresh[own], queues.log.started[rows[own]], NEVER_MS)
             prior = self.predictor(moment).stretch(queues.kinds[code].hospital)
             spread, learned = _learn(part, cases[own], started, prior)
@@ -108,27 +108,27 @@ class FittedWaits(Saveable):
         return minutes
 
     def answer(
-        self, moment: Moment, queues: Queues, cases: Cases, calibration: Calibration | None = None
+        self, moment: Moment, queues: QueueHistory, cases: Cases, calibration: Calibration | None = None
     ) -> Floats:
         """Three rows of minutes from each case's anchor: the prediction and the ends of its range."""
         stretch, weights = calibration or self.as_trained(moment, queues)
-        spread = self.predictor(moment).draft(queues, cases).corrected(weights[cases.kind])
+        spread = self.predictor(moment).raw(queues, cases).corrected(weights[cases.kind])
         return np.array([spread.middle, *spread.bounds(stretch[cases.kind])])
 
-    def as_trained(self, moment: Moment, queues: Queues) -> Calibration:
+    def as_trained(self, moment: Moment, queues: QueueHistory) -> Calibration:
         """A row for each of `queues.kinds`."""
         stretch = np.array([self.predictor(moment).stretch(kind.hospital) for kind in queues.kinds])
-        return Calibration(stretch, np.zeros((len(stretch), drift.CLUES)))
+        return Calibration(stretch, np.zeros((len(stretch), drift.COVARIATES)))
 
-    def recalibrate(self, moment: Moment, queues: Queues, since: int = -NEVER_MS) -> Calibration:
+    def recalibrate(self, moment: Moment, queues: QueueHistory, since: int = -NEVER_MS) -> Calibration:
         """A row for each of `queues.kinds`, fitted to its hospital's latest outcomes."""
         log, found = queues.log, self.as_trained(moment, queues)
         fresh = np.flatnonzero(self._unlearned(log) & (log.arrived >= since))
         fresh = fresh[np.lexsort([log.due[fresh], log.kind[fresh], log.arrived[fresh], log.started[fresh]])]
         for code, own in groups(queues.levels[0][log.kind[fresh]]):
             cases, rows = practice(queues, moment, fresh[own[-_MOST_OUTCOMES:]], np.random.default_rng(0))
-            draft = self.predictor(moment).draft(queues, cases)
-            _, learned = _learn(draft, cases, log.started[rows], found.stretch[code])
+            raw = self.predictor(moment).raw(queues, cases)
+            _, learned = _learn(raw, cases, log.started[rows], found.stretch[code])
             for table, over_time in zip(found, learned, strict=True):
                 table[queues.levels[0] == code] = over_time[-1]
         return found
@@ -156,17 +156,17 @@ class FittedWaits(Saveable):
         return log.seen & ((log.started > self.until) | stranger[log.kind])
 
 
-def _learn(draft: Draft, cases: Cases, started: Ints, prior: float) -> tuple[Spread, Calibration]:
+def _learn(raw: RawPrediction, cases: Cases, started: Ints, prior: float) -> tuple[WaitRange, Calibration]:
     """Go through one hospital's cases in time. The calibration has a row for each, and a last one for afterwards."""
     known = np.flatnonzero(started != NEVER_MS)
     actual = np.maximum(started - cases.anchor, 0) / MINUTE_MS
     now = np.append(cases.now, NEVER_MS)
-    weights = np.broadcast_to(np.zeros(drift.CLUES), (len(now), drift.CLUES))
-    if draft.clues.shape[1]:
+    weights = np.broadcast_to(np.zeros(drift.COVARIATES), (len(now), drift.COVARIATES))
+    if raw.covariates.shape[1]:
         weights = drift.weights_over_time(
-            draft.clues[known], draft.errors(actual)[known], started[known], now
+            raw.covariates[known], raw.errors(actual)[known], started[known], now
         )
-    spread = draft.corrected(weights[:-1])
+    spread = raw.corrected(weights[:-1])
     stretch = stretch_over_time(spread.scores(actual)[known], now[known], started[known], now, prior)
     return spread, Calibration(stretch, weights)
 

@@ -13,15 +13,15 @@ from carecast.model_files import Packed
 from carecast.waits import drift
 from carecast.waits.cases import Moment
 from carecast.waits.features import clock_only, describe, matrix
-from carecast.waits.queue import Cases, Columns, Queues
-from carecast.waits.ranges import Spread
+from carecast.waits.queue import Cases, Columns, QueueHistory
+from carecast.waits.ranges import WaitRange
 
 ModelName = Literal["auto", "boosted-svr", "paper", "compact-forest", "median", "rolling-mean"]
 MODELS: tuple[ModelName, ...] = get_args(ModelName)
 _CHUNK = 50_000
 
 
-class Recipe(msgspec.Struct, frozen=True, kw_only=True):
+class PredictorSpec(msgspec.Struct, frozen=True, kw_only=True):
     moment: Moment
     model: ModelName
     """The one in use, which is `median` where the one asked for could not be learned."""
@@ -30,8 +30,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     """Empty where there is no smoother."""
     learns_root: bool = False
     """The estimator gives the square root of the wait, as a share of the hospital's mean."""
-    clue_centre: list[float] = []
-    clue_scale: list[float] = []
+    covariate_centre: list[float] = msgspec.field(default_factory=list, name="clue_centre")
+    covariate_scale: list[float] = msgspec.field(default_factory=list, name="clue_scale")
+    """These standardise the drift correction's inputs. Model files hold them under the other names."""
     range_features: list[str] = []
     margins_min: tuple[float, float] = (0.0, 0.0)
     """How far the range reaches down and up, where there were too few waits to learn that by case."""
@@ -42,30 +43,30 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True):
     median_error_min: float | None = None
 
 
-class Draft(NamedTuple):
+class RawPrediction(NamedTuple):
     """Predictions as trained, before the outcomes since then have had their say."""
 
     middle: Floats
     down: Floats
     up: Floats
     unit_min: Floats
-    clues: Floats
+    covariates: Floats
     """No columns for a predictor that does not follow drift."""
 
     def errors(self, actual_min: Floats) -> Floats:
         return np.sqrt(actual_min / self.unit_min) - np.sqrt(self.middle / self.unit_min)
 
-    def corrected(self, weights: Floats) -> Spread:
+    def corrected(self, weights: Floats) -> WaitRange:
         middle = self.middle
-        if self.clues.shape[1]:
-            root = np.sqrt(middle / self.unit_min) + (self.clues * weights).sum(axis=1)
+        if self.covariates.shape[1]:
+            root = np.sqrt(middle / self.unit_min) + (self.covariates * weights).sum(axis=1)
             middle = np.maximum(root, 0) ** 2 * self.unit_min
-        return Spread(middle, self.down, self.up)
+        return WaitRange(middle, self.down, self.up)
 
 
 @dataclass(frozen=True)
 class Predictor:
-    recipe: Recipe
+    recipe: PredictorSpec
     estimator: Any = None
     """Anything with `predict`, or None for a baseline."""
     margins: tuple[Any, ...] = ()
@@ -73,28 +74,30 @@ class Predictor:
     smoother: KernelEnsemble | None = None
     """A boosted SVR whose answer is averaged with the trees'."""
 
-    def draft(self, queues: Queues, cases: Cases) -> Draft:
+    def raw(self, queues: QueueHistory, cases: Cases) -> RawPrediction:
         parts = [
-            self.draft_of(inputs(queues, cases[start : start + _CHUNK], self.recipe.model))
+            self.raw_of(inputs(queues, cases[start : start + _CHUNK], self.recipe.model))
             for start in range(0, len(cases), _CHUNK)
         ]
         if not parts:
-            return Draft._make([*np.zeros((4, 0)), np.zeros((0, 0))])
-        return parts[0] if len(parts) == 1 else Draft(*map(np.concatenate, zip(*parts, strict=True)))
+            return RawPrediction._make([*np.zeros((4, 0)), np.zeros((0, 0))])
+        return parts[0] if len(parts) == 1 else RawPrediction(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def draft_of(self, columns: Columns) -> Draft:
+    def raw_of(self, columns: Columns) -> RawPrediction:
         middle = self.middle(columns)
         down, up = self.recipe.margins_min
         if self.margins:
             shown = matrix(columns | {"middle": middle}, self.recipe.range_features)
             down, up = -self.margins[0].predict(shown), self.margins[1].predict(shown)
         least = 0.02 * (middle + columns["usual_wait"]) + 1e-3
-        clues = np.zeros((len(middle), 0))
-        if self.recipe.clue_scale:
-            clues = drift.clues(
-                columns, middle, np.array(self.recipe.clue_centre), np.array(self.recipe.clue_scale)
+        covariates = np.zeros((len(middle), 0))
+        if self.recipe.covariate_scale:
+            covariates = drift.covariates(
+                columns, middle, np.array(self.recipe.covariate_centre), np.array(self.recipe.covariate_scale)
             )
-        return Draft(middle, np.maximum(down, least), np.maximum(up, least), drift.unit_min(columns), clues)
+        return RawPrediction(
+            middle, np.maximum(down, least), np.maximum(up, least), drift.unit_min(columns), covariates
+        )
 
     def middle(self, columns: Columns) -> Floats:
         """Minutes from each case's anchor to its start. Never negative: nobody starts before arriving."""
@@ -136,8 +139,8 @@ class Predictor:
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        recipe, parts = msgspec.convert(packed.meta, Recipe), packed.parts
-        if {len(recipe.clue_centre), len(recipe.clue_scale)} not in ({0}, {drift.MEASURED}):
+        recipe, parts = msgspec.convert(packed.meta, PredictorSpec), packed.parts
+        if {len(recipe.covariate_centre), len(recipe.covariate_scale)} not in ({0}, {drift.MEASURED}):
             raise ValueError("its description contradicts itself")
         estimator: Any = None
         if recipe.model in ("boosted-svr", "paper"):
@@ -150,7 +153,7 @@ class Predictor:
         return cls(recipe, estimator, margins, smoother)
 
 
-def inputs(queues: Queues, cases: Cases, model: ModelName) -> Columns:
+def inputs(queues: QueueHistory, cases: Cases, model: ModelName) -> Columns:
     columns = describe(queues, cases)
     return columns | clock_only(queues, cases) if model == "paper" else columns
 

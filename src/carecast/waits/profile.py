@@ -12,7 +12,7 @@ from carecast.visits.log import VisitKind, VisitLog, longest_usual
 from carecast.visits.unclosed import Closing
 
 
-class Usual(msgspec.Struct, frozen=True, kw_only=True):
+class UsualWait(msgspec.Struct, frozen=True, kw_only=True):
     kind: VisitKind
     waits: int
     """How many known waits stand behind these figures."""
@@ -32,8 +32,8 @@ class Usual(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
-    overall: Usual
-    kinds: list[Usual]
+    overall: UsualWait
+    kinds: list[UsualWait]
     unclocked: list[str]
     """Hospitals that record no arrivals."""
     has_ends: bool
@@ -51,8 +51,8 @@ class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         booked = log.scheduled[seen] != NEVER_MS
         hour = time_of_week_ms(log.arrived[seen], log.timezone) // HOUR_MS
 
-        def usual(kind: VisitKind, rows: Ints) -> Usual:
-            return Usual(
+        def usual(kind: VisitKind, rows: Ints) -> UsualWait:
+            return UsualWait(
                 kind=kind,
                 waits=len(rows),
                 median_min=float(np.median(wait[rows])) / MINUTE_MS,
@@ -65,7 +65,7 @@ class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
                 shut_hours=() if kind.priority else _shut_hours(hour[rows], log.arrived[seen[rows]]),
             )
 
-        found: dict[int, Usual] = {}
+        found: dict[int, UsualWait] = {}
         for depth in range(3):
             for code, rows in groups(log.level(depth)[log.kind[seen]]):
                 if code not in found and (depth == 0 or len(rows) >= 10):
@@ -85,7 +85,7 @@ class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         )
 
     @cached_property
-    def by_kind(self) -> dict[VisitKind, Usual]:
+    def by_kind(self) -> dict[VisitKind, UsualWait]:
         return {usual.kind: usual for usual in self.kinds}
 
     @cached_property
@@ -97,7 +97,7 @@ class WaitProfile(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         several_priorities = len(priorities) > len({kind[:2] for kind in priorities})
         return ((1, 0) if several_services else (0,)) + ((2,) if several_priorities else ())
 
-    def usual(self, kind: VisitKind) -> Usual:
+    def usual(self, kind: VisitKind) -> UsualWait:
         """The figures for `kind`, or for its nearest relative that had enough visits."""
         known = (self.by_kind.get(relative) for relative in reversed(kind.lineage()))
         return next(filter(None, known), self.overall)

@@ -23,7 +23,7 @@ class Cases:
     """Questions of the form: at `now`, how long will this visit wait once it is there?"""
 
     kind: Ints
-    """Positions in `Queues.kinds`."""
+    """Positions in `QueueHistory.kinds`."""
     now: Ints
     arrival: Ints
     """Past or planned."""
@@ -43,7 +43,7 @@ class Cases:
         return np.maximum(self.now, self.arrival)
 
 
-class Queues:
+class QueueHistory:
     """A log's events, sorted once so that any moment is found by binary search.
 
     Each visit is filed under its hospital, its service and its own kind, as far as the profile tells

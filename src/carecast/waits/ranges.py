@@ -19,7 +19,7 @@ _LEAST_STRETCH = 0.5
 """Where most people never wait, 80% could be covered by a range of nothing, which would mislead the rest."""
 
 
-class Spread(NamedTuple):
+class WaitRange(NamedTuple):
     """Minutes: the prediction, and how far the range reaches below and above it before stretching."""
 
     middle: Floats

@@ -12,9 +12,9 @@ from carecast.waits import drift
 from carecast.waits.cases import Moment, practice
 from carecast.waits.constants import FEWEST_TO_LEARN
 from carecast.waits.features import CLOCK_TIMES, matrix
-from carecast.waits.predictor import ModelName, Predictor, Recipe, inputs, learner_input
-from carecast.waits.queue import Cases, Columns, Queues
-from carecast.waits.ranges import Spread, stretch_for
+from carecast.waits.predictor import ModelName, Predictor, PredictorSpec, inputs, learner_input
+from carecast.waits.queue import Cases, Columns, QueueHistory
+from carecast.waits.ranges import WaitRange, stretch_for
 
 _MOST_VISITS = {"auto": 120_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 12_000}
 _MOST_TO_EXPLORE = 40_000
@@ -40,7 +40,7 @@ _AHEAD = {"objective": "l1", "extra_trees": True, "learning_rate": 0.15}
 _WALK_IN = {"learning_rate": 0.1, "num_leaves": 16, "feature_fraction": 0.7}
 
 
-def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -> Predictor | None:
+def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: int) -> Predictor | None:
     """None if the log has no case of this moment, as a walk-in clinic has no bookings."""
     log, rng = queues.log, np.random.default_rng(seed)
     rows = np.flatnonzero(log.seen)
@@ -57,7 +57,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     columns = inputs(queues, cases, model)
     actual = (log.started[rows] - cases.anchor) / MINUTE_MS
     if len(rows) < FEWEST_TO_LEARN:
-        rule = Predictor(Recipe(moment=moment, model=model if model == "rolling-mean" else "median"))
+        rule = Predictor(PredictorSpec(moment=moment, model=model if model == "rolling-mean" else "median"))
         low, high = np.quantile(np.maximum(actual, 0) - rule.middle(columns), [0.1, 0.9]).tolist()
         return rule.amended(margins_min=(-low, high))
 
@@ -67,7 +67,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     long_log = log.arrived[rows[-1]] - log.arrived[rows[0]] > 12 * WEEK_MS
     names = _feature_names(model, columns, long_log)
     rooted = model in ("auto", "boosted-svr", "compact-forest") and moment in ("arrival", "waiting")
-    trial = Predictor(Recipe(moment=moment, model=model, features=names, learns_root=rooted))
+    trial = Predictor(PredictorSpec(moment=moment, model=model, features=names, learns_root=rooted))
     # No prediction is before an appointment, so an early start adds alike to the error of every one.
     early_min = float(np.maximum(-actual[late], 0).mean())
     target, actual = trial.target(columns, actual), np.maximum(actual, 0)
@@ -80,9 +80,9 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
         # A department changes over months, so a long log's recent visits count for more.
         weight = 0.5 ** np.linspace(2.5 if long_log else 0, 0, len(rows))
         settings = _settings(moment, len(rows)) | {"seed": seed}
-        lesson = _Lesson(model, learner_input(model, columns, names), target, weight, settings)
-        trial = replace(trial, estimator=lesson.first_try(early, late))
-    median = Predictor(Recipe(moment=moment, model="median"))
+        learner = _Learner(model, learner_input(model, columns, names), target, weight, settings)
+        trial = replace(trial, estimator=learner.first_try(early, late))
+    median = Predictor(PredictorSpec(moment=moment, model="median"))
     if model == "auto" and not _clearly_better(errors_of(trial), errors_of(median)):
         trial = median
     elif model == "auto" and moment == "arrival" and len(rows) <= _FEW_VISITS:
@@ -98,7 +98,7 @@ def fit_predictor(queues: Queues, model: ModelName, moment: Moment, seed: int) -
     )
     if trial.smoother:
         trial = _with_smoother(trial, columns, target, seed)
-    return trial if trial.estimator is None else replace(trial, estimator=lesson.final())
+    return trial if trial.estimator is None else replace(trial, estimator=learner.final())
 
 
 def _settings(moment: Moment, cases: int) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _settings(moment: Moment, cases: int) -> dict[str, Any]:
     return _TREES | _PRESENT | ({"learning_rate": 0.05} if slowly else {})
 
 
-class _Lesson:
+class _Learner:
     """One learner on one table: first on its early rows, then on all with the size that served best."""
 
     def __init__(
@@ -201,15 +201,15 @@ def _with_margins(trial: Predictor, columns: Columns, actual: Floats, seed: int)
 
 
 def _calibrated(
-    trial: Predictor, queues: Queues, cases: Cases, columns: Columns, actual: Floats
+    trial: Predictor, queues: QueueHistory, cases: Cases, columns: Columns, actual: Floats
 ) -> Predictor:
     """Set where the ranges and the drift correction start from, on cases that `trial` has not learned."""
-    draft = trial.draft_of(columns)
-    scores = Spread(draft.middle, draft.down, draft.up).scores(actual)
+    raw = trial.raw_of(columns)
+    scores = WaitRange(raw.middle, raw.down, raw.up).scores(actual)
     if trial.recipe.learns_root:
-        clues = drift.measured_clues(columns, draft.middle)
-        centre, scale = clues.mean(axis=0), np.maximum(clues.std(axis=0), 0.05)
-        trial = trial.amended(clue_centre=centre.tolist(), clue_scale=scale.tolist())
+        covariates = drift.measured_covariates(columns, raw.middle)
+        centre, scale = covariates.mean(axis=0), np.maximum(covariates.std(axis=0), 0.05)
+        trial = trial.amended(covariate_centre=centre.tolist(), covariate_scale=scale.tolist())
     overall = stretch_for(scores[:: 1 + len(scores) // 1000], 1.0)
     by_hospital = {
         queues.kinds[code].hospital: stretch_for(scores[own], overall)
