@@ -66,7 +66,9 @@ def test_a_workspace_holds_what_it_held(samples, workspace):
 
 @each_version
 def test_a_workspace_goes_on_from_where_it_was(cli, samples, workspace, monkeypatch):
-    blocks = [row for _, row in workspace.database.rows() if "parquet" in row]
+    blocks = [
+        row for _, row in workspace.database.rows() if "parquet" in row and row["dataset"] != "visits/covered"
+    ]
     declared, table = {}, Session.table
 
     def noting(session, dataset):

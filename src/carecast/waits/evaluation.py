@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Floats, Ints
-from carecast.errors import InputError
+from carecast.errors import InputError, Option
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, column_from_ms, time_of_week_ms, to_ms
 from carecast.visits.log import VisitLog, known_at
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
