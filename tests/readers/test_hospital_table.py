@@ -46,3 +46,11 @@ def test_no_hospital_goes_missing_unnoticed(tmp_path, row, cause):
 def test_properties_need_no_position():
     frame = read_hospital_rows(pl.DataFrame({"NAME": ["A", None]}), ReadOptions(), features=True).frame
     assert frame.select("position", "name").rows() == [(0, "A"), (1, None)]
+
+
+@pytest.mark.parametrize(
+    "cell", ['{eye,"mental health"}', '["eye", "mental health"]', "['eye', 'mental health']"]
+)
+def test_services_as_an_array(cell):
+    table = pl.DataFrame({"name": "A", "lat": 1.0, "lon": 2.0, "services": cell})
+    assert read_hospital_rows(table, ReadOptions()).frame["services"].to_list() == [["eye", "mental health"]]

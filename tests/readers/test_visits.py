@@ -111,13 +111,45 @@ def test_mgh(data):
     )
 
 
-def test_a_database_s_empty_date_is_no_time(read):
-    starts = ("2025-01-01 10:30", "1900-01-01 00:00", "9999-12-31 00:00", "2025-01-01 10:05")
-    assert minutes(read("arrived_at,started_at", *(f"2025-01-01 10:00,{start}" for start in starts))) == [
-        30,
-        None,
-        None,
-        5,
+@pytest.mark.parametrize("offset", ["", " +02:00", "-05"])
+@pytest.mark.parametrize(
+    "empty",
+    [
+        "0001-01-01 00:00:00",
+        "1753-01-01 00:00:00.000",
+        "1900-01-01 00:00:00",
+        "1969-12-31 19:00:00",
+        "9999-12-31 23:59:59.9999999",
+    ],
+)
+def test_a_database_s_empty_date_is_no_time(read, empty, offset):
+    starts = [start + offset for start in ("2025-01-01 10:30:00", empty, empty)] + ["infinity", "-infinity"]
+    rows = (f"2025-01-01 10:00:00{offset},{start}" for start in starts)
+    assert minutes(read("arrived_at,started_at", *rows, timezone="Europe/Paris")) == [30, *[None] * 4]
+
+
+def test_a_wait_in_place_of_a_start(read):
+    rows = ["2024-03-10 01:50,20", "2024-03-10 09:00,1h 05m", "2024-03-10 09:00,"]
+    assert minutes(read("Arrival,Wait (min)", *rows, timezone="America/Toronto")) == [20, 65, None]
+    assert minutes(read("Arrival,Delay", *rows, columns={"wait_min": "Delay"})) == [20, 65, None]
+    with pytest.raises(InputError, match="wait_min"):
+        read("Arrival,Delay", *rows)
+    with pytest.raises(InputError, match=r"row 5.*a bound"):
+        read("Arrival,Wait (min)", *rows, "2024-03-10 09:00,240+")
+
+
+def test_an_emergency_extract_s_own_headers_and_a_departure_as_an_end(read):
+    reading = read(
+        "Triage Priority,Arrival Date,Dr Seen Date,Depart Actual Date",
+        "3,20250428090000-0400,20250428094000-0400,20250428110000-0400",
+        "4,20250428090000-0400,,20250428100000-0400",
+    )
+    assert reading.frame["arrived_at"].dt.hour().to_list() == [13, 13]
+    assert reading.frame["priority"].to_list() == ["3", "4"]
+    assert [minutes(reading, later) for later in ("started_at", "ended_at", "left_at")] == [
+        [40, None],
+        [120, None],
+        [120, 60],
     ]
 
 

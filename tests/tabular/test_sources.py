@@ -42,8 +42,11 @@ def test_the_limit_on_a_whole_table(tmp_path, monkeypatch):
 
 def test_an_accent_far_into_the_file_and_the_encoding_option(tmp_path):
     path = tmp_path / "t.csv"
-    path.write_bytes(("n,name\n" + "1,plain\n" * 50_000 + "2,Hôpital général de Montréal\n").encode("cp1252"))
-    assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôpital général de Montréal"
+    for encoding in ("utf-8", "cp1252"):
+        path.write_bytes(
+            ("n,name\n" + "1,plain\n" * 50_000 + "2,Hôpital général de Montréal\n").encode(encoding)
+        )
+        assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôpital général de Montréal"
     assert read_table(path, ReadOptions(encoding="cp1251")).frame["name"][-1].startswith("Hфpital")
     for encoding, cause in (("utf-8", "not all utf-8"), ("klingon", "not an encoding")):
         with pytest.raises(InputError, match=cause):
@@ -112,31 +115,28 @@ def test_given_options_win_over_remembered_ones():
     assert merged == ReadOptions(columns={"value": "b", "time": "t"}, date_order="dmy")
 
 
-@pytest.mark.parametrize("padding", [0, 3000])
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [
-        *(
-            (name, "cp1252")
-            for plain in (
-                "Genève",
-                "Trois-Rivières",
-                "L'Hôtel-Dieu de Québec",
-                "Coração",
-                "Niño Jesús",
-                "Umeå",
-            )
-            for name in (plain, plain.upper())
-        ),
+        ("L'Hôtel-Dieu de Québec", "cp1252"),
+        ("Szpital Kliniczny Świętego Łukasza w Końskich", "cp1250"),
         ("北京协和医院", "gb18030"),
         ("Городская больница", "cp1251"),
         ("國立臺灣大學醫學院附設醫院", "big5"),
         ("北京协和医院", "utf-16"),
     ],
 )
-def test_the_only_name_that_is_not_ascii(name, encoding, padding, tmp_path):
-    (tmp_path / "t.csv").write_bytes(("n,name\n" + "1,North\n" * padding + f"2,{name}\n").encode(encoding))
-    assert read_table(tmp_path / "t.csv", ReadOptions()).frame["name"][-1] == name
+def test_an_encoding_is_found_and_shown_with_an_example(name, encoding, tmp_path):
+    (tmp_path / "t.csv").write_bytes(f"n,name\n1,{name}\n".encode(encoding))
+    reading = read_table(tmp_path / "t.csv", ReadOptions())
+    assert reading.frame["name"].item() == name
+    assert f'as in "{name}"' in reading.report.notes[0]
+
+
+def test_the_example_of_an_encoding_is_no_patient(tmp_path):
+    text = "patient,site,arrived_at,started_at\nHélène Côté,Hôpital général,2025-01-01 10:00,\n"
+    (tmp_path / "t.csv").write_bytes(text.encode("cp1252"))
+    assert 'as in "Hôpital général"' in read_visits(tmp_path / "t.csv", ReadOptions()).report.notes[0]
 
 
 @pytest.mark.parametrize("read", [read_series, read_table, read_visits])

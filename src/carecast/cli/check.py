@@ -10,6 +10,7 @@ from carecast.cli.console import cell, plural, say, show_table
 from carecast.cli.options import Output
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError
+from carecast.metrics import METRICS, Metric
 
 if TYPE_CHECKING:
     import polars as pl
@@ -40,6 +41,10 @@ def check(
             metavar="pings|series|visits|hospitals|table", help="Read it as this, whatever it looks like."
         ),
     ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="present|waiting|arrivals|wait_min", help="Read it as a series of this."),
+    ] = None,
     output: Output = None,
 ) -> None:
     """Show how a file is understood: its kind, columns, time span, gaps and rejected rows.
@@ -58,14 +63,18 @@ def check(
 
     if kind is not None and kind not in _READERS:
         raise InputError(f"--kind must be one of: {', '.join(_READERS)}.")
+    if metric is not None and metric not in METRICS:
+        raise InputError(f"--metric must be one of: {', '.join(METRICS)}.")
     check_writable(output, *sources)
     found = origins(sources)
     facts: Facts = {}
-    kind = kind or kind_of(found[0], options)
+    kind = kind or ("series" if metric else None) or kind_of(found[0], options)
     if kind == "pings" and output:
         raise InputError("Pings are checked as they stream by, and are not written out. Leave out -o.")
     if kind is None:
         kind, reading = _series_or_table(found, options, facts)
+    elif kind == "series":
+        reading = _series(found, options, facts, metric)  # type: ignore[arg-type]
     else:
         reading = _READERS[kind](found, options, facts)
     report = reading.report
@@ -110,19 +119,29 @@ def _series_or_table(found: "list[Origin]", options: "ReadOptions", facts: Facts
     try:
         return "series", _series(found, options, facts)
     except InputError as error:
-        table.report.note(f"It could not be read as a series. {error}")
+        table.report.note("It could not be read as a series. ", error.cause)
         return "table", table
 
 
-def _series(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+def _series(
+    found: "list[Origin]", options: "ReadOptions", facts: Facts, metric: Metric | None = None
+) -> "Reading":
     from carecast.readers.series import read_series
 
-    reading = read_series(found, options)
+    reading = read_series(found, options, metric)
     frame = reading.frame
     facts["Hospitals"] = cell(frame["hospital_id"].n_unique())
-    facts["Values"] = "{:,g} to {:,g}, mean {:,.2f}".format(
-        *(getattr(frame["value"], of)() for of in ("min", "max", "mean"))
-    )
+    facts["Metric"] = reading.metric or "not shown"
+    if (values := frame["value"]).count():
+        facts["Values"] = "{:,g} to {:,g}, mean {:,.2f}".format(
+            *(getattr(values, of)() for of in ("min", "max", "mean"))
+        )
+    if values.has_nulls():
+        facts["Withdrawn"] = f"{values.null_count():,} readings give no wait"
+    if bounded := frame["low"].count():
+        facts["Ranges"] = f"{bounded:,}, of which {bounded - frame['high'].count():,} have no upper end"
+    else:
+        reading.frame = frame.drop("low", "high")
     facts |= _span(frame["time"]) | _gaps(frame, None, "reading")
     return reading
 
@@ -162,12 +181,15 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Read
 
 
 def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+    from carecast.readers.columns import HOSPITALS
     from carecast.readers.hospitals import as_table, read_hospitals
+    from carecast.readers.unused import note_unused
     from carecast.tabular.options import Reading
 
     hospitals, report = read_hospitals(found, options)
     outlined = sum(hospital.outline is not None for hospital in hospitals)
     facts["Hospitals"] = f"{len(hospitals):,}, of which {outlined:,} have an outline"
+    note_unused(report, HOSPITALS)
     facts["Latitude"] = f"{hospitals.lat.min():.4f} to {hospitals.lat.max():.4f}"
     facts["Longitude"] = f"{hospitals.lon.min():.4f} to {hospitals.lon.max():.4f}"
     return Reading(as_table(hospitals), report)

@@ -44,6 +44,9 @@ _OPTIONS = {
     "encoding": _option(str | None, "--encoding", "NAME", "The text's encoding, such as cp1252 or gb18030."),
     "sheet": _option(str | None, "--sheet", "NAME", "The workbook's sheet, by name or by position from 1."),
     "query": _option(str | None, "--query", "SQL", "The rows to read, when the source is a database URL."),
+    "records": _option(
+        str | None, "--records", "PATH", "Where the rows are in nested JSON, such as data.sites (JMESPath)."
+    ),
     "no_header": _option(
         bool, "--no-header", None, "The first row is data. Columns are column_1, column_2, ..."
     ),

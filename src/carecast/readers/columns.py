@@ -14,7 +14,10 @@ _LAT = "latitude 纬度 | latitud y"
 _LON = "longitude lng long 经度 | longitud x"
 _DATE = "day jour fecha datum 日期 | visit_date service_date"
 _CLOCK = "hour heure hora uhrzeit zeit time_of_day hour_of_day hr 时间"
-_ARRIVED = "arrived arrival arrivee check_in checked_in 到达 | registered registration presented presentation"
+_ARRIVED = (
+    "arrived arrival arrivee check_in checked_in ed_arrival 到达 "
+    "| registered registration presented presentation"
+)
 _WAIT_MIN = "wait_min wait_mins wait_minutes wait_time_min wait_time_mins wait_time_minutes waiting_minutes"
 _WAIT = (
     "wait wait_time waiting_time wait_hours wait_time_hours current_wait posted_wait estimated_wait attente"
@@ -52,19 +55,26 @@ SERIES = Kind(
 VISITS = Kind(
     "visits",
     {
-        "visit_id": "encounter_id attendance_id visit_number visit_no accession accession_number | visit encounter",
+        "visit_id": "encounter_id attendance_id visit_number visit_no accession accession_number "
+        "presentation_visit_number presentation_id stay_id | visit encounter",
         "hospital_id": _HOSPITAL,
         "service": "specialty speciality modality exam_type | department clinic 科室",
-        "priority": "triage_level triage_category acuity esi ctas | triage urgency",
+        "priority": "triage_level triage_category acuity esi ctas triage_priority triage_code triage_score ats "
+        "| triage urgency",
         "ordered_at": "ordered order requested",
         "scheduled_at": "scheduled appointment appt | schedule slot 预约",
         "arrived_at": _ARRIVED,
-        "started_at": "started start | seen begin began service_start exam_start treatment_start debut 开始",
+        "started_at": "started start | seen begin began service_start exam_start treatment_start debut 开始 "
+        "dr_seen doctor_seen seen_by_doctor seen_by_dr physician_seen provider_seen first_seen seen_by_clinician "
+        "seen_for_treatment physician_initial_assessment",
         "ended_at": "ended end | finished finish completed service_end exam_end fin 结束",
-        "left_at": "left | departed departure discharged discharge depart 离开",
+        "left_at": "left | departed departure discharged discharge depart 离开 "
+        "depart_actual actual_departure ed_departure left_ed",
+        "wait_min": _WAIT_MIN,
         "date": _DATE,
     },
     times=VISIT_TIMES,
+    optional=("date", "wait_min"),
     by_stem=True,
 )
 HOSPITALS = Kind(

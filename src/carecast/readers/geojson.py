@@ -2,17 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import shapely
 from shapely.geometry import shape
 
 from carecast.errors import InputError
+from carecast.tabular.records import json_values
 from carecast.tabular.sources import File
 from carecast.tabular.text import Text
 
-_BETWEEN_VALUES = re.compile(r"[\s\x1e]*")
 _GEOJSON = re.compile(rb'"type"\s*:\s*"(Feature|FeatureCollection|Topology)"|"features"\s*:')
 
 
@@ -33,7 +33,9 @@ def read_features(file: File, encoding: str | None) -> list[Feature]:
     """From a collection, a list of features, or one feature to a line."""
     text = Text(file, encoding, lines=False).whole()
     try:
-        values = list(_values(text.decode()))
+        values = [
+            one for each in json_values(text.decode()) for one in (each if isinstance(each, list) else [each])
+        ]
     except json.JSONDecodeError as error:
         raise InputError(
             f"The GeoJSON is truncated or damaged at line {error.lineno}, column {error.colno} "
@@ -43,13 +45,6 @@ def read_features(file: File, encoding: str | None) -> list[Feature]:
     except (RecursionError, ValueError):
         raise InputError("This is not usable GeoJSON. Export it again.", source=file.name) from None
     return features_of(values, file.name)
-
-
-def _values(text: str) -> Iterator[Any]:
-    decoder, end = json.JSONDecoder(), 0
-    while (start := _BETWEEN_VALUES.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-        value, end = decoder.raw_decode(text, start)
-        yield from value if isinstance(value, list) else [value]
 
 
 def features_of(values: list[Any], source: str) -> list[Feature]:

@@ -63,6 +63,8 @@ def _read_one(origin: Origin, options: ReadOptions, features: bool) -> Reading:
         _check_rows(screen, typed, mapping)
     check_usable(screen.report)
     screen.report.columns = mapping
+    if not features:
+        screen.note_unused(mapping.values())
     return Reading(screen.kept(column.alias(name) for name, column in typed.items()), screen.report)
 
 
@@ -77,6 +79,9 @@ def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
             text.str.normalize("NFKC")
             .str.to_lowercase()
             .str.strip_chars_end(".")
+            .str.replace_all(
+                r"""^\['|'\]$|', '|[{}\[\]"]""", ","
+            )  # An array, as PostgreSQL, JSON or Python writes it.
             .str.extract_all(r"[^;,|、，；\s](?:[^;,|、，；]*[^;,|、，；\s])?")
         )
         return parts.list.unique(maintain_order=True)

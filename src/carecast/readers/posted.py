@@ -82,8 +82,9 @@ def parse_posted(cell: str, unit: float = 1.0) -> Posted | None:
     # In "1-2 hours" the first figure has the unit of the second.
     shared = _PART.match(ends[1])
     first = _minutes(ends[0], _unit(shared[2]) if shared and shared[2] else unit)
-    if first is None or first > last:
+    if first is None or (first > last and (under or over or not is_duration(ends[0]))):
         return None
+    first, last = sorted((first, last))
     return Posted((first + last) / 2, 0.0 if under else first, None if over else last)
 
 

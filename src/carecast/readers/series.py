@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from carecast.errors import InputError, Message, Option
-from carecast.metrics import Metric
+from carecast.metrics import METRICS, Metric
 from carecast.readers.arrivals import hourly_counts
 from carecast.readers.columns import KINDS, SERIES
 from carecast.readers.series_metric import settle_metric
 from carecast.readers.series_shape import Shape, find_shape, several_series, totals_among
-from carecast.readers.series_values import read_values
+from carecast.readers.series_values import bound_columns, read_values
 from carecast.readers.unused import note_unused
 from carecast.tabular.cells import as_ids, as_labels, label_text
 from carecast.tabular.formats import load
-from carecast.tabular.names import key, listing, naming
+from carecast.tabular.names import key, listing, lookup, naming
 from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import TOTAL_ROW, Screen, check_any_left, check_usable
@@ -45,7 +45,7 @@ class SeriesReading(Reading):
     """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""
 
     def required_metric(self) -> Metric:
-        if self.metric is None:
+        if self.metric is None or not METRICS[self.metric].ingested:
             raise InputError(
                 "Say what the values are: ", Option("metric", "present"), ", waiting, arrivals or wait_min."
             )
@@ -80,6 +80,10 @@ def _with_bounds(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> SeriesReading:
     sheet = load(origin, options, KINDS)
+    sheet.quote_only(
+        SERIES.matches("hospital_id", sheet.header)
+        or filter(None, [lookup(options.columns.get("hospital_id", ""), sheet.header)])
+    )
     screen = Screen(sheet, options)
     report = screen.report
     if sheet.frame.is_empty():
@@ -88,7 +92,14 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     metric, waits = settle_metric(screen, shape, metric)
     report.columns = {"time": str(shape.time)} | ({"hospital_id": shape.hospital} if shape.hospital else {})
     screen.note_unused(
-        [shape.time.stamp, shape.time.clock, shape.hospital, shape.metric, *(shape.values or [shape.visit])]
+        [
+            shape.time.stamp,
+            shape.time.clock,
+            shape.hospital,
+            shape.metric,
+            *bound_columns(screen, waits),
+            *(shape.values or [shape.visit]),
+        ]
     )
     stamps = TimeReader(screen, options, [shape.time]).screened(shape.time)
     screen.fault(stamps.either().is_null(), "no time", str(shape.time), TIME_REMEDY)
@@ -97,8 +108,8 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     if not shape.values:
         return SeriesReading(_arrivals(screen, shape, ids, stamps, zone), report, metric)
     placed = place(stamps, zone)
-    if len(shape.values) > 1:
-        frame = _wide(screen, shape.values, placed, waits)
+    if len(shape.values) > 1 or shape.ids:
+        frame = _wide(screen, shape, placed, waits)
     else:
         report.shape, report.columns["value"] = "long", shape.values[0]
         # Times first: a row with no value still shows which pass of the repeated hour the next one is in.
@@ -141,9 +152,9 @@ def _reading_times(screen: Screen, ids: pl.Series, placed: Placed) -> pl.Series:
     return time.alias("time")
 
 
-def _wide(screen: Screen, columns: list[str], placed: Placed, waits: bool) -> pl.DataFrame:
+def _wide(screen: Screen, shape: Shape, placed: Placed, waits: bool) -> pl.DataFrame:
     """From here on the report counts cells, since each is a reading."""
-    sheet, report = screen.sheet, screen.report
+    sheet, report, columns = screen.sheet, screen.report, shape.values
     time = _reading_times(screen, pl.repeat(0, sheet.frame.height, eager=True), placed)
     check_usable(report)
     report.shape = "wide"
@@ -156,10 +167,10 @@ def _wide(screen: Screen, columns: list[str], placed: Placed, waits: bool) -> pl
         )
     rows = report.rows - report.rejected.total()
     report.rows += rows * (len(columns) - 1)
-    frames, names = [], pl.Enum(sorted(columns))
-    for column in columns:
+    frames, names = [], pl.Enum(sorted(shape.ids or columns))
+    for column, hospital in zip(columns, shape.ids or columns, strict=True):
         cells = screen.fork()
-        ids = pl.repeat(column, sheet.frame.height, dtype=names, eager=True).alias("hospital_id")
+        ids = pl.repeat(hospital, sheet.frame.height, dtype=names, eager=True).alias("hospital_id")
         frames.append(cells.kept([ids, time, *read_values(cells, column, ids, waits)]))
     return pl.concat(frames, how="diagonal")
 

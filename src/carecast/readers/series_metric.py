@@ -1,7 +1,9 @@
 """What a series measures. What its table says of that is obeyed or refused, never overridden."""
 
+import re
+
 from carecast.errors import InputError, Message, Option
-from carecast.metrics import Metric
+from carecast.metrics import METRICS, Metric
 from carecast.readers.columns import metric_named
 from carecast.readers.posted import has_units
 from carecast.readers.series_shape import Shape
@@ -10,6 +12,14 @@ from carecast.tabular.cells import as_text
 from carecast.tabular.names import listing, naming
 from carecast.tabular.sheet import Screen
 from carecast.tabular.stamps import time_form
+
+_METRIC_WORDS = re.compile(
+    r"(?i)(?<![a-z])(?:present|waiting(?:[ _]time)?|arrivals|attendances|wait(?:[ _]time)?)"
+    r"(?:[ _]\(?(?:minutes|mins?|hours|hrs)\)?)?(?![a-z])"
+)
+_NO_HOSPITAL = re.compile(
+    r"(?i)(?<![a-z])(?:patients|people|n|num|number|count|mean|median|min|max|longest|shortest|current|p\d+)(?![a-z])"
+)
 
 
 def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[Metric | None, bool]:
@@ -26,20 +36,11 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
                 source=sheet.source,
             )
         return "arrivals", False
+    shown, column = (_of_rows(screen, shape.metric, asked), shape.metric) if shape.metric else (None, None)
+    if len(shape.values) > 1:
+        shown = _of_columns(screen, shape, asked or shown) or shown
     timed = any(has_units(sheet.frame[name]) for name in shape.values[:20])
     name, *more = shape.values
-    if more and not shape.metric and (metrics := [each for each in shape.values if metric_named(each)]):
-        if len(own := [each for each in metrics if metric_named(each) == asked]) != 1:
-            raise InputError(
-                "The columns ",
-                listing(shape.values),
-                " seem to be different measures, and not hospitals. Choose one with ",
-                naming("value"),
-                ".",
-                source=sheet.source,
-            )
-        shape.values, name, more = own, own[0], []
-    shown, column = (_of_rows(screen, shape.metric, asked), shape.metric) if shape.metric else (None, None)
     # Whoever names both the column and the metric has said what that column is.
     if (
         shown is None
@@ -49,11 +50,7 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
         shown, column = metric_named(name), name
     if asked and (shown or asked) != asked:
         raise InputError(
-            f"The table holds {shown}, not {asked}. Pass ",
-            Option("metric", shown),
-            ", or correct the table.",
-            source=sheet.source,
-            column=column,
+            f"The table holds {shown}, not {asked}. ", _take_as(shown), source=sheet.source, column=column
         )
     metric = asked or shown
     if timed and metric not in (None, "wait_min"):
@@ -64,11 +61,55 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
             source=sheet.source,
             column=name,
         )
-    if metric == "wait_min" and not asked and column == name:
+    if metric == "wait_min" and not asked and column in (name, None):
         # Bare numbers under "Wait time" may be hours.
         known_unit = timed or minutes_in(name) or time_form(sheet.frame[name]) == "clock"
         return metric if known_unit else None, True
     return metric, timed or metric == "wait_min"
+
+
+def _take_as(metric: Metric | None) -> Message:
+    if metric and METRICS[metric].ingested:
+        return Message("Pass ", Option("metric", metric), ", or correct the table.")
+    return Message("If that is wrong, correct the table.")
+
+
+def _of_columns(screen: Screen, shape: Shape, asked: Metric | None) -> Metric | None:
+    """What a wide table's names say, as in "North waiting". Keeps only the columns of the metric asked for."""
+    split = {name: _hospital_and_metric(name) for name in shape.values}
+    metrics = {metric for _, metric in split.values() if metric}
+    if not metrics:
+        return None
+    own = {name: id_ for name, (id_, metric) in split.items() if metric and metric == (asked or metric)}
+    if not all(own.values()) and not (asked and len(own) == 1):
+        raise InputError(
+            "The columns ",
+            listing(shape.values),
+            " seem to be different measures, and not hospitals. Choose one with ",
+            naming("value"),
+            ".",
+            source=screen.sheet.source,
+        )
+    if not asked and len(metrics) > 1:
+        screen.report.note(
+            f"The columns hold several metrics: {', '.join(sorted(metrics))}. Pick one with ",
+            Option("metric"),
+            ".",
+        )
+        return None
+    if not own:
+        return min(metrics)
+    if len(set(own.values())) == len(own):
+        shape.values, shape.ids = list(own), list(filter(None, own.values()))
+    return asked or metrics.pop()
+
+
+def _hospital_and_metric(name: str) -> tuple[str, Metric | None]:
+    """The hospital is empty where the rest of the name only says how the metric was measured."""
+    if not (found := _METRIC_WORDS.search(name)):
+        return "", metric_named(name)
+    rest = (name[: found.start()] + name[found.end() :]).strip(" _-:.")
+    return "" if _NO_HOSPITAL.search(rest) else rest, metric_named(found[0])
 
 
 def _is_exactly(name: str) -> bool:

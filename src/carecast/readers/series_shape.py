@@ -1,5 +1,6 @@
 """Whether a table is a long series, a wide one or a list of arrivals, and which column is which."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -12,6 +13,7 @@ from carecast.tabular.cells import spread
 from carecast.tabular.header import cell_type
 from carecast.tabular.names import columns_are, key, listing, lookup, map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
+from carecast.tabular.records import nested
 from carecast.tabular.sheet import TOTAL, Screen, Sheet
 from carecast.tabular.stamps import time_form
 from carecast.tabular.times import TimeColumns, TimeReader, are_hours, time_columns
@@ -33,6 +35,7 @@ _NOT_VALUES = {
 _OF_A_PERSON = {"age", "patientid", "patient", "mrn", "triage", "priority", "acuity", "esi", "ctas"}
 _TOTAL_WORD = r"(?i)(?:^|[\W_])(?:(?:sub)?totals?|totaux|gesamt|average|avg)(?:$|[\W_])"
 _ALL_OF_THEM = r"(?i)^\W*(?:all|totals?)[\W_]+(?:hospitals|sites|facilities|departments)\W*$"
+_MAY_NAME_HOSPITAL = r"^(?:name|nom|location|ed|er)(?:name)?$|hosp|facility|installation|^site"
 _ONE_PLACE = r"(?i)h[oô]pital\b|hospital\b|clinic|care\b|cent(?:re|er)\b"
 
 
@@ -45,6 +48,8 @@ class Shape:
     """The column that says what each row's value measures."""
     values: list[str] = field(default_factory=list)
     """Empty for a list of arrivals, one for a long table, and more for a wide one."""
+    ids: list[str] = field(default_factory=list)
+    """The hospital of each of a wide table's columns, where that is not the column's whole name."""
 
 
 def find_shape(screen: Screen, metric: Metric | None) -> Shape:
@@ -55,6 +60,12 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     mapping = map_columns(
         SERIES, sheet.header, ({"value": own[0]} if len(own) == 1 else {}) | given, sheet.source
     )
+    if sheet.records and not (
+        {"value", "arrived_at"} & given.keys()
+        or {"value", "hospital_id"} <= mapping.keys()
+        or "arrived_at" in mapping
+    ):
+        raise nested(sheet.records, sheet.source)
     time = _time(sheet, mapping, "arrived_at" in given)
     shape = Shape(time, *(mapping.get(ours, [None])[0] for ours in ("hospital_id", "visit_id", "metric")))
     if "arrived_at" in given:
@@ -68,6 +79,8 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     # Among sites called X, Y and Z, "Y" is not the value. Nor is one patient's wait a reading.
     lettered = value == "Y" and shape.hospital is None and {"X", "Z"} & {*sheet.header}
     own_wait = metric_named(value) == "wait_min" and (personal or says_arrival)
+    if shape.hospital is None and "value" not in given and not (personal or says_arrival):
+        _ask_about_hospitals(screen, others)
     if value and ("value" in given or not (lettered or own_wait)):
         return replace(shape, values=[value])
     if says_arrival and (personal or own_wait or not others):
@@ -85,7 +98,7 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     if not numeric and (metric == "arrivals" or not (others or shape.hospital or shape.visit or regular)):
         return shape
     posted = not personal and all(has_units(sheet.frame[name]) for name in numeric)
-    if (regular or posted or sheet.form.startswith("JSON")) and numeric and not personal:
+    if (regular or posted or screen.options.records) and numeric and not personal:
         if shape.hospital is None:
             return replace(shape, values=_without_totals(screen, numeric))
         if len(numeric) == 1:
@@ -100,6 +113,26 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         ".",
         source=sheet.source,
     )
+
+
+def _ask_about_hospitals(screen: Screen, names: list[str]) -> None:
+    """Hospitals that post at different moments would otherwise merge into one series, with no conflict to show it."""
+    for name in names:
+        column = screen.sheet.frame[name]
+        if (
+            re.search(_MAY_NAME_HOSPITAL, key(name))
+            and not _is_numeric(column)
+            and screen.kept([column]).n_unique() > 1
+        ):
+            raise InputError(
+                "If this column names each row's hospital, pass ",
+                naming("hospital_id", name),
+                ". If the rows are all of one hospital, name their values with ",
+                naming("value"),
+                ".",
+                source=screen.sheet.source,
+                column=name,
+            )
 
 
 def _value_columns(screen: Screen, names: list[str]) -> list[str]:

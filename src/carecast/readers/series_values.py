@@ -59,6 +59,11 @@ def _count(cell: str) -> Posted | None:
     return posted
 
 
+def bound_columns(screen: Screen, waits: bool) -> list[str]:
+    """Carecast's own exports of waits keep the bounds beside the value."""
+    return ["low", "high"] if waits and {"value", "low", "high"} <= {*screen.sheet.header} else []
+
+
 def read_values(screen: Screen, name: str, hospitals: pl.Series, waits: bool) -> list[pl.Series]:
     """The value, and low and high if any cell has them. A wait that is not given is withdrawn, and keeps its row."""
     table, report = read_figures(screen, name, waits), screen.report
@@ -66,6 +71,10 @@ def read_values(screen: Screen, name: str, hospitals: pl.Series, waits: bool) ->
     unreadable, values = screen.among_kept(table["unreadable"]), table["value"]
     biased = _of_unreadable_hospitals(hospitals, unreadable, screen.among_kept(values.is_not_null()))
     table = table.drop("unreadable")
+    if table.width == 1:
+        table = table.with_columns(
+            screen.numbers(each).values.alias(each) for each in bound_columns(screen, waits)
+        )
     if table.width > 1 and screen.among_kept(table["low"].is_not_null()).any():
         report.note("Some values are ranges or bounds. A range counts as its middle.")
     if not waits or unreadable.sum() > screen.among_kept(values.is_not_null()).sum():
@@ -87,7 +96,7 @@ def read_values(screen: Screen, name: str, hospitals: pl.Series, waits: bool) ->
             listing(hospitals.filter(biased).unique().sort().to_list()),
             " cannot be read that the rest would mislead. All were taken as withdrawn.",
         )
-    return [column.set(doubtful | biased, None) for column in table]
+    return [column.set(doubtful | biased | values.is_null(), None) for column in table]
 
 
 def _of_unreadable_hospitals(hospitals: pl.Series, unreadable: pl.Series, read: pl.Series) -> pl.Series:

@@ -24,6 +24,8 @@ def kind_of(origin: Origin, options: ReadOptions) -> str | None:
 
     if has(SERIES, "value") and "value" in options.columns:
         return "series"
+    if has(VISITS, "wait_min") and has(VISITS, "arrived_at"):
+        return "visits"
     if has(VISITS, "started_at") and (has(VISITS, "arrived_at") or has(VISITS, "scheduled_at")):
         return "visits"
     placed = has(PINGS, "lat") and has(PINGS, "lon")
@@ -59,6 +61,8 @@ def gaps_of(rows: pl.DataFrame, step: timedelta | None = None) -> Gaps | None:
         steps = rows.select(second.diff().over("hospital_id")).to_series().drop_nulls()
         if steps.is_empty():
             return None
+        # A feed that is polled every 15 minutes is read some seconds early or late.
+        steps = steps.zip_with(steps < 120, (steps + 30) // 60 * 60)
         step = timedelta(seconds=max(1, steps.mode().sort()[0]))
         # Rounding lets a step run a little long or short, as a day does when the clock changes.
         skipped = (second.diff() / step.total_seconds()).round() - 1

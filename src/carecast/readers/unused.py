@@ -10,7 +10,7 @@ from carecast.tabular.options import Report
 _LOOKS_LIKE = {
     "priority": (
         "a triage level",
-        r"^(?!.*(?:time|date|nurse|note|at$)).*(?:triage|acuity|priority|urgency)",
+        r"^(?!.*(?:time|date|nurse|note|triagedat)).*(?:triage|acuity|priority|urgency)",
     ),
     "left_at": (
         "a departure",

@@ -7,11 +7,14 @@ import polars as pl
 from carecast.errors import InputError, Message, Option
 from carecast.parallel import thread_map
 from carecast.readers.columns import KINDS, VISITS
+from carecast.readers.series_values import read_figures
+from carecast.readers.unused import note_unused
 from carecast.tables import VISIT_TIMES, visits_schema
 from carecast.tabular.cells import as_ids, as_labels, as_text, label_text, spread
 from carecast.tabular.formats import load
 from carecast.tabular.names import map_columns, missing_column, naming
 from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.records import nested
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
 from carecast.tabular.sources import Origin, Source, origins
@@ -25,15 +28,21 @@ from carecast.tabular.times import (
     time_columns,
 )
 from carecast.tabular.zones import place, second_pass
-from carecast.times import DAY_US, HOUR_US, as_times
+from carecast.times import DAY_US, HOUR_US, MINUTE_US, as_times
 
 ONE_HOSPITAL = "hospital"
 
 _LABELS = ("visit_id", "hospital_id", "service", "priority")
+_PLACEHOLDER_DATES = (
+    "0001-01-01 1601-01-01 1677-09-21 1753-01-01 1800-01-01 1840-12-31 1858-11-17 1899-12-30 1900-01-01 1904-01-01 "
+    "1960-01-01 1970-01-01 2079-06-06 2099-12-31 2262-04-11 2999-12-31 4712-12-31 9999-01-01 9999-12-31"
+)
 _PLACEHOLDER_DAYS = [
-    (date(*day) - date(1970, 1, 1)).days
-    for day in ((1, 1, 1), (1753, 1, 1), (1899, 12, 30), (1900, 1, 1), (1970, 1, 1), (9999, 12, 31))
+    (date.fromisoformat(day) - date(1970, 1, 1)).days + shift
+    for day in _PLACEHOLDER_DATES.split()
+    for shift in (-1, 0, 1)
 ]
+"""The first and last dates of databases and their programs. In another zone one is a day earlier or later."""
 _EARLIEST_H = {
     "arrived_at": -12,
     "scheduled_at": -12,
@@ -54,13 +63,17 @@ def read_visits(sources: Source, options: ReadOptions) -> Reading:
         distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
         report.reject("an exact duplicate of another visit, id included", frame.height - distinct.height)
         frame = distinct
+    note_unused(report, VISITS)
     return Reading(frame, report)
 
 
 def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     sheet = load(origin, options, KINDS)
-    screen = Screen(sheet, options)
     mapping = map_columns(VISITS, sheet.header, options.columns, sheet.source)
+    if "wait_min" in options.columns and "started_at" not in options.columns:
+        mapping.pop("started_at", None)
+    sheet.quote_only(mapping[ours][0] for ours in ("hospital_id", "service") if ours in mapping)
+    screen = Screen(sheet, options)
     if sheet.frame.is_empty():
         check_any_left(screen.report, sheet.source)
     columns = _time_columns(sheet, mapping)
@@ -68,8 +81,9 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     threads = 0 if sheet.frame.height > 50_000 else 1
     read = thread_map(reader.stamps, columns.values(), threads)
     stamps = dict(zip(columns, read, strict=True))
+    usual = next(iter(stamps.values())).either().median()
     for ours, theirs in columns.items():
-        _blank_placeholders(stamps[ours])
+        _blank_placeholders(stamps[ours], usual)  # type: ignore[arg-type]
         # An exam may really be ordered years ahead.
         reader.screened(theirs, stamps[ours], strays=ours != "ordered_at")
         if theirs.borrowed and any(s.instant is not None for s in stamps.values()):
@@ -99,13 +113,39 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         screen.fault(labels["hospital_id"].is_null(), "no hospital id", labels["hospital_id"].name, remedy)
     else:
         labels["hospital_id"] = blank.fill_null(ONE_HOSPITAL)
+    waits = None if "started_at" in columns else _waits_us(screen, mapping["wait_min"][0])
     check_usable(screen.report)
     screen.report.columns = {ours: mapping[ours][0] for ours in labels if ours in mapping}
     screen.report.columns |= {ours: str(theirs) for ours, theirs in columns.items()}
     zone = common_zone(list(stamps.values()), options, sheet.source)
     times = _instants(stamps, labels["hospital_id"], zone)
+    if waits is not None:
+        times["started_at"] = times["arrived_at"] + waits
+        screen.report.columns["wait_min"] = mapping["wait_min"][0]
+    if "left_at" in times and "ended_at" not in times:
+        times["ended_at"] = times["left_at"].set(
+            ~(times["left_at"] >= times["started_at"]).fill_null(False), None
+        )
+    screen.note_unused(
+        [*screen.report.columns.values(), *(name for c in columns.values() for name in (c.stamp, c.clock))]
+    )
     typed = labels | {ours: as_times(times.get(ours, blank.cast(pl.Int64)), zone) for ours in VISIT_TIMES}
     return Reading(screen.kept(typed[ours].alias(ours) for ours in visits_schema(zone)), screen.report)
+
+
+def _waits_us(screen: Screen, name: str) -> pl.Series:
+    """Null for a patient who has not been seen."""
+    waits = read_figures(screen, name, waits=True)
+    if "low" in waits.columns and (bounded := screen.among_kept(waits["low"].is_not_null())).any():
+        raise InputError(
+            "A range or a bound does not say when a visit started. Export each wait in minutes.",
+            source=screen.sheet.source,
+            row=screen.row_number(bounded),
+            column=name,
+        )
+    unreadable = waits["unreadable"] | (waits["value"].abs() * MINUTE_US > YEAR_US).fill_null(False)
+    screen.fault(unreadable, "a wait that cannot be read", name, "Write waits in minutes.")
+    return (waits["value"].set(unreadable, None) * 60).round().cast(pl.Int64) * (MINUTE_US // 60)
 
 
 def _label(sheet: Sheet, ours: str, theirs: str) -> pl.Series:
@@ -117,9 +157,18 @@ def _label(sheet: Sheet, ours: str, theirs: str) -> pl.Series:
 def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, TimeColumns]:
     """In the order in which each is anchored on those before it."""
     if "arrived_at" not in mapping and "scheduled_at" not in mapping:
+        if sheet.records:
+            raise nested(sheet.records, sheet.source)
         raise missing_column("arrived_at", VISITS, sheet.header, sheet.source)
-    if "started_at" not in mapping:
-        raise missing_column("started_at", VISITS, sheet.header, sheet.source)
+    if "started_at" not in mapping and not {"wait_min", "arrived_at"} <= mapping.keys():
+        cause = missing_column("started_at", VISITS, sheet.header, sheet.source).cause
+        raise InputError(
+            cause,
+            " Or name the minutes waited since arrival, with ",
+            naming("wait_min"),
+            ".",
+            source=sheet.source,
+        )
     dates = mapping.get("date", [])
     columns: dict[str, TimeColumns] = {}
     for ours in _EARLIEST_H:
@@ -151,14 +200,22 @@ def _holds_times(column: pl.Series) -> bool:
     return (spread(as_text(column)).str.len_bytes() > 2).any() if form == "number" else form != "other"
 
 
-def _blank_placeholders(stamps: Stamps) -> None:
-    """Databases write their first or last date for an event that has not happened."""
-    stamps.local, stamps.instant = (
-        part.set((part // DAY_US).is_in(_PLACEHOLDER_DAYS).fill_null(False), None)
-        if part is not None and not part.is_between(DAY_US, 200 * YEAR_US).all()
-        else part
-        for part in (stamps.local, stamps.instant)
-    )
+def _blank_placeholders(stamps: Stamps, usual_us: float | None) -> None:
+    """Databases write their first or last date for an event that has not happened.
+
+    A log whose dates were shifted to hide its patients may really lie near one of those.
+    """
+
+    def blanked(part: pl.Series | None) -> pl.Series | None:
+        if part is None or part.is_between(2 * DAY_US, 100 * YEAR_US).all():
+            return part
+        day = part // DAY_US
+        empty = day.is_in(_PLACEHOLDER_DAYS) | ~day.is_between(_PLACEHOLDER_DAYS[0], _PLACEHOLDER_DAYS[-1])
+        if usual_us and usual_us > 2 * YEAR_US:
+            empty &= (day - usual_us // DAY_US).abs() > 365
+        return part.set(empty.fill_null(False), None)
+
+    stamps.local, stamps.instant = blanked(stamps.local), blanked(stamps.instant)
 
 
 def _pass_midnight(stamps: dict[str, Stamps], columns: dict[str, TimeColumns]) -> None:

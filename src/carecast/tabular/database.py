@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -35,13 +36,14 @@ def query_batches(database: Database, options: ReadOptions, rows: int = 200_000)
                 connection.exec_driver_sql("PRAGMA query_only = ON")
             elif engine.name == "postgresql":
                 connection.exec_driver_sql("SET TRANSACTION READ ONLY")
+                _times_as_text(connection)
             plain = connection.execution_options(stream_results=True, no_parameters=True)
             result = plain.exec_driver_sql(options.query)
             names = named(list(result.keys())).names
             while True:
                 batch = result.fetchmany(rows)
                 columns = zip(*batch, strict=True) if batch else [()] * len(names)
-                cells = ([None if cell is None else str(cell) for cell in column] for column in columns)
+                cells = (list(map(_text, column)) for column in columns)
                 yield pl.DataFrame(dict(zip(names, cells, strict=True)), dict.fromkeys(names, pl.String))
                 if len(batch) < rows:
                     return
@@ -59,6 +61,22 @@ def query_batches(database: Database, options: ReadOptions, rows: int = 200_000)
                 ".",
                 source=database.name,
             ) from None
+
+
+def _text(cell: Any) -> str | None:
+    if isinstance(cell, list):
+        return ";".join(str(part) for part in cell if part is not None)
+    return None if cell is None else str(cell)
+
+
+def _times_as_text(connection: sa.Connection) -> None:
+    """Psycopg 3 refuses a whole query for one time of infinity."""
+    connection.exec_driver_sql("SET LOCAL DateStyle = ISO")
+    if connection.dialect.driver == "psycopg":
+        from psycopg.types.string import TextLoader
+
+        for name in ("date", "timestamp", "timestamptz"):
+            connection.connection.driver_connection.adapters.register_loader(name, TextLoader)  # type: ignore[union-attr]
 
 
 def _engine(database: Database) -> sa.Engine:

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -15,7 +16,7 @@ from carecast.tabular.header import HEAD_ROWS, Header, cell_type, find_header
 from carecast.tabular.names import Kind
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import OVERFLOW, Sheet, is_total
-from carecast.tabular.sources import File, truncated
+from carecast.tabular.sources import File, refusing_damage, truncated
 from carecast.tabular.text import MAX_LINE_BYTES, Text
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -53,16 +54,12 @@ class Layout:
             )
             return rows.select(pl.nth([list(schema).index(name) for name in types or schema])).collect()
 
-        try:
-            return read(self._requoted(block) if self.loose else block)
-        except pl.exceptions.PolarsError:
-            pass  # Its message quotes the data. The usual cause is a quote in the middle of a cell.
-        try:
+        if not self.loose:
+            # Polars refuses a quote inside a cell, as in 5" nail. Python's reader takes it, but is 18 times slower.
+            with suppress(pl.exceptions.PolarsError):
+                return read(block)
+        with refusing_damage(self.source, "text"):
             return read(self._requoted(block))
-        except pl.exceptions.PolarsError:
-            raise InputError(
-                "The text is not a well-formed table. Export it again.", source=self.source
-            ) from None
 
     def _requoted(self, block: bytes) -> bytes:
         """The block as Python's more lenient reader understands it."""
@@ -202,4 +199,12 @@ class Delimited:
         if self.text.file.packing:
             form += f", compressed with {self.text.file.packing}"
         header = layout.header
-        return Sheet(frame, layout.source, form, header.body + 1, header.unnamed, layout.separator)
+        return Sheet(
+            frame,
+            layout.source,
+            form,
+            header.body + 1,
+            header.unnamed,
+            layout.separator,
+            guess=self.text.guess,
+        )

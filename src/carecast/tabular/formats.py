@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from carecast.tabular.delimited import Delimited, Layout
 from carecast.tabular.header import check_width, named
 from carecast.tabular.names import Kind, key
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.records import json_lines, json_records
+from carecast.tabular.records import is_json_lines, json_lines, json_records, records_inside
 from carecast.tabular.sheet import Sheet
 from carecast.tabular.sources import (
     Database,
@@ -30,7 +31,7 @@ from carecast.tabular.text import Text
 Format = Literal["parquet", "excel", "json", "jsonl", "arff", "delimited"]
 
 
-def format_of(file: File) -> Format:
+def format_of(file: File, options: ReadOptions | None = None) -> Format:
     head = file.head(1 << 16)
     if head.startswith(b"PAR1"):
         return "parquet"
@@ -41,10 +42,8 @@ def format_of(file: File) -> Format:
             "This is a database. Give it as sqlite:///PATH, with ", Option("query"), ".", source=file.name
         )
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if re.match(rb"\[\s*[{\]]|\{\s*\n", start):
-        return "json"
-    if re.match(rb'(?:(?://|#|```).*\n)*\{\s*"', start):
-        return "jsonl"
+    if re.match(rb'\[\s*[{\]]|\{\s*["\n]|(?:(?://|#|```).*\n)+\{\s*"', start):
+        return "jsonl" if is_json_lines(start) and not (options and options.records) else "json"
     if re.match(rb"<(?:!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError("This is a web page or XML, not a table. Save it as CSV or .xlsx.", source=file.name)
     return "arff" if re.search(rb"(?im)^@relation\s", start) else "delimited"
@@ -63,7 +62,7 @@ def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sh
 
         frame = pl.concat(query_batches(origin, options), how="vertical_relaxed")
         return typed_sheet(frame, origin.name, "database query")
-    match format_of(origin):
+    match format_of(origin, options):
         case "parquet":
             with refusing_damage(origin.name, "Parquet"):
                 return typed_sheet(scan_parquet(origin).collect(), origin.name, "Parquet")
@@ -72,9 +71,14 @@ def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sh
 
             return read_workbook(origin, options, kinds)
         case "json" | "jsonl" as form:
-            text = Text(origin, options.encoding, lines=form == "jsonl").whole()
-            frame = json_lines(text, origin.name) if form == "jsonl" else json_records(text, origin.name)
-            return typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
+            text = Text(origin, options.encoding, lines=form == "jsonl")
+            if form == "json":
+                frame, inside = json_records(text.whole(), options.records, origin.name)
+            else:
+                frame = json_lines(text.whole(), origin.name)
+                inside = records_inside(frame.row(0, named=True)) if frame.height else None
+            sheet = typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
+            return replace(sheet, guess=text.guess, records=inside)
         case "arff":
             return _arff(origin, options)
     text_file = Delimited(origin, options, kinds)
@@ -92,7 +96,7 @@ def header_of(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) 
 
         return named(next(query_batches(origin, options, 1)).columns).names
     if isinstance(origin, File):
-        match format_of(origin):
+        match format_of(origin, options):
             case "delimited":
                 return Delimited(origin, options, kinds).layout.header.names
             case "parquet":

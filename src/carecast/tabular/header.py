@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, zip_longest
 from statistics import median
 
 from carecast.errors import InputError, Option
@@ -64,10 +65,13 @@ def find_header(rows: Rows, options: ReadOptions, source: str, kinds: Sequence[K
     types = {position: [cell_type(cell) for cell in rows[position][:200]] for position in filled}
     lower = filled[len(filled) // 2 :]
     usual = [
-        Counter(types[p][column] for p in lower if column < len(types[p]) and types[p][column]).most_common(1)
+        Counter(types[p][column] for p in lower if column < len(types[p]) and types[p][column])
         for column in range(max(len(types[p]) for p in lower))
     ]
-    typed = {column: top[0][0] for column, top in enumerate(usual) if top and top[0][0] != "text"}
+    commonest = [
+        max(("time", "number", "text"), key=counts.__getitem__) if counts else "text" for counts in usual
+    ]
+    typed = {column: kind for column, kind in enumerate(commonest) if kind != "text"}
     # A date column settles it, since a wide table's header may be numbers: the ids of its series.
     telling = {column: kind for column, kind in typed.items() if kind == "time"} or typed
     enough = median(sum(map(bool, types[p])) for p in lower) / 2
@@ -110,10 +114,33 @@ def find_header(rows: Rows, options: ReadOptions, source: str, kinds: Sequence[K
             source=source,
             row=filled[0] + 1,
         )
+    two_rows = len(above) > 1 and first_data is not None and above[-2] + 1 == above[-1]
+    if two_rows and "time" not in types[above[-2]] and (names := _stacked(rows[above[-2]], rows[above[-1]])):
+        return named(names, above[-1] + 1)
     best = max(candidates, key=merit)
     if best not in above:
         best = next(position for position in filled if rows[position] == rows[best])
     return named(rows[best], best + 1)
+
+
+def _stacked(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
+    """The names in a header of two rows, whose upper cells each stand over several columns. None for a title."""
+    pairs = list(zip_longest(upper, lower, fillvalue=""))
+    groups = list(accumulate((top for top, _ in pairs), lambda left, top: top or left))
+    below = [cell for cell in lower if cell]
+    spanning = any(
+        low and group and group == left
+        for (_, low), group, left in zip(pairs[1:], groups[1:], groups, strict=False)
+    )
+    # Under a title, the real header has a name of its own for every column.
+    incomplete = len(set(below)) < len(below) or any(top and top == low for top, low in pairs)
+    incomplete |= len(set(upper) - {""}) > 1 and bool(pairs[0][0]) and not pairs[0][1] and bool(pairs[1][0])
+    names = [
+        top if low in ("", top) else f"{group} {low}".strip()
+        for (top, low), group in zip(pairs, groups, strict=True)
+    ]
+    distinct = len(set(names) - {""}) == sum(map(bool, names))
+    return names if spanning and incomplete and distinct else None
 
 
 def named(cells: Sequence[str], body: int = 0) -> Header:

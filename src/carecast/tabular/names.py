@@ -38,6 +38,8 @@ class Kind:
     times: tuple[str, ...] = ()
     """These may be split over a date column and a time column."""
     by_stem: bool = False
+    optional: tuple[str, ...] = ("date",)
+    """Where several columns could be one of these, none is taken."""
 
     @cached_property
     def tiers(self) -> dict[str, list[set[str]]]:
@@ -132,7 +134,7 @@ def map_columns(
         if ours in mapping or not (found := kind.matches(ours, [n for n in header if n not in taken])):
             continue
         if len(found) > (2 if ours in kind.times else 1):
-            if ours == "date":
+            if ours in kind.optional:
                 continue
             raise rivals(found, ours, source)
         mapping[ours] = found

@@ -34,6 +34,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     decimal: Mark | None = None
     sheet: str | None = None
     query: str | None = None
+    records: str | None = None
+    """A JMESPath expression for where the rows are in JSON."""
     header: bool = True
     datum: Datum = "wgs84"
 

@@ -11,8 +11,9 @@ import polars as pl
 from carecast.errors import InputError, Option, Private, joined
 from carecast.tabular.cells import Mark, Numbers, as_numbers, as_text, mark_shown, spread
 from carecast.tabular.conditions import Condition
-from carecast.tabular.names import find
+from carecast.tabular.names import find, listing
 from carecast.tabular.options import NOT_CHOSEN, Fault, ReadOptions, Report
+from carecast.tabular.text import Guess
 
 OVERFLOW = "\0overflow"
 """A column for whatever a row has past the header's last cell, or that marks a line that is not JSON."""
@@ -48,6 +49,18 @@ class Sheet:
     row_numbers: Sequence[int] | Any = ()
     """Each row's number, where the frame holds only some of the source's rows."""
 
+    guess: Guess | None = None
+    dates_from_1904: bool = False
+    """A workbook whose day numbers count from 1904, and not from 1900."""
+    records: str | None = None
+    """Where the records seem to be, in JSON that has more of them inside its rows."""
+
+    def quote_only(self, names: Iterable[str]) -> None:
+        """Take the encoding's example from the header or these columns, where the others may name people."""
+        if self.guess:
+            cells = pl.concat([pl.Series(self.header), *(as_text(self.frame[name]) for name in names)])
+            self.guess = self.guess._replace(example=cells.filter(cells.str.contains("[[:^ascii:]]")).first())  # type: ignore[arg-type]
+
     def row_number(self, position: int) -> int:
         if len(self.row_numbers):
             return int(self.row_numbers[min(position, len(self.row_numbers) - 1)])
@@ -69,6 +82,14 @@ class Screen:
         self.sheet, self.options = sheet, options
         self.report = Report(rows=sheet.frame.height, forms=[sheet.form])
         self.keep: pl.Series | None = None
+        if sheet.guess and sheet.guess.example:
+            self.report.note(
+                f"The text was read as {sheet.guess.encoding}, as in ",
+                listing([sheet.guess.example]),
+                ". If that is misspelled, pass ",
+                Option("encoding"),
+                ".",
+            )
         if OVERFLOW in sheet.frame.columns and sheet.frame[OVERFLOW].count():
             spilled = as_text(sheet.frame[OVERFLOW]).is_not_null()
             if sheet.separator is None:
@@ -91,9 +112,9 @@ class Screen:
             if condition.operator == "!=":
                 if not chosen.any():
                     self.report.note(
-                        "No row has ",
-                        Private(f'"{name}" equal to', "the value"),
-                        " what ",
+                        "No row of ",
+                        listing([name]),
+                        " has the value that ",
                         Option("where"),
                         " excludes.",
                     )

@@ -4,6 +4,7 @@ import bz2
 import glob
 import gzip
 import io
+import json
 import lzma
 import os
 import re
@@ -283,6 +284,7 @@ def refusing_damage(source: str, form: str) -> Iterator[None]:
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
         msgspec.DecodeError,
+        json.JSONDecodeError,
         OSError,
         RecursionError,
     ):

@@ -32,7 +32,7 @@ _MONTH_NAMES = (
 _MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DATE = (
-    r"(?P<a>[0-9]{1,4}|[a-zà-ü]{3,10})(?:st|nd|rd|th|er)?[-/.年 ] ?"
+    r"(?P<a>[0-9]{4}|[0-9]{1,2}|[a-zà-ü]{3,10})(?:st|nd|rd|th|er)?[-/.年 ] ?"
     r"(?P<b>[0-9]{1,2}|[a-zà-ü]{3,10})(?:st|nd|rd|th)?[-/.,月 ]{1,2}(?P<c>[0-9]{4}|[0-9]{1,2})[日.]?"
 )
 _CLOCK = (
@@ -41,11 +41,14 @@ _CLOCK = (
 )
 _OFFSET = (
     r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[0-9]{1,2}):?(?P<minutes>[0-9][0-9])?)?"
-    r"(?:\[[a-z_/+-]+\]| utc)?"
+    r"(?:\[[a-z_/+-]+\]| utc| \(?(?P<zone>[a-z]{2,5})\)?)?"
 )
 _STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
-_PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
+_PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]?([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
 _SAS_DATE = r"^([0-9][0-9]?)([a-z]{3})([0-9][0-9])"
+_NOT_YET = r"|^[-+]?infinity$|^000[01]-0[01]-0[01]|^0?[01][-/.]0?[01][-/.]000[01]\b|^000[01]0[01]0[01]"
+"""What databases write for a time that is not known yet, where it is no date at all."""
+_DAY_ZERO = r"|^(?:1899-12-3[01]|1900-01-01|1970-01-01)[ T]00:00[:.0]*$"
 _NOT_THE_CLOCK = r"^(?:1899-12-3[01]|1900-01-0[01]|1970-01-01)[ t]| ?[-–] ?[0-9]{1,2}[:h][0-9]*$"
 """The day zero that a spreadsheet puts before a time of day, or the end of a span such as 8:00-9:00."""
 
@@ -119,6 +122,7 @@ def _grammar(text: pl.Series) -> pl.DataFrame:
         **{order: pl.when(open_).then(day).otherwise(fixed) for order, day in days.items()},
         clock=pl.when(offset.abs().fill_null(0) <= 15 * HOUR_US).then(_time_of_day()),
         offset=offset.when(pl.col("utc").is_not_null()).then(0),
+        zone="zone",
     )
 
 
@@ -220,13 +224,16 @@ def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_o
 def _by_grammar(text: pl.Series, order: Order | None, ignore_offset: bool) -> pl.DataFrame:
     """The columns local, instant and empty."""
     distinct, codes = factorise(text)
-    empty = as_text(distinct).str.contains(NOTHING + "|^0000-00-00").fill_null(True)
+    empty = as_text(distinct).str.contains(NOTHING + _NOT_YET).fill_null(True)
     table = empty.to_frame("empty").with_columns(local=pl.lit(None, pl.Int64), instant=pl.lit(None, pl.Int64))
     if distinct.str.contains("[0-9０-９]").any():
         # With no order known, only a date that reads the same either way has a meaning.
         day = pl.col(order) if order else pl.when(pl.col("dmy") == pl.col("mdy")).then("dmy")
         clock, offset = day + pl.col("clock"), pl.lit(None, pl.Int64) if ignore_offset else pl.col("offset")
-        read = _grammar(distinct).select(local=pl.when(offset.is_null()).then(clock), instant=clock - offset)
+        # An abbreviation such as CST or IST stands for several zones, so it gives no offset.
+        local = offset.is_null() & (pl.col("zone").is_null() | ignore_offset)
+        clock = pl.when(~empty).then(clock)
+        read = _grammar(distinct).select(local=pl.when(local).then(clock), instant=clock - offset)
         table = table.with_columns(read)
         numbers = _number_cells(distinct)
         if (numbers >= 10**8).any():  # Epochs among written times, as when two exports are joined.
@@ -270,6 +277,14 @@ def read_stamps(column: pl.Series, order: Order | None, ignore_offset: bool) -> 
     return stamps
 
 
+def zone_abbreviations(column: pl.Series) -> pl.Series:
+    """The letters, such as EST, that end each time with no offset. Null for every other cell."""
+    parts = _grammar(as_text(column))
+    return parts.select(
+        pl.when(pl.col("offset").is_null()).then(pl.col("zone").str.to_uppercase())
+    ).to_series()
+
+
 def read_clocks(column: pl.Series) -> pl.Series:
     """Times of day, as microseconds since midnight: 8:30, 8:30 PM, 0830, the hour 8, or Excel's 0.354."""
     if column.dtype == pl.Time:
@@ -296,6 +311,12 @@ def read_clocks(column: pl.Series) -> pl.Series:
     return text.replace_strict(distinct, micros, default=None, return_dtype=pl.Int64)
 
 
+def _may_be_date(*fields: str) -> bool:
+    """Three groups of digits may as well be an id."""
+    month, day, _ = sorted(int(field) if field.isdecimal() else 1 for field in fields)
+    return month <= 12 and day <= 31
+
+
 def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", "other", "empty"]:
     """What most of a column's cells look like. A date is a stamp that is always midnight."""
     if column.dtype in (pl.Time, pl.Duration):
@@ -306,7 +327,7 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
     if column.dtype in (pl.Date, pl.Datetime) and len(sample):
         return "stamp" if column.dtype == pl.Datetime and sample.dt.time().to_physical().max() else "date"
     text = as_text(sample).drop_nulls()
-    text = text.filter(~text.str.contains(NOTHING))
+    text = text.filter(~text.str.contains(NOTHING + _NOT_YET + _DAY_ZERO))
     if text.is_empty():
         return "empty"
     half = len(text) / 2
@@ -317,6 +338,7 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
         cell if re.match("2[01][0-9][0-9]", cell) else re.sub(_NOT_THE_CLOCK, "", cell) for cell in cells
     ]
     stamps = [found for cell in cells if (found := re.match(_STAMP, cell))]
+    stamps = [found for found in stamps if _may_be_date(found["a"], found["b"], found["c"])]
     if len(stamps) < half:
         return "clock" if sum(bool(re.fullmatch(_CLOCK, cell)) for cell in cells) > half else "other"
     times = {(found["hour"], found["minute"], found["second"], (found["half"] or "")[:1]) for found in stamps}

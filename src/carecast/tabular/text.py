@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
-from itertools import filterfalse, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,14 @@ BLOCK_BYTES = 4 << 20
 HEAD_BYTES = 1 << 16
 """The first block is small: the layout is worked out from it."""
 
-_WORD = re.compile(rb"(?:[\x80-\xff][0-9]?|[@-~])+")
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1251", "cp1252", "gb18030", "big5")
-"""Any other needs --encoding. With more rivals a lone accent is misread: Genève is Genčve in Windows-1250."""
+_NOT_ASCII = re.compile(r"[^,;|\t\r\n\"]{0,40}[^\x00-\x7f\ufeff][^,;|\t\r\n\"]{0,40}")
+
+
+class Guess(NamedTuple):
+    """An encoding other than UTF-8 that was detected, and a cell by which the user can judge it."""
+
+    encoding: str
+    example: str | None
 
 
 class Text:
@@ -27,6 +32,7 @@ class Text:
         """`lines` is false for a format that may put everything on one line."""
         self.file, self.encoding, self._lines = file, encoding, lines
         self.consumed = self.expanded = 0
+        self.guess: Guess | None = None
         self.span: range | None = None
         """Set it to one of `spans`, and the blocks from then on are only of those bytes."""
         self.torn = False
@@ -93,7 +99,7 @@ class Text:
                 self.consumed, self.expanded = stream.consumed, stream.expanded
                 # Detection waits for the first bytes that need it, however late in the file they come.
                 if decoder is None and (self.encoding or not raw.isascii() or b"\0" in raw[:64]):
-                    self.encoding = self.encoding or _encoding_of(raw)
+                    self.encoding = self.encoding or self._detect(raw)
                     decoder = codecs.getincrementaldecoder(self.encoding)()
                 length = BLOCK_BYTES
                 yield raw if decoder is None else self._transcode(decoder, raw)
@@ -104,6 +110,20 @@ class Text:
                         break
             if decoder is not None:
                 yield self._transcode(decoder, b"")
+
+    def _detect(self, raw: bytes) -> str:
+        import chardet
+
+        # It gets the text from the first KiB that is not plain ASCII, since it looks only at the start.
+        raw = raw[int((np.frombuffer(raw, np.uint8) > 127).argmax()) // 1024 * 1024 :]
+        encoding = chardet.detect(raw, prefer_superset=True)["encoding"] or "utf-8"
+        if not encoding.lower().startswith("utf-8"):
+            line = next(
+                (line for line in raw.decode(encoding, "ignore").splitlines() if not line.isascii()), ""
+            )
+            example = _NOT_ASCII.search(line)
+            self.guess = Guess(encoding, example[0].strip() if example else None)
+        return encoding
 
     def _transcode(self, decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
         if self.encoding in ("utf-8", "UTF-8-SIG") and raw and raw.isascii() and not decoder.getstate()[0]:
@@ -128,16 +148,6 @@ class Text:
                     "Check that this is a table with one row to a line.",
                     source=self.file.name,
                 )
-
-
-def _encoding_of(raw: bytes) -> str:
-    import chardet
-
-    # chardet scores only the start of what it is given, and expects prose, so it gets words and no figures.
-    first, *others = raw.splitlines()
-    words = _WORD.findall(b" ".join([first, *islice(filterfalse(bytes.isascii, others), 1000)]))
-    sample = raw if b"\0" in raw else b" ".join(dict.fromkeys(words))
-    return chardet.detect(sample, include_encodings=_ENCODINGS, prefer_superset=True)["encoding"] or "utf-8"
 
 
 def _last_row_end(block: bytes) -> int:

@@ -12,10 +12,11 @@ from carecast.tabular.date_order import Order, Orders, date_orders, half_convert
 from carecast.tabular.names import key, naming, rivals
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import Screen, Sheet
-from carecast.tabular.stamps import Stamps, read_clocks, read_stamps, time_form
+from carecast.tabular.stamps import Stamps, read_clocks, read_stamps, time_form, zone_abbreviations
 from carecast.times import DAY_US, SECOND_US
 
 YEAR_US = 365 * DAY_US + DAY_US // 4
+_DAYS_TO_1904 = 1462
 UNREADABLE_TIME = "a time that cannot be read"
 ABSURD_TIME = "an impossible or stray date"
 TIME_REMEDY = Message(
@@ -151,7 +152,16 @@ class TimeReader:
                 row=self._screen.row_number(swapped),
                 column=columns.stamp,
             )
+        if self._screen.sheet.dates_from_1904:
+            days = column.cast(pl.Float64, strict=False)
+            column = (
+                (days + _DAYS_TO_1904)
+                .cast(pl.String)
+                .zip_with(days.is_between(1e4, 8e4).fill_null(False), column)
+            )
         stamps = read_stamps(column, self.order, ignore_offset or columns.clock is not None)
+        if stamps.unreadable is not None and stamps.unreadable.any():
+            self._refuse_abbreviations(column, self._screen.among_kept(stamps.unreadable))
         if self._options.date_order is None and stamps.unreadable is not None and stamps.unreadable.any():
             before = self.order
             self._settle(date_orders([*self._samples, column.filter(stamps.unreadable)]))
@@ -174,6 +184,22 @@ class TimeReader:
         ):
             return Stamps(instant=stamps.either(), unreadable=stamps.unreadable)
         return stamps
+
+    def _refuse_abbreviations(self, column: pl.Series, unreadable: pl.Series) -> None:
+        zones = zone_abbreviations(column.filter(unreadable).head(1000))
+        if zones.count():
+            raise InputError(
+                "The time ends in ",
+                Private(zones.drop_nulls()[0], "letters"),
+                ", and such letters do not name one zone. Pass ",
+                Option("ignore_offset", True),
+                " to read the clock times, and ",
+                Option("timezone"),
+                " for where they were taken.",
+                source=self._screen.sheet.source,
+                row=self._screen.sheet.row_number(unreadable.arg_true()[zones.is_not_null().arg_true()[0]]),
+                column=column.name,
+            )
 
     def screened(self, columns: TimeColumns, stamps: Stamps | None = None, strays: bool = True) -> Stamps:
         """The stamps, having left out the rows where one is unreadable or absurd."""

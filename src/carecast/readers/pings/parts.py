@@ -63,7 +63,7 @@ class Parts:
         self.text: Text | None = None
         self._delimited: Delimited | None = None
         self._parquet_rows = 0
-        form = format_of(origin) if isinstance(origin, File) else None
+        form = format_of(origin, options) if isinstance(origin, File) else None
         self._frames: Callable[[list[str]], Iterable[pl.DataFrame]]
         self._large = (
             isinstance(origin, File)

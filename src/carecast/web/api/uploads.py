@@ -78,6 +78,7 @@ async def _options(
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    records: Annotated[str | None, Query(description="Where the rows are in nested JSON (JMESPath).")] = None,
     header: Annotated[bool, Query(description="Whether the first row names the columns.")] = True,
 ) -> ReadOptions:
     return ReadOptions(
@@ -89,6 +90,7 @@ async def _options(
         decimal=decimal,
         encoding=encoding,
         sheet=sheet,
+        records=records,
         header=header,
     )
 
