@@ -44,10 +44,10 @@ def test_an_accent_far_into_the_file_and_the_encoding_option(tmp_path):
     path = tmp_path / "t.csv"
     for encoding in ("utf-8", "cp1252"):
         path.write_bytes(
-            ("n,name\n" + "1,plain\n" * 50_000 + "2,Hôpital général de Montréal\n").encode(encoding)
+            ("n,name\n" + "1,plain\n" * 50_000 + "2,Hôtel-Dieu de Lévis à côté du fleuve\n").encode(encoding)
         )
-        assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôpital général de Montréal"
-    assert read_table(path, ReadOptions(encoding="cp1251")).frame["name"][-1].startswith("Hфpital")
+        assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôtel-Dieu de Lévis à côté du fleuve"
+    assert read_table(path, ReadOptions(encoding="cp1251")).frame["name"][-1].startswith("Hфtel")
     for encoding, cause in (("utf-8", "not all utf-8"), ("klingon", "not an encoding")):
         with pytest.raises(InputError, match=cause):
             read_table(path, ReadOptions(encoding=encoding))
