@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import carecast
 from carecast.errors import CarecastWarning, InputError
-from carecast.readers.hospital_words import parse_level
+from carecast.readers.hospital_levels import parse_level
 from carecast.readers.hospitals import read_hospitals
 from carecast.tabular.datum import from_wgs84
 from carecast.tabular.options import ReadOptions

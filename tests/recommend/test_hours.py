@@ -27,11 +27,27 @@ ZONE = ZoneInfo("America/Toronto")
         ("2000-2200", "2025-03-07T12:00", UNKNOWN),
         ("PH off", "2025-03-07T12:00", UNKNOWN),
         ('"by appointment"', "2025-03-07T12:00", UNKNOWN),
+        ('Mo-Fr 08:00-18:00 || open "emergency only"', "2025-03-08T12:00", OPEN),
+        ('Mo-Fr 08:00-18:00 || "on call"', "2025-03-07T22:00", UNKNOWN),
+        ('Mo-Fr 08:00-18:00 || "on call"', "2025-03-07T12:00", OPEN),
+        ("Mo-Fr 08:00-18:00 || Sa 09:00-12:00 || closed", "2025-03-08T13:00", CLOSED),
+        ("Mo-Fr 08:00-18:00 || open; PH off", "2025-12-25T12:00", CLOSED),
+        ("Mo-Fr 08:00-18:00; PH 10:00-12:00", "2025-12-25T13:00", CLOSED),
+        ("Sa,Su,PH 20:00-08:00", "2025-07-02T07:00", OPEN),
+        ("24/7; PH -1 day off", "2025-12-24T12:00", CLOSED),
+        ("24/7; PH off", "2025-06-24T12:00", CLOSED),  # A holiday in Quebec alone.
+        ("24/7; PH off", "2025-02-17T12:00", OPEN),  # And one in Ontario.
+        ("24/7; SH off", "2025-03-07T12:00", UNKNOWN),
+        ("Fr 20:00-08:00; Sa 20:00-08:00", "2025-03-08T05:00", UNKNOWN),
+        ("Fr 20:00-08:00; Sa 20:00-08:00", "2025-03-08T09:00", CLOSED),
+        ("Mo-Fr 08:00-12:00; Mo-Fr 14:00-18:00", "2025-03-07T09:00", OPEN),
+        ("Mo-Su 00:00-23:59", "2025-03-07T23:59", OPEN),
+        ("sunrise-sunset", "2025-06-20T20:00", UNKNOWN),
     ],
 )
 def test_state(text, time, state):
     at = datetime.fromisoformat(time).replace(tzinfo=ZONE)
-    hours = Hours(["Sa 10:00-11:00", text], at.replace(hour=0), ZONE, "CA")
+    hours = Hours(["Sa 10:00-11:00", text], at.replace(hour=0), ZONE, "CA-QC")
     at_s = np.array([at.timestamp()])
     assert hours.at(np.array([1]), at_s)[0] == [state]
     assert hours.closed(at_s)[1] == [state == CLOSED]

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option, Private
 from carecast.readers.columns import HOSPITALS, KINDS
-from carecast.readers.hospital_words import parse_level
+from carecast.readers.hospital_levels import parse_level
 from carecast.tabular.cells import NOTHING, as_ids, as_text, composed
 from carecast.tabular.formats import load
 from carecast.tabular.names import listing, map_columns, missing_column
@@ -102,7 +102,10 @@ def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
     if unknown.any():
         examples = listing(text.filter(unknown).unique(maintain_order=True).head(3).to_list())
         screen.report.note(
-            f'"{theirs}" is taken as unknown in {unknown.sum():,} of the rows, where it says {examples}.'
+            Private(f'"{theirs}"', "A column"),
+            f" is taken as unknown in {unknown.sum():,} of the rows",
+            Private(f", where it says {examples}"),
+            ".",
         )
     return values
 
@@ -139,7 +142,11 @@ def _check_rows(screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, 
             pointless,
             "lat" if screen.among_kept(pointless & lat.is_null()).any() else "lon",
         ),
-        "The latitude is beyond 90°, so latitude and longitude look swapped. Use --column to exchange them.": (
+        Message(
+            "The latitude is beyond 90°, so latitude and longitude look swapped. Exchange them with ",
+            Option("columns"),
+            ".",
+        ): (
             (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90),
             "lat",
         ),
@@ -153,5 +160,5 @@ def _check_rows(screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, 
             raise InputError(message, source=source, row=screen.row_number(rows), column=mapping.get(ours))
     for fault in screen.report.faults.values():
         raise InputError(
-            f"The row has more cells than the header. {fault.remedy}", source=source, row=fault.row
+            "The row has more cells than the header. ", fault.remedy, source=source, row=fault.row
         )

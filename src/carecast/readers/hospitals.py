@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import shapely
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option, Private
 from carecast.hospitals import Hospital, Hospitals
 from carecast.hospitals.outlines import area_m2
 from carecast.matching import folded
@@ -20,7 +20,7 @@ from carecast.readers.columns import HOSPITALS
 from carecast.readers.geojson import Feature, features_of, is_geojson, read_features
 from carecast.readers.hospital_places import centre_of, misplaced, outline_of
 from carecast.readers.hospital_table import read_hospital_rows
-from carecast.readers.hospital_words import with_osm_tags
+from carecast.readers.osm_tags import OUT_OF_USE, is_out_of_use, with_osm_tags
 from carecast.recommend.hours import parse_hours
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name, sounds_narrow
 from carecast.tabular.datum import Datum, to_wgs84
@@ -33,7 +33,11 @@ MAX_HOSPITALS = 100_000
 
 _AS_GIVEN = ("radius_m", "level", "doctors", "capacity", "opening_hours", "phone", "address", "region")
 FIELDS = ("id", "name", "lat", "lon", "outline", "services", "emergency", *_AS_GIVEN)
-_ALL_ROUND = {EMERGENCY, GENERAL, "trauma"}
+_ALL_ROUND = {EMERGENCY, GENERAL, "trauma", "surgery", "general surgery", "intensive", "intensive care"}
+_NAMELESS = "Some hospitals have no name"
+_NAME_REMEDY = Message(
+    " If the names are in another property, pass ", Option("columns", {"name": "THEIRS"}), "."
+)
 _GUARD = re.compile(r"^'(?=[-+=@])")
 """Keeps a spreadsheet from taking a cell, such as a phone number, for a formula."""
 
@@ -59,7 +63,9 @@ def read_hospitals(source: Source, options: ReadOptions | None = None) -> tuple[
     report.reject("exact duplicate", len(rows) - len(placed))
     hospitals = _with_ids(placed, report)
     for remark, names in remarks.items():
-        report.note(remark.format(listing(names, 3)))
+        report.note(
+            remark, Private(f": {listing(names, 3)}"), ".", _NAME_REMEDY if remark == _NAMELESS else ""
+        )
     return Hospitals(hospitals), report
 
 
@@ -91,11 +97,16 @@ def _rows(origin: Origin, options: ReadOptions, report: Report) -> list[_Row]:
             place, geometry = f"{origin.name}, row {values['row']}", None
         else:
             feature = features[values["position"]]
+            if is_out_of_use(feature.properties):
+                report.reject(OUT_OF_USE, 1)
+                continue
             place, geometry = f"{origin.name}, feature {values['position'] + 1}", feature.geometry
             values["id"] = values["id"] or _text(feature.id)
         if geometry is None or geometry.is_empty:
             geometry = _written_geometry(values, place)
         rows.append(_Row(place, values, geometry))
+    if not rows:
+        raise InputError("There are no hospitals in use in it.", source=origin.name)
     return rows
 
 
@@ -205,15 +216,13 @@ def _hospital(row: _Row, datum: Datum, remarks: dict[str, list[str]]) -> Hospita
         **{name: values[name] for name in _AS_GIVEN},
     )
     noteworthy = {
-        "Some hospitals have no name: {}. If the names are in another property, pass --column name=THEIRS.": (
-            not values["name"]
-        ),
-        "An outline that crossed itself or overlapped was repaired: {}.": repaired and outline is not None,
-        "An outline that encloses nothing is taken as a point: {}.": repaired and outline is None,
+        _NAMELESS: not values["name"],
+        "An outline that crossed itself or overlapped was repaired": repaired and outline is not None,
+        "An outline that encloses nothing is taken as a point": repaired and outline is None,
         "Opening hours that are not in OpenStreetMap's syntax, such as Mo-Fr 08:00-18:00, are taken as "
-        "unknown: {}.": hospital.opening_hours and parse_hours(hospital.opening_hours) is None,
+        "unknown": hospital.opening_hours and parse_hours(hospital.opening_hours) is None,
         "With no services given, these are ranked as general hospitals, though their names suggest a "
-        "specialist or a health centre: {}.": not values["services"] and sounds_narrow(hospital.name),
+        "specialist or a health centre": not values["services"] and sounds_narrow(hospital.name),
     }
     for remark, applies in noteworthy.items():
         if applies:
@@ -227,8 +236,8 @@ def _with_ids(placed: dict[Hospital, str], report: Report) -> list[Hospital]:
     for hospital, place in placed.items():
         if hospital.id in taken:
             raise InputError(
-                f'The id "{hospital.id}" is also at {taken[hospital.id]}. Give each hospital its own id, and '
-                "join the parts of one campus in a MultiPolygon.",
+                Private(f'The id "{hospital.id}" is also at {taken[hospital.id]}', "An id is repeated"),
+                ". Give each hospital its own id, and join the parts of one campus in a MultiPolygon.",
                 source=place,
             )
         if hospital.id:
@@ -248,8 +257,9 @@ def _with_ids(placed: dict[Hospital, str], report: Report) -> list[Hospital]:
         hospitals.append(hospital)
     if made:
         report.note(
-            f"{len(made):,} of the hospitals had no id, and got one from the name, such as {made[0]}. "
-            "Series and visits must use these ids."
+            f"{len(made):,} of the hospitals had no id, and got one from the name",
+            Private(f", such as {made[0]}"),
+            ". Series and visits must use these ids.",
         )
     return hospitals
 

@@ -52,8 +52,7 @@ class Snapshot:
         unknown = Outlook.unknown(len(hospitals), now.timestamp())
         self._waits: dict[str | None, Outlook] = {None: outlooks.get("wait_min", unknown)}
         self._waits.update((service_waits or {}).items())
-        country = region.holidays and region.holidays[:2].upper()
-        self.hours = Hours([h.opening_hours for h in hospitals], now, self.zone, country)
+        self.hours = Hours([h.opening_hours for h in hospitals], now, self.zone, region.holidays)
 
         self.level = np.array([h.level for h in hospitals], np.float64)
         active = np.array([not h.retired for h in hospitals])
