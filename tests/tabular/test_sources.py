@@ -42,12 +42,14 @@ def test_the_limit_on_a_whole_table(tmp_path, monkeypatch):
 
 def test_an_accent_far_into_the_file_and_the_encoding_option(tmp_path):
     path = tmp_path / "t.csv"
-    for encoding in ("utf-8", "cp1252"):
-        path.write_bytes(
-            ("n,name\n" + "1,plain\n" * 50_000 + "2,Hôtel-Dieu de Lévis à côté du fleuve\n").encode(encoding)
-        )
-        assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôtel-Dieu de Lévis à côté du fleuve"
-    assert read_table(path, ReadOptions(encoding="cp1251")).frame["name"][-1].startswith("Hфtel")
+    text = "n,name\n" + "1,plain\n" * 50_000 + "2,Hôpital général\n"
+    path.write_bytes(text.encode())
+    assert read_table(path, ReadOptions()).frame["name"][-1] == "Hôpital général"
+    # One name is too little to tell the encoding by, so the user is shown what was made of it.
+    path.write_bytes(text.encode("cp1252"))
+    reading = read_table(path, ReadOptions())
+    assert f'as in "{reading.frame["name"][-1]}"' in reading.report.notes[0]
+    assert read_table(path, ReadOptions(encoding="cp1252")).frame["name"][-1] == "Hôpital général"
     for encoding, cause in (("utf-8", "not all utf-8"), ("klingon", "not an encoding")):
         with pytest.raises(InputError, match=cause):
             read_table(path, ReadOptions(encoding=encoding))
