@@ -60,6 +60,7 @@ BENCHMARKS = {
         ]
     ),
     "web": Benchmark(["{data}"]),
+    "judgment": Benchmark(["{data}"]),
     "surges": Benchmark(["{data}"]),
     "crashes": Benchmark([""]),
     "long_run": Benchmark(["{data} simulated", "{data} quebec", "{data} accuracy"]),

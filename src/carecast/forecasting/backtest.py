@@ -12,7 +12,6 @@ import polars as pl
 from carecast.errors import InputError, Message, Private, some_of
 from carecast.forecasting.distribution import quantile_column
 from carecast.forecasting.engine import Request, check_horizon, plan, run
-from carecast.forecasting.frozen import frozen_readings
 from carecast.forecasting.model import Model
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.series import HospitalSeries, split
@@ -57,8 +56,9 @@ def backtest_series(
         raise InputError("The series cannot be tested: ", reason.cause, ".") from None
     check_horizon(request.horizon, grid)
     request = replace(request, quantiles=DECILES)
-    frozen = frozen_readings(series)
-    truth = _truth(split(series.filter(~frozen)), grid, request.adds_up)
+    believed = [own.believed()[0] for own in everyone]
+    doubted = sum(len(own.values) for own in everyone) - sum(len(own.values) for own in believed)
+    truth = _truth(believed, grid, request.adds_up)
     parts, skipped = [], set[str]()
     for start in _origins(everyone, grid, timezone, request.horizon, origins, every):
         planned = plan(everyone, request, start, timezone)
@@ -92,7 +92,7 @@ def backtest_series(
             "No step was both observed and forecast by every model. "
             "Give a longer series, a shorter horizon, or models that suit it."
         )
-    return Backtest(rows, grid, request.horizon, _notes(rows, skipped, int(frozen.sum()), models))
+    return Backtest(rows, grid, request.horizon, _notes(rows, skipped, doubted, models))
 
 
 def _truth(everyone: Sequence[HospitalSeries], grid: Grid, adds_up: bool) -> dict[str, History]:
@@ -144,14 +144,14 @@ def _observed(truth: History, known: History, times: pl.Series) -> pl.DataFrame:
     return pl.DataFrame(columns, nan_to_null=True)
 
 
-def _notes(rows: pl.DataFrame, skipped: set[str], frozen: int, models: Mapping[str, Model]) -> list[str]:
+def _notes(rows: pl.DataFrame, skipped: set[str], doubted: int, models: Mapping[str, Model]) -> list[str]:
     notes = [
         f"{label} had too little history for {steps:,} steps, which {used} forecast in its place."
         for label, used, steps in rows.group_by("model", "used", maintain_order=True).len().iter_rows()
         if used != models[label].name
     ]
-    if frozen:
-        notes.append(f"{frozen:,} readings from frozen feeds were neither learned from nor scored.")
+    if doubted:
+        notes.append(f"{doubted:,} frozen or implausible readings were neither learned from nor scored.")
     if skipped:
         names = some_of([f'"{name}"' for name in sorted(skipped)], 5)
         notes.append(

@@ -42,6 +42,8 @@ class Request:
     """A step is the sum of its readings, and not the latest of them."""
     smooth: bool = False
     """Leave a count's quantiles unrounded, so that chances can be read off them later."""
+    judged: bool = False
+    """The series holds only believed readings already, as a workspace's does."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
@@ -74,7 +76,7 @@ class ForecastPlan:
     skipped: dict[str, str] = field(default_factory=dict)
     """Hospital id to the reason."""
     frozen: dict[str, str] = field(default_factory=dict)
-    """The same for series that end in a frozen run. They are forecast from the readings before it."""
+    """The same for series that end in doubted readings. They are forecast from the readings before it."""
 
 
 @dataclass
@@ -191,9 +193,7 @@ def plan(
         grid = grids[readings.hospital_id]
         try:
             times, numbers, cut_us = steps(grid)
-            history = _live_history(
-                readings.before(cut_us), grid, request.adds_up, int(numbers[0]), planned.frozen
-            )
+            history = _live_history(readings.before(cut_us), grid, request, int(numbers[0]), planned.frozen)
             # A step that already has a reading, as when the clocks go back, is taken as the next one.
             planned.jobs.append(Job(history, times, np.maximum(numbers - history.end, 0)))
         except Unsuitable as reason:
@@ -260,17 +260,17 @@ def _reach(grid: Grid) -> int:
 
 
 def _live_history(
-    readings: HospitalSeries, grid: Grid, adds_up: bool, first_number: int, ends_frozen: dict[str, str]
+    readings: HospitalSeries, grid: Grid, request: Request, first_number: int, ends_frozen: dict[str, str]
 ) -> History:
     if len(readings.values) < 2:
         raise Unsuitable("it has fewer than two readings before the start")
-    history, frozen = readings.history(grid, adds_up)
+    believed, doubt = (readings, None) if request.judged else readings.believed()
+    history = believed.history(grid, request.adds_up)
     silent_days = (first_number - history.end) / grid.per_day
-    stuck = f"its feed looks frozen, with {readings.values[-1]:g} for the last {frozen + 1:,} readings"
     if first_number - history.end > _reach(grid):
-        raise Unsuitable(stuck if frozen else f"its last reading is {silent_days:,.0f} days before the start")
+        raise Unsuitable(doubt or f"its last reading is {silent_days:,.0f} days before the start")
     if len(history.values) < grid.per_day:
         raise Unsuitable("it has less than a day of readings")
-    if frozen:
-        ends_frozen[readings.hospital_id] = stuck
+    if doubt:
+        ends_frozen[readings.hospital_id] = doubt
     return history

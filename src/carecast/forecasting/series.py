@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Ints
-from carecast.forecasting.frozen import frozen_values
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.steps import Floats, Grid, History, Unsuitable, describe_step
+from carecast.judgment.verdicts import FINDINGS, judge_alone
 from carecast.times import DAY_US, HOUR_US, column_to_us, wall_clock_us, zone_of
 
 MAX_HISTORY_DAYS = 5 * 366
@@ -48,13 +48,24 @@ class HospitalSeries:
             self.hospital_id, hours_us[whole], (self.wall_us - past_us)[firsts[whole]], sums[whole]
         )
 
-    def history(self, grid: Grid, adds_up: bool = False) -> tuple[History, int]:
-        """The series without its frozen readings, and how many of the latest readings were frozen."""
-        frozen = frozen_values(self.values, (self.instant_us[-1] - self.instant_us[0]) / DAY_US)
-        kept = ~frozen if frozen.any() else slice(None)
+    def believed(self) -> tuple["HospitalSeries", str | None]:
+        """The readings that hold up, and if the latest does not, why."""
+        found = judge_alone(self.instant_us, self.values)
+        if not found.any():
+            return self, None
+        kept, doubt, finding = found == 0, None, FINDINGS[found[-1]]
+        if finding.verdict == "frozen":
+            run = int((found[::-1] != found[-1]).argmax()) + 1
+            doubt = f"its feed looks frozen, with {self.values[-1]:g} for the last {run:,} readings"
+        elif not kept[-1]:
+            doubt = f"its latest reading, {self.values[-1]:g}, is {finding.reason}"
+        return HospitalSeries(
+            self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept]
+        ), doubt
+
+    def history(self, grid: Grid, adds_up: bool = False) -> History:
         in_steps = summed_in_steps if adds_up else latest_in_steps
-        history = in_steps(self.hospital_id, self.wall_us[kept], self.values[kept], grid)
-        return history, int(frozen[::-1].argmin())
+        return in_steps(self.hospital_id, self.wall_us, self.values, grid)
 
 
 def split(series: pl.DataFrame) -> list[HospitalSeries]:

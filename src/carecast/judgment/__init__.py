@@ -1,0 +1,1 @@
+"""Which readings can be believed. Frames in, frames out."""
