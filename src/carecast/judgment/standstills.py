@@ -172,7 +172,7 @@ def _with_other_metrics(own: Standstills, others: Sequence[Standstills]) -> tupl
     for other in others:
         read, row, other_s = other.during(hospital, own.hour[rows])
         read &= ~own.panel.derived[hospital]
-        still = read & (other_s >= np.minimum(stood_s, 3 * HOUR_S) - HOUR_S / 2)
+        still = read & (other_s >= _SHORTEST_S)
         surprise = surprise + still * np.append(other.surprise, [0, 0])[row] * stood_s / np.maximum(
             other_s, stood_s
         )
