@@ -117,7 +117,7 @@ def _gains(table: Floats, mean: Floats, spectrum: np.ndarray, worth: Floats, use
     scatter = (np.abs(_spectra(residuals)[:, used]) ** 2).sum(axis=0)
     # One cycle cannot tell pattern from noise, so all that noise could plausibly do is put down to it.
     slow = (_WANDER * mean.sum()) ** 2 / 7 / (1 + np.square(np.flatnonzero(used) / 4))
-    plausible = np.minimum(power, 4 * np.sort(power)[len(power) // 2] + slow)
+    plausible = np.minimum(power, 16 * np.sort(power)[len(power) // 2] + slow)
     noise = (scatter + 0.02 * plausible) / (max(rows - 1, 0) + 0.02)
     noise = _smooth(noise, 1 + int(6 / max(rows, 1))) if rows > 1.2 else np.maximum(noise, plausible)
     excess = power / (noise + 1e-12) - 1 / max(worth[-1], 1)
