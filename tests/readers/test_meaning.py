@@ -32,12 +32,21 @@ def test_rows_are_arrivals_only_when_something_says_so(saved):
     assert readings(saved("when", *(row[:16] for row in rows))) == [("series", 3)]
     polled = saved("Timestamp,status", *rows)
     assert readings(polled, **hinted(polled, -1)) == readings(polled, "arrivals") == [("series", 3)]
-    with pytest.raises(InputError, match="No column is clearly the value"):
-        readings(
-            saved(
-                "Case ID;Activity;Complete Timestamp", f"K1;Registration;{T9}", "K1;Triage;2025-03-03 09:12"
-            )
-        )
+
+
+def test_events_are_not_arrivals(saved):
+    path = saved("Case ID;Activity;When", f"K1;Registration;{T9}", "K1;Triage;2025-03-03 09:12")
+    assert (
+        hinted(path, **hinted(path, -1))
+        == hinted(path, metric="arrivals")
+        == {"where": {"Activity": "VALUE"}}
+    )
+    assert readings(path, "arrivals", where="Activity=Registration") == [("series", 1)]
+
+
+def test_a_time_of_day_in_words_is_not_the_time(saved):
+    path = saved("Visit Date,Time of Day,Age", "2025-03-03 09:02,Morning,30", "2025-03-03 09:16,Morning,4")
+    assert readings(path, **hinted(path, -1)) == [("series", 2)]
 
 
 @pytest.mark.parametrize(

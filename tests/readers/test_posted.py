@@ -48,6 +48,7 @@ def figures(table, metric=None):
         ("1 hr or less to2 hr 0 min", (90, 0, 120)),
         ("4 hr 0 min to6 hr or more", (300, 240, None)),
         ("1,200 min", (1200, None, None)),
+        ("\n Estimated Wait Time: 1 hours 21 Minutes\n", (81, None, None)),
         ("No wait", (0, None, None)),
         *(
             (text, None)

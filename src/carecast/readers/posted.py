@@ -30,6 +30,7 @@ _FILLER = re.compile(
 )
 _RANGE = re.compile(r" ?(?:[-–—~]|to(?![a-z])|(?<= )(?:à|bis)(?= )|至) ?")
 _SPELLED = {
+    r"^[^\d:]*(?:wait|attente)[^\d:]*: ?": "",
     r"^no wait(?:ing)?(?: time)?$": "0 min",
     r"half an hour": "30 min",
     r"\b(?:an|one)(?= h)": "1",

@@ -13,7 +13,7 @@ from carecast.tabular.cells import spread
 from carecast.tabular.header import cell_type
 from carecast.tabular.names import columns_are, key, listing, lookup, map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.records import nested
+from carecast.tabular.records import KEY, nested
 from carecast.tabular.sheet import TOTAL, Screen, Sheet
 from carecast.tabular.stamps import time_form
 from carecast.tabular.times import TimeColumns, TimeReader, are_hours, time_columns
@@ -36,6 +36,7 @@ _OF_A_PERSON = {"age", "patientid", "patient", "mrn", "triage", "priority", "acu
 _TOTAL_WORD = r"(?i)(?:^|[\W_])(?:(?:sub)?totals?|totaux|gesamt|average|avg)(?:$|[\W_])"
 _ALL_OF_THEM = r"(?i)^\W*(?:all|totals?)[\W_]+(?:hospitals|sites|facilities|departments)\W*$"
 _MAY_NAME_HOSPITAL = r"^(?:name|nom|location|ed|er)(?:name)?$|hosp|facility|installation|^site"
+_OF_EVENTS = {"event", "eventtype", "eventname", "activity", "conceptname"}
 _ONE_PLACE = r"(?i)h[oô]pital\b|hospital\b|clinic|care\b|cent(?:re|er)\b"
 
 
@@ -66,20 +67,29 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         or "arrived_at" in mapping
     ):
         raise nested(sheet.records, sheet.source)
+    if "time" not in given and all(
+        time_form(sheet.frame[name]) == "other" for name in mapping.get("time", [])
+    ):
+        # "Time of day" may hold words such as "Evening". With no other time, its cells are reported as unreadable.
+        mapping = {ours: names for ours, names in mapping.items() if ours != "time" or "date" not in mapping}
     time = _time(sheet, mapping, "arrived_at" in given)
     shape = Shape(time, *(mapping.get(ours, [None])[0] for ours in ("hospital_id", "visit_id", "metric")))
+    says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
     if "arrived_at" in given:
-        return shape
+        return shape if says_arrival else _as_arrivals(screen, shape)
     taken = (time.stamp, time.clock, shape.hospital, shape.visit, shape.metric)
     others = [name for name in sheet.header if name not in taken and key(name) not in _NOT_VALUES]
     others = [name for name in others if name not in sheet.unnamed or sheet.frame[name].count()]
     personal = shape.visit is not None or any(key(name) in _OF_A_PERSON for name in others)
-    says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
     value = mapping.get("value", [""])[0]
     # Among sites called X, Y and Z, "Y" is not the value. Nor is one patient's wait a reading.
     lettered = value == "Y" and shape.hospital is None and {"X", "Z"} & {*sheet.header}
     own_wait = metric_named(value) == "wait_min" and (personal or says_arrival)
-    if shape.hospital is None and "value" not in given and not (personal or says_arrival):
+    if (
+        shape.hospital in (None, KEY)
+        and not {"value", "hospital_id"} & given.keys()
+        and not (personal or says_arrival)
+    ):
         _ask_about_hospitals(screen, others)
     if value and ("value" in given or not (lettered or own_wait)):
         return replace(shape, values=[value])
@@ -96,7 +106,7 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     if says_arrival and not (regular and numeric):
         return shape
     if not numeric and (metric == "arrivals" or not (others or shape.hospital or shape.visit or regular)):
-        return shape
+        return _as_arrivals(screen, shape)
     posted = not personal and all(has_units(sheet.frame[name]) for name in numeric)
     if (regular or posted or screen.options.records) and numeric and not personal:
         if shape.hospital is None:
@@ -110,29 +120,42 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         naming("value"),
         ", or if each row is one arrival, pass ",
         naming("arrived_at", str(time)),
-        ".",
+        ". A log of visits needs started_at or wait_min too." if personal else ".",
         source=sheet.source,
     )
 
 
 def _ask_about_hospitals(screen: Screen, names: list[str]) -> None:
     """Hospitals that post at different moments would otherwise merge into one series, with no conflict to show it."""
-    for name in names:
-        column = screen.sheet.frame[name]
-        if (
-            re.search(_MAY_NAME_HOSPITAL, key(name))
-            and not _is_numeric(column)
-            and screen.kept([column]).n_unique() > 1
-        ):
+    frame = screen.sheet.frame
+    likely = [
+        name for name in names if re.search(_MAY_NAME_HOSPITAL, key(name)) and not _is_numeric(frame[name])
+    ]
+    labels = {name: screen.kept([frame[name]]).n_unique() for name in likely}
+    if labels and labels[name := max(labels, key=labels.__getitem__)] > 1:
+        raise InputError(
+            "If this column names each row's hospital, pass ",
+            naming("hospital_id", name),
+            ". If it does not, name the values with ",
+            naming("value"),
+            ".",
+            source=screen.sheet.source,
+            column=name,
+        )
+
+
+def _as_arrivals(screen: Screen, shape: Shape) -> Shape:
+    """A table of events has several rows for each visit."""
+    for name in screen.sheet.header:
+        if key(name) in _OF_EVENTS and screen.kept([screen.sheet.frame[name]]).drop_nulls().n_unique() > 1:
             raise InputError(
-                "If this column names each row's hospital, pass ",
-                naming("hospital_id", name),
-                ". If the rows are all of one hospital, name their values with ",
-                naming("value"),
+                "The rows seem to be events of several kinds. Pick the one that is the arrival, with ",
+                Option("where", {name: "VALUE"}),
                 ".",
                 source=screen.sheet.source,
                 column=name,
             )
+    return shape
 
 
 def _value_columns(screen: Screen, names: list[str]) -> list[str]:
