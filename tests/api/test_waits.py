@@ -235,3 +235,19 @@ def test_no_name_or_id_is_in_a_model_file():
     content = WaitModel().fit(visits).to_bytes()
     assert b"card-" not in content
     assert b"Quill" not in content
+
+
+def test_a_model_remembers_how_its_log_was_read(tmp_path):
+    rows = [f"p{n},{n % 2},02/01/2027 {n // 2}:00,{20 if n % 2 else 90}" for n in range(40)]
+    (path := tmp_path / "log.csv").write_text("\n".join(["patient,unit,in,delay", *rows]) + "\n")
+    options = {"columns": {"arrived_at": "in", "wait_min": "delay"}, "date_order": "dmy"}
+    saved = WaitModel("median").fit(path, where=["unit=1", "patient!=p7"], **options).to_bytes()
+    assert b"p7" not in saved
+    model = WaitModel.load(saved)
+    with pytest.warns(CarecastWarning, match=r'remembered options: columns=.*unit=1.*date_order="dmy"'):
+        predicted = model.predict(path)
+    assert predicted["start_at"].dt.strftime("%d %b %M").to_list() == ["02 Jan 20"] * 20
+    with pytest.warns(CarecastWarning, match="not used"):
+        assert model.predict(path, afresh=True, **options).height == 40
+    other = pl.DataFrame({"arrived_at": ["2027-01-03 09:00"], "started_at": ["2027-01-03 09:20"]})
+    assert model.predict(other).height == 1

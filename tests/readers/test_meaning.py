@@ -5,7 +5,7 @@ import json
 import pytest
 
 from carecast.errors import InputError, for_log
-from carecast.readers.remembered import reused, storable
+from carecast.readers.remembered import reused, to_remember
 from carecast.readers.series import read_series
 from carecast.readers.visits import read_visits
 from carecast.tabular.options import ReadOptions
@@ -188,12 +188,19 @@ def test_a_log_gets_nothing_of_the_table(saved):
     assert not [line for line in map(for_log, said) if "Zo" in line or "--" in line]
 
 
+def test_an_order_of_dates_that_the_table_contradicts(saved):
+    path = saved("date,value", "01/11/2025,1", "01/12/2025,2", "01/13/2025,3")
+    assert hinted(path, date_order="dmy") == {"date_order": "mdy"}
+
+
 def test_what_is_remembered(saved):
     given = ReadOptions(
-        where=["Ref!=7", "MRN!=8", 'band!="<5"'], columns={"visit_id": "Ref"}, query="SELECT 1"
+        where=["Ref!=7", "MRN!=8", "arrival<2027-01-01", 'band!="<5"'],
+        columns={"visit_id": "Ref"},
+        query="SELECT 1",
     )
     path = saved("Ref,MRN,band,arrival,seen", "1,2,a,31/12/2026 09:00,")
-    kept = storable(given, read_visits(path, given).report)
+    kept = to_remember(given, read_visits(path, given).report)
     assert kept == ReadOptions(where=['band!="<5"'], columns={"visit_id": "Ref"}, date_order="dmy")
     assert [
         part.name for part in reused(kept, ReadOptions(date_order="mdy")).parts if hasattr(part, "name")

@@ -1,17 +1,21 @@
 """Predict each visit's wait from a visit log."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
+import msgspec
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.errors import CarecastError, InputError, Option
 from carecast.model_files import Packed, Saveable
+from carecast.readers.remembered import reused, signature_under, to_remember
 from carecast.readers.visits import ONE_HOSPITAL, read_visits
 from carecast.spark.engines import use_engine
 from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.sources import origins
 from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
 from carecast.visits.exports import one_row_each
 from carecast.visits.ids import explain_reused_ids
@@ -46,6 +50,8 @@ class WaitModel(Saveable):
     def __init__(self, model: str = "auto", random_state: int = 0) -> None:
         self.model, self.random_state = model_name(model), random_state
         self._fitted: FittedWaits | None = None
+        self._remembered: dict[str, ReadOptions] = {}
+        """The training log's reading options, under the signature of its header."""
 
     def __repr__(self) -> str:
         return f"WaitModel(model={self.model!r})"
@@ -77,9 +83,14 @@ class WaitModel(Saveable):
 
         `engine` and `master` are those of `use_engine`.
         """
-        log = _read_to_learn(visits, reading)
+        sources, given = origins(visits), ReadOptions.parse(reading)
+        log = _read_to_learn(sources, given)
         with use_engine(engine, master):
             self._fitted = FittedWaits.fit(log.frame, self.model, seed=self.random_state)
+        # The zone is the model's own, and holds for any log.
+        kept = msgspec.structs.replace(to_remember(given, log.report), timezone=None)
+        header = signature_under(sources, given, kept) if kept != ReadOptions() else None
+        self._remembered = {header: kept} if header else {}
         waits = self._fitted.profile.overall.waits
         if waits < FEWEST_TO_LEARN and self.model not in ("median", "rolling-mean"):
             log.report.notes.append(
@@ -143,24 +154,31 @@ class WaitModel(Saveable):
         **reading: Any,
     ) -> Evaluation:
         """Train a model of this kind on the log's first days and score it on the rest. This one is unchanged."""
-        log = _read_to_learn(visits, reading)
+        log = _read_to_learn(visits, ReadOptions.parse(reading))
         warn_of(log.report)
         with use_engine(engine, master):
             return evaluate(log.frame, self.model, train_share, self.random_state)
 
     def pack(self) -> Packed:
-        return self.fitted_.pack()
+        packed = self.fitted_.pack()
+        return replace(packed, meta=packed.meta | {"reading": msgspec.to_builtins(self._remembered)})
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         fitted = FittedWaits.unpack(packed)
         model = cls(fitted.model)
         model._fitted = fitted
+        model._remembered = msgspec.convert(packed.meta.get("reading", {}), dict[str, ReadOptions])
         return model
 
     def _read(self, visits: Table[Any], reading: dict[str, Any]) -> pl.DataFrame:
         profile = self.fitted_.profile
-        log = _read(visits, {**reading, "timezone": reading.get("timezone") or profile.timezone})
+        sources, given, kept = origins(visits), ReadOptions.parse(reading), ReadOptions()
+        for header, options in self._remembered.items():
+            if not given.afresh and signature_under(sources, given, options) == header:
+                kept = options
+        log = _read(sources, given.over(kept).over(ReadOptions(timezone=profile.timezone)))
+        log.report.notes += filter(None, [reused(kept, given)])
         frame = with_learned_labels(profile, _with_hospital(profile, log.frame))
         check_times(profile, frame, uses_queue=self.model != "median")
         log.report.notes += unlearned_labels(profile, frame)
@@ -175,8 +193,8 @@ class WaitModel(Saveable):
         return frame
 
 
-def _read(visits: Table[Any], reading: dict[str, Any]) -> Reading:
-    log = read_visits(visits, ReadOptions.parse(reading))
+def _read(visits: Table[Any], options: ReadOptions) -> Reading:
+    log = read_visits(visits, options)
     frame = one_row_each(log.frame)
     if repeats := log.frame.height - frame.height:
         log.report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")
@@ -184,8 +202,8 @@ def _read(visits: Table[Any], reading: dict[str, Any]) -> Reading:
     return Reading(frame, log.report)
 
 
-def _read_to_learn(visits: Table[Any], reading: dict[str, Any]) -> Reading:
-    log = _read(visits, reading)
+def _read_to_learn(visits: Table[Any], options: ReadOptions) -> Reading:
+    log = _read(visits, options)
     arrays = VisitLog.of(log.frame)
     log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)
     return log

@@ -53,22 +53,27 @@ _OPTIONS = {
     "datum": _option(
         str | None, "--datum", "wgs84|gcj02|bd09", "The datum of the coordinates. [default: wgs84]"
     ),
+    "afresh": _option(bool, "--afresh", None, "Use none of the options that were remembered."),
 }
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "datum": ("wgs84", "gcj02", "bd09")}
 
 Command = Callable[..., Any]
 
 
-def with_read_options(command: Command | None = None, *, without: tuple[str, ...] = ()) -> Any:
+def with_read_options(
+    command: Command | None = None, *, without: tuple[str, ...] = (), remembers: bool = False
+) -> Any:
     """Replace a command's `options` parameter with the reading options, which it then gets as `ReadOptions`.
 
     An option that the command declares itself, such as a required `timezone`, is passed both ways.
     `@with_read_options(without=("datum",))` leaves out those that mean nothing to it.
+    One that `remembers` options also takes --afresh.
     """
     if command is None:
-        return lambda later: with_read_options(later, without=without)
+        return lambda later: with_read_options(later, without=without, remembers=remembers)
+    left_out = (*without, *(() if remembers else ("afresh",)))
     own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "options"}
-    added = {name: kind for name, kind in _OPTIONS.items() if name not in own and name not in without}
+    added = {name: kind for name, kind in _OPTIONS.items() if name not in own and name not in left_out}
 
     @wraps(command)
     def run(**arguments: Any) -> Any:

@@ -81,7 +81,7 @@ def train(
 
 
 @waits.command()
-@with_read_options(without=("datum",))
+@with_read_options(without=("datum",), remembers=True)
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model that waits train saved.")],
     visits: Visits,

@@ -1,13 +1,17 @@
 """Which reading options may be kept with a source or a model, and the note that says when they are reused."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 
-from carecast.errors import Message, Option, Part, joined
-from carecast.readers.columns import PINGS, VISITS
+from carecast.errors import InputError, Message, Option, Part, joined
+from carecast.readers.columns import KINDS, PINGS, VISITS
+from carecast.tabular.formats import header_signature
 from carecast.tabular.names import key
 from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import Origin
 
 _OF_A_PERSON = re.compile(
     r"(?:patient|pat|person|subject|client|case|visit|encounter|episode|stay|attendance|account|record|device|user)"
@@ -17,10 +21,7 @@ _OF_A_PERSON = re.compile(
 
 
 def storable(options: ReadOptions, report: Report) -> ReadOptions:
-    """Without the query, which may hold anything, or a condition on a column that identifies a person.
-
-    The date order that the dates showed is kept, since the next export's may fit two.
-    """
+    """Without the query, which may hold anything, or a filter on a column that may identify a person."""
     ids = {
         key(names[ours])
         for names in (options.columns, report.columns)
@@ -33,8 +34,36 @@ def storable(options: ReadOptions, report: Report) -> ReadOptions:
         return bool(named or key(column) in ids or _OF_A_PERSON.search(key(column)))
 
     where = [str(condition) for condition in options.conditions if not identifies(condition.column)]
-    order = options.date_order or report.date_order
-    return msgspec.structs.replace(options, where=where or {}, query=None, date_order=order)
+    records = None if "[?" in (options.records or "") else options.records
+    return msgspec.structs.replace(options, where=where or {}, query=None, records=records)
+
+
+def to_remember(options: ReadOptions, report: Report) -> ReadOptions:
+    """What holds for the source's next export too, as a choice of dates does not.
+
+    A source whose columns were named also keeps the order that its dates showed, since the next may fit two.
+    """
+    kept = storable(options, report)
+    where = [str(condition) for condition in kept.conditions if not condition.is_period]
+    order = options.date_order or (report.date_order if options.columns else None)
+    return msgspec.structs.replace(kept, where=where or {}, date_order=order, afresh=False)
+
+
+def opening(options: ReadOptions) -> ReadOptions:
+    """The options that decide what a source's header is."""
+    return ReadOptions(
+        **{name: getattr(options, name) for name in ("sheet", "records", "header", "encoding")}
+    )
+
+
+def signature_under(sources: Sequence[Origin], given: ReadOptions, remembered: ReadOptions) -> str | None:
+    """The header's signature if the source is opened as `remembered` says. None if it cannot be."""
+    # Any two tables of one width look alike without their headers.
+    if given.header and not remembered.header and signature_under(sources, given, ReadOptions()):
+        return None
+    with suppress(InputError):
+        return header_signature(sources, given.over(opening(remembered)), KINDS)
+    return None
 
 
 def reused(remembered: ReadOptions, given: ReadOptions) -> Message | None:

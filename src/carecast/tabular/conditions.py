@@ -38,6 +38,10 @@ class Condition(NamedTuple):
     def number(self) -> float | None:
         return float(self.value) if re.fullmatch(r"[-+]?\d+(\.\d+)?", self.value) else None
 
+    @property
+    def is_period(self) -> bool:
+        return re.match(_DATE, self.value) is not None
+
     def equal(self, column: pl.Series) -> pl.Series:
         """In any case. An empty value stands for an empty cell, and 3 for 3.0."""
         text = composed(as_text(column)).str.to_lowercase().fill_null("")
@@ -92,7 +96,7 @@ def _parsed(text: str) -> Condition:
         )
         if sign not in _COMPARISONS or condition.number is not None:
             return condition
-        if re.match(_DATE, condition.value) and _stamps_of(condition.value).either().count():
+        if condition.is_period and _stamps_of(condition.value).either().count():
             return condition
     # Only the column is repeated, since the value may be a person's id.
     start = re.split(r"[=<>!~]", text)[0] if re.search(r"[=<>!~]", text) else ""

@@ -38,6 +38,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     """A JMESPath expression for where the rows are in JSON."""
     header: bool = True
     datum: Datum = "wgs84"
+    afresh: bool = False
+    """Use none of the options that are remembered with the source or the model."""
 
     def __post_init__(self) -> None:
         if self.timezone is not None:

@@ -162,6 +162,8 @@ class TimeReader:
         stamps = read_stamps(column, self.order, ignore_offset or columns.clock is not None)
         if stamps.unreadable is not None and stamps.unreadable.any():
             self._refuse_abbreviations(column, self._screen.among_kept(stamps.unreadable))
+            if self._options.date_order and stamps.either().count():
+                self._refuse_other_order(column, stamps.unreadable)
         if self._options.date_order is None and stamps.unreadable is not None and stamps.unreadable.any():
             before = self.order
             self._settle(date_orders([*self._samples, column.filter(stamps.unreadable)]))
@@ -184,6 +186,19 @@ class TimeReader:
         ):
             return Stamps(instant=stamps.either(), unreadable=stamps.unreadable)
         return stamps
+
+    def _refuse_other_order(self, column: pl.Series, unreadable: pl.Series) -> None:
+        """Under the wrong order the days up to the 12th would be kept, in the wrong months."""
+        orders = date_orders([spread(column), column.filter(unreadable)])
+        if orders.example is None and orders.fitting not in ([], [self.order]):
+            raise InputError(
+                f"The dates are not in the order {self.order}. Pass ",
+                Option("date_order", orders.fitting[0]),
+                ".",
+                source=self._screen.sheet.source,
+                row=self._screen.row_number(unreadable),
+                column=column.name,
+            )
 
     def _refuse_abbreviations(self, column: pl.Series, unreadable: pl.Series) -> None:
         zones = zone_abbreviations(column.filter(unreadable).head(1000))

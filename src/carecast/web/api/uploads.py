@@ -80,6 +80,7 @@ async def _options(
     sheet: str | None = None,
     records: Annotated[str | None, Query(description="Where the rows are in nested JSON (JMESPath).")] = None,
     header: Annotated[bool, Query(description="Whether the first row names the columns.")] = True,
+    afresh: Annotated[bool, Query(description="Use none of the remembered options.")] = False,
 ) -> ReadOptions:
     return ReadOptions(
         columns=named_pairs(column, "column=NAME=THEIRS"),
@@ -92,6 +93,7 @@ async def _options(
         sheet=sheet,
         records=records,
         header=header,
+        afresh=afresh,
     )
 
 
