@@ -50,7 +50,6 @@ def test_state(text, time, state):
     hours = Hours(["Sa 10:00-11:00", text], at.replace(hour=0), ZONE, "CA-QC")
     at_s = np.array([at.timestamp()])
     assert hours.at(np.array([1]), at_s)[0] == [state]
-    assert hours.closed(at_s)[1] == [state == CLOSED]
 
 
 def test_a_country_with_no_calendar_keeps_its_weekdays():

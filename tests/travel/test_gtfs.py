@@ -112,3 +112,23 @@ def test_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(gtfs_files, "MOST_TABLE_BYTES", 100)
     with pytest.raises(InputError, match="limit for a table"):
         read_gtfs(feed)
+
+
+def test_a_school_bus_cannot_be_boarded(tmp_path):
+    tables = TABLES | {
+        "routes": TABLES["routes"] + "s,8,712\n",
+        "trips": TABLES["trips"].replace("r,daily,u", "s,daily,u"),
+    }
+    timetable, report = read_gtfs(write_feed(tmp_path / "feed.zip", tables))
+    assert timetable.call_depart_s[timetable.call_boards].max() < 9 * 3600
+    assert "never offered: 1." in report.notes[0]
+
+
+def test_stray_quotes_are_text_and_an_open_one_names_its_row(tmp_path):
+    stops = TABLES["stops"].replace("A,A,", 'A,Mill "Old,').replace("Z,Z,", 'Z,Pier 5",')
+    timetable, _ = read_gtfs(write_feed(tmp_path / "feed.zip", TABLES | {"stops": stops}))
+    assert {timetable.texts[name] for name in timetable.stop_name} == {'Mill "Old', "007", 'Pier 5"'}
+    with pytest.raises(InputError, match=r"stops\.txt, row 3"):
+        read_gtfs(
+            write_feed(tmp_path / "feed.zip", TABLES | {"stops": TABLES["stops"].replace("7,0", '7,"0')})
+        )

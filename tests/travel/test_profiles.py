@@ -1,6 +1,7 @@
 import pytest
 
-from carecast.travel.profiles import CAR, CLOSED, node_delays_s, speed_limit_kmh, way_rules
+from carecast.travel.profiles import CAR, CLOSED, node_delays_s, way_rules
+from carecast.travel.speed_limits import speed_limit_kmh
 
 
 @pytest.mark.parametrize(
@@ -12,7 +13,16 @@ from carecast.travel.profiles import CAR, CLOSED, node_delays_s, speed_limit_kmh
         ("FR:urban", 50),
         ("DE:zone30", 30),
         ("GB:zone20", 32.19),
-        ("GB:nsl_single", 96),
+        ("GB:nsl_single", 96.56),
+        ("GB:motorway", 112.65),
+        ("UK:motorway", 112.65),
+        ("FR:rural", 80),
+        ("DE:rural", 100),
+        ("BE-VLG:rural", 70),
+        ("BE-VLG:motorway", 120),
+        ("RU:urban", 60),
+        ("FR:30", 30),
+        ("XX:rural", 90),
         ("50;70", 50),
     ],
 )
@@ -73,3 +83,19 @@ def test_gates(tags, delays_s):
 
 def test_a_road_of_unknown_class_is_walked_and_cycled():
     assert way_rules({"highway": "road"}).speeds_kmh == ((0, 0), (5, 5), (15, 15))
+
+
+@pytest.mark.parametrize(
+    ("tags", "walk_kmh", "bike_kmh"),
+    [
+        ({}, 0, 0),
+        ({"sidewalk": "both"}, 5, 4),
+        ({"sidewalk:left": "separate", "sidewalk:right": "yes"}, 5, 4),
+        ({"maxspeed": "30 mph"}, 5, 4),
+        ({"maxspeed": "30 mph", "sidewalk": "no"}, 0, 0),
+        ({"sidewalk": "both", "foot": "no"}, 0, 0),
+        ({"cycleway:left": "lane"}, 0, 15),
+    ],
+)
+def test_trunk_roads(tags, walk_kmh, bike_kmh):
+    assert way_rules({"highway": "trunk"} | tags).speeds_kmh[1:] == ((walk_kmh,) * 2, (bike_kmh,) * 2)

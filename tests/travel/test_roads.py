@@ -168,3 +168,31 @@ def test_snapping_finds_what_shapely_does(tmp_path):
         )
         if abs(expected - 500) > 1:
             assert (found and found.gap_m) == (pytest.approx(expected, abs=0.5) if expected < 500 else None)
+
+
+@pytest.mark.parametrize(
+    ("tags", "car_km"),
+    [
+        ({"barrier": "gate"}, 1.2),
+        ({"barrier": "gate", "access": "private"}, 2.2),
+        ({"barrier": "lift_gate", "motor_vehicle": "destination"}, 2.2),
+        ({"barrier": "bollard", "access": "private"}, 2.2),
+        ({"barrier": "bollard", "access": "yes"}, 2.2),
+        ({"barrier": "chain", "access": "customers"}, 2.2),
+        ({"barrier": "bollard", "motor_vehicle": "yes"}, 1.2),
+    ],
+)
+def test_a_car_goes_round_what_is_not_open_to_it(tmp_path, tags, car_km):
+    ways = [([SW, (500, 0), SE], STREET), *block()[1:]]
+    travel = travel_on(tmp_path, [(1200, 0)], ways, nodes={(500, 0): tags})
+    assert km(travel, (0, 0)) == pytest.approx(car_km, abs=0.02)
+    # From the very street of the barrier, too.
+    assert km(travel, (400, 0)) == pytest.approx(0.8 if car_km < 2 else 2.6, abs=0.02)
+
+
+def test_a_hospital_behind_a_private_gate_is_still_reached(tmp_path):
+    gate = {(1100, 0): {"barrier": "gate", "access": "private"}}
+    travel = travel_on(
+        tmp_path, [(2000, 0)], [*block()[:5], ([SE, (1100, 0), (2000, 0)], STREET)], nodes=gate
+    )
+    assert travel.route(*at(0, 0), 0, "car", NOON).travel_min == pytest.approx(2 / 25 * 60 + 1, abs=0.1)

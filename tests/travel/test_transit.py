@@ -202,3 +202,42 @@ def test_a_ride_follows_its_shape_round_a_loop(tmp_path):
     tables["trips"] = "route_id,service_id,trip_id,shape_id\nr,daily,t,s\n"
     route = travel_on(tmp_path, [(20_000, 0)], ROAD, tables).route(*at(0, 0), 0, "transit", NOON)
     assert np.allclose(route.legs[1].line, [at(*corner)[::-1] for corner in corners[2:]], rtol=0, atol=1e-6)
+
+
+SEATS = "from_trip_id,to_trip_id,transfer_type\n"
+
+
+def in_blocks(**blocks):
+    rows = "".join(f"r,daily,{trip},{trip},{blocks.get(trip, '')}\n" for trip in CHANGE)
+    return "route_id,service_id,trip_id,trip_headsign,block_id\n" + rows
+
+
+@pytest.mark.parametrize(
+    ("tables", "stays"),
+    [
+        ({"transfers": SEATS + "in,tight,4\n"}, True),
+        ({"trips": in_blocks(**{"in": "b", "tight": "b"})}, True),
+        ({"trips": in_blocks(**{"in": "b", "tight": "c"})}, False),
+        ({"trips": in_blocks(**{"in": "b", "tight": "b"}), "transfers": SEATS + "in,tight,5\n"}, False),
+        ({"transfers": SEATS + "in,unknown,4\ntight,in,4\n"}, False),
+    ],
+)
+def test_staying_aboard_needs_no_time_to_change(tmp_path, tables, stays):
+    travel = travel_on(tmp_path, [(20_000, 0)], None, feed_tables(STOPS, CHANGE) | tables)
+    route = travel.route(*at(0, 0), 0, "transit", NOON)
+    check_legs(route)
+    changing = [("in", "12:05", "12:20"), ("next", "12:21", "12:45")]
+    assert rides(route) == ([("in", "12:05", "12:40")] if stays else changing)
+
+
+def test_staying_aboard_for_three_trips_holds_only_on_days_when_all_run(tmp_path):
+    calls = {"a": "A 12:05, B 12:20", "b": "B 12:20, C 12:22", "c": "C 12:22, Z 12:40"}
+    tables = feed_tables(STOPS, calls, transfers=SEATS + "a,b,4\nb,c,4\n")
+    tables["trips"] = tables["trips"].replace("daily,b", "weekdays,b")
+    tables["calendar"] += "weekdays,1,1,1,1,1,0,0,20250101,20251231\n"
+    tables["calendar_dates"] = "service_id,date,exception_type\nweekdays,20250604,2\nweekdays,20250608,1\n"
+    travel = travel_on(tmp_path, [(20_000, 0)], None, tables)
+    routes = {
+        day: travel.route(*at(0, 0), 0, "transit", local(f"2025-06-0{day}T12:00")) for day in (3, 4, 7, 8)
+    }
+    assert [day for day, route in routes.items() if route.travel_min < 41] == [3, 8]

@@ -81,6 +81,8 @@ def find(
             (place.name, place.kind.replace("_", " "), f"{place.lat:.5f},{place.lon:.5f}") for place in places
         )
         show_table(("Name", "Kind", "Position"), rows)
+        if any(place.kind == "town" for place in places):
+            say("Towns are from GeoNames (CC BY 4.0).")
     else:
         hint = "" if planner.street_map else " To find streets, load a road map with: carecast travel roads"
         say(f"No place has that name.{hint}")

@@ -79,7 +79,8 @@ def _tagged(file: File) -> tuple[list[Feature], list[Feature]]:
             shapes[id_] = shapely.MultiPoint(points) if points else None
     unassembled = {id_: parts for id_, parts in members.items() if id_ not in outlines}
     shapes |= outlines | _sites(source, unassembled, reader.node_location_storage)
-    hospitals, entrances = [], []
+    hospitals: list[Feature] = []
+    entrances: list[Feature] = []
     for id_, own in tags.items():
         is_hospital = any(own.get(key) == value for key, value in HOSPITAL_TAGS)
         (hospitals if is_hospital else entrances).append(Feature(id_, shapes.get(id_), own))

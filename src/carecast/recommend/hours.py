@@ -90,11 +90,6 @@ class Hours:
         column = (self._until_s[week] > time_s[:, None]).argmax(axis=1)
         return self._state[week, column], self._until_s[week, column]
 
-    def closed(self, times_s: Floats) -> NDArray[np.bool_]:
-        """Hospitals by times."""
-        column = (self._until_s[:, None, :] > times_s[None, :, None]).argmax(axis=2)
-        return (np.take_along_axis(self._state, column, axis=1) == CLOSED)[self._row]
-
 
 def _public_holidays(calendar: str | None, near: date) -> Container[date]:
     from carecast.forecasting.days import Calendar

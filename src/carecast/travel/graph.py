@@ -26,7 +26,7 @@ _U_TURN_S = 27.5
 _DISMOUNT_S = 30.0
 """For getting off a bike, and for getting on again."""
 THROUGH_LOCAL_S = 3000.0
-"""Counts against entering a street that is for access only. It is never added to the time."""
+"""Counts against entering a street or a gate that is for access only. It is never added to the time."""
 _SEALED_HANDICAP_M = 30
 _PRIVATE_HANDICAP_M = 150
 _NETWORK_M, _NETWORK_SHARE = 20_000, 0.2
@@ -78,7 +78,12 @@ def build_graph(streets: StreetMap, mode: int) -> tuple[Graph, Costs]:
         states, state_after, came_by = len(arc_of_state), every_arc, arc_of_state[link_from]
         turn_s = _turn_s(streets, came_by, link_arc) + delay_s[link_arc]
         local = (streets.traits & Trait.LOCAL > 0).repeat(2)
-        penalty_s = (local[link_arc] & ~local[came_by]) * np.float32(THROUGH_LOCAL_S)
+        gated = (
+            streets.traits[:, None] & np.array([Trait.GATED_START, Trait.GATED_END], np.uint8) > 0
+        ).ravel()
+        # A gate at the end of an access-only street says nothing more than the street does.
+        entering = (local[link_arc] | (gated[link_arc] & (link_arc != came_by ^ 1))) & ~local[came_by]
+        penalty_s = entering * np.float32(THROUGH_LOCAL_S)
         reluctance = streets.reluctance.repeat(2)
     else:
         pushed = (streets.speed_kmh[mode] == PUSHING_KMH) | (streets.speed_kmh[mode] == CARRYING_KMH)

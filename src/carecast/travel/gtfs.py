@@ -13,8 +13,10 @@ from carecast.settings import zone
 from carecast.tabular.options import Report
 from carecast.times import DAY_S
 from carecast.travel.array_file import packed
-from carecast.travel.gtfs_files import GtfsFeed
-from carecast.travel.timetable import FORBIDDEN, Timetable
+from carecast.travel.gtfs_files import GtfsFeed, as_int32, kept_rows, positions_of
+from carecast.travel.gtfs_transfers import in_seat_links, read_transfers, stop_rules
+from carecast.travel.through_trips import with_through_trips
+from carecast.travel.timetable import Timetable
 
 MOST_STOPS = 100_000
 MOST_TRIPS = 2_000_000
@@ -32,6 +34,8 @@ _ROUTE_TYPES = {
 }
 """The extended types come in families of a hundred."""
 _VEHICLES = {kind: vehicle for vehicle, kinds in _ROUTE_TYPES.items() for kind in kinds}
+_NOT_FOR_ALL = (104, 111, 112, 205, 206, 207, 707, 708, 709, 710, 712, 715, 905, 1015, 1016)
+"""Extended route types that a patient cannot just board: school, special, sightseeing, freight and on demand."""
 _UNAVAILABLE = (1, 2)
 """Pickup and drop-off types: none, and only by telephoning ahead."""
 _SMALLER = "Use a feed of the region alone."
@@ -43,11 +47,15 @@ def read_gtfs(path: str | PathLike[str]) -> tuple[Timetable, Report]:
     stops = _stops(feed)
     trips = _trips(feed, report)
     services, calendar = _calendar(feed, trips, report)
-    trips = _keep(trips, pl.col("service_id").is_in(services.implode()), report, "trips that run on no day")
+    trips = kept_rows(
+        trips, pl.col("service_id").is_in(services.implode()), report, "trips that run on no day"
+    )
     calls = _calls(feed, stops, trips, report)
     if calls.is_empty():
-        sentences = ["This feed has no usable trip.", *report.left_out(), "Check it with a GTFS validator."]
-        raise InputError(" ".join(sentences), source=path)
+        reasons = [part for sentence in report.left_out() for part in (sentence, " ")]
+        raise InputError(
+            "This feed has no usable trip. ", *reasons, "Check it with a GTFS validator.", source=path
+        )
 
     stops = stops.filter(pl.col("stop_id").is_in(calls["stop_id"].unique().implode())).sort(
         "stop_lat", "stop_id"
@@ -63,54 +71,42 @@ def read_gtfs(path: str | PathLike[str]) -> tuple[Timetable, Report]:
     shapes, drawn = _shapes(feed, trips)
     labels = (stops["name"], trips["line"], trips["vehicle"], trips["trip_headsign"].fill_null(""))
     texts = pl.concat([label.alias("text") for label in labels]).unique().sort()
-    stop_name, trip_line, trip_vehicle, trip_headsign = (_positions(label, texts) for label in labels)
+    stop_name, trip_line, trip_vehicle, trip_headsign = (positions_of(label, texts) for label in labels)
+    transfers = read_transfers(feed)
     timetable = Timetable(
         stop_lat=stops["stop_lat"].to_numpy(),
         stop_lon=stops["stop_lon"].to_numpy(),
         stop_name=stop_name,
-        stop_station=_positions(
+        stop_station=positions_of(
             stops["parent_station"], stops["parent_station"].drop_nulls().unique().sort()
         ),
-        call_stop=_positions(calls["stop_id"], stops["stop_id"]),
-        call_arrive_s=_whole(calls["arrive"]),
-        call_depart_s=_whole(calls["depart"]),
+        call_stop=positions_of(calls["stop_id"], stops["stop_id"]),
+        call_arrive_s=as_int32(calls["arrive"]),
+        call_depart_s=as_int32(calls["depart"]),
         call_boards=calls["boards"].to_numpy(),
         call_alights=calls["alights"].to_numpy(),
         call_m=calls["metres"].to_numpy(),
         trip_first_call=trips["first_call"].cast(pl.Int64).to_numpy(),
         trip_calls=trips["calls"].cast(pl.Int64).to_numpy(),
-        trip_shift_s=_whole(trips["shift"]),
-        trip_start_s=_whole(trips["start"] + trips["shift"]),
-        trip_end_s=_whole(trips["end"] + trips["shift"]),
-        trip_every_s=_whole(trips["every"]),
-        trip_service=_positions(trips["service_id"], services),
+        trip_shift_s=as_int32(trips["shift"]),
+        trip_start_s=as_int32(trips["start"] + trips["shift"]),
+        trip_end_s=as_int32(trips["end"] + trips["shift"]),
+        trip_every_s=as_int32(trips["every"]),
+        trip_service=positions_of(trips["service_id"], services),
         trip_line=trip_line,
         trip_vehicle=trip_vehicle,
         trip_headsign=trip_headsign,
-        trip_shape=_positions(trips["shape_id"], shapes),
+        trip_shape=positions_of(trips["shape_id"], shapes),
         packed_zone=packed([timezone]),
         packed_texts=packed(texts.to_list()),
         **calendar,
         **drawn,
-        **_transfers(feed, stops, report),
+        **stop_rules(transfers, stops, report),
     )
+    timetable = with_through_trips(timetable, in_seat_links(timetable, trips, transfers, report), MOST_CALLS)
+    if through := len(timetable.trip_calls) - trips.height:
+        report.note(f"Trips added for staying aboard from one trip to the next: {through:,}.")
     return timetable, report
-
-
-def _positions(values: pl.Series, among: pl.Series) -> Array:
-    """-1 for a value that is not among them."""
-    numbers = pl.int_range(len(among), dtype=pl.Int32, eager=True)
-    return values.replace_strict(among, numbers, default=-1, return_dtype=pl.Int32).fill_null(-1).to_numpy()
-
-
-def _whole(values: pl.Series) -> Array:
-    return values.cast(pl.Int32).to_numpy()
-
-
-def _keep(frame: pl.DataFrame, wanted: pl.Expr, report: Report, reason: str) -> pl.DataFrame:
-    kept = frame.filter(wanted)
-    report.reject(reason, frame.height - kept.height)
-    return kept
 
 
 def _timezone(feed: GtfsFeed) -> str:
@@ -156,16 +152,24 @@ def _trips(feed: GtfsFeed, report: Report) -> pl.DataFrame:
         "route_id",
         line=pl.coalesce("route_short_name", "route_long_name", "route_id"),
         vehicle=family.replace_strict(_VEHICLES, default="service"),
+        public=~kind.is_in(_NOT_FOR_ALL).fill_null(False),
     )
     table = feed.table(
-        "trips.txt", ["route_id", "service_id", "trip_id"], ["trip_headsign", "shape_id"], needed=True
+        "trips.txt",
+        ["route_id", "service_id", "trip_id"],
+        ["trip_headsign", "shape_id", "block_id"],
+        needed=True,
     )
     trips = table.filled("trip_id", "service_id").frame
-    trips = _keep(trips, pl.col("trip_id").is_first_distinct(), report, "trips that repeat an id")
+    trips = kept_rows(trips, pl.col("trip_id").is_first_distinct(), report, "trips that repeat an id")
     trips = trips.join(
         routes.unique("route_id", keep="first"), on="route_id", how="left", maintain_order="left"
     )
-    trips = _keep(trips, pl.col("line").is_not_null(), report, "trips of a route that routes.txt lacks")
+    trips = kept_rows(trips, pl.col("line").is_not_null(), report, "trips of a route that routes.txt lacks")
+    if restricted := int((~trips["public"]).sum()):
+        report.note(
+            f"Trips of school, tourist or other restricted services, which are never offered: {restricted:,}."
+        )
     return trips.with_row_index("trip")
 
 
@@ -181,7 +185,7 @@ def _calendar(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> tuple[pl.S
     weekly = weekly.unique("service_id", keep="first", maintain_order=True)
     table = feed.table("calendar_dates.txt", ["service_id", "date", "exception_type"])
     table.numbers("exception_type", low=1, high=2).days("date").filled("date", "exception_type")
-    exceptions = _keep(table.frame, used, report, "calendar dates of a service that no trip has")
+    exceptions = kept_rows(table.frame, used, report, "calendar dates of a service that no trip has")
     added = exceptions.filter(pl.col("exception_type") == 1)
     services = pl.concat([weekly["service_id"], added["service_id"]]).unique().sort()
     if services.is_empty():
@@ -190,7 +194,7 @@ def _calendar(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> tuple[pl.S
         )
     exceptions = exceptions.filter(pl.col("service_id").is_in(services.implode()))
 
-    rows = _positions(weekly["service_id"], services)
+    rows = positions_of(weekly["service_id"], services)
     weekdays, days = np.zeros((len(services), 7), bool), np.zeros((len(services), 2), np.int32)
     weekdays[rows] = weekly.select(_WEEKDAYS).to_numpy()
     days[rows] = weekly.select("start_date", "end_date").to_numpy()
@@ -202,8 +206,8 @@ def _calendar(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> tuple[pl.S
     return services, {
         "service_weekdays": weekdays,
         "service_days": days,
-        "exception_day": _whole(exceptions["date"]),
-        "exception_service": _positions(exceptions["service_id"], services),
+        "exception_day": as_int32(exceptions["date"]),
+        "exception_service": positions_of(exceptions["service_id"], services),
         "exception_runs": (exceptions["exception_type"] == 1).to_numpy(),
         "days": np.array([min(first, last), last], np.int64),
     }
@@ -220,14 +224,16 @@ def _calls(feed: GtfsFeed, stops: pl.DataFrame, trips: pl.DataFrame, report: Rep
     table.times("arrival_time", "departure_time").numbers("pickup_type", "drop_off_type", low=0, high=3)
     calls = table.numbers("stop_sequence", low=0, high=2**32).filled("stop_sequence").frame
     report.rows = calls.height
-    calls = calls.join(trips.select("trip_id", "trip"), on="trip_id", how="left", maintain_order="left")
-    calls = _keep(
+    calls = calls.join(
+        trips.select("trip_id", "trip", "public"), on="trip_id", how="left", maintain_order="left"
+    )
+    calls = kept_rows(
         calls, pl.col("trip").is_not_null(), report, "stop times of a trip that is unknown or left out"
     )
     calls = calls.join(
         stops.select("stop_id", "stop_lat", "stop_lon"), on="stop_id", how="left", maintain_order="left"
     )
-    calls = _keep(
+    calls = kept_rows(
         calls, pl.col("stop_lat").is_not_null(), report, "stop times at a stop with no known position"
     )
     calls = calls.sort("trip", "stop_sequence", maintain_order=True).select(
@@ -237,7 +243,7 @@ def _calls(feed: GtfsFeed, stops: pl.DataFrame, trips: pl.DataFrame, report: Rep
         "stop_lon",
         arrive=pl.coalesce("arrival_time", "departure_time"),
         depart=pl.coalesce("departure_time", "arrival_time"),
-        boards=~pl.col("pickup_type").fill_null(0).is_in(_UNAVAILABLE),
+        boards=pl.col("public") & ~pl.col("pickup_type").fill_null(0).is_in(_UNAVAILABLE),
         alights=~pl.col("drop_off_type").fill_null(0).is_in(_UNAVAILABLE),
     )
     lat, lon = calls["stop_lat"].to_numpy(), calls["stop_lon"].to_numpy()
@@ -255,7 +261,7 @@ def _calls(feed: GtfsFeed, stops: pl.DataFrame, trips: pl.DataFrame, report: Rep
         between.round().cast(pl.Int32, strict=False)
     )
     calls = calls.with_columns(pl.coalesce(column, between) for column in ("arrive", "depart"))
-    calls = _keep(
+    calls = kept_rows(
         calls,
         pl.col("arrive").is_not_null(),
         report,
@@ -269,7 +275,7 @@ def _calls(feed: GtfsFeed, stops: pl.DataFrame, trips: pl.DataFrame, report: Rep
     faulty = calls.filter(backwards)["trip"].unique()
     report.reject("trips whose times go backwards", len(faulty))
     calls = calls.filter(~pl.col("trip").is_in(faulty.implode()))
-    return _keep(calls, follows | follows.shift(-1, fill_value=False), report, "trips with only one stop")
+    return kept_rows(calls, follows | follows.shift(-1, fill_value=False), report, "trips with only one stop")
 
 
 def _repeated(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> pl.DataFrame:
@@ -280,9 +286,9 @@ def _repeated(feed: GtfsFeed, trips: pl.DataFrame, report: Report) -> pl.DataFra
     table.times("start_time", "end_time").numbers("exact_times", low=0, high=1)
     table.numbers("headway_secs", low=1, high=DAY_S).filled("start_time", "end_time", "headway_secs")
     known = pl.col("trip_id").is_in(trips["trip_id"].implode())
-    periods = _keep(table.frame, known, report, "frequencies of a trip that is unknown or left out")
+    periods = kept_rows(table.frame, known, report, "frequencies of a trip that is unknown or left out")
     periods = trips.join(periods.drop("row"), on="trip_id", maintain_order="left_right")
-    periods = _keep(
+    periods = kept_rows(
         periods, pl.col("end_time") > pl.col("start_time"), report, "frequencies that end before they start"
     )
     once = trips.filter(~pl.col("trip_id").is_in(table.frame["trip_id"].implode()))
@@ -316,39 +322,4 @@ def _shapes(feed: GtfsFeed, trips: pl.DataFrame) -> tuple[pl.Series, dict[str, A
         "first_shape_point": firsts(shapes["len"].to_numpy()),
         "shape_lat": points["shape_pt_lat"].to_numpy(),
         "shape_lon": points["shape_pt_lon"].to_numpy(),
-    }
-
-
-def _transfers(feed: GtfsFeed, stops: pl.DataFrame, report: Report) -> dict[str, Array]:
-    """A rule for a station holds for all its platforms, unless they have their own."""
-    narrower = ["from_route_id", "to_route_id", "from_trip_id", "to_trip_id"]
-    table = feed.table(
-        "transfers.txt", ["transfer_type"], ["from_stop_id", "to_stop_id", "min_transfer_time", *narrower]
-    )
-    rules = (
-        table.numbers("transfer_type", low=0, high=5).numbers("min_transfer_time", low=0, high=DAY_S).frame
-    )
-    general = pl.all_horizontal(pl.col(narrower).is_null())
-    rules = _keep(rules, general, report, "transfer rules for particular routes or trips")
-    kind = pl.col("transfer_type")
-    seconds = (
-        pl.when(kind == 3).then(FORBIDDEN).when(kind == 1).then(0).when(kind == 2).then("min_transfer_time")
-    )
-    numbered = stops.with_row_index("stop")
-    named = pl.concat(
-        numbered.select("stop", id=column, exact=exact)
-        for exact, column in enumerate(("parent_station", "stop_id"))
-    )
-    rules = (
-        rules.with_columns(seconds=seconds)
-        .drop_nulls("seconds")
-        .join(named, left_on="from_stop_id", right_on="id")
-        .join(named, left_on="to_stop_id", right_on="id", suffix="_to")
-        .sort(pl.col("exact") + pl.col("exact_to"), "row", "stop", "stop_to")
-        .unique(["stop", "stop_to"], keep="last", maintain_order=True)
-    )
-    return {
-        "rule_from": _whole(rules["stop"]),
-        "rule_to": _whole(rules["stop_to"]),
-        "rule_s": _whole(rules["seconds"]),
     }

@@ -1,5 +1,8 @@
 """The tables of a GTFS feed, from a zip file or a folder, with their values checked."""
 
+import csv
+import io
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -9,10 +12,13 @@ from pathlib import Path, PurePosixPath
 import polars as pl
 
 from carecast.errors import InputError, Private
+from carecast.ragged import Array
+from carecast.tabular.options import Report
 
 MOST_TABLE_BYTES = 1_000 * 10**6
 ROW = "row"
 _ORDINAL_OF_1970 = 719_163
+_WELL_QUOTED = re.compile(rb'(?:[^"]*+(?<![^,\n])"[^"]*+(?:""[^"]*+)*+"(?![^,\r\n]))*+[^"]*+')
 
 
 class GtfsFeed:
@@ -47,9 +53,9 @@ class GtfsFeed:
     ) -> "GtfsTable":
         """Text without surrounding spaces, null where it is blank. A file that is absent has no rows."""
         columns, source = [*required, *optional], f"{self.path}: {name}"
-        content = self._content(name, source)
+        content = _requoted(self._content(name, source).removeprefix(b"\xef\xbb\xbf"), source)
         frame = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
-        if content.lstrip(b"\xef\xbb\xbf \r\n"):
+        if content.strip():
             try:
                 frame = pl.read_csv(
                     content, infer_schema=False, encoding="utf8-lossy", truncate_ragged_lines=True
@@ -93,6 +99,28 @@ class GtfsFeed:
             raise InputError(
                 "This cannot be unpacked", Private(f" ({error})"), ". Download it again.", source=source
             ) from None
+
+
+def _requoted(content: bytes, source: str) -> bytes:
+    """Keep a quote inside an unquoted value as text. Polars refuses one, and joins the rows between two."""
+    if _WELL_QUOTED.fullmatch(content):
+        return content
+    rows = csv.reader(
+        io.StringIO(content.decode(errors="replace"), newline=""), strict=True, skipinitialspace=True
+    )
+    tidy, done = io.StringIO(), 0
+    writer = csv.writer(tidy)
+    try:
+        for row in rows:
+            writer.writerow(row)
+            done = rows.line_num
+    except csv.Error:
+        raise InputError(
+            'A quoted value does not end at its closing quote. Close it, or write a quote inside it as "".',
+            source=source,
+            row=done + 1,
+        ) from None
+    return tidy.getvalue().encode()
 
 
 class GtfsTable:
@@ -150,3 +178,19 @@ class GtfsTable:
                 cell, f" is not {expected}. Correct it.", source=self.source, row=wrong[ROW][0], column=column
             )
         self.frame = converted
+
+
+def positions_of(values: pl.Series, among: pl.Series) -> Array:
+    """-1 for a value that is not among them."""
+    numbers = pl.int_range(len(among), dtype=pl.Int32, eager=True)
+    return values.replace_strict(among, numbers, default=-1, return_dtype=pl.Int32).fill_null(-1).to_numpy()
+
+
+def as_int32(values: pl.Series) -> Array:
+    return values.cast(pl.Int32).to_numpy()
+
+
+def kept_rows(frame: pl.DataFrame, wanted: pl.Expr, report: Report, reason: str) -> pl.DataFrame:
+    kept = frame.filter(wanted)
+    report.reject(reason, frame.height - kept.height)
+    return kept

@@ -42,6 +42,8 @@ class Extract:
     crossings_s: dict[int, float] = field(default_factory=dict)
     """The duration of each ferry, or zero, by the way's position."""
     delays_s: dict[int, tuple[float, float, float]] = field(default_factory=dict)
+    gates: list[int] = field(default_factory=list)
+    """The nodes that a car may pass for access only."""
     restrictions: list[Restriction] = field(default_factory=list)
     places: list[tuple[float, float, int, int]] = field(default_factory=list)
     """Latitude, longitude, name and kind."""
@@ -78,6 +80,8 @@ def build_map(extract: Extract) -> StreetMap | None:
     road_class, traits, speeds, reluctance = (np.array(column) for column in zip(*extract.rules, strict=True))
     rule = rule_of_way[way]
     traits = traits.astype(np.uint8)[rule]
+    for points_at, trait in ((starts, Trait.GATED_START), (ends, Trait.GATED_END)):
+        traits[np.isin(ids[points_at], extract.gates)] |= np.uint8(trait)
     speed_kmh = speeds.astype(np.float32)[rule]
     first_edge, by_way = grouped(way, len(sizes))
     for ferry, crossing_s in extract.crossings_s.items():

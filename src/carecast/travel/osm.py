@@ -13,7 +13,7 @@ from osmium.filter import KeyFilter, TagFilter
 from carecast.errors import InputError, Private
 from carecast.tabular.options import Report
 from carecast.travel.map_building import Extract, Restriction, build_map
-from carecast.travel.profiles import CAR_KEYS, WAY_KEYS, Trait, Way, node_delays_s, way_rules
+from carecast.travel.profiles import CAR_KEYS, WAY_KEYS, Trait, Way, is_access_only, node_delays_s, way_rules
 from carecast.travel.street_map import StreetMap
 
 MOST_BYTES = 500 * 10**6
@@ -78,8 +78,10 @@ class _ExtractReader:
     def node(self, node: Any) -> None:
         tags = node.tags
         if "barrier" in tags or "highway" in tags or "access" in tags:
-            delays_s = node_delays_s(dict(tags))
-            if any(delays_s):
+            delays_s, gated = node_delays_s(dict(tags)), is_access_only(dict(tags))
+            if gated:
+                self.extract.gates.append(node.id)
+            if gated or any(delays_s):
                 self.extract.delays_s[node.id] = delays_s
         if "name" in tags and node.location.valid():
             self._place(tags, node.location.lat, node.location.lon)

@@ -3,10 +3,13 @@
 Speeds and delays are those of OSRM's stock profiles, which are in wide use. None is fitted to a city.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from enum import IntFlag
 from typing import NamedTuple
+
+from carecast.travel.speed_limits import speed_limit_kmh
 
 Tags = Mapping[str, str]
 
@@ -29,6 +32,9 @@ class Trait(IntFlag):
     LOCAL = 16
     """Cars may enter to reach a place on it, but not to pass through."""
     PRIVATE_DRIVE = 32
+    GATED_START = 64
+    GATED_END = 128
+    """The edge's node there is for access only, as a `LOCAL` street is."""
 
 
 class Way(NamedTuple):
@@ -81,18 +87,8 @@ _CAR_CEILINGS_KMH = {
     ),
 }
 _SHARE_OF_LIMIT = 0.8
-_ZONE_LIMITS_KMH = _table(
-    {
-        130: "motorway none",
-        112: "nsl_dual",
-        110: "trunk",
-        96: "nsl_single",
-        90: "rural",
-        50: "urban",
-        48: "nsl_restricted",
-        7: "walk",
-    }
-)
+_ZONE_KEYS = ("source:maxspeed", "maxspeed:type", "zone:maxspeed", "zone:traffic")
+_TOWN_LIMIT_KMH = 50
 CAR_KEYS = ("motorcar", "motor_vehicle", "vehicle")
 """The most specific first."""
 _CAR_ACCESS = (*CAR_KEYS, "access")
@@ -102,10 +98,16 @@ _CAR_BARRED = _words(
 )
 _CAR_LOCAL = _words("private delivery destination customers permit residents unknown")
 _CAR_PASSES = _words("cattle_grid border_control toll_booth sally_port no entrance height_restrictor arch")
-_GATES = _words("gate lift_gate swing_gate sliding_gate")
+_GATES = _words("gate lift_gate swing_gate sliding_gate sliding_beam hampshire_gate bump_gate")
+_FIXED = _words(
+    "bollard block jersey_barrier planter log debris cycle_barrier motorcycle_barrier bus_trap sump_buster "
+    "stile horse_stile kissing_gate turnstile full-height_turnstile wall fence guard_rail"
+)
+"""On these, an `access` tag is about those who fit through."""
 _PATHS = _words("footway path pedestrian cycleway bridleway corridor platform pier")
 """On these, access=yes lets in those whom the way is for, and no car."""
 _NOT_THROUGH = _words("alley parking parking_aisle driveway drive-through")
+_GATE_S = 60
 _CAR_HEIGHT_M, _CAR_WIDTH_M = 2.0, 1.9
 
 _BARRED = _words("no private agricultural forestry delivery use_sidepath military")
@@ -137,7 +139,7 @@ _SIDES = ("forward", "backward")
 WAY_KEYS = re.compile(
     r"(highway|route|ferry|railway|man_made|area|access|vehicle|motor_vehicle|motorcar|motorroad|foot|footway|"
     r"bicycle|cycleway|sidewalk|oneway|junction|service|surface|smoothness|tracktype|tunnel|lanes|width|"
-    r"maxspeed|source:maxspeed|maxheight|maxwidth|impassable|construction|conveying)(:|$)"
+    r"maxspeed|source:maxspeed|maxheight|maxwidth|zone|impassable|construction|conveying)(:|$)"
 )
 """The keys that `way_rules` reads."""
 
@@ -178,13 +180,19 @@ def node_delays_s(tags: Tags) -> tuple[float, float, float]:
     barrier, control = tags.get("barrier"), tags.get("highway", "")
     car = {"traffic_signals": 2.0, "stop": 2.0, "give_way": 1.0}.get(control, 0.0)
     access, locked = _access(tags, _CAR_ACCESS, _CAR_BARRED), tags.get("locked") == "yes"
-    if locked or access in _CAR_BARRED:
+    rising = tags.get("bollard") == "rising"
+    opens = barrier in _GATES or rising
+    fixed = barrier in _FIXED and not rising and not _access(tags, CAR_KEYS[:2], _CAR_BARRED)
+    if locked or fixed or access in _CAR_BARRED:
         car = CLOSED
-    elif barrier in _GATES and (not access or access in _CAR_LOCAL):
-        car += 60
+    elif access in _CAR_LOCAL and barrier and barrier not in _CAR_PASSES:
+        # Somebody has a key to a chain or a removable bollard, but a patient has not.
+        car = car + _GATE_S if opens else CLOSED
+    elif barrier in _GATES and not access:
+        car += _GATE_S
     elif barrier and not access and barrier not in _CAR_PASSES:
         low_kerb = barrier == "kerb" and (control == "crossing" or tags.get("kerb") in ("lowered", "flush"))
-        car = car if low_kerb or tags.get("bollard") == "rising" else CLOSED
+        car = car if low_kerb or rising else CLOSED
 
     def unmotorised(*keys: str) -> float:
         # At a locked gate, foot=yes means that there is a way round it.
@@ -197,14 +205,14 @@ def node_delays_s(tags: Tags) -> tuple[float, float, float]:
     return car, walk, min(walk, unmotorised("bicycle", "vehicle"))
 
 
-def speed_limit_kmh(text: str) -> float | None:
-    """Of "50", "30 mph", "FR:urban" or "DE:zone30". None for a value that gives no number."""
-    text = text.strip().lower()
-    if number := re.match(r"(?:([a-z]{2}):zone:?)?(\d+(?:\.\d+)?)\s*(mph|knots)?", text):
-        unit = number[3] or ("mph" if number[1] in ("gb", "uk", "us") else "")
-        limit = float(number[2]) * {"mph": 1.609344, "knots": 1.852}.get(unit, 1)
-        return limit if 0 < limit <= 200 else None
-    return _ZONE_LIMITS_KMH.get(text.rpartition(":")[2])
+def is_access_only(tags: Tags) -> bool:
+    """Whether a car may pass a node only to reach a place beyond it, as at a private gate."""
+    return _access(tags, _CAR_ACCESS, _CAR_BARRED) in _CAR_LOCAL
+
+
+def _limit_kmh(tags: Tags, side: int) -> float | None:
+    keys = ("maxspeed:advisory", f"maxspeed:{_SIDES[side]}", "maxspeed", *_ZONE_KEYS)
+    return next(filter(None, (speed_limit_kmh(tags[key]) for key in keys if key in tags)), None)
 
 
 def _car(tags: Tags, kind: str, side: int) -> float:
@@ -223,8 +231,7 @@ def _car(tags: Tags, kind: str, side: int) -> float:
         or _metres(_first(tags, "maxwidth:physical", "maxwidth", "width")) <= _CAR_WIDTH_M
     ):
         return 0.0
-    keys = ("maxspeed:advisory", f"maxspeed:{_SIDES[side]}", "maxspeed", "source:maxspeed", "maxspeed:type")
-    limit = next(filter(None, (speed_limit_kmh(tags[key]) for key in keys if key in tags)), None)
+    limit = _limit_kmh(tags, side)
     speed = limit * _SHARE_OF_LIMIT if limit else _CAR_KMH.get(kind, 10.0)
     return min(speed, *(ceiling.get(tags.get(key, ""), speed) for key, ceiling in _CAR_CEILINGS_KMH.items()))
 
@@ -232,10 +239,14 @@ def _car(tags: Tags, kind: str, side: int) -> float:
 def _walk(tags: Tags, kind: str, side: int, *, beside: bool = False) -> float:
     """`beside` counts a street whose sidewalks are mapped as ways of their own."""
     access = _access(tags, ("foot", "access"), _BARRED, side)
-    sidewalks = [tags.get(f"sidewalk{which}") for which in ("", ":both", ":left", ":right")]
+    sidewalks = {tags.get(f"sidewalk{which}") for which in ("", ":both", ":left", ":right")} - {None}
+    paved = not sidewalks.isdisjoint(("both", "left", "right", "yes"))
+    # Through a town a trunk road is an ordinary main street, though its sidewalks are often not mapped.
+    in_town = kind.startswith("trunk") and (_limit_kmh(tags, side) or math.inf) <= _TOWN_LIMIT_KMH
+    usual = kind in _WALKED or (in_town and not sidewalks and tags.get("tunnel") != "yes")
     if (
         access in _BARRED
-        or (not access and (kind not in _WALKED or ("separate" in sidewalks and not beside)))
+        or not (access or paved or (usual and (beside or "separate" not in sidewalks)))
         or (kind.startswith("motorway") and "foot" not in tags)
         or tags.get("motorroad") == "yes"
         or _against(tags.get("oneway:foot", "no"), side)
@@ -250,12 +261,17 @@ def _bike(tags: Tags, kind: str, side: int) -> float:
     access = _access(tags, ("bicycle", "vehicle", "access"), _BARRED, side)
     oneway = tags.get("oneway", "yes" if _circles(tags) else "no")
     contraflow = any(key.startswith("cycleway") and tags[key].startswith("opposite") for key in tags)
+    lane = any(key.startswith("cycleway") and tags[key] in ("lane", "track", "share_busway") for key in tags)
     ridden = (
         access not in _BARRED
         and access != "dismount"
         and kind != "steps"
         and tags.get("motorroad") != "yes"
-        and (kind in _BIKE_KMH or tags.get("bicycle") in ("yes", "designated", "permissive"))
+        and (
+            kind in _BIKE_KMH
+            or (lane and kind.startswith("trunk"))
+            or tags.get("bicycle") in ("yes", "designated", "permissive")
+        )
         and not _against(tags.get("oneway:bicycle", "no" if contraflow else oneway), side)
     )
     if ridden:

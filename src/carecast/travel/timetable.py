@@ -99,11 +99,12 @@ class Timetable(Bundle):
             base_s = int(noon.timestamp()) - DAY_S // 2 - start
             if base_s <= span_s and base_s + self._latest_s >= 0:
                 under_way = (self.trip_end_s >= -base_s) & (self.trip_start_s <= span_s - base_s)
-                trips.append(np.flatnonzero(under_way & self._running(day).take(self.trip_service)))
+                trips.append(np.flatnonzero(under_way & self.running(day).take(self.trip_service)))
                 offsets.append(self.trip_shift_s[trips[-1]].astype(np.int64) + base_s)
         return np.concatenate(trips), np.concatenate(offsets)
 
-    def _running(self, day: int) -> Array:
+    def running(self, day: int) -> Array:
+        """Whether each service runs."""
         first, last = self.service_days.T
         running = self.service_weekdays[:, date.fromordinal(day).weekday()] & (first <= day) & (day <= last)
         today = self.exception_day == day
