@@ -59,3 +59,9 @@ def test_what_holidays_share_is_learned_on_the_regions_own_working_days():
     truth = [600 if day in known and not known.is_weekend(day) else 400 for day in days]
     assert truth[-1] == 600 and days[-1].weekday() == 6
     assert forecast_of(days, truth, 1, holidays="IL") == pytest.approx(600, rel=0.08)
+
+
+def test_a_storm_on_one_years_holiday_is_not_that_holidays_effect():
+    days = days_until(date(2025, 7, 4), 4 * 366)
+    truth = [120 if day == date(2024, 7, 4) else 400 for day in days]
+    assert forecast_of(days, truth, 1, holidays="US") == pytest.approx(400, abs=30)

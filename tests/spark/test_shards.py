@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 from carecast.api.ping_counts import count
 from carecast.crowd.rules import CountingRules
-from carecast.errors import InputError
+from carecast.errors import InputError, Option, Private
 from carecast.parallel import Shards, cluster
 from carecast.pipeline import ingest
 from carecast.pipeline.export import export
@@ -186,3 +186,11 @@ def test_the_first_fault_of_several_files_is_the_one_named(pings, tmp_path, firs
         in_pieces = outcome(tmp_path)
     assert in_pieces == outcome(tmp_path)
     assert ("1.csv, row 302" if first else "2.csv") in in_pieces
+
+
+def test_a_workers_error_keeps_its_place_options_and_private_parts():
+    shards = pytest.importorskip("carecast.spark.shards", exc_type=ImportError)
+    parts = Private('"03/04"', "A date"), " is ambiguous. Pass ", Option("columns", {"time": "Day"})
+    sent = InputError(*parts, source="pings.csv", row=3, column="Day")
+    received = shards._error_from_json(shards._error_to_json(sent))
+    assert isinstance(received, InputError) and received.message.parts == sent.message.parts

@@ -149,7 +149,8 @@ class DayTable:
         count = float(self._read[rows].sum())
         if count < 0.25:
             return np.zeros(self._per_day, dtype=np.float32)
-        mean = np.nan_to_num(mean_of_known(self._departures[rows] - effects[rows]))
+        filled, seen = known(self._departures[rows] - effects[rows])
+        mean = (_winsorised(filled) if count > 1.5 else filled).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         smooth = mean @ self._smoothing
         return self._shrunk(smooth, count, caution) + self._shrunk(mean - smooth, count, 5 * caution)
 
