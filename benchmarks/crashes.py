@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -23,14 +22,13 @@ from msgspec.structs import replace
 
 from benchmarks.forked import run, started
 from benchmarks.timing import print_table
+from benchmarks.workspaces import everything
 from carecast.hospitals import Hospitals
-from carecast.pipeline.upkeep.backup import back_up, restore
-from carecast.pipeline.upkeep.create import create_workspace
-from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
 from carecast.simulate.town import made_up_hospitals
 from carecast.store.copying import replace_content
-from carecast.store.workspace import VERSION, Workspace
+from carecast.workspace import Workspace
+from carecast.workspace.catalog import TABLES
 
 END = datetime(2025, 3, 17, tzinfo=UTC)
 
@@ -48,19 +46,13 @@ class Job:
 
 
 def content(workspace: Workspace) -> dict:
-    """Every document and row, as of one snapshot."""
-    found = {}
-    for _, row in workspace.database.rows():
-        if "parquet" in row:
-            found[row["dataset"], row["start_us"]] = sorted_rows(row["parquet"])
-        elif row["name"] != VERSION:
-            found[row["name"]] = row["content"]
-    return found
-
-
-@lru_cache(maxsize=4096)
-def sorted_rows(block: bytes) -> bytes:
-    return pl.read_parquet(block.lstrip(b"\0")).hash_rows().sort().to_numpy().tobytes()
+    """What answers depend on. A command that is run again is a new ingest, with an id and a record of its own."""
+    records = {table.name for table in TABLES if table.bookkeeping}
+    return {
+        name: part.hash_rows().sort().to_list() if isinstance(part, pl.DataFrame) else part
+        for name, part in everything(workspace).items()
+        if name not in records
+    }
 
 
 @contextmanager
@@ -89,8 +81,10 @@ def jobs(folder: Path, inputs: Path, database_url: str | None = None, days: int 
         replace(hospital, doctors=3) for hospital in list(made_up_hospitals(np.random.default_rng(0)))[:2]
     )
     city = simulate_city(hospitals, END, Scenario(days=days, phone_share=0.2))
-    create_workspace(folder, hospitals, Region(timezone="UTC", simulated=True), database_url=database_url)
-    workspace, commands = Workspace(folder), {}
+    workspace, commands = (
+        Workspace.create(folder, hospitals, "UTC", simulated=True, database=database_url),
+        {},
+    )
     halfway = END - timedelta(days=days / 2)
     series = city.truth.select("hospital_id", "time", waiting="people")
     for kind, rows, column in (
@@ -109,8 +103,8 @@ def jobs(folder: Path, inputs: Path, database_url: str | None = None, days: int 
 
     for name, command in commands.items():
         arguments = [*command, "-w", str(folder)]
-        back_up(workspace, inputs / "start.zip")
-        restore(inputs / "start.zip", inputs / name)
+        workspace.backup(inputs / "start.zip")
+        Workspace.restore(inputs / "start.zip", inputs / name)
         before = content(workspace)
         with started(arguments) as (_, pipe):
             failure, steps = pipe.recv()
@@ -135,7 +129,7 @@ def kill(job: Job, times: int, rng: random.Random) -> Counter:
     commits = [pair == ("INSERT", "COMMIT") for pair in pairwise(("", *words[:-1]))]
     while tally["faults"] < times:
         (step,) = rng.choices(range(len(gaps_s)), rng.choice([gaps_s, None, commits]))
-        replace_content(job.workspace, job.start)
+        replace_content(job.workspace.store, TABLES, job.start.store)
         # With no reader, the next to open a SQLite file must also recover its log.
         reader = nullcontext() if tally["faults"] % 2 else watched(job, tally)
         with reader, started(job.arguments, step) as (process, pipe):
@@ -151,7 +145,7 @@ def fill_disk(job: Job, room: list[int], small_disk: bool = False) -> Counter:
     tally: Counter = Counter()
     ballast = job.workspace.folder.with_name("ballast")
     for free in room:
-        replace_content(job.workspace, job.start)
+        replace_content(job.workspace.store, TABLES, job.start.store)
         if small_disk:
             ballast.write_bytes(bytes(shutil.disk_usage(ballast.parent).free - free))
         with started(job.arguments, file_limit=None if small_disk else free) as (_, pipe):

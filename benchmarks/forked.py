@@ -5,21 +5,20 @@ import multiprocessing
 import resource
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from multiprocessing.connection import Connection
+from typing import Any
 from unittest.mock import patch
 
-import sqlalchemy as sa
-
 from carecast import cli
+from carecast.store.database import Transaction
 
 _PRELOADED = (
     "benchmarks",
     "carecast",
     "numba",
     "lightgbm",
-    "sqlalchemy",
     "psycopg",
     "polars",
     "pyarrow",
@@ -45,13 +44,17 @@ def child(arguments: list[str], pipe: Connection, step: int | None, file_limit: 
     """
     steps: list[tuple[float, str]] = []
 
-    def take_step(statement: str = "COMMIT", **_: object) -> None:
-        if len(steps) == step:
-            pipe.send(None)
-        steps.append((time.perf_counter(), statement.split()[0]))
+    def stepping(method: Callable, word: str | None = None) -> Callable:
+        def take_step(transaction: Transaction, first: str, *more: Any) -> Any:
+            if len(steps) == step:
+                pipe.send(None)
+            steps.append((time.perf_counter(), word or first.split()[0]))
+            return method(transaction, first, *more)
 
-    for event in ("before_cursor_execute", "commit"):
-        sa.event.listen(sa.Engine, event, take_step, named=True)
+        return take_step
+
+    Transaction.execute = stepping(Transaction.execute)
+    Transaction.change = stepping(Transaction.change, "INSERT")
     if file_limit is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_limit, file_limit))
     pipe.send((run(arguments), [*steps, (time.perf_counter(), "END")]))

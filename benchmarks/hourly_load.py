@@ -16,6 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.timing import print_table
+from benchmarks.workspaces import new_workspace
 
 ROWS_A_PART = 10_000_000
 
@@ -63,10 +64,7 @@ def steady_load(data: Path, folder: Path, on_campus: int, days: int = 16) -> Non
     import polars as pl
 
     from benchmarks import ping_load
-    from carecast.pipeline import ingest
     from carecast.settings import Region
-    from carecast.store.workspace import Workspace
-    from carecast.tabular.options import ReadOptions
 
     hospitals, now = ping_load.campuses(data), datetime.now(UTC)
     first = ping_load.pings(hospitals, 24 * on_campus, ping_load.START_S, 86_400, seed=0, hits=1)
@@ -74,13 +72,13 @@ def steady_load(data: Path, folder: Path, on_campus: int, days: int = 16) -> Non
     def day(number: int) -> pl.DataFrame:
         return first.with_columns(pl.col("uid") + str(number), pl.col("timestamp") + number * 86_400)
 
-    workspace = Workspace.create(folder, hospitals, [Region(timezone="UTC")])
+    workspace = new_workspace(folder, hospitals, [Region(timezone="UTC")])
     last = day(days).with_columns(hour=pl.col("timestamp") // 3600 % 24)
     for batch in [
         *(pl.concat(map(day, range(n, n + 4))) for n in range(0, days, 4)),
         last.filter(pl.col("hour") < 12),
     ]:
-        ingest.pings(workspace, batch, ReadOptions(), now)
+        workspace.ingest("pings", batch, now=now, warn=False)
     size_mb = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
     print(f"{on_campus:,} pings an hour on a campus, for {days} days: the workspace is {size_mb:,.0f} MB\n")
 
@@ -98,12 +96,10 @@ def steady_load(data: Path, folder: Path, on_campus: int, days: int = 16) -> Non
 
 
 def _ingest(folder: Path, batch: object) -> tuple[float, float]:
-    from carecast.pipeline import ingest
-    from carecast.store.workspace import Workspace
-    from carecast.tabular.options import ReadOptions
+    from carecast.workspace import Workspace
 
     started = time.process_time()
-    ingest.pings(Workspace(folder), batch, ReadOptions(), datetime.now(UTC))
+    Workspace(folder).ingest("pings", batch, now=datetime.now(UTC), warn=False)
     peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
     return time.process_time() - started, int(peak_kb) * 1024 / 1e9
 

@@ -2,7 +2,6 @@
 
 `simulated` ingests each hour's pings and updates, for every hour of a simulated city, and reports by week.
 `quebec` times the same after a week, 90 days and years of real history.
-`accuracy` scores the forecasts of kept fits against those of fresh ones.
 """
 
 import argparse
@@ -11,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,28 +21,23 @@ import numpy as np
 import polars as pl
 
 from benchmarks.timing import print_table
+from benchmarks.workspaces import new_workspace, put_readings
 from carecast.hospitals import Hospitals
-from carecast.pipeline import ingest
-from carecast.pipeline.answers.snapshots import load_snapshot
-from carecast.pipeline.history import history, published
-from carecast.pipeline.issuing.forecasts import forecast_readings, issued_forecasts, latest_forecasts
-from carecast.pipeline.status import status
-from carecast.pipeline.update import update
 from carecast.settings import Region
-from carecast.store.schema import blocks, documents, presence
-from carecast.store.workspace import DATABASE_FILE, Workspace
+from carecast.store.store import DATABASE_FILE
 from carecast.tables import visits_schema
-from carecast.tabular.options import ReadOptions
+from carecast.workspace import Workspace
+from carecast.workspace.snapshots import load_snapshot
 
 HOUR, WEEK_H = timedelta(hours=1), 168
 START = datetime(2025, 1, 6, tzinfo=ZoneInfo("Asia/Manila"))
 QUEBEC = Region(timezone="America/Toronto", holidays="CA-QC")
 PARTS = {
-    "History": ("counts", "published/", "derived/"),
-    "Presence": ("presence/",),
-    "Issued": ("forecasts/", "waits/"),
-    "Scores": ("scorecard/",),
-    "Visits": ("visits",),
+    "History": ("counts", "readings"),
+    "Presence": ("presence",),
+    "Issued": ("forecasts", "public_forecasts", "waits", "latest_waits"),
+    "Scores": ("scores", "open_scores"),
+    "Visits": ("visits", "overruled_visits"),
 }
 
 
@@ -73,7 +68,7 @@ def write_city(folder: Path, options: argparse.Namespace) -> int:
     from carecast.visits.log import known_at
 
     hospitals = list(campuses(options.data))[: options.hospitals]
-    Workspace.create(
+    new_workspace(
         folder / "workspace", Hospitals(hospitals), [Region(timezone=str(START.tzinfo), simulated=True)]
     )
     days, end = options.history_days + options.days, START + timedelta(days=options.days)
@@ -103,14 +98,20 @@ def write_city(folder: Path, options: argparse.Namespace) -> int:
 
 def run_hour(workspace: Workspace, folder: Path, inputs: Sequence[str], hour: int) -> list[float]:
     """The CPU time of the ingests and of the update, and the wall time of both."""
-    now, options = START + (hour + 1) * HOUR, ReadOptions()
-    jobs = {
-        "pings": lambda path: ingest.pings(workspace, path, options, now),
-        "series": lambda path: ingest.series(workspace, path, options, now, "present"),
-        "visits": lambda path: ingest.visits(workspace, path, options),
-    }
-    ingests = np.sum([timed(jobs[kind], folder / f"{kind}{hour}.parquet") for kind in inputs], axis=0)
-    cpu, wall = timed(update, workspace, now)
+    now, options = START + (hour + 1) * HOUR, {"series": {"metric": "present"}}
+    jobs = [
+        partial(
+            workspace.ingest,
+            kind,
+            folder / f"{kind}{hour}.parquet",
+            now=now,
+            warn=False,
+            **options.get(kind, {}),
+        )
+        for kind in inputs
+    ]
+    ingests = np.sum([timed(job) for job in jobs], axis=0)
+    cpu, wall = timed(workspace.update, now)
     return [ingests[0], cpu, ingests[1] + wall]
 
 
@@ -119,9 +120,8 @@ def run_hours(folder: Path, inputs: Sequence[str], hours: range) -> list[Any]:
     seconds = np.array([run_hour(workspace, folder, inputs, hour) for hour in hours])
     now = START + hours.stop * HOUR
     peak = peak_mb()
-    with workspace.read() as session:
-        forecast = issued_forecasts(session, now)["hospital_id"].n_unique()
-    snapshot_s = min(timed(load_snapshot, workspace, now)[0] for _ in range(2))
+    forecast = workspace.export("forecasts", now)["hospital_id"].n_unique()
+    snapshot_s = min(timed(load_snapshot, workspace.store, now)[0] for _ in range(2))
     # The first run of a process also loads libraries.
     slowest = seconds[1:, :2].sum(axis=1).max(initial=0)
     return [len(hours), forecast, *seconds.mean(axis=0), slowest, snapshot_s, peak, *stored_mb(workspace)]
@@ -129,15 +129,9 @@ def run_hours(folder: Path, inputs: Sequence[str], hours: range) -> list[Any]:
 
 def stored_mb(workspace: Workspace) -> list[float]:
     """Of each of `PARTS`, and then of the whole file."""
-    import sqlalchemy as sa
-
     path = workspace.folder / DATABASE_FILE
-    with sa.create_engine(f"sqlite:///{path}", poolclass=sa.NullPool).connect() as connection:
-        sizes = [
-            *connection.execute(sa.select(blocks.c.dataset, sa.func.length(blocks.c.parquet))),
-            *connection.execute(sa.select(presence.c.dataset, sa.func.length(presence.c.parquet))),
-            *connection.execute(sa.select(documents.c.name, sa.func.length(documents.c.content))),
-        ]
+    with workspace.store.read() as session:
+        sizes = session.transaction.execute("SELECT name, pgsize FROM dbstat WHERE aggregate").fetchall()
     parts = [sum(size for name, size in sizes if name.startswith(starts)) for starts in PARTS.values()]
     return [size / 1e6 for size in (*parts, path.stat().st_size)]
 
@@ -167,16 +161,16 @@ def quebec_readings(data: Path) -> pl.DataFrame:
     return rows.select("hospital_id", time, value=pl.col("present").cast(pl.Float64)).drop_nulls().collect()
 
 
-def write_quebec(data: Path, folder: Path, days: int, end: datetime, hours: int, every: int = 1) -> None:
-    """A workspace with `days` of history up to `end` for one department in `every`, and a file for each later hour."""
+def write_quebec(data: Path, folder: Path, days: int, end: datetime, hours: int) -> None:
+    """A workspace with `days` of history up to `end`, and a file for each later hour."""
     from carecast.readers.hospitals import read_hospitals
 
-    hospitals = Hospitals(list(read_hospitals(data / "quebec" / "hospitals.csv")[0])[::every])
+    hospitals = read_hospitals(data / "quebec" / "hospitals.csv")[0]
     rows = quebec_readings(data).filter(pl.col("hospital_id").is_in(hospitals.ids))
     time = pl.col("time").dt.convert_time_zone("UTC")
-    with Workspace.create(folder, hospitals, [QUEBEC]).write() as session:
+    with new_workspace(folder, hospitals, [QUEBEC]).store.write() as session:
         known = rows.filter(time.is_between(end - timedelta(days=days), end))
-        session.table(published("present")).upsert(known, ["hospital_id", "time"])
+        put_readings(session, "present", known)
     for hour in range(1, hours + 1):
         if (reading := rows.filter(time == end + hour * HOUR)).height:
             reading.write_parquet(folder / f"{hour}.parquet")
@@ -184,32 +178,17 @@ def write_quebec(data: Path, folder: Path, days: int, end: datetime, hours: int,
 
 def quebec_hour(workspace: Workspace, end: datetime, hour: int) -> tuple[float, float]:
     path, now = workspace.folder / f"{hour}.parquet", end + hour * HOUR
-    ingest_s = (
-        timed(ingest.series, workspace, path, ReadOptions(), now, "present")[0] if path.exists() else np.nan
-    )
-    return ingest_s, timed(update, workspace, now)[0]
+    ingest = partial(workspace.ingest, "series", path, now=now, metric="present", warn=False)
+    ingest_s = timed(ingest)[0] if path.exists() else np.nan
+    return ingest_s, timed(workspace.update, now)[0]
 
 
 def time_quebec(folder: Path, end: datetime, hours: range) -> list[Any]:
     workspace = Workspace(folder)
     seconds = np.array([quebec_hour(workspace, end, hour) for hour in hours])[-max(len(hours) - 1, 1) :]
     peak, now = peak_mb(), end + hours[-1] * HOUR
-    readers = [min(timed(read, workspace, now)[0] for _ in range(2)) for read in (load_snapshot, status)]
+    readers = [min(timed(read, now)[0] for _ in range(2)) for read in (workspace.published, workspace.status)]
     return [*np.nan_to_num(np.ma.masked_invalid(seconds).mean(axis=0)), seconds[:, 1].max(), *readers, peak]
-
-
-def scored(folder: Path, end: datetime, hours: int) -> list[pl.DataFrame]:
-    """Every fifth hour's issued forecast beside one fitted afresh."""
-    workspace, pairs = Workspace(folder), []
-    for hour in range(hours + 1):
-        quebec_hour(workspace, end, hour)
-        if hour % 5 == 4:
-            now = end + hour * HOUR
-            with workspace.read() as session:
-                fresh = forecast_readings(session, "present", history(session, "present", now), now)
-                issued = latest_forecasts(session, "present", now)
-            pairs.append(issued.join(fresh, on=["hospital_id", "time"], suffix="_fresh"))
-    return pairs
 
 
 def quebec(options: argparse.Namespace, folder: Path) -> None:
@@ -230,38 +209,8 @@ def quebec(options: argparse.Namespace, folder: Path) -> None:
     print_table(header, rows)
 
 
-def accuracy(options: argparse.Namespace, folder: Path) -> None:
-    rows, actual = [], quebec_readings(options.data)
-    for days in (7, 30, 700):
-        pairs = []
-        for number, end in enumerate(datetime(2025, month, 10, tzinfo=UTC) for month in (1, 2, 3, 4)):
-            write_quebec(options.data, folder / f"{days}-{number}", days, end, 44, every=5)
-            pairs += scored(folder / f"{days}-{number}", end, 44)
-        both = pl.concat(pairs).join(actual, on=["hospital_id", "time"])
-        near = both.filter(pl.col("time") <= pl.col("issued_at") + 3 * HOUR)
-        for leads, part in (("1 to 48", both), ("1 to 3", near)):
-            rows.append([days, leads, part.height, *errors(part, ""), *errors(part, "_fresh")])
-    measures = ["RMSE", "pinball", "coverage"]
-    header = [f"{fit}: {measure}" for fit in ("Kept", "Fresh") for measure in measures]
-    print_table(["Days held", "Hours ahead", "Cases", *header], rows)
-
-
-def errors(cases: pl.DataFrame, suffix: str) -> list[str]:
-    value, mean, low, high = pl.col("value"), *(pl.col(name + suffix) for name in ("mean", "q10", "q90"))
-    pinball = [
-        pl.max_horizontal(share * (value - q), (share - 1) * (value - q))
-        for share, q in ((0.1, low), (0.9, high))
-    ]
-    rmse, loss, inside = cases.select(
-        rmse=(value - mean).pow(2).mean().sqrt(),
-        pinball=pl.mean_horizontal(pinball).mean(),
-        coverage=value.is_between(low, high).mean(),
-    ).row(0)
-    return [f"{rmse:.3f}", f"{loss:.3f}", f"{inside:.1%}"]
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (simulated, quebec, accuracy)}
+    parts = {part.__name__: part for part in (simulated, quebec)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds manila/ and quebec/")
     parser.add_argument("part", choices=parts)

@@ -13,10 +13,10 @@ import polars as pl
 
 from benchmarks.ranking import quebec
 from benchmarks.timing import print_table
-from carecast.pipeline.answers.snapshots import load_snapshot
-from carecast.pipeline.history import history
-from carecast.pipeline.issuing.forecasts import issue_forecasts
-from carecast.store.workspace import Workspace
+from benchmarks.workspaces import issue_forecasts
+from carecast.series.history import history
+from carecast.workspace import Workspace
+from carecast.workspace.snapshots import load_snapshot
 
 # Ten days and five hours apart, so that they fall on every weekday and round the clock.
 MOMENTS = [datetime(2025, 1, 6, 13, tzinfo=UTC) + n * timedelta(days=10, hours=5) for n in range(10)]
@@ -24,8 +24,8 @@ MOMENTS = [datetime(2025, 1, 6, 13, tzinfo=UTC) + n * timedelta(days=10, hours=5
 
 def outcomes(workspace: Workspace, now: datetime) -> list[tuple[float, ...]]:
     """For each hospital, the count at the advised hour, now, and at the day's mean and lowest."""
-    snapshot = load_snapshot(workspace, now)
-    with workspace.read() as session:
+    snapshot = load_snapshot(workspace.store, now)
+    with workspace.store.read() as session:
         day = history(session, "present", now + timedelta(days=1), now)
     rows = []
     for position, id_ in enumerate(snapshot.hospitals.ids):

@@ -15,15 +15,16 @@ import numpy as np
 import polars as pl
 
 from benchmarks.timing import print_table, race
+from benchmarks.workspaces import new_workspace, put_readings
 from carecast.hospitals import Hospitals
-from carecast.pipeline.answers.advice import load_routes_opened
-from carecast.pipeline.answers.snapshots import load_snapshot
-from carecast.pipeline.history import published
 from carecast.readers.hospitals import read_hospitals
 from carecast.recommend.answers import Request
 from carecast.recommend.ranking import rank
 from carecast.recommend.wording import as_json
-from carecast.store.workspace import Workspace
+from carecast.series.history import history
+from carecast.times import moment
+from carecast.workspace import Workspace
+from carecast.workspace.snapshots import load_snapshot
 
 NOW = "2025-04-30T23:50"
 REQUESTS = 500
@@ -43,9 +44,9 @@ def quebec(data: Path, folder: Path) -> Workspace:
 
 def enlarged(source: Workspace, folder: Path, size: int) -> Workspace:
     """Quebec's hospitals and their last eight weeks, copied until there are `size`. Half post made-up waits."""
-    with source.read() as session:
+    with source.store.read() as session:
         real = session.hospitals
-        readings = session.table(published("present")).read()
+        readings = history(session, "present", moment(NOW, source.zone))
     readings = readings.filter(pl.col("time") > pl.col("time").max() - pl.duration(weeks=8))
     copies = pl.DataFrame({"hospital_id": (real.ids * size)[:size], "id": [str(n) for n in range(size)]})
     hospitals = Hospitals(
@@ -53,15 +54,15 @@ def enlarged(source: Workspace, folder: Path, size: int) -> Workspace:
         for n in range(size)
     )
     readings = readings.join(copies, on="hospital_id").with_columns(hospital_id="id")
-    workspace = Workspace.create(folder, hospitals, [source.region])
-    with workspace.write() as session:
-        session.table(published("present")).replace(readings)
-        session.table(published("wait_min")).replace(readings.filter(pl.col("id").cast(int) % 2 == 0))
+    workspace = new_workspace(folder, hospitals, [source.region])
+    with workspace.store.write() as session:
+        put_readings(session, "present", readings)
+        put_readings(session, "wait_min", readings.filter(pl.col("id").cast(int) % 2 == 0))
     return workspace
 
 
 def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
-    snapshot, opened = load_snapshot(workspace, NOW), load_routes_opened(workspace)
+    snapshot, opened = load_snapshot(workspace.store, NOW), workspace.routes_opened()
     rng = np.random.default_rng(0)
     for client in range(500):
         opened.add(str(client), int(rng.integers(len(snapshot.hospitals))), 10.0, snapshot.now)
@@ -75,7 +76,7 @@ def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
         took_ms[row] = (ranked - started) * 1000, (time.thread_time() - started) * 1000
     best_s = race(
         {
-            "load": lambda: load_snapshot(workspace, NOW),
+            "load": lambda: load_snapshot(workspace.store, NOW),
             "command": lambda: command(
                 "recommend", "-w", workspace.folder, "--from", "45.5,-73.6", "--now", NOW
             ),

@@ -12,11 +12,10 @@ import polars as pl
 
 from benchmarks.ranking import NOW, quebec
 from benchmarks.timing import print_table
-from carecast.pipeline.hourly import hourly_readings
-from carecast.pipeline.issuing.surges import watch
-from carecast.pipeline.update import update
-from carecast.store.workspace import Workspace
+from carecast.products.surges import watch
+from carecast.series.belief import hourly_readings
 from carecast.times import moment
+from carecast.workspace import Workspace
 
 APART = timedelta(hours=223)
 """Nine days and seven hours, which goes round the week and the clock."""
@@ -24,8 +23,8 @@ APART = timedelta(hours=223)
 
 def outcomes(workspace: Workspace, now: datetime) -> pl.DataFrame:
     """Each hospital that is not over at `now`: its chance, and whether it was over at any hour in reach."""
-    update(workspace, now)
-    with workspace.read() as session:
+    workspace.update(now)
+    with workspace.store.read() as session:
         seen = watch(session, now)
         later = hourly_readings(session, "present", now + timedelta(hours=seen.settings.hours), now)
     return (

@@ -21,13 +21,13 @@ import numpy as np
 import osmium
 
 from benchmarks.timing import print_table, race
+from benchmarks.workspaces import new_workspace
 from carecast.hospitals import Hospital, Hospitals
-from carecast.pipeline.travel import add_roads, add_transit, open_travel
 from carecast.readers.hospitals import read_hospitals
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
 from carecast.travel.osm import read_roads
 from carecast.travel.storage import FOLDER
+from carecast.workspace.travel import open_travel
 
 TUESDAY = datetime.fromisoformat("2024-05-07T09:00+01:00")
 PROFILES = {"car": "car", "walk": "foot", "bike": "bicycle"}
@@ -41,12 +41,12 @@ def hospitals_at(points):
 
 
 def build(folder, hospitals, extract=None, feed=None, timezone="Atlantic/Canary"):
-    workspace = Workspace.create(folder, hospitals, [Region(timezone=timezone)])
+    workspace = new_workspace(folder, hospitals, [Region(timezone=timezone)])
     if extract:
-        add_roads(workspace, extract)
+        workspace.add_roads(extract)
     if feed:
-        add_transit(workspace, feed)
-    with workspace.read() as session:
+        workspace.add_transit(feed)
+    with workspace.store.read() as session:
         return open_travel(session)
 
 
@@ -274,7 +274,7 @@ def write_lattice(path, side, every, rng):
 def large(options, folder):
     rng = np.random.default_rng(options.seed)
     points = write_lattice(folder / "lattice.osm.pbf", options.side, options.junction_every, rng)
-    workspace = Workspace.create(
+    workspace = new_workspace(
         folder / "city", hospitals_at(rng.choice(points, 113)), [Region(timezone="UTC")]
     )
     started = time.perf_counter()
@@ -282,7 +282,7 @@ def large(options, folder):
     subprocess.run([sys.executable, "-m", "carecast", *load], check=True, stdout=subprocess.DEVNULL)
     build_s, used = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     started = time.perf_counter()
-    with workspace.read() as session:
+    with workspace.store.read() as session:
         travel = open_travel(session)
     open_s = time.perf_counter() - started
     took_s = [timed(travel, rng.choice(points, 300) + 1e-4, mode)[1] for mode in PROFILES]

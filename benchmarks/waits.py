@@ -14,12 +14,11 @@ import polars as pl
 
 from benchmarks.timing import print_table, race
 from benchmarks.wait_logs import FIRST_DAY, booked_log, ciw_log, walk_in_log
+from benchmarks.workspaces import new_workspace, put_visits, refresh_waits
 from carecast import CarecastWarning, WaitModel
 from carecast.hospitals import Hospital, Hospitals
-from carecast.pipeline.intake.visits import ingest_visits
-from carecast.pipeline.issuing.waits import expected_waits, refresh_waits
+from carecast.products.waits.expected import expected_waits
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
 from carecast.times import to_ms
 from carecast.visits.log import known_at
 from carecast.waits.predictor import MODELS
@@ -128,19 +127,19 @@ def workspace(_data: Path) -> None:
         start = FIRST_DAY.replace(tzinfo=ZoneInfo("UTC")) + timedelta(days=days)
         seconds = []
         with tempfile.TemporaryDirectory() as folder:
-            space = Workspace.create(folder, hospitals, [Region(timezone="UTC")])
+            space = new_workspace(folder, hospitals, [Region(timezone="UTC")])
             for hour in range(8):
                 now = start + timedelta(hours=hour)
                 export = known_at(visits, to_ms(now))
                 if hour:
                     export = export.filter(pl.col("arrived_at") > now - timedelta(days=1))
                 marks = [time.perf_counter()]
-                with space.write() as session:
-                    ingest_visits(session, export)
+                with space.store.write() as session:
+                    put_visits(session, export)
                 marks.append(time.perf_counter())
                 refresh_waits(space, now)
                 marks.append(time.perf_counter())
-                with space.read() as session:
+                with space.store.read() as session:
                     expected_waits(session, now)
                 marks.append(time.perf_counter())
                 seconds.append(np.diff(marks))

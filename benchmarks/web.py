@@ -29,7 +29,7 @@ import uvloop
 
 from benchmarks.ranking import NOW, command, quebec
 from benchmarks.timing import print_table
-from carecast.store.workspace import Workspace
+from carecast.workspace import Workspace
 
 
 @contextmanager
@@ -152,7 +152,7 @@ def main():
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "quebec"
-        with quebec(given.data, folder).read() as session:
+        with quebec(given.data, folder).store.read() as session:
             hospitals = session.hospitals
         with served(folder, NOW) as (port, _):
 

@@ -5,8 +5,8 @@ import sys
 from importlib.resources import files
 from urllib.request import Request, urlopen
 
-from carecast.store.workspace import Workspace
 from carecast.web.server import serving
+from carecast.workspace import Workspace
 
 assert "site-packages" in str(files("carecast"))
 assert all((files("carecast") / name).is_file() for name in ("py.typed", "__init__.pyi"))

@@ -10,8 +10,8 @@ from benchmarks.sweep import __main__ as sweep
 from benchmarks.sweep import measure
 from benchmarks.sweep.scenes import SCENES, Call, Command
 from carecast.cli import app
-from carecast.store.workspace import Workspace
 from carecast.web.app import create_app
+from carecast.workspace import Workspace
 from tests.test_docs import commands
 
 HALVES = {"pack", "unpack", "restore", "compactor", "fit_with"}

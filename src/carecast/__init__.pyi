@@ -11,4 +11,5 @@ from .learn import BoostedSVR as BoostedSVR
 from .learn import CompactForestClassifier as CompactForestClassifier
 from .learn import CompactForestRegressor as CompactForestRegressor
 from .learn import compile_forest as compile_forest
-from .pipeline.engines import use_engine as use_engine
+from .spark.engines import use_engine as use_engine
+from .workspace import Workspace as Workspace

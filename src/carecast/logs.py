@@ -44,6 +44,15 @@ def describe(error: BaseException) -> dict[str, Any]:
     return {"error": name, "stack": [_place(frame.filename, frame.lineno) for frame in frames]}
 
 
+def discreet(value: Any) -> Any:
+    """With every message in it, at any depth, as a log may have it."""
+    if isinstance(value, dict):
+        return {discreet(key): discreet(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(discreet, value)]
+    return for_log(value) if isinstance(value, str) else value
+
+
 class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
@@ -54,7 +63,7 @@ class _JsonLines(logging.Formatter):
         if record.name.partition(".")[0] == "carecast":
             line["message"] = str(record.msg)
             line |= {
-                name: value
+                name: discreet(value)
                 for name, value in vars(record).items()
                 if name not in _NOT_EXTRA and name not in line
             }

@@ -19,3 +19,12 @@ def keyed_hashes(ids: pl.Series, key: bytes) -> pl.Series:
     digests = b"".join(map(digest, distinct.cast(pl.String).cast(pl.Binary).to_list()))
     hashes = pl.Series(np.frombuffer(digests, "<u8"))
     return ids.replace_strict(distinct, hashes, default=None, return_dtype=pl.UInt64)
+
+
+def hash_text(hashes: pl.Series) -> pl.Series:
+    """As 16 hexadecimal digits, which is how a table or an export shows them.
+
+    >>> hash_text(pl.Series([255, None], dtype=pl.UInt64)).to_list()
+    ['00000000000000ff', None]
+    """
+    return pl.Series(hashes.name, [None if n is None else f"{n:016x}" for n in hashes.to_list()], pl.String)

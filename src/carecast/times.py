@@ -26,6 +26,9 @@ MINUTE_US = 60 * SECOND_US
 HOUR_US = HOUR_S * SECOND_US
 DAY_US = DAY_S * SECOND_US
 
+TICK = timedelta(microseconds=1)
+"""The smallest step between two times. Added to the end of a range, it takes that end in."""
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

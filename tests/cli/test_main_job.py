@@ -115,9 +115,9 @@ def test_the_demo_ranks_a_simulated_city_and_learns_its_share_of_phones(cli, tmp
     said = cli("demo", "--dir", tmp_path, "--no-serve").stdout
     assert " 1. " in said and "(simulated)" in said
 
-    from carecast.store.workspace import Workspace
+    from carecast.workspace import Workspace
 
-    with Workspace(tmp_path).read() as session:
+    with Workspace(tmp_path).store.read() as session:
         scales = session.record("phone_scales", dict[str, float])
     assert list(scales.values()) == pytest.approx([1 / 0.4] * 8, rel=0.25)
 

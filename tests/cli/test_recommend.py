@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from benchmarks.workspaces import new_workspace
 from carecast.errors import WorkspaceError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_an_emergency_answer_does_not_depend_on_the_waits(cli, folder, monkeypat
     def broken(*_):
         raise WorkspaceError("The wait model is damaged.")
 
-    monkeypatch.setattr("carecast.pipeline.answers.outlook.expected_waits", broken)
+    monkeypatch.setattr("carecast.products.waits.outlook.expected_waits", broken)
     command = ("recommend", "-w", folder, "--from", "-33.86,151.2")
     assert "damaged" in cli(*command, fails=True).stderr
     assert "1. Far" in cli(*command, "--need", "emergency").stdout
@@ -95,7 +95,7 @@ def test_a_hospital_that_has_been_empty_for_days_is_not_quiet(cli, folder):
 )
 def test_every_answer_from_a_simulated_workspace_says_so(cli, tmp_path, command):
     hospitals = Hospitals([Hospital(id="far", name="Far", lat=-33.9, lon=151.2)])
-    Workspace.create(tmp_path / "w", hospitals, [Region(timezone="UTC", simulated=True)])
+    new_workspace(tmp_path / "w", hospitals, [Region(timezone="UTC", simulated=True)])
     done = cli(*command, "-w", tmp_path / "w", "--from", "-33.86,151.2", fails="unheard of" in command)
     assert "simulated" in done.stdout[:150] + done.stderr
 

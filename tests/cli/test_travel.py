@@ -4,15 +4,15 @@ import pytest
 import shapely
 
 from benchmarks.travel import hospitals_at
+from benchmarks.workspaces import new_workspace
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
 from tests.travel_samples import STREET, at, feed_tables, write_feed, write_map
 
 
 @pytest.fixture
 def route(cli, tmp_path):
     city = tmp_path / "city"
-    Workspace.create(city, hospitals_at([at(8000, 0), at(100, 0)]), [Region(timezone="Europe/Berlin")])
+    new_workspace(city, hospitals_at([at(8000, 0), at(100, 0)]), [Region(timezone="Europe/Berlin")])
     ways = [([(0, 0), (9000, 0)], STREET | {"name": "Long Road"})]
     tables = feed_tables({"A": (0, 0), "Z": (7900, 0)}, {"t": "A 12:10, Z 12:30"})
     assert "9 km" in cli("travel", "roads", write_map(tmp_path / "map.osm", ways), "-w", city).stdout

@@ -17,17 +17,9 @@ from sklearn.ensemble import RandomForestRegressor
 import carecast
 from benchmarks.forked import run
 from carecast.forecasting.dual_lstm import DualLSTM
-from carecast.pipeline import ingest
-from carecast.pipeline.export import export
-from carecast.pipeline.travel import add_roads, add_transit, open_travel
-from carecast.pipeline.update import update
-from carecast.pipeline.upkeep.access import add_key
-from carecast.pipeline.upkeep.backup import back_up
-from carecast.pipeline.upkeep.create import create_workspace
-from carecast.settings import Region
 from carecast.simulate.streets import write_streets
-from carecast.store.workspace import Workspace
-from carecast.tabular.options import ReadOptions
+from carecast.workspace import Workspace
+from carecast.workspace.travel import open_travel
 from tests.logs import HOSPITALS, START, at
 from tests.store.workspaces import add_pings, day_of_pings, visit_log
 
@@ -71,7 +63,7 @@ def answers(kind, model):
 
 
 def travel_min(workspace):
-    with workspace.read() as session:
+    with workspace.store.read() as session:
         travel = open_travel(session)
     assert travel.roads and travel.transit
     return [
@@ -84,20 +76,21 @@ def write_workspace(folder, scratch):
     roads, transit = write_streets(
         scratch, HOSPITALS, START.date(), at(24 * 90).date(), np.random.default_rng(0), "Europe/Paris"
     )
-    region = Region(timezone="Europe/Paris", holidays="FR", emergency_number="112", simulated=True)
-    create_workspace(scratch / "workspace", HOSPITALS, region)
-    workspace = Workspace(scratch / "workspace")
-    ingest.series(workspace, series(DAYS), ReadOptions(columns={"value": "people"}), NOW, "present")
-    back_up(workspace, folder / "backup.zip")
-    add_roads(workspace, roads)
-    add_transit(workspace, transit, NOW)
+    region = {"holidays": "FR", "emergency_number": "112", "simulated": True}
+    workspace = Workspace.create(scratch / "workspace", HOSPITALS, "Europe/Paris", **region)
+    workspace.ingest(
+        "series", series(DAYS), now=NOW, metric="present", warn=False, columns={"value": "people"}
+    )
+    workspace.backup(folder / "backup.zip")
+    workspace.add_roads(roads)
+    workspace.add_transit(transit, NOW)
     add_pings(workspace, pl.concat(map(pings, range(DAYS))))
-    ingest.visits(workspace, visits(DAYS), ReadOptions())
+    workspace.ingest("visits", visits(DAYS), warn=False)
     for now in (NOW - timedelta(days=1), NOW):
-        assert not update(workspace, now).failures
+        assert not workspace.update(now).failures
     for name in EXPORTS:
-        export(workspace, name, None).write_parquet(folder / f"{name}.parquet")
-    expected = {"access key": add_key(workspace, "sample"), "travel": travel_min(workspace)}
+        workspace.export(name).write_parquet(folder / f"{name}.parquet")
+    expected = {"access key": workspace.keys.add("sample"), "travel": travel_min(workspace)}
     shutil.make_archive(folder / "workspace", "zip", workspace.folder)
     return expected
 

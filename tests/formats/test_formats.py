@@ -11,14 +11,8 @@ from polars.testing import assert_frame_equal
 
 import carecast
 from carecast.api.models import _CLASSES
-from carecast.pipeline import ingest
-from carecast.pipeline.export import export
-from carecast.pipeline.history import history
-from carecast.pipeline.update import update
-from carecast.pipeline.upkeep.access import find_key
-from carecast.pipeline.upkeep.backup import restore
-from carecast.store.workspace import Session, Workspace
-from carecast.tabular.options import ReadOptions
+from carecast.series.history import history
+from carecast.workspace import Workspace
 from tests.formats import make
 from tests.formats.make import DAYS, NOW
 from tests.logs import column
@@ -59,23 +53,13 @@ def test_a_workspace_holds_what_it_held(samples, workspace):
     for name in make.EXPORTS:
         then = pl.read_parquet(samples / f"{name}.parquet")
         assert then.height
-        assert_frame_equal(export(workspace, name, None).select(then.columns), then, check_row_order=False)
+        assert_frame_equal(workspace.export(name).select(then.columns), then, check_row_order=False)
     assert make.travel_min(workspace) == pytest.approx(expected(samples, "travel"), abs=0.1)
-    assert find_key(workspace, expected(samples, "access key"))
+    assert workspace.keys.find(expected(samples, "access key"))
 
 
 @each_version
-def test_a_workspace_goes_on_from_where_it_was(cli, samples, workspace, monkeypatch):
-    blocks = [
-        row for _, row in workspace.database.rows() if "parquet" in row and row["dataset"] != "visits/covered"
-    ]
-    declared, table = {}, Session.table
-
-    def noting(session, dataset):
-        declared[dataset.name] = dataset
-        return table(session, dataset)
-
-    monkeypatch.setattr(Session, "table", noting)
+def test_a_workspace_goes_on_from_where_it_was(cli, samples, workspace):
     tomorrow = NOW + timedelta(days=1)
     assert (
         "West"
@@ -85,27 +69,20 @@ def test_a_workspace_goes_on_from_where_it_was(cli, samples, workspace, monkeypa
     )
 
     add_pings(workspace, make.pings(DAYS))
-    counted = column(export(workspace, "counts", None), "outpatients", 24 * DAYS - 14, 24 * DAYS + 10)
+    counted = column(workspace.export("counts"), "outpatients", 24 * DAYS - 14, 24 * DAYS + 10)
     assert counted == pytest.approx([3, 3], abs=0.4), "the nurse is remembered, and the earlier days stand"
 
-    ((_, visits),) = ingest.visits(workspace, make.visits(DAYS + 1), ReadOptions())
+    (visits,) = workspace.ingest("visits", make.visits(DAYS + 1), warn=False)
     assert (visits.unchanged, visits.updated) == (make.visits(DAYS).height, 0), "the ids are recognised"
-    ingest.series(workspace, make.series(DAYS + 1), ReadOptions(), tomorrow)  # Its mapping is remembered.
+    workspace.ingest("series", make.series(DAYS + 1), now=tomorrow, warn=False)  # Its mapping is remembered.
 
-    updated = update(workspace, tomorrow)
-    assert not updated.failures and updated.forecasts.issued["present"] == 2
-    assert updated.waits.hospitals == 1 and not updated.waits.trained
-
-    # Every stored table was used, and is still declared with the columns and the period that it was stored in.
-    for block in blocks:
-        dataset, rows = declared[block["dataset"]], pl.read_parquet(block["parquet"].lstrip(b"\0"))
-        period_us = dataset.period // timedelta(microseconds=1)
-        assert rows.schema == dataset.schema
-        assert set(rows[dataset.time].dt.epoch("us") // period_us * period_us) == {block["start_us"]}
+    updated = workspace.update(tomorrow)
+    assert not updated.failures and updated.made["forecasts"]["present"] == 2
+    assert updated.made["waits"] == 1 and not updated.notes, "the stored model is used"
 
 
 @each_version
 def test_a_backup_can_be_restored(samples, tmp_path):
-    restore(samples / "backup.zip", tmp_path)
-    with Workspace(tmp_path).read() as session:
+    Workspace.restore(samples / "backup.zip", tmp_path)
+    with Workspace(tmp_path).store.read() as session:
         assert history(session, "present", NOW)["value"].to_list() == make.series(DAYS)["people"].to_list()

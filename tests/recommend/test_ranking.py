@@ -9,11 +9,13 @@ from carecast.errors import CarecastError, InputError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.recommend.advice import RoutesOpened
 from carecast.recommend.answers import PREFERENCES, Request
-from carecast.recommend.outlook import Clock, Outlook, Readings
+from carecast.recommend.outlook import Clock, Outlook
 from carecast.recommend.ranking import rank
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
 from carecast.recommend.wording import as_json, sentences
+from carecast.series.outlook import fill
+from carecast.series.usual import OwnReadings
 from carecast.settings import Region
 
 NOW = datetime(2025, 3, 5, 12, tzinfo=UTC)
@@ -38,13 +40,13 @@ def outlook(histories, forecasts=None):
         if history is not None:
             value = np.atleast_1d(np.array(history, float))
             back = np.arange(len(value))[::-1]
-            readings = Readings(NOW.timestamp() - back * 3600.0, value, (60 - back) % 168)
+            readings = OwnReadings(NOW.timestamp() - back * 3600.0, value, (60 - back) % 168)
             forecast = None
             if forecasts and forecasts[row]:
                 mean = np.array(forecasts[row], float)
                 time_s = NOW.timestamp() + 3600 * np.arange(1, len(mean) + 1)
                 forecast = np.column_stack([time_s, mean, mean / 2, mean * 2])
-            made.fill(row, readings, forecast, Clock.at(NOW), 3600)
+            fill(made, row, readings, forecast, Clock.at(NOW), 3600)
     return made
 
 

@@ -19,19 +19,18 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import carecast
+from benchmarks.workspaces import new_workspace
 from carecast.errors import InputError, WorkspaceBusyError, WorkspaceError
-from carecast.pipeline import ingest
-from carecast.pipeline.export import export
-from carecast.pipeline.intake.visits import VISITS
+from carecast.inputs.visits.tables import VISITS
 from carecast.service import loop as service
 from carecast.service import worker as service_worker
 from carecast.service.inbox import InboxSettings
 from carecast.service.loop import hours_begun, open_service
 from carecast.service.worker import CrashError, JobError, OutageError, RefusedError, Worker
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
+from carecast.store.store import Store
 from carecast.tabular.datum import from_wgs84
-from carecast.tabular.options import ReadOptions
+from carecast.workspace import Workspace
 from tests.logs import HOSPITALS, INSIDE, log, stay
 
 PINGS = log(stay("device-4711", 3, 5), stay("b", 3.5, 9), stay("c", 20, 22)).sort("timestamp")
@@ -50,7 +49,7 @@ class InProcess(Worker):
 
 def made(tmp_path, **folders):
     settings = [Region(timezone="UTC"), InboxSettings(quiet_s=0, folders=folders)]
-    return Workspace.create(tmp_path / "w", HOSPITALS, settings)
+    return new_workspace(tmp_path / "w", HOSPITALS, settings)
 
 
 @pytest.fixture
@@ -82,7 +81,7 @@ def shards(inbox, pings=PINGS):
 
 def assert_counts_whole(workspace):
     assert_frame_equal(
-        export(workspace, "counts"), carecast.count_outpatients(PINGS, HOSPITALS, "UTC"), abs_tol=0.011
+        workspace.export("counts"), carecast.count_outpatients(PINGS, HOSPITALS, "UTC"), abs_tol=0.011
     )
 
 
@@ -106,18 +105,18 @@ def test_a_folder_names_the_hospital_of_its_visit_logs(tmp_path, inbox):
     for folder in ("visits", "visits/east"):
         (inbox / folder / "a.csv").write_text("arrived_at,started_at\n2025-03-03T10:00,2025-03-03T10:10\n")
     assert once(workspace) == (1, False)
-    with workspace.read() as session:
+    with workspace.store.read() as session:
         assert session.table(VISITS).read()["hospital_id"].to_list() == ["east"]
 
 
 def test_a_backlog_too_large_for_one_job_goes_in_oldest_first(tmp_path, inbox, monkeypatch):
-    def small_only(workspace, paths, *more, real=ingest.pings):
+    def small_only(workspace, kind, paths, real=Workspace.ingest, **more):
         if len(paths) > 2:
             raise MemoryError
-        return real(workspace, paths, *more)
+        return real(workspace, kind, paths, **more)
 
     workspace = made(tmp_path)
-    monkeypatch.setattr(ingest, "pings", small_only)
+    monkeypatch.setattr(Workspace, "ingest", small_only)
     for (day,), part in PINGS.reverse().group_by(
         pl.col("timestamp").dt.epoch("s") // 43_200, maintain_order=True
     ):
@@ -170,7 +169,7 @@ def test_trouble_with_the_workspace_is_not_blamed_on_a_file(tmp_path, inbox, mon
     workspace = made(tmp_path)
     shards(inbox)
     with monkeypatch.context() as patch:
-        patch.setattr(Workspace, "write", fail)
+        patch.setattr(Store, "write", fail)
         assert [once(workspace) for _ in range(3)] == [(0, True)] * 3
     assert names(inbox / "pings") == ["0.csv", "1.csv", "2.csv"]
     assert once(workspace) == (0, False)
@@ -203,7 +202,7 @@ def test_a_file_that_takes_the_whole_service_down_is_set_aside_at_the_third_star
 
     workspace, states = made(tmp_path), []
     (inbox / "series/present/a.csv").write_text(SERIES)
-    monkeypatch.setattr(ingest, "series", note_state)
+    monkeypatch.setattr(Workspace, "ingest", note_state)
     for _ in range(2):
         assert once(workspace).set_aside == 0
         (inbox / ".run.json").write_bytes(states[-1])
@@ -239,12 +238,12 @@ def test_each_hour_begins_once_through_a_clock_change(zone, start):
 
 def test_an_upload_during_an_update_brings_another(tmp_path, inbox, caplog, monkeypatch):
     def upload(*_):
-        ingest.series(workspace, tmp_path / "a.csv", ReadOptions(), datetime.now(UTC), "present")
+        workspace.ingest("series", tmp_path / "a.csv", now=datetime.now(UTC), metric="present", warn=False)
         return []
 
     workspace = made(tmp_path)
     (tmp_path / "a.csv").write_text(SERIES)
-    monkeypatch.setattr("carecast.pipeline.update.warn_of_surges", upload)
+    monkeypatch.setattr("carecast.products.webhook.warn_of_surges", upload)
     for _ in range(3):
         once(workspace)
     assert len(logged(caplog, "updated")) == 2
@@ -306,7 +305,7 @@ def test_quebecs_feed_needs_only_its_folders_options(tmp_path, inbox, data):
             "waiting": "Nombre_total_de_patients_en_attente_de_PEC",
         },
     }
-    workspace = Workspace.create(
+    workspace = new_workspace(
         tmp_path / "w",
         carecast.read_hospitals(data / "quebec/hospitals.csv"),
         [Region(timezone="America/Toronto"), InboxSettings(quiet_s=0, folders={"series/ministry": options})],
@@ -314,6 +313,6 @@ def test_quebecs_feed_needs_only_its_folders_options(tmp_path, inbox, data):
     shutil.copytree(data / "quebec/feed", inbox / "series/ministry", copy_function=shutil.copyfile)
     (inbox / "series/ministry").chmod(0o700)
     assert once(workspace, "2025-04-30T23:50") == (0, False)
-    series = export(workspace, "series")
+    series = workspace.export("series")
     assert series["time"].n_unique() == 11
     assert series.filter(pl.col("time").dt.hour() == 12, hospital_id="51218352")["value"].to_list() == [16, 7]

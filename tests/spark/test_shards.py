@@ -10,16 +10,14 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from benchmarks.workspaces import new_workspace
 from carecast.api.ping_counts import count
 from carecast.crowd.rules import CountingRules
 from carecast.errors import InputError, Option, Private
 from carecast.parallel import Shards, cluster
-from carecast.pipeline import ingest
-from carecast.pipeline.export import export
 from carecast.readers.pings import parts, pieces
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
-from carecast.store.workspace import Workspace
 from carecast.tabular import text
 from carecast.tabular.options import ReadOptions
 from tests.logs import HOSPITALS, at
@@ -80,12 +78,12 @@ def test_any_number_of_shards_gives_the_same_counts(pings, method, slots):
 
 
 def test_an_ingest_in_shards_carries_the_same_state(pings, tmp_path):
-    places = [Workspace.create(tmp_path / name, HOSPITALS, [Region(timezone=ZONE)]) for name in "ab"]
+    places = [new_workspace(tmp_path / name, HOSPITALS, [Region(timezone=ZONE)]) for name in "ab"]
     for batch in (pings[:-3000], pings[-2000:], pings[-3000:-1000]):
-        ingest.pings(places[0], batch, ReadOptions(), at(24 * 400))
+        places[0].ingest("pings", batch, now=at(24 * 400), warn=False)[0]
         with on_cluster(5):
-            ingest.pings(places[1], batch, ReadOptions(), at(24 * 400))
-    assert_frame_equal(*(export(place, "counts") for place in places), check_exact=True)
+            places[1].ingest("pings", batch, now=at(24 * 400), warn=False)[0]
+    assert_frame_equal(*(place.export("counts") for place in places), check_exact=True)
 
 
 def csv(frame, **options):

@@ -13,14 +13,13 @@ from polars.testing import assert_frame_equal
 
 import carecast
 from benchmarks.wait_logs import walk_in_log
+from benchmarks.workspaces import new_workspace
 from carecast.forecasting.dual_lstm import DualLSTM
 from carecast.parallel import job_map, spread
-from carecast.pipeline.export import export
 from carecast.readers.pings import pieces
 from carecast.reports.geojson import write_hospitals
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
-from carecast.store.workspace import Workspace
 from carecast.tabular.sources import File
 from tests.conftest import missing
 from tests.forecasting.made_up import counts, rates, table
@@ -134,11 +133,11 @@ def test_an_ingest_and_an_update_store_what_the_local_ones_do(pings, cli, tmp_pa
     pings[-2000:].write_parquet(tmp_path / "later.parquet")
     stored = []
     for engine in ("local", "spark"):
-        place = Workspace.create(tmp_path / engine, HOSPITALS, [Region(timezone=ZONE)])
+        place = new_workspace(tmp_path / engine, HOSPITALS, [Region(timezone=ZONE)])
         cli("ingest", "pings", tmp_path / "earlier.parquet", "-w", place.folder)
         cli("ingest", "pings", tmp_path / "later.parquet", "-w", place.folder, "--engine", engine)
         cli("update", "-w", place.folder, "--now", "2025-03-11T23:30", "--engine", engine)
-        stored.append([export(place, what) for what in ("counts", "forecasts")])
+        stored.append([place.export(what) for what in ("counts", "forecasts")])
     for local, spark in zip(*stored, strict=True):
         assert_frame_equal(spark, local, check_exact=True)
         assert local.height

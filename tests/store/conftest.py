@@ -82,7 +82,7 @@ def stored_bytes(request):
         files = [path for path in workspace.folder.rglob("*") if path.is_file()]
         # Closing a file here would release this process's SQLite locks on it.
         found = subprocess.run(["cat", *files], capture_output=True, check=True).stdout
-        if not workspace.database.name.startswith("postgresql:"):
+        if not workspace.store.database.name.startswith("postgresql:"):
             return found
         with psycopg.connect(request.getfixturevalue("superuser_url"), autocommit=True) as admin:
             admin.execute("CHECKPOINT")
@@ -91,7 +91,7 @@ def stored_bytes(request):
                 FROM pg_database, pg_ls_dir('base/' || oid) AS file
                 WHERE datname = %s AND substring(file FROM '^\d+')::bigint >= 16384
             """  # Lower numbers are the server's own catalogs.
-            tables = admin.execute(query, [workspace.database.name.rpartition("/")[2]], binary=True)
+            tables = admin.execute(query, [workspace.store.database.name.rpartition("/")[2]], binary=True)
             return found + b"".join(content for (content,) in tables)
 
     return read

@@ -7,20 +7,18 @@ import numpy as np
 import pytest
 
 from carecast.errors import InputError
-from carecast.pipeline.export import export
-from carecast.pipeline.history import COUNTS
-from carecast.pipeline.travel import add_roads, open_travel
-from carecast.pipeline.upkeep import backup
+from carecast.series.tables import COUNTS
 from carecast.simulate.streets import write_streets
-from carecast.store.workspace import Workspace
+from carecast.workspace import Workspace
+from carecast.workspace.travel import open_travel
 from tests.logs import HOSPITALS, START
-from tests.store.workspaces import PASSWORD, READINGS, add_pings, day_of_pings, make, rows
+from tests.store.workspaces import PASSWORD, add_pings, day_of_pings, make, readings, rows
 
 DEVICES = [f"device-{number}" for number in range(5)]
 
 
 def counts(workspace):
-    return export(workspace, "counts", None)
+    return workspace.export("counts")
 
 
 def files(folder):
@@ -31,10 +29,10 @@ def files(folder):
 def test_a_restored_workspace_goes_on_like_the_original(cli, workspace, tmp_path, request, to_postgres):
     add_pings(workspace, day_of_pings(0, DEVICES))
     file, copy = tmp_path / "backups" / "one.zip", tmp_path / "copy"
-    with workspace.write() as session:  # As an ingest would be.
-        session.save_record("hospitals", [])
+    with workspace.store.write() as session:  # As an ingest would be.
+        session.save_hospitals([])
         cli("backup", "-w", workspace.folder, "-o", file)
-        session.save_record("hospitals", list(HOSPITALS))
+        session.save_hospitals(HOSPITALS)
     assert file.stat().st_mode & 0o077 == 0 and list(file.parent.iterdir()) == [file]
     assert PASSWORD.encode() not in file.read_bytes()
 
@@ -61,23 +59,23 @@ def test_a_backup_is_of_one_moment(workspace, tmp_path):
         number = 0
         while not done.wait(0.001):
             number += 1
-            with workspace.write(quiet=True) as session:
+            with workspace.store.write(quiet=True) as session:
                 session.save_record("number", number)
-                session.table(READINGS).replace(rows({0: float(number)}))
+                readings(session).replace(rows({0: float(number)}))
 
     with ThreadPoolExecutor(1) as pool:
         writing = pool.submit(write)
         try:
             for turn in range(6):
-                backup.back_up(workspace, tmp_path / f"{turn}.zip")
+                workspace.backup(tmp_path / f"{turn}.zip")
         finally:
             done.set()
         writing.result()
     seen = set()
     for turn in range(6):
-        backup.restore(tmp_path / f"{turn}.zip", tmp_path / str(turn))
-        with Workspace(tmp_path / str(turn)).read() as session:
-            assert session.record("number", int) == session.table(READINGS).read()["value"].max()
+        Workspace.restore(tmp_path / f"{turn}.zip", tmp_path / str(turn))
+        with Workspace(tmp_path / str(turn)).store.read() as session:
+            assert session.record("number", int) == readings(session).read()["value"].max()
             seen.add(session.record("number", int))
     assert len(seen) > 1
 
@@ -86,20 +84,20 @@ def test_a_workspace_is_replaced_only_when_asked_and_under_its_readers(cli, work
     file = tmp_path / "backup.zip"
     add_pings(workspace, day_of_pings(0, DEVICES))
     then = counts(workspace)
-    backup.back_up(workspace, file)
+    workspace.backup(file)
     add_pings(workspace, day_of_pings(1, DEVICES))
     now, version = counts(workspace), workspace.version()
 
     assert "--replace" in cli("restore", file, "-w", workspace.folder, fails=True).stderr
-    backup.back_up(make(tmp_path / "other", None), tmp_path / "other.zip")
+    make(tmp_path / "other", None).backup(tmp_path / "other.zip")
     refused = cli("restore", tmp_path / "other.zip", "-w", workspace.folder, "--replace", fails=True)
     assert "another workspace" in refused.stderr
     assert counts(workspace).equals(now)
 
     (workspace.folder / "hash.key").unlink()
-    with ThreadPoolExecutor(1) as pool, workspace.read() as reader:
+    with ThreadPoolExecutor(1) as pool, workspace.store.read() as reader:
         assert reader.table(COUNTS).read().height == now.height
-        restoring = pool.submit(backup.roll_back, file, workspace.folder)
+        restoring = pool.submit(Workspace.restore, file, workspace.folder, replace=True)
         while workspace.version() == version and not restoring.done():
             time.sleep(0.01)
         assert reader.table(COUNTS).read().height == now.height > then.height
@@ -111,31 +109,31 @@ def test_a_workspace_is_replaced_only_when_asked_and_under_its_readers(cli, work
 
 def test_roads_come_back_and_go_with_their_backup(tmp_path):
     workspace = make(tmp_path / "workspace", None)
-    backup.back_up(workspace, tmp_path / "without.zip")
+    workspace.backup(tmp_path / "without.zip")
     roads, _ = write_streets(tmp_path, HOSPITALS, START.date(), START.date(), np.random.default_rng(0), "UTC")
-    add_roads(workspace, roads)
+    workspace.add_roads(roads)
     travel = files(workspace.folder / "travel")
-    backup.back_up(workspace, tmp_path / "with.zip")
-    backup.roll_back(tmp_path / "without.zip", workspace.folder)
+    workspace.backup(tmp_path / "with.zip")
+    Workspace.restore(tmp_path / "without.zip", workspace.folder, replace=True)
     assert files(workspace.folder / "travel") == {}
-    backup.roll_back(tmp_path / "with.zip", workspace.folder)
+    Workspace.restore(tmp_path / "with.zip", workspace.folder, replace=True)
     assert files(workspace.folder / "travel") == travel
-    with workspace.read() as session:
+    with workspace.store.read() as session:
         assert open_travel(session).roads
 
 
 def test_a_backup_overwrites_only_a_backup(tmp_path):
     workspace = make(tmp_path, None)
     for _ in range(2):
-        backup.back_up(workspace, tmp_path / "nightly.zip")
+        workspace.backup(tmp_path / "nightly.zip")
     for name in ("carecast.db", "hash.key", "."):
         with pytest.raises(InputError, match="not overwritten"):
-            backup.back_up(workspace, tmp_path / name)
+            workspace.backup(tmp_path / name)
 
 
 def test_a_bad_backup_touches_nothing(tmp_path):
     workspace, good, bad = make(tmp_path / "workspace", None), tmp_path / "good.zip", tmp_path / "bad.zip"
-    backup.back_up(workspace, good)
+    workspace.backup(good)
     whole = good.read_bytes()
 
     def repacked(changes, compression=zipfile.ZIP_STORED):
@@ -163,9 +161,9 @@ def test_a_bad_backup_touches_nothing(tmp_path):
         bad.write_bytes(content)
         before = files(tmp_path)
         with pytest.raises(InputError, match="othing was changed"):
-            backup.restore(bad, tmp_path / "new")
+            Workspace.restore(bad, tmp_path / "new")
         with pytest.raises(InputError, match="othing was changed"):
-            backup.roll_back(bad, workspace.folder)
+            Workspace.restore(bad, workspace.folder, replace=True)
         assert files(tmp_path) == before and not (tmp_path / "new").exists()
     repacked({})
-    backup.restore(bad, tmp_path / "new")
+    Workspace.restore(bad, tmp_path / "new")

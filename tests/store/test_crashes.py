@@ -19,8 +19,8 @@ def test_a_killed_or_starved_command_is_finished_by_running_it_again(tmp_path, n
 
 def test_a_full_disk_is_named(tmp_path):
     workspace = make(tmp_path, None)
-    with pytest.raises(WorkspaceError, match="the disk is full"), workspace.write() as session:
-        session._connection.exec_driver_sql("PRAGMA max_page_count=50")
-        session.save_document("large", bytes(1_000_000))
-    with workspace.read() as session:
-        assert session.document("large") is None
+    with pytest.raises(WorkspaceError, match="the disk is full"), workspace.store.write() as session:
+        session.transaction.execute("PRAGMA max_page_count=50")
+        session.save_model("large", bytes(1_000_000))
+    with workspace.store.read() as session:
+        assert session.model("large") is None

@@ -7,9 +7,7 @@ import psycopg
 import pytest
 
 from carecast.errors import CarecastError, InputError, MissingExtraError, WorkspaceError
-from carecast.pipeline.upkeep.create import create_workspace
-from carecast.settings import Region
-from carecast.store.workspace import Workspace
+from carecast.workspace import Workspace
 from tests.logs import HOSPITALS
 from tests.store.workspaces import PASSWORD, day_of_pings, make, visit_log
 
@@ -36,7 +34,7 @@ def test_the_commands_give_the_same_answers_on_both_databases(cli, tmp_path, mon
             cli("recommend", "--from", "39.9,116.39", "--json", *at).stdout,
             cli("status", "--json", *at).stdout,
         ]
-        for table in ("counts", "forecasts", "waits"):
+        for table in ("hospitals", "counts", "readings", "series", "forecasts", "waits"):
             cli("export", table, "-w", name, "-o", "table.csv")
             told.append(Path("table.csv").read_text())
         answers.append(told)
@@ -71,9 +69,7 @@ def test_two_workspaces_cannot_share_a_database_by_accident(tmp_path, new_postgr
 def test_a_failed_init_leaves_nothing(tmp_path, new_url, monkeypatch):
     url, folder, rename = new_url(), tmp_path / "workspace", Path.rename
     with pytest.raises(CarecastError):
-        create_workspace(
-            folder, HOSPITALS, Region(timezone="UTC"), roads=tmp_path / "none.pbf", database_url=url
-        )
+        Workspace.create(folder, HOSPITALS, "UTC", roads=tmp_path / "none.pbf", database=url)
 
     def fail_at_the_last_step(path, target):
         if path.name == "carecast.toml":

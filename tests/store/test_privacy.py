@@ -11,18 +11,16 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
-from carecast.pipeline import ingest
-from carecast.pipeline.export import export
-from carecast.pipeline.intake.forgotten import FORGOTTEN_DEVICES, REASON
-from carecast.pipeline.intake.presence_state import MEMORY
-from carecast.pipeline.intake.visits import VISITS
-from carecast.pipeline.upkeep import forget
+from benchmarks.workspaces import everything
+from carecast.inputs.forgotten import REASON
+from carecast.inputs.pings import expire_idle_devices
+from carecast.inputs.pings.state import MEMORY
+from carecast.inputs.visits.tables import VISITS
 from carecast.privacy import keyed_hashes
-from carecast.store import workspace as workspaces
-from carecast.store.datasets import Dataset
-from carecast.tabular.options import ReadOptions
+from carecast.series.tables import READINGS
+from carecast.store import store as workspaces
 from tests.logs import at, column
-from tests.store.workspaces import READINGS, add_pings, day_of_pings, hour, make, visit_log
+from tests.store.workspaces import add_pings, day_of_pings, hour, make, visit_log
 
 DEVICES = [f"device-zq{number:04}" for number in range(8)]
 VISIT_IDS = [f"visit-zq{number:04}" for number in range(400)]
@@ -30,29 +28,27 @@ VISIT_IDS = [f"visit-zq{number:04}" for number in range(400)]
 
 def decoded(workspace):
     """All that the database holds, with the blocks decompressed."""
-    rows = [row for _, row in workspace.database.rows()]
-    return (
-        b"".join(
-            repr(pl.read_parquet(row["parquet"].lstrip(b"\0")).rows()).encode()
-            if "parquet" in row
-            else row["content"]
-            for row in rows
-        )
-        + " ".join(row.get("name") or row["dataset"] for row in rows).encode()
-    )
+    parts = everything(workspace).items()
+    return repr(
+        [(name, part.rows() if isinstance(part, pl.DataFrame) else part) for name, part in parts]
+    ).encode()
 
 
 def hashes(workspace, devices):
-    return keyed_hashes(pl.Series(devices), workspace.key).to_list()
+    return keyed_hashes(pl.Series(devices), workspace.store.key).to_list()
 
 
 def found(numbers, content):
-    return [number for number in numbers if number.to_bytes(8, "little") in content]
+    return [
+        number
+        for number in numbers
+        if number.to_bytes(8, "little") in content or b"%016x" % number in content
+    ]
 
 
 def stays_of(workspace, devices):
-    with workspace.read() as session:
-        stays = [session.table(kept).read() for kept in MEMORY if {"stay", "device"} <= {*kept.schema}]
+    with workspace.store.read() as session:
+        stays = [session.blocks(kept).read() for kept in MEMORY if {"stay", "device"} <= {*kept.schema}]
     return pl.concat(stays).filter(pl.col("device").is_in(hashes(workspace, devices)))["stay"].to_list()
 
 
@@ -63,7 +59,7 @@ def held_open(workspace):
         yield
         return
     with closing(sqlite3.connect(workspace.folder / "carecast.db")) as connection:
-        connection.execute("SELECT count(*) FROM documents").fetchall()
+        connection.execute("SELECT count(*) FROM records").fetchall()
         yield
         assert (workspace.folder / "carecast.db-wal").exists()
 
@@ -95,15 +91,16 @@ def test_no_raw_id_is_stored_or_shown(cli, workspace, stored_bytes, tmp_path, mo
     ]
     with held_open(workspace):
         told = [cli(*command, "-w", workspace.folder) for command in commands]
-        everything = stored_bytes(workspace) + decoded(workspace)
-    assert "Trained the wait model" in told[3].stdout and found(hashes(workspace, DEVICES), everything)
-    everything += "".join(run.stdout + run.stderr for run in told).encode()
-    everything += repr([vars(record) for record in caplog.records]).encode()
-    assert re.findall(rb"zq\d{4}|across-town", everything) == []
+        content = stored_bytes(workspace) + decoded(workspace)
+    assert "Trained the wait model" in told[3].stdout and found(hashes(workspace, DEVICES), content)
+    content += "".join(run.stdout + run.stderr for run in told).encode()
+    content += repr([vars(record) for record in caplog.records]).encode()
+    assert re.findall(rb"zq\d{4}|across-town", content) == []
 
-    with workspace.write() as session:
-        ids = Dataset("ids", pl.Schema({**READINGS.schema}), timedelta(days=1))
-        session.table(ids).replace(pl.DataFrame({"hospital_id": VISIT_IDS, "time": hour(0), "value": 0}))
+    with workspace.store.write() as session:
+        session.table(READINGS).insert(
+            pl.DataFrame({"hospital_id": VISIT_IDS, "time": hour(0), "metric": "", "source": ""})
+        )
     assert len(re.findall(rb"zq\d{4}", decoded(workspace))) == len(VISIT_IDS)
 
 
@@ -146,23 +143,22 @@ def test_a_forgotten_device_leaves_the_files_and_the_others_stay(cli, workspace,
     assert not any(str(trace) in held for trace in traces)
     assert all(str(trace) in held for trace in hashes(workspace, others))
 
-    before = column(export(workspace, "counts", None), "outpatients", 5 * 24 + 10)[0]
+    before = column(workspace.export("counts"), "outpatients", 5 * 24 + 10)[0]
     add_pings(workspace, day_of_pings(6, []))
-    after = column(export(workspace, "counts", None), "outpatients", 5 * 24 + 10)[0]
+    after = column(workspace.export("counts"), "outpatients", 5 * 24 + 10)[0]
     assert (before, after) == pytest.approx((len(DEVICES), len(others)), abs=0.6)
 
 
 def test_a_forgotten_device_stays_away_until_it_pings_anew_and_its_mark_expires(workspace):
     def marks():
-        with workspace.read() as session:
-            return session.table(FORGOTTEN_DEVICES).read().height
+        return sum(len(part) for name, part in everything(workspace).items() if "presence/forgotten" in name)
 
     add_pings(workspace, day_of_pings(0, DEVICES))
-    forget.forget_devices(workspace, [*DEVICES[:3], "zq-unknown"])
+    workspace.forget("device", [*DEVICES[:3], "zq-unknown"])
     again = add_pings(workspace, pl.concat([day_of_pings(0, DEVICES), day_of_pings(1, DEVICES[:1])]))
     assert again.report.rejected[REASON] > 100 and marks() == 3
     assert len(stays_of(workspace, DEVICES[:3])) == 1
-    counts = column(export(workspace, "counts", None), "outpatients", 10, 34)
+    counts = column(workspace.export("counts"), "outpatients", 10, 34)
     assert counts == pytest.approx([len(DEVICES) - 3, 1], abs=0.6)
     for day in (4, 5):
         add_pings(workspace, day_of_pings(day, []))
@@ -171,15 +167,13 @@ def test_a_forgotten_device_stays_away_until_it_pings_anew_and_its_mark_expires(
 
 def test_a_forgotten_visit_leaves_the_files_and_no_export_brings_it_back(cli, workspace, stored_bytes):
     def held():
-        with workspace.read() as session:
+        with workspace.store.read() as session:
             return set(session.table(VISITS).read()["visit_id"])
 
     log = visit_log(VISIT_IDS[:20])
     with held_open(workspace):
-        ingest.visits(workspace, log, ReadOptions())
-        ingest.visits(
-            workspace, log[7].with_columns(ended_at=at(9)), ReadOptions()
-        )  # A second version of it.
+        workspace.ingest("visits", log, warn=False)
+        workspace.ingest("visits", log[7].with_columns(ended_at=at(9)), warn=False)  # A second version of it.
         before, content = held(), stored_bytes(workspace)
         assert "--hospital" in cli("forget", "visit", VISIT_IDS[7], "-w", workspace.folder, fails=True).stderr
         for hospital, count in (("east", "0 visits"), ("west", "1 visit")):
@@ -187,11 +181,11 @@ def test_a_forgotten_visit_leaves_the_files_and_no_export_brings_it_back(cli, wo
             assert f"Forgot {count}." in told.stdout
         assert len(found(before - held(), content)) == 1
         assert found(before - held(), stored_bytes(workspace)) == []
-    ingest.visits(workspace, log, ReadOptions())
+    workspace.ingest("visits", log, warn=False)
     assert len(held()) == 19
     for overlapping, added in ((log[7], 0), (visit_log(VISIT_IDS[:25]), 5)):
-        ((_, done),) = ingest.visits(workspace, overlapping, ReadOptions())
-        assert (done.added, done.unchanged, done.skipped) == (
+        (done,) = workspace.ingest("visits", overlapping, warn=False)
+        assert (done.added, done.unchanged, done.report.rejected) == (
             added,
             len(overlapping) - added - 1,
             {REASON: 1},
@@ -208,7 +202,7 @@ def test_forget_fails_while_a_reader_can_still_see_the_device(cli, workspace, st
         hashes(workspace, DEVICES[:4]),
     )
     with held_open(workspace):
-        with workspace.read() as reader:
+        with workspace.store.read() as reader:
             reader.version()
             assert "still in the database's files" in cli(*command, fails=True).stderr
         assert found(traces, stored_bytes(workspace))
@@ -219,18 +213,18 @@ def test_forget_fails_while_a_reader_can_still_see_the_device(cli, workspace, st
 
 def test_hashes_expire_when_pings_stop_and_the_counts_stand(workspace, stored_bytes):
     def expires(day):
-        return forget.expire_idle_devices(workspace, date(2030, 1, 1) + timedelta(days=day))
+        return expire_idle_devices(workspace.store, date(2030, 1, 1) + timedelta(days=day))
 
     assert not expires(-99)
     add_pings(workspace, day_of_pings(0, DEVICES))
     assert not expires(0)
     add_pings(workspace, day_of_pings(1, ["later"]))
-    traces, counts = hashes(workspace, DEVICES), export(workspace, "counts", None)
+    traces, counts = hashes(workspace, DEVICES), workspace.export("counts")
     assert not expires(20) and not expires(34) and found(traces, stored_bytes(workspace))
     assert expires(35) and not found(traces, stored_bytes(workspace)) and not expires(99)
 
     for day in (1, 3):
         add_pings(workspace, day_of_pings(day, DEVICES[:2]))
-    after = export(workspace, "counts", None)
+    after = workspace.export("counts")
     assert after.join(counts, on="time", how="semi").equals(counts)
     assert column(after, "outpatients", 2 * 24 + 10, 3 * 24 + 10) == [None, pytest.approx(2, abs=0.5)]

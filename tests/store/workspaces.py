@@ -4,17 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from carecast.pipeline import ingest
-from carecast.pipeline.upkeep.create import create_workspace
-from carecast.settings import Region
-from carecast.store.datasets import Dataset
-from carecast.store.workspace import Workspace
+from carecast.series.tables import readings_table
 from carecast.tables import series_schema
-from carecast.tabular.options import ReadOptions
+from carecast.workspace import Workspace
 from tests.logs import HOSPITALS, at, stay
 
 PASSWORD = "open-sesame-7731"
-READINGS = Dataset("readings", series_schema("UTC"), timedelta(hours=5))
 
 
 def hour(number):
@@ -23,13 +18,18 @@ def hour(number):
 
 def rows(values):
     return pl.DataFrame(
-        [("a", hour(number), value) for number, value in values.items()], READINGS.schema, orient="row"
+        [("west", hour(number), value) for number, value in values.items()],
+        series_schema("UTC"),
+        orient="row",
     )
 
 
+def readings(session):
+    return readings_table(session, "present", "published")
+
+
 def make(folder, url):
-    create_workspace(folder, HOSPITALS, Region(timezone="UTC"), database_url=url)
-    return Workspace(folder)
+    return Workspace.create(folder, HOSPITALS, "UTC", database=url)
 
 
 def day_of_pings(day, devices):
@@ -40,7 +40,7 @@ def day_of_pings(day, devices):
 
 
 def add_pings(workspace, pings):
-    return ingest.pings(workspace, pings, ReadOptions(), at(24 * 365))
+    return workspace.ingest("pings", pings, now=at(24 * 365), warn=False)[0]
 
 
 def visit_log(ids, first_h=0):

@@ -6,11 +6,9 @@ import numpy as np
 import polars as pl
 from fastapi.testclient import TestClient
 
+from benchmarks.workspaces import new_workspace
 from carecast.hospitals import Hospital, Hospitals
-from carecast.pipeline import ingest
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
-from carecast.tabular.options import ReadOptions
 from carecast.web.app import create_app
 
 NOON = datetime(2025, 3, 5, 12, tzinfo=UTC)
@@ -25,7 +23,7 @@ def workspace(folder, *sections, **series):
         Hospital(id=id_, name=f"Hospital {id_}", lat=45.01, lon=7 + n / 100, emergency=True, capacity=20)
         for n, id_ in enumerate(IDS)
     )
-    made = Workspace.create(
+    made = new_workspace(
         folder, hospitals, [Region(timezone="Europe/Rome", emergency_number="112"), *sections]
     )
     for name, values in series.items():
@@ -36,7 +34,7 @@ def workspace(folder, *sections, **series):
 def add(made, id_, values, end=NOON):
     times = [end - timedelta(hours=back) for back in range(len(values))][::-1]
     rows = pl.DataFrame({"hospital_id": id_, "time": times, "value": np.array(values, float)})
-    ingest.series(made, rows, ReadOptions(), end, "present")
+    made.ingest("series", rows, now=end, metric="present", warn=False)
 
 
 def client(made, now=NOON, **options):

@@ -11,8 +11,6 @@ import httpx2
 import pytest
 
 from carecast import logs
-from carecast.pipeline.answers.advice import load_routes_opened
-from carecast.pipeline.upkeep.access import add_key
 from carecast.times import moment
 from carecast.web import live as live_module
 from carecast.web.settings import WebSettings
@@ -71,7 +69,7 @@ def test_every_kind_of_answer_on_a_city(city):
 
 def test_uploads_need_a_key_and_show_at_once(tmp_path):
     made = workspace(tmp_path)
-    site, key = client(made), {"Authorization": f"Bearer {add_key(made, 'feed')}"}
+    site, key = client(made), {"Authorization": f"Bearer {made.keys.add('feed')}"}
     for path in ("series?metric=present", "series?metric=nonsense", "visits"):
         for headers in ({}, {"Authorization": "Bearer wrong"}):
             assert site.post(f"/api/v1/{path}", content=CSV, headers=headers).status_code == 401
@@ -129,7 +127,7 @@ def test_a_position_reaches_no_log_metric_or_file(tmp_path, monkeypatch, caplog)
     site = client(made, None)
     assert site.post("/api/v1/routes", json={**HERE, "hospital_id": "way/7"}).status_code == 200
     site.app.state.live.keep_up()
-    assert [route[0] for route in load_routes_opened(made).routes()] == [1]
+    assert [route[0] for route in made.routes_opened().routes()] == [1]
 
     def fail(_snapshot, request, *_more):
         raise ValueError(request.lat)
@@ -191,7 +189,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(own_cit
             "--checks",
             checks,
         ]
-        command += ["--header", f"Authorization: Bearer {add_key(own_city, 'test')}", "--max-examples", "15"]
+        command += ["--header", f"Authorization: Bearer {own_city.keys.add('test')}", "--max-examples", "15"]
         command += ["--seed", "1", "--phases", "examples,coverage,fuzzing", "--no-shrink"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -6,10 +6,10 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from carecast.pipeline.upkeep.access import KEYS_FOLDER, add_key
 from carecast.web.app import create_app
 from carecast.web.ops import auth
-from tests.pipeline.watched import workspace_of
+from carecast.workspace.access import KEYS_FOLDER
+from tests.products.watched import workspace_of
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def sign_in(client, key, page="/ops", **options):
 
 
 def test_every_route_and_every_other_address_refuses_a_request_without_a_key(client, workspace):
-    key = add_key(workspace, "desk")
+    key = workspace.keys.add("desk")
     routes = [(route.path, route.methods) for route in iter_route_contexts(client.app.routes)]
     asked = {
         (method, re.sub(r"\{table\}", "readings", re.sub(r"\{\w+:path\}", "a", path)))
@@ -68,8 +68,8 @@ def test_keys_are_kept_as_hashes_for_their_owner_alone(workspace, cli):
 
 @pytest.mark.parametrize("change", ["rotate", "revoke"])
 def test_a_changed_key_ends_its_sessions_and_no_others_without_a_restart(client, workspace, cli, change):
-    key, other = add_key(workspace, "desk"), TestClient(client.app)
-    sign_in(client, key), sign_in(other, add_key(workspace, "other"))
+    key, other = workspace.keys.add("desk"), TestClient(client.app)
+    sign_in(client, key), sign_in(other, workspace.keys.add("other"))
     assert client.get("/ops").status_code == 200
     printed = cli("keys", change, "desk", "-w", workspace.folder).stdout.strip()
     assert client.get("/ops").status_code == client.get("/ops", headers=bearer(key)).status_code == 401
@@ -78,7 +78,7 @@ def test_a_changed_key_ends_its_sessions_and_no_others_without_a_restart(client,
 
 
 def test_a_damaged_key_file_opens_nothing_and_locks_nobody_else_out(client, workspace):
-    damaged, sound = add_key(workspace, "a"), add_key(workspace, "b")
+    damaged, sound = workspace.keys.add("a"), workspace.keys.add("b")
     (workspace.folder / KEYS_FOLDER / "a.json").write_bytes(b'{"name": "\xff"}')
     assert [client.get("/ops", headers=bearer(key)).status_code for key in (damaged, sound)] == [401, 200]
 
@@ -96,7 +96,7 @@ def test_the_printed_link_needs_no_key_and_both_it_and_its_session_expire(client
 
 
 def test_the_cookie_is_hidden_from_scripts_and_secure_behind_https(client, workspace):
-    key = add_key(workspace, "desk")
+    key = workspace.keys.add("desk")
     plain = sign_in(client, key).headers["Set-Cookie"]
     assert {"HttpOnly", "SameSite=lax", "Path=/ops"} <= set(plain.split("; "))
     assert "Secure" not in plain and key not in plain
@@ -108,11 +108,11 @@ def test_the_cookie_is_hidden_from_scripts_and_secure_behind_https(client, works
     ("page", "reached"), [("/ops/scores?days=7",) * 2, ("//elsewhere.test/ops/", "/ops"), ("/opsx", "/ops")]
 )
 def test_signing_in_leads_only_into_the_console(client, workspace, page, reached):
-    assert sign_in(client, add_key(workspace, "desk"), page).headers["Location"] == reached
+    assert sign_in(client, workspace.keys.add("desk"), page).headers["Location"] == reached
 
 
 def test_a_cookie_alone_writes_nothing_and_is_worthless_after_signing_out(client, workspace):
-    sign_in(client, add_key(workspace, "desk"))
+    sign_in(client, workspace.keys.add("desk"))
     cookie = {"Cookie": f"{auth.COOKIE}={client.cookies[auth.COOKIE]}"}
     for path in ("/api/v1/series", "/api/v1/visits", "/ops/sign-out"):
         assert client.post(path, headers=cookie).status_code == 401

@@ -8,18 +8,16 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from carecast.pipeline.issuing.forecasts import Forecasting
-from carecast.pipeline.issuing.scorecard import WAITS, daily_scores, mean_scores
-from carecast.pipeline.issuing.surges import Surges, watch
-from carecast.pipeline.issuing.waits import scored_waits
-from carecast.pipeline.update import update
-from carecast.pipeline.upkeep.access import add_key
-from carecast.store.workspace import SETTINGS_FILE, Workspace
+from carecast.products.forecasts import Forecasting
+from carecast.products.scores import WAITS, daily_scores, mean_scores
+from carecast.products.surges import Surges, watch
+from carecast.products.waits.expected import scored_waits
 from carecast.web.app import create_app
 from carecast.web.ops import overview
 from carecast.web.server import serving
+from carecast.workspace import SETTINGS_FILE, Workspace
 from tests.forecasting.made_up import counts, rates
-from tests.pipeline.watched import HOUR, store, workspace_of
+from tests.products.watched import HOUR, store, workspace_of
 from tests.web.browser import SIZES, check, chromium, visit
 from tests.web.conftest import NOW
 
@@ -47,12 +45,12 @@ def province(tmp_path_factory):
     store(workspace, "queue", [*VALUES[:-1], 7], MARK, "waiting")
     store(workspace, "silent", VALUES[:-9], MARK - 9 * HOUR)
     for hours in (25, 0):
-        update(workspace, NOW - hours * HOUR)
-    return workspace, add_key(workspace, "desk")
+        workspace.update(NOW - hours * HOUR)
+    return workspace, workspace.keys.add("desk")
 
 
 def console(workspace, key=None, now=NOW):
-    key = key or add_key(workspace, "desk")
+    key = key or workspace.keys.add("desk")
     return TestClient(create_app(workspace, now), headers={"Authorization": f"Bearer {key}"})
 
 
@@ -61,7 +59,7 @@ def listed(answer):
 
 
 def test_a_region_adds_only_like_counts_of_hospitals_that_report(province):
-    with province[0].read() as session:
+    with province[0].store.read() as session:
         seen = watch(session, NOW)
     north, empty = overview.roll_up(seen.hospitals, seen.hours, "region")
     assert (north["hospitals"], north["reporting"], north["warnings"]) == (4, 3, 1)
@@ -107,18 +105,18 @@ def test_new_data_shows_at_once_and_a_mistake_in_the_settings_is_explained(tmp_p
     with (tmp_path / SETTINGS_FILE).open("a") as file:
         file.write("[surges]\nhours = 99\n")
     assert (
-        "hours must be at most 24" in console(Workspace(tmp_path), add_key(workspace, "b")).get("/ops").text
+        "hours must be at most 24" in console(Workspace(tmp_path), workspace.keys.add("b")).get("/ops").text
     )
 
 
 def test_pings_and_visits_have_their_charts_downloads_and_scores(own_city):
-    with own_city.write() as session:  # The city's own update is the latest, so begin the record again.
+    with own_city.store.write() as session:  # The city's own update is the latest, so begin the record again.
         session.save_record(
             "scorecard/progress", {"issued_at": NOW - 99 * HOUR, "open_from": NOW - 99 * HOUR}
         )
     for hours in (4, 0):
-        update(own_city, NOW - hours * HOUR)
-    with own_city.read() as session:
+        own_city.update(NOW - hours * HOUR)
+    with own_city.store.read() as session:
         scores = (
             mean_scores(daily_scores(session, NOW, 7), "subject").filter(subject=WAITS).row(0, named=True)
         )
@@ -188,10 +186,10 @@ def test_the_pages_and_the_record_survive_a_clock_change_at_midnight(tmp_path, d
     change = datetime.fromisoformat(f"{day}T04:00Z")
     store(workspace, "a", VALUES, change + 80 * HOUR)
     for hours in (-30, -2, 20, 76):
-        assert not update(workspace, change + hours * HOUR).failures
-    with workspace.read() as session:
+        assert not workspace.update(change + hours * HOUR).failures
+    with workspace.store.read() as session:
         assert daily_scores(session, change + 76 * HOUR, 7)["cases"].sum() == 3 * 5
-    key = add_key(workspace, "desk")
+    key = workspace.keys.add("desk")
     assert "gap" not in console(workspace, key, change - 2 * HOUR).get("/ops/hospitals/a").text
     client = console(workspace, key, change + 76 * HOUR)
     for page in ("hospitals/a?days=7", "hospitals/a?days=91", "scores"):

@@ -8,9 +8,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.workspaces import new_workspace
 from carecast.hospitals import Hospital, Hospitals
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
 from carecast.web.server import serving
 from carecast.web.settings import WebSettings
 from tests.web.browser import DESKTOP, PHONE, SIZES, check, chromium, visit
@@ -226,7 +226,7 @@ def test_a_hospital_named_script_stays_text_in_a_place_without_roads(browser, tm
     hospitals += [
         Hospital(id=str(n), name="W" * 60, lat=45 + n / 50, lon=7.1, region="North") for n in range(12)
     ]
-    made = Workspace.create(tmp_path, Hospitals(hospitals), [Region(timezone="Europe/Rome")])
+    made = new_workspace(tmp_path, Hospitals(hospitals), [Region(timezone="Europe/Rome")])
     add(made, hospitals[0].id, range(20, 40))
     with serving(made, now=NOON) as url, visit(browser, url, statuses=[404], **SIZES[size]) as page:
         page.goto("/hospitals")

@@ -8,12 +8,11 @@ import polars as pl
 import pytest
 import shapely
 
+from benchmarks.workspaces import new_workspace
 from carecast.hospitals import Hospital, Hospitals
-from carecast.pipeline.update import update
 from carecast.recommend.answers import Request
 from carecast.recommend.wording import duration
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
 from carecast.web.patients import maps
 from carecast.web.settings import WebSettings
 from tests.web.conftest import NOW
@@ -33,7 +32,7 @@ def site_of(folder, *hospitals):
     listed = Hospitals(
         Hospital(**{"id": each["name"], "lat": 45.01, "lon": 7.0, **each}) for each in hospitals
     )
-    return Workspace.create(folder, listed, [Region(timezone="Europe/Rome")])
+    return new_workspace(folder, listed, [Region(timezone="Europe/Rome")])
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +85,7 @@ def test_a_hospital_s_page_gives_the_wait_that_it_was_ranked_by(tmp_path, monkey
         as_of=NOON,
         added_min=1.0,
     )
-    monkeypatch.setattr("carecast.pipeline.answers.outlook.expected_waits", lambda *_: waits)
+    monkeypatch.setattr("carecast.products.waits.outlook.expected_waits", lambda *_: waits)
     site, trip = client(made), {**AT, "need": "children"}
     listed = site.post("/results", data=trip)
     assert "Then a wait of 50 min" in text(listed)
@@ -127,7 +126,7 @@ def test_a_small_count_is_never_a_number(tmp_path):
     for seed in (1, 2):
         small = np.random.default_rng(seed).integers(1, 11, HOURS)
         made = workspace(tmp_path / str(seed), a=small, b=np.where(np.arange(HOURS) % 24 < 9, small, 30))
-        update(made, NOON)
+        made.update(NOON)
         site = client(made)
         pages.append([site.post(path, data=AT).text for path in ("/results", "/hospitals/a")])
     assert pages[0] == pages[1]

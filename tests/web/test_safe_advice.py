@@ -9,12 +9,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.workspaces import new_workspace
 from carecast.hospitals import Hospital, Hospitals
-from carecast.pipeline import ingest
 from carecast.recommend.wording import SENTENCES
 from carecast.settings import Region
-from carecast.store.workspace import Workspace
-from carecast.tabular.options import ReadOptions
 from carecast.web.language import LANGUAGES
 from tests.web.sites import client
 from tests.web.test_patient_pages import text
@@ -53,7 +51,7 @@ def region(tmp_path_factory):
         for name, km, more in listed
     ]
     settings = [Region(timezone="UTC", emergency_number="112")]
-    made = Workspace.create(tmp_path_factory.mktemp("region"), Hospitals(hospitals), settings)
+    made = new_workspace(tmp_path_factory.mktemp("region"), Hospitals(hospitals), settings)
     times = pl.datetime_range(NIGHT.replace(minute=0) - timedelta(days=21), NIGHT, "1h", eager=True)
     hour, rng = times.dt.hour().to_numpy(), np.random.default_rng(0)
 
@@ -61,7 +59,7 @@ def region(tmp_path_factory):
         rows = [
             pl.DataFrame({"hospital_id": id_, "time": times, "value": v * 1.0}) for id_, v in series.items()
         ]
-        ingest.series(made, pl.concat(rows), ReadOptions(), NIGHT, metric)
+        made.ingest("series", pl.concat(rows), now=NIGHT, metric=metric, warn=False)
 
     counts = {h.id: rng.poisson(np.where(np.isin(hour, (4, 5, 10, 11)), 25, 70)) for h in hospitals}
     counts["Daytime"] *= np.isin(hour, range(8, 18))
@@ -238,6 +236,6 @@ def test_a_hospital_that_may_be_closed_is_not_quiet_anywhere(sites):
 def test_the_filter_reads_names_as_the_search_does(tmp_path):
     names = ("HÔPITAL DE SAINT-JÉRÔME", "HÔPITAL DU SACRÉ-COEUR", "L'HÔTEL-DIEU")
     hospitals = Hospitals(Hospital(id=str(n), name=name, lat=45, lon=7) for n, name in enumerate(names))
-    site = client(Workspace.create(tmp_path, hospitals, [Region(timezone="UTC")]))
+    site = client(new_workspace(tmp_path, hospitals, [Region(timezone="UTC")]))
     found = [site.post("/hospitals", data={"q": q}).json() for q in ("St-Jérôme", "Sacré-Cœur", "l’hôtel")]
     assert found == [[f"/hospitals/{n}"] for n in range(3)]

@@ -6,12 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from carecast.pipeline import ingest
-from carecast.pipeline.answers.disclosure import Disclosure, hidden, shown
-from carecast.pipeline.answers.snapshots import load_snapshot
-from carecast.pipeline.history import COUNTS
-from carecast.pipeline.update import update
-from carecast.tabular.options import ReadOptions
+from carecast.series.disclosure import Disclosure, hidden, shown
+from carecast.series.tables import COUNTS
+from carecast.workspace.snapshots import load_snapshot
 from tests.web.sites import HERE, HOURS, NOON, add, client, workspace
 
 PUBLIC = ("/", "/hospitals", "/hospitals/a", "/hospitals/way%2F7", "/map/hospitals", "/health", "/docs")
@@ -63,8 +60,8 @@ def phones(made, seed):
         {"hospital_id": "a", "time": times, "outpatients": counts, "outpatients_live": counts}
     )
     rows = rows.with_columns(**{f"over_{hours}h": counts // hours for hours in (2, 4, 6)})
-    with made.write() as session:
-        session.table(COUNTS).replace(pl.concat([COUNTS.schema.to_frame(), rows], how="diagonal_relaxed"))
+    with made.store.write() as session:
+        session.table(COUNTS).insert(rows)
 
 
 @pytest.mark.parametrize("fill", [small_and_mixed, stuck_on_different_counts, small_ten_weeks_ago, phones])
@@ -72,11 +69,11 @@ def test_workspaces_that_differ_only_in_small_counts_look_the_same(tmp_path, fil
     found, exact = [], []
     for seed in (1, 10):
         fill(made := workspace(tmp_path / str(seed)), seed)
-        update(made, NOON - timedelta(hours=3))
+        made.update(NOON - timedelta(hours=3))
         found.append(public(made))
-        update(made, NOON)
+        made.update(NOON)
         found[-1] += public(made)
-        true = load_snapshot(made, NOON)
+        true = load_snapshot(made.store, NOON)
         exact.append((true.outlook(0).rows(), true.crowding.counts.latest[0]))
     assert found[0] == found[1]
     assert exact[0] != exact[1]
@@ -93,7 +90,7 @@ def test_a_feed_stuck_on_a_small_count_is_frozen(tmp_path):
 
 def test_a_small_hospital_keeps_a_forecast_and_a_band(tmp_path):
     small_and_mixed(made := workspace(tmp_path), 1)
-    update(made, NOON)
+    made.update(NOON)
     site = client(made)
     small, mixed = site.get("/api/v1/forecasts").json()["hospitals"]
     assert {hour["mean"] for hour in small["hours"]} == {"few"}
@@ -126,7 +123,7 @@ def visits(made, stays_h):
     arrived = [NOON - timedelta(hours=n + 0.5) for n in range(len(stays_h))]
     ended = [time + timedelta(hours=stay) for time, stay in zip(arrived, stays_h, strict=True)]
     log = pl.DataFrame({"hospital_id": "a", "arrived_at": arrived, "started_at": arrived, "ended_at": ended})
-    ingest.visits(made, log, ReadOptions())
+    made.ingest("visits", log, warn=False)
 
 
 def test_an_exemption_does_not_reach_counts_from_the_visit_log(tmp_path):

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from carecast.cli.console import cell, plural, say, show_table
+from carecast.cli.console import cell, say, show_table
 from carecast.cli.options import Output
 from carecast.cli.reading import show_report, with_read_options
-from carecast.errors import InputError
+from carecast.errors import InputError, plural
 from carecast.metrics import METRICS, Metric
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from carecast.cli.console import plural, progress_bar, say, show_table
+from carecast.cli.console import progress_bar, say, show_table
 from carecast.cli.options import Engine, HospitalsDatum, HospitalsFile, Master, Output, Sources, Timezone
 from carecast.cli.reading import show_report, with_read_options
-from carecast.errors import InputError
+from carecast.errors import InputError, plural
 
 if TYPE_CHECKING:
     import polars as pl

@@ -1,21 +1,20 @@
 """carecast demo"""
 
-import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from carecast.cli.console import plural, say
+from carecast.cli.console import say
 from carecast.cli.ingest import show_pings, show_visits
 from carecast.cli.recommend import show_ranking
 from carecast.cli.serve import HOST, PORT, serve_until_stopped
 from carecast.cli.workspace import show_update
-from carecast.errors import InputError
+from carecast.errors import InputError, plural
 
 if TYPE_CHECKING:
-    from carecast.store.workspace import Workspace
+    from carecast.workspace import Workspace
 
 app = typer.Typer()
 
@@ -57,27 +56,18 @@ def busy_timezone(now: datetime) -> str:
 
 
 def _build(folder: Path) -> tuple["Workspace", datetime]:
-    from carecast.pipeline import ingest
-    from carecast.pipeline.answers.snapshots import load_snapshot
-    from carecast.pipeline.update import update
-    from carecast.pipeline.upkeep.create import create_workspace
     from carecast.recommend.answers import Request
-    from carecast.recommend.ranking import rank
-    from carecast.settings import Region, zone
+    from carecast.settings import zone
     from carecast.simulate.city import Scenario
     from carecast.simulate.files import NOTICE_FILE, write_city
     from carecast.simulate.town import CENTRE
-    from carecast.store.workspace import PARTS, Workspace
-    from carecast.tabular.options import ReadOptions
     from carecast.times import moment
+    from carecast.workspace import Workspace
 
     inputs = folder / "simulated"
     if (inputs / NOTICE_FILE).exists():
-        for part in PARTS:
-            shutil.rmtree(folder / part) if (folder / part).is_dir() else (folder / part).unlink(
-                missing_ok=True
-            )
-    elif any((folder / part).exists() for part in PARTS):
+        Workspace.remove(folder)
+    elif Workspace.exists(folder):
         raise InputError("This is a workspace, and not the demo's. Choose another --dir.", source=folder)
 
     now = moment(None, zone("UTC")).replace(second=0, microsecond=0)
@@ -89,19 +79,18 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
     say(
         f"Simulated {plural(scenario.days, 'day')} at {plural(len(made.hospitals), 'hospital')}, in {inputs}."
     )
-    region = Region(timezone=timezone, simulated=True)
-    create_workspace(folder, made.hospitals, region, roads=made.roads, transit=made.transit, now=now)
-
-    workspace = Workspace(folder)
-    show_pings(ingest.pings(workspace, inputs / "pings.parquet", ReadOptions(), now))
-    show_visits(*ingest.visits(workspace, inputs / "visits.csv", ReadOptions())[0])
+    workspace = Workspace.create(
+        folder, made.hospitals, timezone, simulated=True, roads=made.roads, transit=made.transit, now=now
+    )
+    show_pings(*workspace.ingest("pings", inputs / "pings.parquet", now=now, warn=False))
+    show_visits(*workspace.ingest("visits", inputs / "visits.csv", warn=False))
     for hours in _EARLIER_UPDATES_H:
-        update(workspace, now.astimezone(UTC) - timedelta(hours=hours))
-    show_update(update(workspace, now))
+        workspace.update(now.astimezone(UTC) - timedelta(hours=hours))
+    show_update(workspace.update(now))
 
     lat, lon = CENTRE[0] + 0.008, CENTRE[1] + 0.012
     say(f"\nWhere to go by car from {lat:.3f},{lon:.3f}, at {now:%H:%M} in the simulated city:\n")
-    show_ranking(rank(load_snapshot(workspace, now), Request(lat=lat, lon=lon, mode="car", limit=5)))
+    show_ranking(workspace.answer(Request(lat=lat, lon=lon, mode="car", limit=5), now))
     say(f"\nTry:\n  carecast recommend -w {folder} --from {lat:.3f},{lon:.3f} --mode transit --need children")
     say(f"  carecast route -w {folder} --from {lat:.3f},{lon:.3f} --to {made.hospitals.ids[0]}")
     say(f"  carecast status -w {folder}")

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from carecast.cli.console import plural, say, show_table
+from carecast.cli.console import say, show_table
+from carecast.cli.opening import open_workspace
 from carecast.cli.options import Output, WorkspaceDir
 from carecast.cli.reading import with_read_options
-from carecast.errors import InputError
+from carecast.errors import InputError, plural
 
 if TYPE_CHECKING:
     from carecast.hospitals import Hospital
-    from carecast.pipeline.upkeep.registry import Changes
+    from carecast.workspace.registry import Changes
 
 app = typer.Typer()
 hospitals = typer.Typer(
@@ -34,10 +35,8 @@ Ids = Annotated[list[str], typer.Argument(metavar="ID", help="As carecast hospit
 @hospitals.command("list")
 def show(workspace: WorkspaceDir = Path(), output: Output = None) -> None:
     """List the hospitals. With -o, write those in service as a table to edit and sync."""
-    from carecast.store.workspace import Workspace
 
-    with Workspace(workspace).read() as session:
-        registry = session.hospitals
+    registry = open_workspace(workspace).hospitals
     if output:
         from carecast.readers.hospitals import as_table
         from carecast.reports.tables import write_table
@@ -70,10 +69,8 @@ def add(values: Values, workspace: WorkspaceDir = Path()) -> None:
     Example:
       carecast hospitals add id=north name="North General" lat=45.534 lon=-73.714 emergency=yes -w quebec
     """
-    from carecast.pipeline.upkeep.registry import add_hospital
-    from carecast.store.workspace import Workspace
 
-    _show_changes(add_hospital(Workspace(workspace), _cells(values)))
+    _show_changes(open_workspace(workspace).registry.add(_cells(values)))
 
 
 @hospitals.command()
@@ -86,28 +83,22 @@ def edit(
     Example:
       carecast hospitals edit north capacity=40 opening_hours="Mo-Su 07:00-22:00" phone= -w quebec
     """
-    from carecast.pipeline.upkeep.registry import edit_hospital
-    from carecast.store.workspace import Workspace
 
-    _show_changes(edit_hospital(Workspace(workspace), hospital, _cells(values)))
+    _show_changes(open_workspace(workspace).registry.edit(hospital, _cells(values)))
 
 
 @hospitals.command()
 def retire(ids: Ids, workspace: WorkspaceDir = Path()) -> None:
     """Stop offering hospitals to patients, and stop counting at them. Their history stays."""
-    from carecast.pipeline.upkeep.registry import set_retired
-    from carecast.store.workspace import Workspace
 
-    _show_changes(set_retired(Workspace(workspace), ids, True))
+    _show_changes(open_workspace(workspace).registry.set_retired(ids, True))
 
 
 @hospitals.command()
 def reinstate(ids: Ids, workspace: WorkspaceDir = Path()) -> None:
     """Bring retired hospitals back."""
-    from carecast.pipeline.upkeep.registry import set_retired
-    from carecast.store.workspace import Workspace
 
-    _show_changes(set_retired(Workspace(workspace), ids, False))
+    _show_changes(open_workspace(workspace).registry.set_retired(ids, False))
 
 
 @hospitals.command()
@@ -131,11 +122,9 @@ def sync(
       carecast hospitals list -w quebec -o hospitals.xlsx
       carecast hospitals sync hospitals.xlsx -w quebec --dry-run
     """
-    from carecast.pipeline.upkeep.registry import sync_hospitals
-    from carecast.store.workspace import Workspace
 
-    place = Workspace(workspace)
-    _show_changes(sync_hospitals(place, source, options, retire_missing=retire_missing, dry_run=dry_run))
+    place = open_workspace(workspace)
+    _show_changes(place.registry.sync(source, options, retire_missing=retire_missing, dry_run=dry_run))
     if dry_run:
         say("That was a dry run: nothing was stored.")
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from carecast.cli.console import say, show_table
+from carecast.cli.opening import open_workspace
 from carecast.cli.options import WorkspaceDir
 
 app = typer.Typer()
@@ -26,20 +27,16 @@ def add(name: Name, workspace: WorkspaceDir = Path()) -> None:
     Example:
       carecast keys add night-desk -w quebec
     """
-    from carecast.pipeline.upkeep.access import add_key
-    from carecast.store.workspace import Workspace
 
-    _show_secret(add_key(Workspace(workspace), name))
+    _show_secret(open_workspace(workspace).keys.add(name))
 
 
 @keys.command("list")
 def list_(workspace: WorkspaceDir = Path()) -> None:
     """Show each key's name and when it was made."""
-    from carecast.pipeline.upkeep import access
-    from carecast.store.workspace import Workspace
 
-    place = Workspace(workspace)
-    if found := access.keys(place):
+    place = open_workspace(workspace)
+    if found := place.keys.all():
         show_table(["Name", "Made"], [(key.name, key.made.astimezone(place.zone)) for key in found])
     else:
         say("There are no keys. Make one with carecast keys add NAME.")
@@ -48,19 +45,15 @@ def list_(workspace: WorkspaceDir = Path()) -> None:
 @keys.command()
 def rotate(name: Name, workspace: WorkspaceDir = Path()) -> None:
     """Replace a key with a new one. Whoever signed in with the old one is signed out."""
-    from carecast.pipeline.upkeep.access import rotate_key
-    from carecast.store.workspace import Workspace
 
-    _show_secret(rotate_key(Workspace(workspace), name))
+    _show_secret(open_workspace(workspace).keys.rotate(name))
 
 
 @keys.command()
 def revoke(name: Name, workspace: WorkspaceDir = Path()) -> None:
     """Delete a key. Whoever signed in with it is signed out."""
-    from carecast.pipeline.upkeep.access import revoke_key
-    from carecast.store.workspace import Workspace
 
-    revoke_key(Workspace(workspace), name)
+    open_workspace(workspace).keys.revoke(name)
     say(f"Revoked {name}.")
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from carecast.cli.console import say
+from carecast.cli.opening import open_workspace
 from carecast.cli.options import Now, WorkspaceDir
 from carecast.errors import CarecastError, InputError
 from carecast.positions import typed_position
@@ -58,15 +59,11 @@ def recommend(
       carecast recommend -w quebec --from 45.5089,-73.5617 --need children --mode transit --json
       carecast recommend -w quebec --from 45.5089,-73.5617 --need emergency
     """
-    from carecast.pipeline.answers.advice import load_routes_opened
-    from carecast.pipeline.answers.snapshots import load_emergency_snapshot, load_snapshot
     from carecast.recommend import wording
     from carecast.recommend.answers import Request
-    from carecast.recommend.ranking import rank
     from carecast.recommend.safety import is_emergency, opening
-    from carecast.store.workspace import Workspace
 
-    place, urgent = Workspace(workspace), is_emergency(need, emergency)
+    place, urgent = open_workspace(workspace), is_emergency(need, emergency)
     try:
         lat, lon = parse_position(origin)
         request = Request(
@@ -80,10 +77,7 @@ def recommend(
             prefer=prefer,
             limit=limit,
         )
-        if urgent:
-            answer = rank(load_emergency_snapshot(place, now), request)
-        else:
-            answer = rank(load_snapshot(place, now), request, opened=load_routes_opened(place))
+        answer = place.answer(request, now)
         if not answer.in_region:
             raise InputError(wording.sentences(answer.notes))
     except CarecastError as error:

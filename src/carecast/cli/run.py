@@ -2,7 +2,8 @@
 
 import logging
 import signal
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,12 @@ app = typer.Typer()
 _log = logging.getLogger(__name__)
 _SET_ASIDE, _TRY_AGAIN = 65, 75
 """EX_DATAERR and EX_TEMPFAIL."""
+
+
+@contextmanager
+def _migrating(label: str) -> Iterator[None]:
+    _log.info("migrating", extra={"what": label})
+    yield
 
 
 @app.command()
@@ -53,7 +60,7 @@ def run(
     """
     from carecast import logs
     from carecast.service.loop import open_service
-    from carecast.store.workspace import Workspace
+    from carecast.workspace import Workspace
 
     if now and not once:
         raise InputError("--now replays one moment, so it needs --once.")
@@ -63,7 +70,7 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ExitStack() as stack:
-            place = Workspace(workspace)
+            place = Workspace(workspace, _migrating)
             service = stack.enter_context(open_service(place, inbox, now, engine, master))
             if once:
                 done = service.once()

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from carecast.cli.console import say
+from carecast.cli.opening import open_workspace
 from carecast.cli.options import Now, WorkspaceDir
 
 if TYPE_CHECKING:
     from datetime import datetime
     from socket import socket
 
-    from carecast.store.workspace import Workspace
+    from carecast.workspace import Workspace
 
 app = typer.Typer()
 
@@ -36,10 +37,9 @@ def serve(
     Example:
       carecast serve -w quebec --port 8080
     """
-    from carecast.store.workspace import Workspace
     from carecast.web.sockets import listen
 
-    place = Workspace(workspace)
+    place = open_workspace(workspace)
     with listen(host, port) as listener:
         serve_until_stopped(place, listener, now)
 

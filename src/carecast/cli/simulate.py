@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from carecast.cli.console import plural, say
+from carecast.cli.console import say
 from carecast.cli.count import load_hospitals
+from carecast.errors import plural
 
 app = typer.Typer()
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from carecast.cli.console import say, show_table, warn
+from carecast.cli.opening import open_workspace
 from carecast.cli.options import Now, WorkspaceDir
 from carecast.cli.recommend import parse_position
 from carecast.errors import InputError, Private
@@ -35,10 +36,8 @@ def roads(
     Example:
       carecast travel roads gran-canaria.osm.pbf -w las-palmas
     """
-    from carecast.pipeline.travel import add_roads
-    from carecast.store.workspace import Workspace
 
-    say("\n".join(add_roads(Workspace(workspace), extract)))
+    say("\n".join(open_workspace(workspace).add_roads(extract)))
 
 
 @travel.command()
@@ -53,10 +52,8 @@ def timetable(
     Example:
       carecast travel timetable gtfs.zip -w las-palmas
     """
-    from carecast.pipeline.travel import add_transit
-    from carecast.store.workspace import Workspace
 
-    say("\n".join(add_transit(Workspace(workspace), feed, now)))
+    say("\n".join(open_workspace(workspace).add_transit(feed, now)))
 
 
 @travel.command()
@@ -71,11 +68,8 @@ def find(
     Example:
       carecast travel find "leon y castillo" -w las-palmas
     """
-    from carecast.pipeline.travel import open_travel
-    from carecast.store.workspace import Workspace
 
-    with Workspace(workspace).read() as session:
-        planner = open_travel(session)
+    planner = open_workspace(workspace).travel
     if places := planner.find(name, limit):
         rows = (
             (place.name, place.kind.replace("_", " "), f"{place.lat:.5f},{place.lon:.5f}") for place in places
@@ -106,16 +100,13 @@ def route(
       carecast route -w las-palmas --from 28.1247,-15.4344 --to insular --mode transit --now 2024-05-07T09:00
       carecast route -w las-palmas --from 28.1247,-15.4344 --to insular --mode walk --geojson > walk.geojson
     """
-    from carecast.pipeline.travel import open_travel
-    from carecast.store.workspace import Workspace
     from carecast.times import moment
     from carecast.travel import exports
 
     if as_json and as_geojson:
         raise InputError("Choose one of --json and --geojson.")
-    place = Workspace(workspace)
-    with place.read() as session:
-        planner = open_travel(session)
+    place = open_workspace(workspace)
+    planner = place.travel
     if place.region.simulated:
         warn("This workspace is simulated, and so is its route. Do not follow it.")
     position = _position(planner.hospitals, hospital)

@@ -7,10 +7,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from carecast.cli.console import plural, say
+from carecast.cli.console import say
+from carecast.cli.opening import migrating, open_workspace
 from carecast.cli.options import WorkspaceDir
 from carecast.cli.workspace import DatabaseUrl
-from carecast.errors import InputError, WorkspaceError
+from carecast.errors import InputError, WorkspaceError, plural
 
 app = typer.Typer()
 
@@ -26,10 +27,8 @@ def backup(
     Example:
       carecast backup -w quebec -o quebec.zip
     """
-    from carecast.pipeline.upkeep.backup import back_up
-    from carecast.store.workspace import Workspace
 
-    back_up(Workspace(workspace), output)
+    open_workspace(workspace).backup(output)
     say(f"Wrote {output} ({output.stat().st_size / 1e6:,.1f} MB).")
     say("It holds the hashes and their key, and nothing in it expires: guard it, and delete old backups.")
 
@@ -50,24 +49,17 @@ def restore(
       carecast restore quebec.zip -w new-folder
       carecast restore quebec.zip -w quebec --replace
     """
-    from carecast.pipeline.upkeep import backup as job
-    from carecast.store.workspace import SETTINGS_FILE
 
-    if not (workspace / SETTINGS_FILE).exists():
-        job.restore(file, workspace, database)
+    from carecast.workspace import Workspace
+
+    existed = Workspace.exists(workspace)
+    Workspace.restore(file, workspace, replace=replace, database=database, progress=migrating)
+    if existed:
+        say(f"Put {workspace} back to {file}. If its settings had changed since, restart its server.")
+    else:
         say(
             f"Restored {file} to {workspace}. Access keys are not backed up: make them with carecast keys add."
         )
-    elif database is not None:
-        raise InputError(f"{workspace} already has a database. To change it, restore into a new folder.")
-    elif not replace:
-        raise WorkspaceError(
-            f"{workspace} already holds a workspace. Choose another folder, or pass --replace to lose everything "
-            "that it has stored since the backup."
-        )
-    else:
-        job.roll_back(file, workspace)
-        say(f"Put {workspace} back to {file}. If its settings had changed since, restart its server.")
     say("Ingest again what came after the backup, and forget again whoever was forgotten after it.")
 
 
@@ -92,14 +84,10 @@ def forget(
       carecast forget device -w city
       carecast forget visit --hospital north -w city < ids.txt
     """
-    from carecast.pipeline.upkeep.forget import forget_devices, forget_visits
-    from carecast.store.workspace import Workspace
 
-    if kind == "device" and hospital is not None:
-        raise InputError("A device is forgotten at every hospital. Leave out --hospital.")
-    place = Workspace(workspace)
+    place = open_workspace(workspace)
     ids = ids or _ask_for_ids(kind)
-    done = forget_devices(place, ids) if kind == "device" else forget_visits(place, ids, hospital)
+    done = place.forget(kind, ids, hospital)
     say(f"Forgot {plural(done.found, kind)}.")
     if unknown := len(set(ids)) - done.found:
         say(

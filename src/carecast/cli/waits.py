@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from carecast.cli.console import cell, plural, say, show_table, spinner
+from carecast.cli.console import cell, say, show_table, spinner
 from carecast.cli.options import Engine, Master, Now, Output
 from carecast.cli.reading import with_read_options
-from carecast.errors import CarecastWarning, InputError
+from carecast.errors import CarecastWarning, InputError, plural
 from carecast.files import check_output
 
 if TYPE_CHECKING:

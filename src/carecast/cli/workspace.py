@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from carecast.cli.console import cell, plural, say, show_table
+from carecast.cli.console import cell, say, show_table
 from carecast.cli.count import load_hospitals
+from carecast.cli.opening import open_workspace
 from carecast.cli.options import Engine, HospitalsFile, Master, Now, Timezone, WorkspaceDir
 from carecast.cli.reading import with_read_options
-from carecast.errors import CarecastError, some_of
+from carecast.errors import CarecastError, joined, plural, some_of
 
 if TYPE_CHECKING:
-    from carecast.pipeline.status import FeedStatus
-    from carecast.pipeline.update import Updated
+    from carecast.workspace import Updated
+    from carecast.workspace.status import FeedStatus
 
 app = typer.Typer()
 
@@ -56,19 +57,24 @@ def init(
     """
     import msgspec
 
-    from carecast.pipeline.upkeep.create import create_workspace
-    from carecast.settings import Region
-    from carecast.store.workspace import SETTINGS_FILE
+    from carecast.service.inbox import InboxSettings
+    from carecast.workspace import Workspace
 
     registry = load_hospitals(hospitals, own_options=True, **msgspec.to_builtins(options))
-    region = Region(timezone=timezone, holidays=holidays, emergency_number=emergency_number)
-    for note in create_workspace(
-        folder, registry, region, roads=roads, transit=transit, database_url=database
-    ):
-        say(note)
-    say(
-        f"Made a workspace of {plural(len(registry), 'hospital')}. Its settings are in {folder / SETTINGS_FILE}."
+    made = Workspace.create(
+        folder,
+        registry,
+        timezone,
+        holidays=holidays,
+        emergency_number=emergency_number,
+        roads=roads,
+        transit=transit,
+        database=database,
+        settings=[InboxSettings()],
     )
+    for note in made.notes:
+        say(note)
+    say(f"Made a workspace of {plural(len(registry), 'hospital')}. Its settings are in {made.settings_file}.")
     say(f"Next: carecast ingest pings|series|visits PATH -w {folder}")
 
 
@@ -85,35 +91,19 @@ def update(
     from carecast.parallel import give_way
 
     give_way()  # Before the imports, which start threads.
-    from carecast.pipeline import update as job
     from carecast.spark.engines import use_engine
-    from carecast.store.workspace import Workspace
-    from carecast.times import moment
 
-    place = Workspace(workspace)
+    place = open_workspace(workspace)
     with use_engine(engine, master):
-        show_update(job.update(place, moment(now, place.zone)))
+        show_update(place.update(now))
 
 
 def show_update(updated: "Updated") -> None:
-    if not (updated.forecasts.issued or updated.failures):
-        say("There are no readings to forecast from. Ingest some, or pass --now to replay older ones.")
-    for metric, hospitals in updated.forecasts.issued.items():
-        say(f"Forecast {metric} for {plural(hospitals, 'hospital')}.")
-        skipped = updated.forecasts.skipped.get(metric, {})
-        for hospital_id, reason in list(skipped.items())[:_NAMED]:
-            say(f"  None for {hospital_id}: {reason}.")
-        if len(skipped) > _NAMED:
-            say(f"  None for {len(skipped) - _NAMED:,} more.")
-    for note in (*updated.waits.notes, *updated.notes):
-        say(note)
-    if updated.waits.hospitals:
-        say(f"Predicted waits for {plural(updated.waits.hospitals, 'hospital')}.")
-    if updated.phone_scales:
-        say(f"Learned people per phone for {plural(len(updated.phone_scales), 'hospital')}.")
+    for sentence in (*updated.summary, *updated.notes):
+        say(sentence)
     if failures := updated.failures:
         more = [f"And {len(failures) - _NAMED:,} more."] * (len(failures) > _NAMED)
-        raise CarecastError("\n".join([*failures[:_NAMED], *more, "The rest of the update was stored."]))
+        raise CarecastError(joined([*failures[:_NAMED], *more, "The rest of the update was stored."], "\n"))
 
 
 @app.command()
@@ -125,12 +115,8 @@ def status(
     """Show what a workspace holds, and which hospitals have no recent data."""
     import msgspec
 
-    from carecast.pipeline import status as job
-    from carecast.store.workspace import Workspace
-    from carecast.times import moment
-
-    place = Workspace(workspace)
-    found = job.status(place, moment(now, place.zone))
+    place = open_workspace(workspace)
+    found = place.status(now)
     if as_json:
         typer.echo(msgspec.json.format(msgspec.json.encode(found)))
         return
@@ -161,7 +147,8 @@ def _feed_row(feed: "FeedStatus") -> list[Any]:
 @app.command()
 def export(
     table: Annotated[
-        Literal["counts", "series", "forecasts", "waits"], typer.Argument(help="What to export.")
+        str,
+        typer.Argument(help="hospitals, readings, series, visits, counts, forecasts, waits or scores."),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help=".csv, .parquet, .json or .xlsx")
@@ -171,19 +158,15 @@ def export(
         str | None, typer.Option(metavar="TIME", help="Only what was counted or issued since.")
     ] = None,
 ) -> None:
-    """Write the counts from pings, the hourly series, or every forecast or wait as it was issued.
+    """Write one of the workspace's tables. Forecasts and waits are as they were issued, and visits' ids are hashed.
 
     \b
     Example:
       carecast export forecasts -w quebec --since 2025-04-30 -o forecasts.csv
     """
-    from carecast.pipeline import export as job
     from carecast.reports.tables import check_writable, write_table
-    from carecast.store.workspace import Workspace
-    from carecast.times import moment
 
     check_writable(output)
-    place = Workspace(workspace)
-    rows = job.export(place, table, moment(since, place.zone) if since else None)
+    rows = open_workspace(workspace).export(table, since, required=True)
     write_table(rows, output)
     say(f"Wrote {plural(rows.height, 'row')} to {output}.")

@@ -7,9 +7,9 @@ import polars as pl
 
 from carecast.arrays import Ints
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
-from carecast.forecasting.steps import Floats, Grid, History, Unsuitable, describe_step
+from carecast.forecasting.steps import Floats, Grid, History, Unsuitable
 from carecast.judgment.verdicts import FINDINGS, judge_alone
-from carecast.times import DAY_US, HOUR_US, column_to_us, wall_clock_us, zone_of
+from carecast.times import DAY_US, column_to_us, wall_clock_us, zone_of
 
 MAX_HISTORY_DAYS = 5 * 366
 _ENOUGH_FOR_A_STEP = 12
@@ -30,23 +30,6 @@ class HospitalSeries:
         oldest_us = self.instant_us[max(end - 1, 0)] - MAX_HISTORY_DAYS * DAY_US
         kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
         return HospitalSeries(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
-
-    def hourly(self, adds_up: bool) -> "HospitalSeries":
-        """Fit to forecast by the hour. Readings that add up, as arrivals do, are summed over whole hours."""
-        step_us = Grid.of(self.wall_us).step_us
-        if step_us == DAY_US or (adds_up and step_us > HOUR_US):
-            raise Unsuitable(f"its readings are {describe_step(step_us)}, and say nothing of single hours")
-        if not adds_up or step_us == HOUR_US:
-            return self
-        past_us = self.wall_us % HOUR_US
-        hours_us, firsts, counts = np.unique(self.instant_us - past_us, return_index=True, return_counts=True)
-        whole = counts >= max(HOUR_US // step_us, np.median(counts[-48:]))
-        if not whole.any():
-            raise Unsuitable("it has no hour with all of its readings")
-        sums = np.add.reduceat(self.values, firsts)
-        return HospitalSeries(
-            self.hospital_id, hours_us[whole], (self.wall_us - past_us)[firsts[whole]], sums[whole]
-        )
 
     def believed(self) -> tuple["HospitalSeries", str | None]:
         """The readings that hold up, and if the latest does not, why."""

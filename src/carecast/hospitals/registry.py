@@ -45,6 +45,7 @@ class Hospitals:
     def __init__(self, hospitals: Iterable[Hospital]) -> None:
         self._hospitals = tuple(hospitals)
         self.ids = [hospital.id for hospital in self]
+        self.in_service = [hospital.id for hospital in self if not hospital.retired]
         self.lat = np.array([hospital.lat for hospital in self], dtype=np.float64)
         self.lon = np.array([hospital.lon for hospital in self], dtype=np.float64)
 

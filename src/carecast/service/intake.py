@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from carecast.service import jobs
 from carecast.service.inbox import Delivery, Feed, Inbox
 from carecast.service.worker import CrashError, JobError, RefusedError, Worker
-from carecast.store.workspace import SETTINGS_FILE
 from carecast.times import HOUR_S
+from carecast.workspace import SETTINGS_FILE
 
 Result = TypeVar("Result")
 

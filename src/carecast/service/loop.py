@@ -17,8 +17,8 @@ from carecast.service.intake import Intake
 from carecast.service.jobs import Site, update_workspace
 from carecast.service.state import State
 from carecast.service.worker import JobError, Worker
-from carecast.store.workspace import SETTINGS_FILE, Workspace
 from carecast.times import HOUR_S, moment
+from carecast.workspace import SETTINGS_FILE, Workspace
 
 _log = logging.getLogger(__name__)
 

@@ -1,18 +1,13 @@
-"""Transactions and migrations, as both kinds of database have them."""
+"""Transactions and SQL, as both kinds of database have them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Generator, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, ClassVar
 
-import sqlalchemy as sa
+import polars as pl
 
 from carecast.errors import WorkspaceBusyError, WorkspaceError
-from carecast.store.schema import metadata
-
-REVISION = "0001"
-"""The newest migration. Alembic is slow to import, so it is loaded only when the database is behind this."""
-_MIGRATIONS = "carecast.store:migrations"
 
 WRITER_WAIT_S = 60.0
 
@@ -20,80 +15,88 @@ BUSY = "another command is still writing to it. Run this one again when that end
 FULL = "the disk is full. Nothing was changed. Free some space, and run this again"
 
 
+class Transaction(ABC):
+    """One driver's connection, and its dialect. Parameters are written `?`, and times travel as ISO text in UTC."""
+
+    TIME: ClassVar[str]
+    TEXT: ClassVar[str]
+    BYTES: ClassVar[str]
+    KEYED: ClassVar[str] = ""
+    """Ends the definition of a table that has a primary key."""
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self.changed: set[str] = set()
+        """The tables that rows were added to or deleted from."""
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        """Returns the driver's cursor."""
+        return self._connection.execute(self._own(sql), parameters)
+
+    def scalar(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        return next((value for value, *_ in self.execute(sql, parameters).fetchall()), None)
+
+    def change(self, table: str, sql: str, *each: Sequence[Any]) -> int:
+        """Run `sql` with each set of parameters. Returns how many rows of `table` that changed."""
+        cursor = self._connection.cursor()
+        cursor.executemany(self._own(sql), each)
+        if cursor.rowcount > 0:
+            self.changed.add(table)
+        return max(cursor.rowcount, 0)
+
+    def _own(self, sql: str) -> str:
+        return sql
+
+    @abstractmethod
+    def table_names(self) -> set[str]: ...
+
+    @abstractmethod
+    def stream(self, sql: str, parameters: Sequence[Any], rows: int) -> Iterator[list[tuple[Any, ...]]]:
+        """A query's result, so many `rows` at a time."""
+
+    @abstractmethod
+    def load(self, table: str, rows: pl.DataFrame) -> None:
+        """Insert many rows."""
+
+    @abstractmethod
+    def among(self, column: str, values: list[Any]) -> tuple[str, Any]:
+        """A condition that `column` has one of any number of values, and its one parameter."""
+
+    @abstractmethod
+    def time_text(self, column: str) -> str: ...
+
+    @abstractmethod
+    def packed(self, expression: str, is_float: bool, order: str) -> str:
+        """An aggregate that joins a group's values by commas, exactly. A null is anything but a number."""
+
+
 class Database(ABC):
     """One writer at a time, and readers that see only whole transactions. Threads may share it."""
 
-    def __init__(self, engine: sa.Engine, name: str) -> None:
-        self._engine = engine
-        self.name = name
-        """For messages. It holds no password."""
+    name: str
+    """For messages. It holds no password."""
+    _errors: ClassVar[type[Exception]]
 
     @contextmanager
-    def transaction(self, *, write: bool, wait_s: float | None = None) -> Iterator[sa.Connection]:
+    def transaction(self, *, write: bool, wait_s: float | None = None) -> Iterator[Transaction]:
         """Commits if the block succeeds. A writer waits `wait_s` for its turn."""
         try:
-            with self._engine.begin() as connection:
-                self._begin(connection, write, WRITER_WAIT_S if wait_s is None else wait_s)
-                yield connection
-        except sa.exc.DBAPIError as error:
-            problem = self._problem(error.orig)
+            with self._begun(write, WRITER_WAIT_S if wait_s is None else wait_s) as transaction:
+                yield transaction
+                transaction.execute("COMMIT")
+        except self._errors as error:
+            problem = self._problem(error)
             kind = WorkspaceBusyError if problem == BUSY else WorkspaceError
             raise kind(f"{self.name}: {problem}.") from error
 
-    def migrate(self) -> None:
-        """Bring a workspace's database up to this release."""
-        with self.transaction(write=False) as connection:
-            tracked = sa.inspect(connection).has_table("alembic_version")
-            found = connection.scalar(sa.text("SELECT version_num FROM alembic_version")) if tracked else None
-        if not found:
-            raise WorkspaceError(f"{self.name} holds no workspace. Restore a backup into a new folder.")
-        if found > REVISION:
-            raise WorkspaceError(f"{self.name} was written by a later release. Upgrade carecast to open it.")
-        if found < REVISION:
-            with self.transaction(write=True) as connection:
-                upgrade(connection)
-
-    @contextmanager
-    def creating(self) -> Iterator[sa.Connection]:
-        """The transaction that makes the tables. If it fails there are none."""
-        with self.transaction(write=True) as connection:
-            self.require_empty(connection)
-            self._create_tables(connection)
-            yield connection
-
-    def require_empty(self, connection: sa.Connection) -> None:
-        if taken := {"alembic_version", *metadata.tables} & set(sa.inspect(connection).get_table_names()):
-            raise WorkspaceError(
-                f"{self.name} is in use: it has the tables {', '.join(sorted(taken))}. "
-                "Give each workspace an empty database of its own."
-            )
-
-    def rows(self) -> Generator[tuple[sa.Table, dict[str, Any]], None, None]:
-        """Everything, as of one moment, without holding it all in memory."""
-        with self.transaction(write=False) as connection:
-            for table in metadata.sorted_tables:
-                with connection.execute(table.select().execution_options(yield_per=8)) as found:
-                    yield from ((table, row._asdict()) for row in found)
-
     @abstractmethod
-    def erase(self, tables: Collection[sa.Table], wait_s: float) -> bool:
+    def erase(self, tables: Collection[str], wait_s: float) -> bool:
         """Clear the files of what was deleted from `tables`. False if a reader, or a full disk, prevented that."""
 
-    def _create_tables(self, connection: sa.Connection) -> None:
-        upgrade(connection)
-
     @abstractmethod
-    def _begin(self, connection: sa.Connection, write: bool, wait_s: float) -> None: ...
+    def _begun(self, write: bool, wait_s: float) -> AbstractContextManager[Transaction]:
+        """What was not committed by its end is rolled back."""
 
     @abstractmethod
     def _problem(self, error: Any) -> str:
         """The driver's error in the user's words."""
-
-
-def upgrade(connection: sa.Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", _MIGRATIONS)
-    command.upgrade(config, "head")

@@ -5,15 +5,12 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
-import sqlalchemy as sa
 
 from carecast.errors import InputError, WorkspaceError
 from carecast.store.database import Database
-from carecast.store.schema import documents
+from carecast.store.schema import IDENTITY, RECORDS, format_of
 
 LINK_FILE = "database.toml"
-IDENTITY = "identity"
-"""The document with the link's `id`."""
 
 
 class Link(msgspec.Struct, frozen=True):
@@ -50,9 +47,9 @@ def linked_database(folder: Path) -> Database:
             f"change the folder named in {path}. For a copy of its own, use carecast backup and carecast restore."
         )
     database = postgres(link.url)
-    database.migrate()
-    with database.transaction(write=False) as connection:
-        owner = connection.scalar(sa.select(documents.c.content).where(documents.c.name == IDENTITY))
-    if owner != link.id.encode():
+    with database.transaction(write=False) as transaction:
+        named = "documents" if format_of(database, transaction) == 1 else RECORDS
+        owner = transaction.scalar(f"SELECT content FROM {named} WHERE name = ?", [IDENTITY])
+    if owner not in (link.id, link.id.encode()):
         raise WorkspaceError(f"{database.name} belongs to another workspace. Correct the URL in {path}.")
     return database

@@ -1,16 +1,18 @@
 """A PostgreSQL database, named by a URL that may hold a password."""
 
 import re
+import secrets
 import time
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import sqlalchemy as sa
+import polars as pl
 
 from carecast.errors import InputError, MissingExtraError
-from carecast.store.database import BUSY, FULL, Database
+from carecast.store.database import BUSY, FULL, Database, Transaction
 
 try:
     import psycopg
@@ -24,27 +26,57 @@ _OLDER_SNAPSHOTS = """
 """
 
 
+class _Transaction(Transaction):
+    TIME, TEXT, BYTES = "timestamptz", 'text COLLATE "C"', "bytea"
+
+    def _own(self, sql: str) -> str:
+        return sql.replace("?", "%s")
+
+    def table_names(self) -> set[str]:
+        return {
+            name
+            for (name,) in self.execute("SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
+        }
+
+    def stream(self, sql: str, parameters: Sequence[Any], rows: int) -> Iterator[list[tuple[Any, ...]]]:
+        with self._connection.cursor(f"rows_{secrets.token_hex(4)}") as cursor:
+            cursor.execute(self._own(sql), parameters)
+            while found := cursor.fetchmany(rows):
+                yield found
+
+    def load(self, table: str, rows: pl.DataFrame) -> None:
+        names = ", ".join(f'"{name}"' for name in rows.columns)
+        with self._connection.cursor().copy(f"COPY {table} ({names}) FROM STDIN (FORMAT csv)") as copy:
+            copy.write(rows.write_csv(include_header=False, quote_style="non_numeric"))
+
+    def among(self, column: str, values: list[Any]) -> tuple[str, Any]:
+        return f"{column} = ANY(?)", values
+
+    def time_text(self, column: str) -> str:
+        return f"""to_char({column} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"+00:00"')"""
+
+    def packed(self, expression: str, is_float: bool, order: str) -> str:
+        return f"string_agg(coalesce({expression}::text, 'NULL'), ',' ORDER BY {order})"
+
+
 class Postgres(Database):
+    _errors = psycopg.Error
+
     def __init__(self, url: str) -> None:
         given = {"connect_timeout": "10", "application_name": "carecast", **_parameters(url)}
-        self._connect = partial(psycopg.connect, **given)
-        engine = sa.create_engine(
-            "postgresql+psycopg://",
-            creator=self._connect,
-            pool_pre_ping=True,
-            max_overflow=-1,
-            hide_parameters=True,
-        )
-        weakref.finalize(self, engine.dispose)
-        super().__init__(engine, f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}")
+        self.name = f"postgresql://{given.get('host', '')}/{given.get('dbname', '')}"
+        # A prepared statement's plan would not know how many rows a time range holds.
+        self._connect = partial(psycopg.connect, autocommit=True, prepare_threshold=None, **given)
+        self._idle: list[psycopg.Connection[Any]] = []
+        weakref.finalize(self, _close, self._idle)
 
-    def erase(self, tables: Collection[sa.Table], wait_s: float) -> bool:
+    def erase(self, tables: Collection[str], wait_s: float) -> bool:
         """Copy the live rows to new files. A plain VACUUM would leave the others' bytes in the pages that it frees."""
         if not tables:
             return True
         deadline = time.monotonic() + wait_s
         try:
-            with self._connect(autocommit=True) as connection:
+            with self._connect() as connection:
                 # A row that some snapshot can still see is copied too.
                 now = connection.execute("SELECT pg_snapshot_xmax(pg_current_snapshot())::xid").fetchone()
                 while (
@@ -54,21 +86,35 @@ class Postgres(Database):
                 connection.execute(f"SET lock_timeout = {_timeout_ms(deadline - time.monotonic())}")
                 notices: list[str | None] = []
                 connection.add_notice_handler(lambda notice: notices.append(notice.severity_nonlocalized))
-                connection.execute(f"VACUUM FULL {', '.join(table.name for table in tables)}")
+                connection.execute(f"VACUUM FULL {', '.join(tables)}")
         except psycopg.OperationalError:
             return False
         return (
             not seen and "WARNING" not in notices
         )  # Only a warning tells a role that the table is not its own.
 
-    def _begin(self, connection: sa.Connection, write: bool, wait_s: float) -> None:
-        if not write:
-            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            return
-        # A snapshot would date from before the wait, and miss what the last writer stored.
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        connection.exec_driver_sql(f"SET LOCAL lock_timeout = {_timeout_ms(wait_s)}")
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+    @contextmanager
+    def _begun(self, write: bool, wait_s: float) -> Iterator[Transaction]:
+        # A writer's snapshot would date from before its wait, and miss what the last writer stored.
+        connection = self._begin("READ COMMITTED" if write else "REPEATABLE READ READ ONLY")
+        try:
+            if write:
+                connection.execute(f"SET LOCAL lock_timeout = {_timeout_ms(wait_s)}")
+                connection.execute(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            yield _Transaction(connection)
+        except BaseException:
+            with suppress(psycopg.Error):
+                connection.rollback()
+            connection.close()
+            raise
+        self._idle.append(connection)
+
+    def _begin(self, isolation: str) -> "psycopg.Connection[Any]":
+        """On an idle connection if there is one, and the server has not closed it."""
+        begin = f"BEGIN ISOLATION LEVEL {isolation}"
+        with suppress(IndexError, psycopg.OperationalError):
+            return self._idle.pop().execute(begin).connection
+        return self._connect().execute(begin).connection
 
     def _problem(self, error: Any) -> str:
         if isinstance(error, psycopg.errors.LockNotAvailable):
@@ -97,3 +143,8 @@ def _parameters(url: str) -> dict[str, Any]:
 
 def _timeout_ms(wait_s: float) -> int:
     return max(round(wait_s * 1000), 1)  # 0 would wait for ever.
+
+
+def _close(connections: "list[psycopg.Connection[Any]]") -> None:
+    for connection in connections:
+        connection.close()

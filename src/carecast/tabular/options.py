@@ -60,6 +60,15 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
         }
         return super().parse({**values, **texts}, source)
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given, as the Python calls take them."""
+        return {
+            name: value
+            for name, value in msgspec.to_builtins(self).items()
+            if name in ReadOptions.__struct_fields__
+        }
+
     def over(self, remembered: Self) -> Self:
         """These options, with `remembered` ones for whatever was not given."""
         given: dict[str, Any] = msgspec.to_builtins(self)

@@ -12,13 +12,13 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.staticfiles import StaticFiles
 
 from carecast.errors import CarecastError
-from carecast.store.workspace import Workspace
 from carecast.web import api, monitoring, ops, patients
 from carecast.web.api import reference
 from carecast.web.errors import refusal
 from carecast.web.guard import Guard
 from carecast.web.live import Live
 from carecast.web.settings import BODY_BYTES
+from carecast.workspace import Workspace
 
 
 def create_app(workspace: Workspace, now: str | datetime | None = None) -> FastAPI:

@@ -11,16 +11,15 @@ from fastapi import Depends
 from fastapi import Request as HttpRequest
 
 from carecast.errors import WorkspaceBusyError
-from carecast.pipeline.answers.advice import load_routes_opened, save_routes_opened
-from carecast.pipeline.answers.public import Published
 from carecast.recommend.answers import Answer, Request
 from carecast.recommend.ranking import rank
 from carecast.recommend.snapshot import Snapshot
-from carecast.store.workspace import SETTINGS_FILE, Workspace
 from carecast.times import moment
 from carecast.travel import Mode, Route
 from carecast.travel.storage import FOLDER as TRAVEL_FOLDER
 from carecast.web.settings import WebSettings
+from carecast.workspace import SETTINGS_FILE, Workspace
+from carecast.workspace.public import Published
 
 _POLL_S = 0.5
 _RETRY_S = 10.0
@@ -44,10 +43,10 @@ class Live:
         self.workspace, self.settings = workspace, workspace.settings(WebSettings)
         self._fixed = None if now is None else moment(now, workspace.zone)
         self._stamp = self._read_stamp()
-        self.published = Published.load(workspace, moment(now, workspace.zone))
+        self.published = workspace.published(now)
         self.failing = False
         """Whether the last try at reading the workspace failed."""
-        self._opened = load_routes_opened(workspace)
+        self._opened = workspace.routes_opened()
         self._unsaved = False
         self._kept: dict[Hashable, bytes] = {}
         self._kept_for: tuple[Published, float] | None = None
@@ -86,9 +85,8 @@ class Live:
                 return
             same_files = stamp.files == self._stamp.files
             workspace = self.workspace if same_files else Workspace(self.workspace.folder)
-            travel = self.published.snapshot.travel if same_files else None
             settings = workspace.settings(WebSettings)
-            self.published = Published.load(workspace, self._clock(), travel)
+            self.published = workspace.published(self._clock())
             self.workspace, self.settings, self._stamp = workspace, settings, stamp
             self.failing = False
 
@@ -136,7 +134,7 @@ class Live:
     def _save_routes(self) -> None:
         if self._unsaved:
             with suppress(WorkspaceBusyError):
-                save_routes_opened(self.workspace, self._opened)
+                self.workspace.save_routes_opened(self._opened)
                 self._unsaved = False
 
 

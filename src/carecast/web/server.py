@@ -11,10 +11,10 @@ from datetime import datetime
 import uvicorn
 from fastapi import FastAPI
 
-from carecast.store.workspace import Workspace
 from carecast.web.app import create_app
 from carecast.web.ops.auth import sign_in_link
 from carecast.web.sockets import address_of, listen
+from carecast.workspace import Workspace
 
 _SHUTDOWN_S = 10
 _KEEP_ALIVE_S = 75

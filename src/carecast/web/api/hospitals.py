@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Response
 
 from carecast.hospitals import Hospital
-from carecast.pipeline.answers.disclosure import Count, shown
-from carecast.pipeline.answers.public import Curves, Point, Published
 from carecast.web.api import schemas
 from carecast.web.api.coding import described, encoded
 from carecast.web.live import Current, Live
+from carecast.workspace import Count, shown
+from carecast.workspace.public import Curves, Point, Published
 
 PAGE = 200
 

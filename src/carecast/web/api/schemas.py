@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from carecast.metrics import Metric
-from carecast.pipeline.answers.disclosure import Count
-from carecast.pipeline.answers.public import LongStays, Point, PublicConditions
 from carecast.recommend.answers import Entry, Preference
 from carecast.travel import Mode, Place
+from carecast.workspace import Count
+from carecast.workspace.public import LongStays, Point, PublicConditions
 
 _Text = Annotated[str, Meta(max_length=500)]
 

@@ -1,7 +1,5 @@
 """Keyed uploads. A body is a file, in any form that `carecast ingest` reads."""
 
-import re
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from tempfile import NamedTemporaryFile
 from typing import Annotated, Any, Literal
@@ -11,13 +9,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.security import HTTPBearer
 
 from carecast.errors import InputError, Option, worded
-from carecast.pipeline import ingest
-from carecast.tabular.options import ReadOptions, Report, named_pairs
+from carecast.tabular.options import ReadOptions, named_pairs
 from carecast.tabular.sources import Origin, spooled
-from carecast.times import moment
 from carecast.web.api.coding import described, encoded
 from carecast.web.api.schemas import Ingested
-from carecast.web.live import Current
+from carecast.web.live import Current, Live
 from carecast.web.ops.auth import require_key
 from carecast.web.settings import UPLOAD_BYTES
 
@@ -27,16 +23,7 @@ _DESCRIBED: dict[str, Any] = described(Ingested, None, 401, 413, 503) | {
     "openapi_extra": {"requestBody": {"required": True, "content": _FILE}}
 }
 
-_OPTION = re.compile(
-    r"--(column|where|timezone|date-order|decimal|encoding|sheet|metric|hospital|ignore-offset|no-header|overwrite)"
-    r'(?: "([^"]*)"| (\w+=[\w+]+|dmy|mdy|ymd|present|arrivals)\b)?'
-)
-_RENAMED = {
-    "hospital": "hospital_id=",
-    "ignore-offset": "ignore_offset=true",
-    "no-header": "header=false",
-    "overwrite": "overwrite=true",
-}
+_PARAMETERS = {"columns": "column", "hospital": "hospital_id"}
 
 router = APIRouter(
     tags=["Uploads"], dependencies=[Depends(_KEY), Depends(require_key)], max_body_size=UPLOAD_BYTES
@@ -44,21 +31,17 @@ router = APIRouter(
 
 
 def in_query_terms(text: str) -> str:
-    """The readers' advice names options of the command line. Here they are parameters.
+    """With each option as the query parameter that sets it here.
 
-    >>> in_query_terms('Add its column with --column "time=DATE+HOUR", or pass --no-header.')
-    'Add its column with ?column=time=DATE%2BHOUR, or pass ?header=false.'
+    >>> from carecast.errors import Message
+    >>> in_query_terms(Message("Pass ", Option("columns", {"time": "DATE+HOUR"}), " or ", Option("header", False)))
+    'Pass ?column=time=DATE%2BHOUR or ?header=false'
     """
-
-    def parameter(found: re.Match[str]) -> str:
-        name = _RENAMED.get(found[1], found[1].replace("-", "_") + "=")
-        return f"?{name}{quote(found[2] or found[3] or '', safe='=,')}"
-
-    return _OPTION.sub(parameter, worded(text, _as_parameter))
+    return worded(text, _as_parameter)
 
 
 def _as_parameter(option: Option) -> str:
-    name, value = "column" if option.name == "columns" else option.name, option.value
+    name, value = _PARAMETERS.get(option.name, option.name), option.value
     if isinstance(value, Mapping):
         return "?" + "&".join(
             f"{name}={quote(f'{ours}={theirs}', safe='=,')}" for ours, theirs in value.items()
@@ -126,36 +109,25 @@ def series(
     overwrite: Annotated[bool, Query(description="Also put back values that were since corrected.")] = False,
 ) -> Response:
     """Add published counts or waits. Sending a file again changes nothing."""
-    total, now = Ingested(), moment(None, live.workspace.zone)
-    for done in ingest.series(live.workspace, file, options, now, metric, hospital_id, overwrite=overwrite):
-        _add(total, done.added, done.corrected, done.unchanged, done.report, {}, [])
-    live.keep_up()
-    return encoded(total)
+    return _ingest(
+        live, "series", file, metric=metric, hospital=hospital_id, overwrite=overwrite, **options.keywords
+    )
 
 
 @router.post("/visits", **_DESCRIBED)
 def visits(live: Current, options: _Options, file: _File) -> Response:
     """Add an export of visits. Exports may overlap: a later row updates the same visit."""
+    return _ingest(live, "visits", file, **options.keywords)
+
+
+def _ingest(live: Live, kind: str, file: list[Origin], **options: Any) -> Response:
     total = Ingested()
-    for report, done in ingest.visits(live.workspace, file, options):
-        _add(total, done.added, done.updated, done.unchanged, report, done.skipped, done.notes)
+    for part in live.workspace.ingest(kind, file, warn=False, **options):
+        total.added += part.added
+        total.updated += part.updated
+        total.unchanged += part.unchanged
+        for reason, rows in part.report.rejected.items():
+            total.skipped[in_query_terms(reason)] = total.skipped.get(in_query_terms(reason), 0) + rows
+        total.notes += map(in_query_terms, part.report.notes)
     live.keep_up()
     return encoded(total)
-
-
-def _add(
-    total: Ingested,
-    added: int,
-    updated: int,
-    unchanged: int,
-    report: Report,
-    skipped: Mapping[str, int],
-    notes: list[str],
-) -> None:
-    total.added += added
-    total.updated += updated
-    total.unchanged += unchanged
-    for reason, rows in (report.rejected + Counter(skipped)).items():
-        reason = in_query_terms(reason)
-        total.skipped[reason] = total.skipped.get(reason, 0) + rows
-    total.notes += map(in_query_terms, report.notes + notes)

@@ -15,9 +15,9 @@ from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 
 from carecast.errors import CarecastError
-from carecast.pipeline.upkeep.access import Key, find_key, fingerprint, keys
-from carecast.store.workspace import Workspace
 from carecast.web.pages import render
+from carecast.workspace import Workspace
+from carecast.workspace.access import Key, fingerprint
 
 HOME = "/ops"
 COOKIE = "carecast_ops"
@@ -120,7 +120,7 @@ async def present_key(request: Request) -> Response:
     form = await request.form(max_files=0)
     page = str(form.get("page", ""))
     page = page if page.startswith((f"{HOME}/", f"{HOME}?")) else HOME
-    if key := find_key(_workspace(request), str(form.get("key", "")).strip()):
+    if key := _workspace(request).keys.find(str(form.get("key", "")).strip()):
         return _open_session(request, key, page)
     return _sign_in_page(request, page, "That key is not valid. It may have been rotated or revoked.")
 
@@ -144,12 +144,12 @@ def _workspace(request: Request) -> Workspace:
 
 def _bearer(request: Request) -> Key | None:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    return find_key(_workspace(request), secret.strip()) if scheme.lower() == "bearer" else None
+    return _workspace(request).keys.find(secret.strip()) if scheme.lower() == "bearer" else None
 
 
 def _session(request: Request) -> Pass | None:
     found = _door(request.app).sessions.find(request.cookies.get(COOKIE, ""))
-    return found if found and (found.key is None or found.key in keys(_workspace(request))) else None
+    return found if found and (found.key is None or found.key in _workspace(request).keys.all()) else None
 
 
 async def _is_own(request: Request, session: Pass) -> bool:

@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 import polars as pl
 from fastapi import Request
 
-from carecast.pipeline.issuing import surges
-from carecast.store.workspace import Workspace
 from carecast.web.charts import Line
+from carecast.workspace import Workspace
 
 Figures = TypeVar("Figures")
 
@@ -32,11 +31,6 @@ def kept(request: Request, job: Callable[[Workspace, datetime], Figures]) -> Fig
             results[job] = stamp, job(workspace, now)
             state.ops_figures = results
         return results[job][1]
-
-
-def watch(workspace: Workspace, now: datetime) -> surges.Watch:
-    with workspace.read() as session:
-        return surges.watch(session, now)
 
 
 def ranges(hospitals: int) -> dict[int, str]:

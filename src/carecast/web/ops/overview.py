@@ -8,9 +8,10 @@ import polars as pl
 from fastapi import Request, Response
 
 from carecast.matching import matches
-from carecast.pipeline.issuing.surges import WARNINGS, WATCHED, Watch
-from carecast.web.ops.figures import kept, watch
+from carecast.web.ops.figures import kept
 from carecast.web.pages import render
+from carecast.workspace import Workspace
+from carecast.workspace.console import WARNINGS, WATCHED, Watch
 
 PAGE_ROWS = 120
 _CARDS = 3
@@ -22,7 +23,7 @@ NO_REGION = "No region"
 
 
 def overview(request: Request, q: str = "", region: str = "", show: str = "", page: int = 1) -> Response:
-    seen = kept(request, watch)
+    seen = kept(request, Workspace.watch)
     everyone = seen.hospitals.with_columns(pl.col("region").fill_null(NO_REGION)).sort(
         pl.col("alert").cast(_ALERTS),
         -pl.col("value") / pl.col("threshold").clip(1),

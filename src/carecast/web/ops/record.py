@@ -5,25 +5,23 @@ from datetime import timedelta
 import polars as pl
 from fastapi import Request, Response
 
-from carecast.pipeline.issuing.scorecard import WAITS, daily_scores, mean_scores
-from carecast.pipeline.issuing.surges import WATCHED
-from carecast.pipeline.issuing.webhook import deliveries
-from carecast.pipeline.status import status
 from carecast.web.charts import line_chart
-from carecast.web.ops.figures import kept, line_of, nearest_range, ranges, watch
+from carecast.web.ops.figures import kept, line_of, nearest_range, ranges
 from carecast.web.pages import render
+from carecast.workspace import Workspace
+from carecast.workspace.console import WAITS, WATCHED, mean_scores
 
 _ERROR_STYLES = {"usual_error": "usual", "latest_error": "other", "error": "actual"}
 
 
 def scores(request: Request, days: int = 28) -> Response:
     live = request.app.state.live
-    with live.workspace.read() as session:
-        size = len(session.hospitals)
-        days = nearest_range(days, size)
-        sums = daily_scores(session, live.now(), days)
-    leads, by_day = mean_scores(sums, "subject", "lead_min"), mean_scores(sums, "subject", "time")
-    totals = {row["subject"]: row for row in mean_scores(sums, "subject").iter_rows(named=True)}
+    size = len(live.published.snapshot.hospitals)
+    days = nearest_range(days, size)
+    with live.workspace.figures(live.now(), days) as figures:
+        daily = figures.scores(days)
+    leads, by_day = mean_scores(daily, "subject", "lead_min"), mean_scores(daily, "subject", "time")
+    totals = {row["subject"]: row for row in mean_scores(daily, "subject").iter_rows(named=True)}
     subjects = []
     for subject in filter(totals.__contains__, (WAITS, *WATCHED)):
         own = by_day.filter(subject=subject)
@@ -40,9 +38,9 @@ def scores(request: Request, days: int = 28) -> Response:
 
 
 def feeds(request: Request) -> Response:
-    seen, found = kept(request, watch), kept(request, status)
-    with request.app.state.live.workspace.read() as session:
-        webhook, known = deliveries(session), set(session.hospitals.ids)
+    seen, found = kept(request, Workspace.watch), kept(request, Workspace.status)
+    with request.app.state.live.workspace.figures(seen.now, 1) as figures:
+        webhook = figures.deliveries()
     set_for = {id_ for thresholds in seen.settings.thresholds.values() for id_ in thresholds}
     return render(
         request,
@@ -54,5 +52,5 @@ def feeds(request: Request) -> Response:
         ),
         current=set(seen.hospitals["hospital_id"]),
         webhook=webhook,
-        strangers=sorted(set_for - known),
+        strangers=sorted(set_for - set(found.hospitals)),
     )

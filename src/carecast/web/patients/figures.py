@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from carecast.pipeline.answers.disclosure import shown
-from carecast.pipeline.answers.public import Curves, Point
 from carecast.web.charts import Line, line_chart, week_grid
 from carecast.web.patients.words import Words
+from carecast.workspace import shown
+from carecast.workspace.public import Curves, Point
 
 _A_MONDAY = datetime(2024, 1, 1)
 

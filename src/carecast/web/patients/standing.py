@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from carecast.hospitals import Hospital
-from carecast.pipeline.answers.public import PublicConditions, Published
 from carecast.recommend.opening import Doors
+from carecast.workspace.public import PublicConditions, Published
 
 
 class Standing(NamedTuple):

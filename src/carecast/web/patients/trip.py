@@ -8,11 +8,11 @@ from fastapi import Depends, HTTPException, Request
 
 from carecast.hospitals import Hospital
 from carecast.hospitals.sphere import distance_m
-from carecast.pipeline.answers.public import Published
 from carecast.positions import typed_position
 from carecast.recommend.answers import Preference
 from carecast.recommend.services import GENERAL
 from carecast.travel import Mode
+from carecast.workspace.public import Published
 
 _MOST_PLACES = 10
 _Text = Annotated[str, msgspec.Meta(max_length=400)]

@@ -11,7 +11,6 @@ from fastapi.responses import RedirectResponse
 
 from carecast.errors import InputError
 from carecast.matching import folded, matches
-from carecast.pipeline.answers.public import Published
 from carecast.recommend import answers
 from carecast.recommend.services import GENERAL, URGENT, service_name
 from carecast.travel import MODES, Note, Route
@@ -24,6 +23,7 @@ from carecast.web.patients.page import kept_page, page, words_for
 from carecast.web.patients.standing import Standing, doors_at, standings
 from carecast.web.patients.trip import Posted, Trip, find_places
 from carecast.web.patients.words import SERVICES, STATES
+from carecast.workspace.public import Published
 
 router = APIRouter()
 

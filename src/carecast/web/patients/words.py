@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from carecast.pipeline.answers.disclosure import Count
 from carecast.recommend import wording
 from carecast.recommend.answers import Entry, Remark
 from carecast.recommend.precedence import is_long_guess
 from carecast.travel import Leg, Note, Step
 from carecast.travel import wording as directions
 from carecast.web.language import PageLanguage
+from carecast.workspace import Count
 
 SERVICES = {
     "general": "General care",

@@ -1,0 +1,53 @@
+"""Workspaces made directly, with only the settings and the rows that a test or a benchmark gives."""
+
+import polars as pl
+
+from carecast.inputs.visits.log import ingest_visits
+from carecast.products import forecasts, waits
+from carecast.products.declaration import Updated
+from carecast.series.tables import readings_table
+from carecast.store.schema import MODELS, RECORDS, VERSION
+from carecast.store.sqlite import BLOCKS
+from carecast.store.store import Store
+from carecast.tabular.options import Report
+from carecast.workspace import Workspace
+from carecast.workspace.catalog import TABLES
+
+
+def new_workspace(folder, hospitals, sections):
+    return Workspace(Store.create(folder, hospitals, sections, TABLES).folder)
+
+
+def put_readings(session, metric, rows):
+    ids = rows["hospital_id"].unique().to_list()
+    readings_table(session, metric, "published", ids).upsert(
+        rows.with_columns(pl.col("time").dt.cast_time_unit("us"))
+    )
+
+
+def put_visits(session, visits):
+    return ingest_visits(session, 0, visits, Report())
+
+
+def issue_forecasts(workspace, now):
+    """An update of that product alone."""
+    forecasts.PRODUCT.update(workspace.store, now.astimezone(workspace.zone), done := Updated())
+    return done
+
+
+def refresh_waits(workspace, now):
+    waits.PRODUCT.update(workspace.store, now.astimezone(workspace.zone), done := Updated())
+    return done
+
+
+def everything(workspace):
+    """All that the database holds as of one moment: a frame for each table and block, and each record's content."""
+    with workspace.store.read() as session:
+        found = {table.name: session.table(table).read() for table in TABLES}
+        for dataset, start_us, block in session.transaction.execute(f"SELECT * FROM {BLOCKS}").fetchall():
+            found[f"{dataset} {start_us}"] = pl.read_parquet(block.lstrip(b"\0"))
+        for table in (RECORDS, MODELS):
+            found |= dict(
+                session.transaction.execute(f"SELECT * FROM {table} WHERE name != '{VERSION}'").fetchall()
+            )
+    return found

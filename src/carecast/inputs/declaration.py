@@ -1,0 +1,69 @@
+"""What a kind of input declares, and what an ingest is given and gives back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from carecast.inputs.sources import KnownSource
+from carecast.settings import Section
+from carecast.store.store import Session, Store
+from carecast.store.tables import Table
+from carecast.tabular.options import Report
+
+
+class Ingest(NamedTuple):
+    """One that is under way. The rows that it stores carry its `id`."""
+
+    id: int
+    source: KnownSource
+    now: datetime
+
+
+@dataclass
+class Ingested:
+    """What one metric or one export came to. For pings, `added` and `updated` count hours."""
+
+    subject: str
+    """The metric, `visits` or `pings`."""
+    report: Report
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    hospitals: int = 0
+
+
+class Undone(NamedTuple):
+    removed: int = 0
+    restored: int = 0
+    """Rows that have their earlier values again."""
+    kept: int = 0
+    """Rows that stay, since a later ingest brought them too or has replaced them."""
+
+
+class Export(NamedTuple):
+    rows: Callable[[Session, datetime | None], pl.DataFrame]
+    """From a time on, or all."""
+    remedy: str
+    """What to do if there are none."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    name: str
+    ingest: Callable[..., list[Ingested]]
+    """Takes a session, an `Ingest` and, as keywords, its `options`."""
+    options: tuple[str, ...] = ()
+    """Apart from the reading options."""
+    tables: tuple[Table, ...] = ()
+    settings: tuple[type[Section], ...] = ()
+    exports: Mapping[str, Export] = field(default_factory=dict)
+    undo: Callable[[Session, int], Undone] | None = None
+    person: str | None = None
+    """What its ids are of, as `forget` calls it. An input with one must have `expire` and `forget`."""
+    expire: Callable[[Store, datetime], list[str]] | None = None
+    """Erases what has been kept long enough. Returns sentences for the user."""
+    forget: Callable[[Session, Sequence[str], str | None], int] | None = None
+    """Deletes what is known of these ids, perhaps at one hospital. Returns how many it held."""

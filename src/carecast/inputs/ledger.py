@@ -1,0 +1,94 @@
+"""The record of ingests: what was ingested, when, and with which options."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from carecast.errors import InputError, some_of
+from carecast.inputs.declaration import Ingest, Ingested, Input
+from carecast.inputs.sources import Remembered, take_back
+from carecast.store.store import Session
+from carecast.store.tables import TIME, Table
+
+INGESTS = Table(
+    "ingests",
+    {
+        "id": pl.Int64,
+        "ingested_at": TIME,
+        **dict.fromkeys(("kind", "subject", "sources", "options"), pl.String),
+        **dict.fromkeys(("added", "updated", "unchanged", "left_out"), pl.Int64),
+        "undone_at": TIME,
+        "remembered": pl.String,
+    },
+    key=("id",),
+    time="ingested_at",
+    bookkeeping=True,
+)
+"""`options` is JSON, and so is `remembered`: what the ingest changed in the options that are kept for its header."""
+
+
+def next_id(session: Session) -> int:
+    return (session.transaction.scalar(f"SELECT max(id) FROM {INGESTS.name}") or 0) + 1
+
+
+def record(
+    session: Session,
+    kind: Input,
+    ingest: Ingest,
+    options: Mapping[str, Any],
+    parts: Sequence[Ingested],
+    at: datetime,
+) -> None:
+    """No id filter, query or password is kept, nor the name of a file that is about one person."""
+    used = msgspec.to_builtins(ingest.source.used)
+    named = kind.person is None or min(part.report.rows for part in parts) > 1
+    row = {
+        "id": ingest.id,
+        "ingested_at": at.replace(microsecond=0),
+        "kind": kind.name,
+        "subject": ", ".join(dict.fromkeys(part.subject for part in parts)),
+        "sources": some_of([PurePath(origin.name).name for origin in ingest.source.origins])
+        if named
+        else None,
+        "options": _json({name: value for name, value in options.items() if _is_given(value)} | used),
+        **{name: sum(getattr(part, name) for part in parts) for name in ("added", "updated", "unchanged")},
+        "left_out": sum(part.report.rejected.total() for part in parts),
+        "remembered": _json(ingest.source.remembered),
+    }
+    session.table(INGESTS).insert(pl.DataFrame([row]))
+
+
+def ingests(session: Session, since: datetime | None = None) -> pl.DataFrame:
+    return session.table(INGESTS).read(since).drop("remembered")
+
+
+def mark_undone(session: Session, which: int | str, at: datetime) -> dict[str, Any]:
+    """Also takes back the options that it left remembered. Returns its row. `which` is an id, or "last"."""
+    if which == "last":
+        which = session.transaction.scalar(f"SELECT max(id) FROM {INGESTS.name} WHERE undone_at IS NULL")
+        if which is None:
+            raise InputError("No ingest is left to undo.")
+    known = str(which).isascii() and str(which).isdecimal() and len(str(which)) < 18
+    found = session.table(INGESTS, id=int(which) if known else 0).read()
+    if found.is_empty():
+        raise InputError(f'There is no ingest "{which}". Give an id from carecast ingests, or "last".')
+    row = found.row(0, named=True)
+    if row["undone_at"]:
+        raise InputError(f"Ingest {which} was undone already. To have its rows again, ingest its file again.")
+    session.table(INGESTS, id=row["id"]).upsert(
+        found.with_columns(undone_at=pl.lit(at.replace(microsecond=0)))
+    )
+    take_back(session, msgspec.json.decode(row["remembered"], type=list[Remembered]))
+    return row
+
+
+def _is_given(value: Any) -> bool:
+    return bool(value) and not callable(value)
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()

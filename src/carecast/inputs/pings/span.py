@@ -1,0 +1,15 @@
+"""How far a workspace's pings reach."""
+
+from typing import ClassVar
+
+import msgspec
+
+
+class PingSpan(msgspec.Struct, frozen=True):
+    """The pings that a workspace has taken, in epoch seconds."""
+
+    record: ClassVar[str] = "presence/span"
+
+    first_s: int
+    last_s: int
+    closed_before_s: int

@@ -1,0 +1,182 @@
+"""What a workspace keeps of the pings from one ingest to the next, and how little of it a batch needs.
+
+Sightings are kept for as long as a late ping could join their stay, and stays and glimpses for as long as the rules
+look back. A batch reads back only the sightings of the stays that it may join, and writes only what it may change.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import polars as pl
+
+from carecast.crowd.calendar import QUARTER_S
+from carecast.crowd.feed import QUARTERS, Feed
+from carecast.crowd.rules import SILENCE_S, CountingRules
+from carecast.crowd.sightings import SIGHTINGS
+from carecast.crowd.stays import GLIMPSES
+from carecast.crowd.tracks import JUDGED_STAYS, PAIR, Tracks, joined, reopened
+from carecast.crowd.window import Window, glimpses_reach_s, sightings_reach_s, stays_reach_s
+from carecast.inputs.forgotten import REASON, marks_of
+from carecast.inputs.pings.span import PingSpan
+from carecast.parallel import Shards
+from carecast.privacy import keyed_hashes
+from carecast.store.blocks import Dataset
+from carecast.store.store import Session
+from carecast.tabular.options import Report
+from carecast.times import DAY_S, HOUR_S, SECOND_US, time_type
+
+_READ_S = 3 * HOUR_S
+"""Stored sightings are searched this much at a time, since most are of stays that have closed."""
+
+
+class _Kept:
+    """A dataset whose times are epoch seconds."""
+
+    def __init__(self, name: str, schema: pl.Schema, seconds: pl.Expr, period: timedelta) -> None:
+        self.dataset = Dataset(f"presence/{name}", pl.Schema({**schema, "time": time_type("UTC")}), period)
+        self._seconds = seconds
+
+    def read(self, session: Session, start_s: int, end_s: int | None = None) -> pl.DataFrame:
+        end = None if end_s is None else _time(end_s)
+        return session.blocks(self.dataset).read(_time(start_s), end).drop("time")
+
+    def timed(self, rows: pl.DataFrame, start_s: int) -> pl.DataFrame:
+        """Those from `start_s` on, as they are stored."""
+        return rows.filter(self._seconds >= start_s).with_columns(
+            time=(self._seconds * SECOND_US).cast(time_type("UTC"))
+        )
+
+    def replace(self, session: Session, rows: pl.DataFrame, start_s: int) -> None:
+        session.blocks(self.dataset).replace(self.timed(rows, start_s), _time(start_s))
+
+    def expire(self, session: Session, before_s: int) -> None:
+        session.blocks(self.dataset).replace(self.dataset.schema.to_frame(), end=_time(before_s))
+
+
+_QUARTERS = _Kept("quarters", QUARTERS, pl.col("quarter") * QUARTER_S, timedelta(weeks=4))
+_SIGHTINGS = _Kept("sightings", SIGHTINGS, pl.col("time_s"), timedelta(minutes=30))
+_STAYS = _Kept("stays", JUDGED_STAYS, pl.col("last_s"), timedelta(hours=12))
+_GLIMPSES = _Kept("glimpses", GLIMPSES, pl.col("mark_s"), timedelta(hours=12))
+MEMORY = [kept.dataset for kept in (_QUARTERS, _SIGHTINGS, _STAYS, _GLIMPSES)]
+_FORGOTTEN = Dataset(
+    "presence/forgotten", pl.Schema({"time": time_type("UTC"), "mark": pl.UInt64()}), timedelta(days=1)
+)
+"""`time` is that of the workspace's newest ping when the device was forgotten."""
+
+
+def accepts_from_s(span: PingSpan, rules: CountingRules) -> int:
+    """Older pings are too late."""
+    late_s = span.last_s - round(rules.late_h * HOUR_S)
+    return max(late_s // QUARTER_S * QUARTER_S, span.closed_before_s)
+
+
+def recalled_feed(session: Session, span: PingSpan) -> Feed:
+    return Feed(_QUARTERS.read(session, 0), span.first_s, span.last_s)
+
+
+def recalled(session: Session, sightings: pl.DataFrame, window: Window, span: PingSpan | None) -> Tracks:
+    """A batch's `sightings`, with all that counting them needs of earlier ones."""
+    if span is None:
+        return Tracks(sightings)
+    stays = _STAYS.read(session, window.midnight_s - stays_reach_s(window.rules))
+    glimpses = _GLIMPSES.read(session, window.midnight_s - glimpses_reach_s(window.rules))
+    pairs, standing = reopened(sightings, Tracks(stays=stays, glimpses=glimpses), window)
+    needed = [sightings]
+    for start_s in range(
+        pairs.select(pl.col("from_s").min()).item() or span.last_s + 1, span.last_s + 1, _READ_S
+    ):
+        open_by_then = pairs.filter(pl.col("from_s") < start_s + _READ_S)
+        stored = _SIGHTINGS.read(session, start_s, start_s + _READ_S).join(open_by_then, on=PAIR)
+        needed.append(stored.filter(pl.col("time_s") >= pl.col("from_s")).drop("from_s"))
+    return standing._replace(sightings=pl.concat(needed, rechunk=False))
+
+
+def remember(
+    session: Session, sightings: pl.DataFrame, judged: Shards[Tracks], window: Window, span: PingSpan | None
+) -> None:
+    feed, rules = window.feed, window.rules
+    closed_s = accepts_from_s(PingSpan(feed.first_s, feed.last_s, span.closed_before_s if span else 0), rules)
+    session.save_record(PingSpan.record, PingSpan(feed.first_s, feed.last_s, closed_s))
+    # The earliest midnight that a later batch can reach back to.
+    midnight_s = closed_s - DAY_S
+    oldest_s = {
+        _SIGHTINGS: closed_s - sightings_reach_s(rules),
+        _STAYS: midnight_s - stays_reach_s(rules),
+        _GLIMPSES: midnight_s - glimpses_reach_s(rules),
+        _QUARTERS: midnight_s - stays_reach_s(rules) - 8 * DAY_S,
+    }
+    for kept, before_s in oldest_s.items():
+        kept.expire(session, before_s)
+
+    stays_from_s = max(window.midnight_s - SILENCE_S, oldest_s[_STAYS])
+    glimpses_from_s = max(window.new_from_s, oldest_s[_GLIMPSES])
+    changed = joined(judged.collect(partial(_since, stays_from_s, glimpses_from_s)))
+    # In one order, so that a replay leaves the same bytes.
+    _STAYS.replace(session, changed.stays.sort("last_s", "stay"), stays_from_s)
+    _GLIMPSES.replace(session, changed.glimpses.sort("mark_s", "stay"), glimpses_from_s)
+    _QUARTERS.replace(session, feed.quarters, oldest_s[_QUARTERS])
+    # Only those that are late, or a replay, need to be compared with the stored ones.
+    unseen_from_s = max(span.last_s + 1 if span else 0, oldest_s[_SIGHTINGS])
+    late = _SIGHTINGS.timed(sightings.filter(pl.col("time_s") < unseen_from_s), oldest_s[_SIGHTINGS])
+    session.blocks(_SIGHTINGS.dataset).upsert(late, SIGHTINGS.names())
+    _SIGHTINGS.replace(session, sightings, unseen_from_s)
+
+
+def forget_devices(session: Session, ids: Sequence[str]) -> int:
+    theirs = pl.col("device").is_in(keyed_hashes(pl.Series(ids), session.store.key).to_list())
+    devices: set[int] = set()
+    stays: set[int] = set()
+    # A stay's number is made from the device's hash, so the rows that have only that go too.
+    for dataset in sorted(MEMORY, key=lambda dataset: "device" not in dataset.schema):
+        if "device" in dataset.schema:
+            removed = session.blocks(dataset).remove(theirs)
+            devices.update(removed["device"])
+            stays.update(removed.get_column("stay", default=[]))
+        elif "stay" in dataset.schema:
+            session.blocks(dataset).remove(
+                pl.col("stay").is_in(pl.Series(list(stays), dtype=pl.UInt64).implode())
+            )
+    if devices and (span := session.record(PingSpan.record, PingSpan)):
+        hashes = pl.Series(list(devices), dtype=pl.UInt64)
+        marks = marks_of(session, hashes).to_frame().with_columns(time=pl.lit(_time(span.last_s)))
+        session.blocks(_FORGOTTEN).upsert(marks, ["time", "mark"])
+    return len(devices)
+
+
+def forget_everyone(session: Session, span: PingSpan) -> None:
+    for dataset in (*MEMORY, _FORGOTTEN):
+        session.blocks(dataset).replace(dataset.schema.to_frame())
+    # The feed begins again after its last ping, or the next ingest would count the old hours from nothing. An odd
+    # second is no hour mark, which would be counted as empty.
+    begins_s = (span.last_s + 1) | 1
+    session.save_record(PingSpan.record, PingSpan(begins_s, span.last_s, begins_s))
+
+
+def without_forgotten_devices(
+    session: Session, sightings: pl.DataFrame, accepts_from_s: int, report: Report
+) -> pl.DataFrame:
+    """Pings after the moment of forgetting are new data, and stay. Marks that the late window has passed expire."""
+    table = session.blocks(_FORGOTTEN)
+    table.replace(_FORGOTTEN.schema.to_frame(), end=datetime.fromtimestamp(accepts_from_s, UTC))
+    until_s = dict(table.read().group_by("mark").agg(pl.col("time").max().dt.epoch("s")).iter_rows())
+    if not until_s:
+        return sightings
+    marks = marks_of(session, sightings["device"])
+    kept = sightings.filter(
+        pl.col("time_s") > marks.replace_strict(until_s, default=-1, return_dtype=pl.Int64)
+    )
+    report.reject(REASON, sightings.height - kept.height)
+    return kept
+
+
+def _since(stays_from_s: int, glimpses_from_s: int, own: Tracks) -> Tracks:
+    """The glimpses of a stay that was a regular's from its start are of no use."""
+    stays = own.stays.filter(pl.col("last_s") >= stays_from_s)
+    counted = stays.filter(pl.col("first_s") < pl.col("listed_from_s"))
+    glimpses = own.glimpses.filter(pl.col("mark_s") >= glimpses_from_s).join(counted, on="stay", how="semi")
+    return Tracks(stays=stays.select(JUDGED_STAYS.names()), glimpses=glimpses)
+
+
+def _time(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

@@ -1,0 +1,32 @@
+"""A hospital has counts from pings only for the hours in which its campus was being watched."""
+
+import polars as pl
+
+from carecast.hospitals import Hospitals
+from carecast.inputs.pings.span import PingSpan
+from carecast.store.store import Session
+from carecast.times import HOUR_S
+
+_RECORD = "hospitals/counted_from"
+
+
+def watched(session: Session, counts: pl.DataFrame) -> pl.DataFrame:
+    """The rows of freshly worked out `counts` that may be stored. The others would be false zeros, or erase history."""
+    from_s = session.record(_RECORD, dict[str, int]) or {}
+    retired = [hospital.id for hospital in session.hospitals if hospital.retired]
+    start_s = pl.col("hospital_id").replace_strict(from_s, default=0, return_dtype=pl.Int64)
+    return counts.filter(~pl.col("hospital_id").is_in(retired), pl.col("time").dt.epoch("s") >= start_s)
+
+
+def note_change(session: Session, before: Hospitals, after: Hospitals) -> None:
+    """Where a campus starts or stops being watched, what is stored of it up to the newest ping is final."""
+    span = session.record(PingSpan.record, PingSpan)
+    if span and (switched := _watched_ids(before) ^ _watched_ids(after)):
+        # Those who are there already need an hour to show themselves.
+        from_s = dict.fromkeys(sorted(switched), span.last_s + HOUR_S)
+        session.save_record(_RECORD, (session.record(_RECORD, dict[str, int]) or {}) | from_s)
+
+
+def _watched_ids(hospitals: Hospitals) -> set[str]:
+    areas_m2 = hospitals.campuses.own_area_m2
+    return {h.id for h, area_m2 in zip(hospitals, areas_m2, strict=True) if area_m2 and not h.retired}

@@ -1,0 +1,255 @@
+"""Published counts and waits."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from carecast.errors import InputError, Message, Option, Private, some_of
+from carecast.hospitals import Hospitals
+from carecast.inputs import series_versions
+from carecast.inputs.declaration import Export, Ingest, Ingested, Input, Undone
+from carecast.inputs.series_versions import KEY, REPEATED, REPLACED, VALUES
+from carecast.metrics import METRICS, Metric
+from carecast.series.history import history
+from carecast.series.hourly import by_hour
+from carecast.series.retention import Retention
+from carecast.series.tables import READINGS, readings_table
+from carecast.store.store import Session
+from carecast.store.tables import TIME, Table, without
+from carecast.tabular.options import ReadOptions, Report
+from carecast.times import DAY_S
+
+if TYPE_CHECKING:
+    from carecast.readers.series import SeriesReading
+
+_HOUR = timedelta(hours=1)
+_END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
+
+EDGE_ARRIVALS = Table(
+    "edge_arrivals",
+    {"hospital_id": pl.String, "time": TIME, "value": pl.Float64, "ingest": pl.Int64},
+    key=("time", "hospital_id"),
+    unique=False,
+)
+"""How many arrived at each instant of the first and the last hour of a list, which other lists may share."""
+
+
+def hourly_series(session: Session, since: datetime | None) -> pl.DataFrame:
+    """Of every metric and source, believed or not."""
+    each = {metric: history(session, metric, _END_OF_TIME, since) for metric in METRICS}
+    return pl.concat(
+        by_hour(rows.drop_nulls("value"), metric, whole=False).with_columns(metric=pl.lit(metric))
+        for metric, rows in each.items()
+    )
+
+
+def _readings(session: Session, since: datetime | None) -> pl.DataFrame:
+    return session.table(READINGS).read(since).drop("ingest")
+
+
+def _ingest(
+    session: Session,
+    ingest: Ingest,
+    metric: Metric | None = None,
+    hospital: str | None = None,
+    overwrite: bool = False,
+    values: Mapping[Metric, str] | None = None,
+) -> list[Ingested]:
+    """With no `metric`, every metric that this source has been ingested as, or else the one that it shows.
+
+    `values` names a column for each metric, where one table holds several.
+    """
+    from carecast.readers.series import read_series
+
+    source, given, parts = ingest.source, ingest.source.given, []
+    ingested = [name for name, measure in METRICS.items() if measure.ingested]
+    if any(name not in ingested for name in filter(None, [metric, *(values or ())])):
+        raise InputError(Option("metric"), f" must be one of: {', '.join(ingested)}.")
+    before = [] if "value" in given.columns else [known for known in ingested if known in source.purposes]
+    wanted: list[Metric | None] = [metric] if metric or not before else [*before]
+    for named in values or wanted:
+        if values and named:
+            source.given = ReadOptions(columns={"value": values[named]}).over(given)
+        reading = read_series(source.origins, source.options(named or ""), named)
+        used = reading.required_metric()
+        parts.append(_add(session, ingest, reading, used, hospital, overwrite))
+        source.remember(used, reading.report)
+    return parts
+
+
+def _undo(session: Session, ingest: int) -> Undone:
+    session.table(EDGE_ARRIVALS, ingest=ingest).delete()
+    return series_versions.undo(session, ingest)
+
+
+def _add(
+    session: Session,
+    ingest: Ingest,
+    reading: "SeriesReading",
+    metric: Metric,
+    hospital_id: str | None,
+    overwrite: bool,
+) -> Ingested:
+    """A reading takes the place of a stored one of the same hospital and time. `hospital_id` owns an unnamed series.
+
+    Without `overwrite`, a value that was once corrected comes back only from a source newer than the correction.
+    """
+    report = reading.report
+    rows = _registered(reading.frame, session.hospitals, hospital_id, report)
+    rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
+    # A day and month in the wrong order would otherwise turn up, months later, as a fresh reading.
+    past = rows.filter(pl.col("time").dt.epoch("s") <= ingest.now.timestamp() + DAY_S)
+    if past.is_empty():
+        raise InputError("Every reading is dated in the future. Check the dates, and this machine's clock.")
+    report.reject("a time in the future", rows.height - past.height)
+    if reading.arrivals is not None:
+        instants = reading.arrivals.group_by(KEY).agg(value=pl.len().cast(pl.Float64))
+        past = _with_neighbours(
+            session, ingest.id, past, _registered(instants, session.hospitals, hospital_id, Report())
+        )
+    ids = past["hospital_id"].unique().to_list()
+    table = readings_table(session, metric, "published", ids)
+    stored = table.read(past["time"].min(), columns=[*KEY, *VALUES, "ingest"])  # type: ignore[arg-type]
+    both = stored.join(
+        past.with_columns(listed=True), on=KEY, how="left", suffix="_new", maintain_order="left"
+    )
+    same = pl.all_horizontal(pl.col(name).eq_missing(pl.col(f"{name}_new")) for name in VALUES)
+    both = both.with_columns(repeated=pl.col("listed").is_not_null() & same)
+    series_versions.note_repeats(session, metric, ingest.id, both)
+    added, rivals = past.join(stored, on=KEY, how="anti"), both.filter("listed", ~pl.col("repeated"))
+    if rivals.height:
+        rivals = _corrections(session, ingest.id, metric, rivals, past, stored, report, overwrite)
+        table.remove(rivals)
+    changed = pl.concat([added, past.join(rivals, on=KEY, how="semi")])
+    table.insert(changed.sort(KEY).with_columns(ingest=ingest.id))
+    return Ingested(metric, report, added.height, rivals.height, int(both["repeated"].sum()), len(ids))
+
+
+def _with_neighbours(
+    session: Session, ingest: int, hours: pl.DataFrame, instants: pl.DataFrame
+) -> pl.DataFrame:
+    """A list's `hours`, with the arrivals that other lists had in its first and last, before or after its own."""
+    table, time = session.table(EDGE_ARRIVALS), pl.col("time")
+    first, last = hours["time"].dt.convert_time_zone("UTC").sort().gather([0, -1])
+    at_edge = time.is_between(first, first + _HOUR, "left") | time.is_between(last, last + _HOUR, "left")
+    instants = instants.with_columns(time.dt.convert_time_zone("UTC"))
+    start, end = instants["time"].sort().gather([0, -1])
+    own = instants.filter(at_edge).select(*KEY, "value")
+    stored = table.read(first, last + _HOUR, own.columns).cast(own.schema).filter(at_edge)
+    # Lists that meet in one instant may both hold its arrivals, so the larger number stands.
+    both = pl.concat([own, stored.filter(~time.is_between(start, end, "none"))])
+    both = both.group_by(KEY).agg(pl.col("value").max())
+    table.insert(without(own, stored).with_columns(ingest=ingest))
+    table.delete(end=first - timedelta(days=session.store.settings(Retention).visits_days))
+    hour = pl.when(time < first + _HOUR).then(first).otherwise(last).dt.convert_time_zone(session.timezone)
+    return hours.update(both.group_by("hospital_id", time=hour).agg(pl.col("value").sum()), on=KEY)
+
+
+def _corrections(
+    session: Session,
+    ingest: int,
+    metric: Metric,
+    rivals: pl.DataFrame,
+    source: pl.DataFrame,
+    stored: pl.DataFrame,
+    report: Report,
+    overwrite: bool,
+) -> pl.DataFrame:
+    """Those of `rivals` that replace the stored value, which is then kept as an earlier version.
+
+    A source is judged by its readings, not its bytes, so a re-saved or partial copy of an old one is known too.
+    """
+    for name, rows in (("reach", source), ("newest", stored)):
+        rivals = rivals.join(
+            rows.group_by("hospital_id").agg(pl.col("time").max().alias(name)), on="hospital_id"
+        )
+    table = session.table(REPLACED, metric=metric)
+    if not overwrite:
+        earlier = table.read(rivals["time"].min())  # type: ignore[arg-type]
+        outdated = rivals.join(
+            earlier,
+            left_on=[*KEY, *(f"{name}_new" for name in VALUES)],
+            right_on=[*KEY, *VALUES],
+            nulls_equal=True,
+        )
+        outdated = outdated.filter(pl.col("reach") <= pl.col("as_of")).unique(KEY)
+        reason = Message("a value that was since corrected (", Option("overwrite", True), " puts it back)")
+        report.reject(reason, outdated.height)
+        rivals = rivals.join(outdated, on=KEY, how="anti")
+        if report.shape == "arrivals":
+            edge = pl.col("time").is_in(source["time"].sort().gather([0, -1]).implode())
+            partial = edge & (pl.col("value_new") < pl.col("value"))
+            report.reject("an hour that the list covers only in part", rivals.filter(partial).height)
+            rivals = rivals.filter(~partial)
+    table.insert(rivals.with_columns(replaced_by=ingest, as_of=pl.max_horizontal("reach", "newest")))
+    return rivals
+
+
+def _registered(
+    rows: pl.DataFrame, hospitals: Hospitals, hospital_id: str | None, report: Report
+) -> pl.DataFrame:
+    """Rows of registered hospitals. A name that only one hospital has will do for its id."""
+    from carecast.readers.series import ONE_SERIES
+
+    given = rows["hospital_id"].unique().sort().to_list()
+    by_name: dict[str, list[str]] = {}
+    in_service = {hospital.name.casefold() for hospital in hospitals if not hospital.retired}
+    for hospital in hospitals:
+        name = hospital.name.casefold()
+        if not (hospital.retired and name in in_service):  # A successor takes over the name.
+            by_name.setdefault(name, []).append(hospital.id)
+    registered = set(hospitals.ids)
+    ids = {
+        label: label if label in registered else by_name[label.casefold()][0]
+        for label in given
+        if label in registered or len(by_name.get(label.casefold(), ())) == 1
+    }
+    if given == [ONE_SERIES] and not ids:
+        owner = hospital_id or (hospitals.ids[0] if len(hospitals) == 1 else None)
+        if owner not in registered:
+            raise InputError(
+                "The series does not say which hospital it is of. Pass ",
+                Option("hospital"),
+                f" with a registered id, such as {hospitals.ids[0]}, or ",
+                Option("columns", {"hospital_id": "THEIRS"}),
+                ".",
+            )
+        ids = {ONE_SERIES: owner}
+    elif hospital_id is not None:
+        raise InputError(
+            Option("hospital"),
+            " is for a series with no hospital column. Pick rows with ",
+            Option("where"),
+            ".",
+        )
+
+    unknown = [label for label in given if label not in ids]
+    listed = Private(f" ({some_of(unknown)})")
+    if not ids:
+        raise InputError(
+            "None of the series' hospitals",
+            listed,
+            f" is registered. The workspace's ids are like {hospitals.ids[0]}. Name the column that holds them with ",
+            Option("columns", {"hospital_id": "THEIRS"}),
+            ".",
+        )
+    kept = rows.filter(pl.col("hospital_id").is_in(list(ids))) if unknown else rows
+    report.reject(Message("the hospital is not registered", listed), rows.height - kept.height)
+    if all(label == known for label, known in ids.items()):
+        return kept
+    return kept.with_columns(pl.col("hospital_id").replace(ids)).unique(KEY, keep="last", maintain_order=True)
+
+
+INPUT = Input(
+    name="series",
+    ingest=_ingest,
+    options=("metric", "hospital", "overwrite", "values"),
+    tables=(REPLACED, REPEATED, EDGE_ARRIVALS),
+    exports={
+        "series": Export(hourly_series, "Ingest pings, a series or visits first"),
+        "readings": Export(_readings, "Ingest a series or visits first"),
+    },
+    undo=_undo,
+)

@@ -1,1 +1,0 @@
-"""Jobs that join readers, methods and the workspace."""

@@ -1,1 +1,0 @@
-"""What rankings and the public site are made from."""

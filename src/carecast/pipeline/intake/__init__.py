@@ -1,1 +1,0 @@
-"""What ingesting each kind of source stores."""

@@ -1,1 +1,0 @@
-"""The stages of an update: forecasts, waits, scores and warnings."""

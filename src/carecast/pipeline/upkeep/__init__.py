@@ -1,1 +1,0 @@
-"""Making, changing, backing up and guarding a workspace."""

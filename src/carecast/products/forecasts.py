@@ -1,0 +1,206 @@
+"""Issue a workspace's hourly forecasts, and keep each as it was issued."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Any
+
+import msgspec
+import polars as pl
+
+from carecast.errors import Message, Option, plural
+from carecast.forecasting.distribution import chance_above, quantile_column
+from carecast.inputs.declaration import Export
+from carecast.metrics import METRICS, Metric
+from carecast.products.declaration import Product, Updated
+from carecast.products.issues import keep_issue, latest_issue
+from carecast.series.belief import RECENT, Believed, believed
+from carecast.series.disclosure import Disclosure, hidden_readings, small_among
+from carecast.series.hourly import by_hour, too_coarse
+from carecast.series.retention import Retention
+from carecast.settings import Section
+from carecast.store.store import Session, Store
+from carecast.store.tables import TIME, Table
+from carecast.times import HOUR_US, TICK
+
+STORED_LEVELS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_QUANTILES = [quantile_column(level) for level in STORED_LEVELS]
+_BAND = ["mean", "q10", "q90"]
+_LIFE = timedelta(hours=48)
+"""A forecast whose latest reading is older than this is not shown."""
+_HOSPITALS_AT_ONCE = 250
+_NAMED = 5
+
+_ISSUED = {"hospital_id": pl.String, "metric": pl.String, "issued_at": TIME, "time": TIME}
+_KEY = ("metric", "issued_at", "time", "hospital_id")
+FORECASTS = Table(
+    "forecasts",
+    {**_ISSUED, "model": pl.String, **dict.fromkeys(["mean", *_QUANTILES], pl.Float64), "as_of": TIME},
+    _KEY,
+    time="issued_at",
+)
+PUBLIC_FORECASTS = Table(
+    "public_forecasts",
+    {**_ISSUED, **dict.fromkeys(_BAND, pl.Float64), "as_of": TIME, "few_up_to": pl.Int64},
+    _KEY,
+    time="issued_at",
+)
+"""For the hospitals whose counts up to `few_up_to` are hidden. No such count has gone into them."""
+
+
+class Forecasting(Section, frozen=True, kw_only=True):
+    table = "forecasting"
+
+    model: str = "auto"
+    horizon_hours: Annotated[int, msgspec.Meta(ge=48, le=335)] = 48
+    history_days: Annotated[int, msgspec.Meta(ge=2, le=1830)] = 800
+    """Enough to have seen each holiday twice. It bounds the cost of a fit."""
+    special_days: tuple[Any, ...] = ()
+    """TOML dates, or text such as "2025-06-14=Festival"."""
+
+
+def latest_forecasts(session: Session, metric: Metric, now: datetime) -> pl.DataFrame:
+    """The rows of the last issue up to `now`, some of which may be past. `as_of` is its latest reading."""
+    return latest_issue(session.table(FORECASTS, metric=metric), now).sort("hospital_id", "time")
+
+
+def forecast_bands(session: Session, metric: Metric, now: datetime, limits: dict[str, int]) -> pl.DataFrame:
+    """The latest `hospital_id, time, mean, q10, q90`. A hospital with a limit gets those made for the public."""
+    columns = ["hospital_id", "time", *_BAND]
+    limit = pl.col("hospital_id").replace_strict(limits, default=0, return_dtype=pl.Int64)
+    parts = [
+        latest_issue(session.table(FORECASTS, metric=metric), now, [*columns, "as_of"]).filter(limit == 0)
+    ]
+    if any(limits.values()):
+        public = latest_issue(session.table(PUBLIC_FORECASTS, metric=metric), now)
+        parts.append(public.filter(pl.col("few_up_to") == limit).select(*columns, "as_of"))
+    return pl.concat(parts).filter(pl.col("as_of") > now - _LIFE).select(columns).sort("hospital_id", "time")
+
+
+def chance_of_passing(forecasts: pl.DataFrame, metric: Metric, threshold: float) -> pl.Series:
+    """For each stored row, the chance of a value over `threshold`: from 0.005 to 0.995."""
+    quantiles, whole = forecasts.select(_QUANTILES).to_numpy(), METRICS[metric].counts_people
+    return pl.Series("chance_above", chance_above(quantiles, STORED_LEVELS, threshold, whole))
+
+
+@dataclass
+class _Made:
+    """One metric's forecasts for some hospitals."""
+
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    public: pl.DataFrame = field(default_factory=pl.DataFrame)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+
+class _Forecaster:
+    """A workspace's model and settings, at one moment."""
+
+    def __init__(self, store: Store, now: datetime) -> None:
+        from carecast.forecasting.catalog import model_named
+        from carecast.forecasting.days import Calendar
+        from carecast.forecasting.engine import Request
+
+        settings = store.settings(Forecasting)
+        calendar = Calendar(store.region.holidays, settings.special_days)
+        self._store, self._now = store, now.astimezone(UTC)
+        self._model, self._since = (
+            model_named(settings.model),
+            self._now - timedelta(days=settings.history_days),
+        )
+        self._request = Request(settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True)
+
+    def make(self, metric: Metric, hospital_ids: Sequence[str]) -> _Made:
+        with self._store.read() as session:
+            known = believed(session, metric, self._now, self._since, list(hospital_ids))
+            if known.readings.is_empty():
+                return _Made()
+            limits = self._store.settings(Disclosure).limits(session, metric, self._now - RECENT)
+        rows, skipped = self._forecast(metric, known)
+        limit = pl.col("hospital_id").replace_strict(limits, return_dtype=pl.Int64)
+        public = rows.filter(limit > 0)
+        # A forecast follows all the true counts behind it. Even whether there is one depends on them.
+        if any(limits.values()) and (telling := small_among(known.readings, limits)):
+            theirs = pl.col("hospital_id").is_in(list(telling))
+            recent = known.readings.filter(
+                theirs, pl.col("time").dt.convert_time_zone("UTC") >= self._now - RECENT
+            )
+            afresh, _ = self._forecast(metric, known._replace(readings=hidden_readings(recent, limits)))
+            public = pl.concat([public.filter(~theirs), afresh])
+        return _Made(rows, public.with_columns(few_up_to=limit), skipped)
+
+    def _forecast(self, metric: Metric, known: Believed) -> tuple[pl.DataFrame, dict[str, str]]:
+        """Also why each other hospital has none."""
+        from carecast.forecasting.engine import forecast_series
+
+        readings = known.readings.filter(~pl.col("hospital_id").is_in(list(known.doubted)))
+        start = (self._now + timedelta(hours=1)).astimezone(self._store.zone)
+        made = forecast_series(by_hour(readings, metric), self._model, self._request, start, self._now + TICK)
+        skipped = {id_: f"its feed looks {state}" for id_, state in known.doubted.items()}
+        skipped |= dict.fromkeys(too_coarse(readings, metric), "its readings say nothing of single hours")
+        as_of = readings.group_by("hospital_id").agg(as_of=pl.col("time").max())
+        rows = made.frame().drop_nulls("mean").join(as_of, "hospital_id", maintain_order="left")
+        return rows.with_columns(pl.col(pl.Float64).round(3)), skipped | made.skipped
+
+
+def _update(store: Store, now: datetime, done: Updated) -> None:
+    """Forecast each metric that has data, for the hours after the one that holds `now`."""
+    forecaster = _Forecaster(store, now)
+    with store.read() as session:
+        ids = session.hospitals.in_service
+    done.made |= {"forecasts": {}, "skipped": {}}
+    for metric in METRICS:
+        with done.failures.stage(stage := f"{metric} forecast"):
+            parts = [
+                part
+                for start in range(0, len(ids), _HOSPITALS_AT_ONCE)
+                for part in done.failures.together_or_apart(
+                    stage, partial(forecaster.make, metric), ids[start : start + _HOSPITALS_AT_ONCE]
+                )
+                if part.rows.height or part.skipped
+            ]
+            if parts:
+                _keep(store, metric, now, parts, done)
+    if not (done.made["forecasts"] or done.failures):
+        done.summary.append(
+            Message(
+                "There are no readings to forecast from. Ingest some, or replay older ones with ",
+                Option("now"),
+                ".",
+            )
+        )
+
+
+def _keep(store: Store, metric: Metric, now: datetime, parts: Collection[_Made], done: Updated) -> None:
+    from carecast.forecasting.attempt import Failure
+
+    rows, public = pl.concat(part.rows for part in parts), pl.concat(part.public for part in parts)
+    with store.write() as session:
+        keep_issue(
+            session.table(FORECASTS, metric=metric), rows, now, store.settings(Retention).forecasts_days
+        )
+        keep_issue(session.table(PUBLIC_FORECASTS, metric=metric), public, now, _LIFE.days + 1)
+    skipped = []
+    for hospital_id, reason in sorted(pair for part in parts for pair in part.skipped.items()):
+        if isinstance(reason, Failure):
+            done.failures.add(f"{metric} forecast", reason, hospital_id)
+        else:
+            skipped.append(Message(f"  None for {hospital_id}: ", reason, "."))
+    done.made["forecasts"][metric] = issued = rows["hospital_id"].n_unique()
+    done.made["skipped"] |= {metric: len(skipped)} if skipped else {}
+    done.summary += [f"Forecast {metric} for {plural(issued, 'hospital')}.", *skipped[:_NAMED]]
+    done.summary += [f"  None for {len(skipped) - _NAMED:,} more."] * (len(skipped) > _NAMED)
+
+
+def _issued(session: Session, since: datetime | None) -> pl.DataFrame:
+    tables = [session.table(FORECASTS, metric=metric).read(since) for metric in METRICS]
+    return pl.concat(table.sort("issued_at", "hospital_id", "time") for table in tables)
+
+
+PRODUCT = Product(
+    stage="forecast",
+    update=_update,
+    tables=(FORECASTS, PUBLIC_FORECASTS),
+    settings=(Forecasting,),
+    exports={"forecasts": Export(_issued, "Run carecast update first")},
+)

@@ -1,0 +1,38 @@
+"""Waits from the visit log: retrain when that is due, and keep what is predicted."""
+
+from datetime import datetime
+
+from carecast.errors import plural
+from carecast.inputs.declaration import Export
+from carecast.inputs.visits.log import stored_visits
+from carecast.products.declaration import Product, Updated
+from carecast.products.waits.expected import TABLES, Waits, issue_waits, issued_waits
+from carecast.products.waits.training import train_if_due
+from carecast.store.store import Store
+
+
+def _update(store: Store, now: datetime, done: Updated) -> None:
+    settings, done.made["waits"] = store.settings(Waits), 0
+    with done.failures.stage("wait training"):
+        with store.read() as session:
+            if not stored_visits(session):
+                return
+            training = train_if_due(
+                session, now, settings.retrain_days, settings.history_weeks, done.failures
+            )
+        if training:
+            with store.write() as session:
+                training.store(session)
+            done.notes.append(training.note)
+    done.made["waits"] = issue_waits(store, now, done.failures)
+    if done.made["waits"]:
+        done.summary.append(f"Predicted waits for {plural(done.made['waits'], 'hospital')}.")
+
+
+PRODUCT = Product(
+    stage="wait prediction",
+    update=_update,
+    tables=TABLES,
+    settings=(Waits,),
+    exports={"waits": Export(issued_waits, "Ingest visits, then run carecast update")},
+)

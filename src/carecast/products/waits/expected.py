@@ -1,0 +1,235 @@
+"""The waits that a workspace expects, from its stored model or else its latest patients. Nothing is trained here.
+
+A workspace with no visit log must not pay for Numba, so the model's modules are imported late.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, NamedTuple
+
+import msgspec
+import polars as pl
+
+from carecast.inputs.visits.log import stored_visits, visits_revision
+from carecast.inputs.visits.tables import VISITS
+from carecast.products.failures import Failures
+from carecast.products.issues import keep_issue
+from carecast.products.waits.training import RECENT, Attempt, attempt_by, model_of, visits_known
+from carecast.series.retention import Retention
+from carecast.settings import Section
+from carecast.store.store import Session, Store
+from carecast.store.tables import TIME, Table
+from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, TICK, from_ms, time_type, to_ms
+from carecast.visits.log import EVENTS, VisitKind, VisitLog, known_at
+from carecast.visits.silence import trusted_until
+from carecast.waits.constants import WAIT_COLUMNS
+from carecast.waits.recent import recent_waits
+
+GRID_MIN = (*range(0, 120, 15), *range(120, 24 * 60 + 1, 30))
+ISSUED_LEADS_MIN = (0, 30, 120, 360, 1440)
+_SERVES_MIN = 75
+"""How long an update's waits answer for, while the log stays as it was: until the next is overdue."""
+_READY_GRID_MIN = (*range(0, 210, 15), *range(210, 24 * 60 + _SERVES_MIN + 30, 30))
+
+
+class Waits(Section, frozen=True, kw_only=True):
+    table = "waits"
+
+    retrain_days: Annotated[float, msgspec.Meta(gt=0, le=3650)] = 7
+    history_weeks: Annotated[int, msgspec.Meta(ge=1, le=520)] = 26
+    stale_hours: Annotated[float, msgspec.Meta(gt=0, le=96)] = 24
+    """A hospital whose log ends longer ago than this gets no wait."""
+
+
+def _expected_schema(timezone: str) -> pl.Schema:
+    time, number = time_type(timezone), pl.Float64()
+    labels = {"hospital_id": pl.String(), "service": pl.String(), "time": time}
+    more = {"as_of": time, "added_min": number, "rolling_mean_min": number, "model": pl.String()}
+    return pl.Schema({**labels, **dict.fromkeys(WAIT_COLUMNS, number), **more})
+
+
+_KEY = ("issued_at", "hospital_id", "service", "time")
+ISSUED = Table("waits", {"issued_at": TIME, **_expected_schema("UTC")}, _KEY, time="issued_at", unique=False)
+_STRETCH = Table(
+    "wait_calibration",
+    {"time": TIME, "hospital_id": pl.String, "until": pl.Int64, "stretch": pl.Float64},
+    key=("time", "hospital_id"),
+)
+_READY = Table(
+    "latest_waits",
+    {**ISSUED.columns, "good_until": pl.Int64, "stamp": pl.String},
+    _KEY,
+    time="issued_at",
+    unique=False,
+)
+"""The latest update's whole grid, so that a ranking need not load the model."""
+TABLES = (ISSUED, _STRETCH, _READY)
+
+
+class _Worked(NamedTuple):
+    waits: pl.DataFrame
+    stretches: list[tuple[datetime, str, int, float]]
+
+
+def expected_waits(session: Session, now: datetime) -> pl.DataFrame:
+    """The wait of someone who would walk in at each `time`, from now to a day ahead.
+
+    A null `service` is any. There are no rows for a hospital whose log is stale, nor for hours at which its log
+    shows nobody coming. `added_min` is what one more walk-in adds to the wait, null where it is unknown.
+    """
+    if not stored_visits(session):
+        return _expected_schema(session.timezone).to_frame()
+    ready = _ready(session, now)
+    return _expected(session, now, GRID_MIN, Failures(), recalibrate=False).waits if ready is None else ready
+
+
+def issued_waits(
+    session: Session,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    only: list[str] | None = None,
+) -> pl.DataFrame:
+    """What each update predicted, with `issued_at` and the baseline `rolling_mean_min`."""
+    return session.table(ISSUED, hospital_id=only or session.hospitals.ids).read(start, end)
+
+
+def actual_waits(
+    session: Session, start: datetime, now: datetime, only: list[str] | None = None
+) -> pl.DataFrame:
+    """The `hospital_id`, `service`, when it `came` and the `actual_min` of each visit that was seen by `now`."""
+    visits = known_at(
+        session.table(VISITS, hospital_id=only or session.hospitals.ids).read(start, now), to_ms(now)
+    )
+    log = VisitLog.of(visits)
+    waits = visits.select(
+        "hospital_id", "service", came="time", actual_min=(log.started - log.arrived) / MINUTE_MS
+    )
+    return waits.filter(log.seen)
+
+
+def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFrame:
+    """Issued predictions, each beside the `actual_min` of every visit that came within 15 minutes of its time."""
+    outcomes = actual_waits(session, start, now)
+    any_service = outcomes.with_columns(service=pl.lit(None, pl.String))
+    outcomes = pl.concat([outcomes.drop_nulls("service"), any_service])
+    # A prediction counts only for those who came after it was made.
+    quarter = timedelta(minutes=15)
+    issued = issued_waits(session, start, now).with_columns(
+        opens=pl.max_horizontal(pl.col("time") - quarter, "issued_at"),
+        hour=pl.col("time").dt.epoch("ms") // HOUR_MS,
+    )
+    hour = pl.col("came").dt.epoch("ms") // HOUR_MS
+    nearby = pl.concat(outcomes.with_columns(hour=hour + step) for step in (-1, 0, 1))
+    pairs = issued.join(nearby, on=["hospital_id", "service", "hour"], nulls_equal=True)
+    return pairs.filter(pl.col("came").is_between("opens", pl.col("time") + quarter)).drop(
+        "opens", "hour", "came"
+    )
+
+
+def issue_waits(store: Store, now: datetime, failures: Failures) -> int:
+    """Fit the ranges to the latest outcomes, and keep what is predicted now. Returns how many hospitals have a wait."""
+    local, now = now.astimezone(store.zone), now.astimezone(UTC)
+    moment, days = to_ms(now), store.settings(Retention).waits_days
+    with store.read() as session:
+        waits, stretches = _expected(session, now, _READY_GRID_MIN, failures, recalibrate=True)
+        ready = waits.with_columns(
+            issued_at=pl.lit(now),
+            good_until=_good_until(session, moment),
+            stamp=pl.lit(_stamp(session, moment)),
+        )
+    if waits.is_empty():
+        return 0
+    times = [moment + lead * MINUTE_MS for lead in ISSUED_LEADS_MIN]
+    issued = waits.filter(pl.col("time").dt.epoch("ms").is_in(times))
+    with store.write() as session:
+        keep_issue(session.table(ISSUED), issued, local, days)
+        rows = pl.DataFrame(stretches, dict(_STRETCH.columns), orient="row")
+        session.table(_STRETCH).upsert(rows)
+        session.table(_STRETCH).delete(end=now - timedelta(days=days))
+        session.table(_READY).replace(ready, end=now + TICK)
+    return waits["hospital_id"].n_unique()
+
+
+def _stamp(session: Session, now: int) -> str:
+    """All that waits depend on, apart from the clock."""
+    attempt, settings = attempt_by(session, now), session.store.settings(Waits)
+    model = attempt and (attempt.until, attempt.slot)
+    return msgspec.json.encode(
+        [visits_revision(session), model, settings, [each.id for each in session.hospitals if each.retired]]
+    ).decode()
+
+
+def _good_until(session: Session, now: int) -> int:
+    """In a replay the log goes on after `now`, and its next event changes what is known."""
+    visits = session.table(VISITS).read(from_ms(now) - RECENT, from_ms(now + 3 * DAY_MS))
+    events = pl.concat([visits[name].dt.epoch("ms") for name in EVENTS])
+    return min([now + _SERVES_MIN * MINUTE_MS, *events.filter(events > now).bottom_k(1)])
+
+
+def _ready(session: Session, now: datetime) -> pl.DataFrame | None:
+    """An update's waits, from the last quarter hour on, if nothing that they came from has changed since."""
+    moment, now = to_ms(now), now.astimezone(UTC)
+    rows = session.table(_READY).read(now - timedelta(minutes=_SERVES_MIN), now + TICK)
+    rows = rows.filter(pl.col("issued_at") == pl.col("issued_at").max(), pl.col("good_until") > moment)
+    if rows.is_empty() or rows["stamp"][0] != _stamp(session, moment):
+        return None
+    ahead_min = (pl.col("time").dt.epoch("ms") - moment) / MINUTE_MS
+    return rows.filter(
+        ahead_min.is_between(-15, GRID_MIN[-1] + 30, "none"),
+        pl.col("as_of").dt.epoch("ms") >= _oldest_log(session, moment),
+    ).select(_expected_schema(session.timezone).names())
+
+
+def _oldest_log(session: Session, now: int) -> float:
+    return now - session.store.settings(Waits).stale_hours * HOUR_MS
+
+
+def _expected(
+    session: Session, now: datetime, leads_min: tuple[int, ...], failures: Failures, recalibrate: bool
+) -> _Worked:
+    moment = to_ms(now)
+    everyone = visits_known(session, from_ms(moment) - RECENT, from_ms(moment + 3 * DAY_MS), moment)
+    attempt = attempt_by(session, moment)
+
+    def work(hospital_ids: Sequence[str]) -> list[_Worked]:
+        visits = everyone.filter(pl.col("hospital_id").is_in(hospital_ids))
+        log, oldest, parts = VisitLog.of(visits), _oldest_log(session, moment), []
+        ends = {hospital: log.complete_until(rows, moment) for hospital, rows in log.by_hospital().items()}
+        as_of = {hospital: end for hospital, end in ends.items() if end is not None and end >= oldest}
+        trusted = trusted_until(log, moment)
+        as_of = {hospital: end for hospital, end in as_of.items() if trusted[VisitKind(hospital)] >= moment}
+        if attempt and (modelled := [hospital for hospital in as_of if hospital in attempt.hospitals]):
+            own = visits.filter(pl.col("hospital_id").is_in(modelled))
+            parts.append(_modelled(session, attempt, own, now, leads_min, recalibrate))
+            as_of = {hospital: end for hospital, end in as_of.items() if hospital not in modelled}
+        recent = recent_waits(log, as_of, [moment + lead * MINUTE_MS for lead in leads_min])
+        return parts + [_Worked(table.with_columns(model=pl.lit("recent")), []) for table in recent]
+
+    found = failures.together_or_apart("wait prediction", work, sorted(everyone["hospital_id"].unique()))
+    parts = [part for some in found for part in some]
+    tables = [_expected_schema(session.timezone).to_frame(), *(part.waits for part in parts)]
+    waits = pl.concat(tables, how="diagonal").sort("hospital_id", "service", "time")
+    return _Worked(waits, [row for part in parts for row in part.stretches])
+
+
+def _modelled(
+    session: Session,
+    attempt: Attempt,
+    visits: pl.DataFrame,
+    now: datetime,
+    leads_min: tuple[int, ...],
+    recalibrate: bool,
+) -> _Worked:
+    from carecast.waits.live import LiveQueues
+
+    model, time, rows = model_of(session, attempt), now.astimezone(UTC), []
+    live = LiveQueues(model, visits, now, lagging=True)
+    if recalibrate:
+        # The oldest visits that were read have no queue history before them, and would be judged unfairly.
+        stretch = live.calibrate("walk_in", to_ms(time - RECENT) + 3 * DAY_MS)
+        rows = [(time, hospital, model.until, value) for hospital, value in stretch.items()]
+    else:
+        kept = session.table(_STRETCH).read(time - timedelta(days=2), time + TICK).filter(until=model.until)
+        live.assume_stretch("walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows()))
+    name = model.predictors["walk_in"].recipe.model
+    return _Worked(live.walk_ins(leads_min).drop_nulls("wait_min").with_columns(model=pl.lit(name)), rows)

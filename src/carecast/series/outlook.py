@@ -1,0 +1,115 @@
+"""Lay out a metric's believed readings and stored forecast for the ranking. Nothing is fitted here."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import numpy as np
+import polars as pl
+
+from carecast.arrays import Floats
+from carecast.metrics import Metric
+from carecast.recommend.answers import Freshness
+from carecast.recommend.outlook import Clock, Outlook
+from carecast.recommend.settings import RankingSettings
+from carecast.series.belief import RECENT, as_rates, believed
+from carecast.series.disclosure import hidden_readings
+from carecast.series.usual import OwnReadings, deserted_week, unreported_week, usual_value, usual_week
+from carecast.store.store import Session
+from carecast.times import HOUR_MS, HOUR_S, time_of_week_ms
+
+_FEWEST_READINGS = 6
+_FADE_S = 3 * HOUR_S
+"""How quickly a reading's departure from what was expected dies away."""
+
+
+def load_outlook(
+    session: Session, metric: Metric, now: datetime, bands: pl.DataFrame, limits: dict[str, int]
+) -> Outlook | None:
+    """None if no hospital has lately had a reading. Counts up to a hospital's limit leave no trace.
+
+    `bands` are the forecasts, as `hospital_id, time, mean, q10, q90`.
+    """
+    readings, doubted = believed(session, metric, now, now.astimezone(UTC) - RECENT)
+    if readings.is_empty():
+        return None
+    stale_s = session.store.settings(RankingSettings).stale_after_h * HOUR_S
+    outlook, ids = Outlook.unknown(len(session.hospitals), now.timestamp()), session.hospitals.ids
+    if limits:
+        outlook.few_up_to[:], readings = [limits[id_] for id_ in ids], hidden_readings(readings, limits)
+    # Hospitals share their times, and finding the local hour of each row would take longer than all the rest.
+    times_ms = readings["time"].unique().dt.epoch("ms").unique()
+    slots = time_of_week_ms(times_ms.to_numpy(), session.timezone) // HOUR_MS
+    readings = as_rates(readings, metric).with_columns(
+        slot=pl.col("time").dt.epoch("ms").replace_strict(times_ms, slots)
+    )
+    forecasts, clock = dict(by_hospital(session, bands, "mean", "q10", "q90")), Clock.at(now)
+    for row, table in by_hospital(session, readings, "value", "slot"):
+        fill(outlook, row, OwnReadings(*table.T), forecasts.get(row), clock, stale_s, doubted.get(ids[row]))
+    return outlook
+
+
+def fill(
+    outlook: Outlook,
+    row: int,
+    readings: OwnReadings,
+    forecast: Floats | None,
+    clock: Clock,
+    stale_s: float,
+    doubt: Freshness | None = None,
+) -> None:
+    """Work out one hospital's row. `forecast` has the columns time, mean, q10 and q90."""
+    time_s, value = readings.time_s, readings.value
+    outlook.latest[row], outlook.as_of_s[row], outlook.frozen[row] = value[-1], time_s[-1], doubt == "frozen"
+    if len(value) >= _FEWEST_READINGS:
+        outlook.usual[row], outlook.history_h[row] = usual_value(value), (time_s[-1] - time_s[0]) / HOUR_S + 1
+    outlook.week[row] = usual_week(readings)
+    lately = time_s.searchsorted(clock.hours_s[0])
+    outlook.last_day[row, clock.hours_s.searchsorted(time_s[lately:], "right") - 1] = value[lately:]
+    hour = clock.hours_s.searchsorted(outlook.times_s, "right") - 1
+    slots = clock.hour_of_week[hour]
+    outlook.deserted[row] = deserted_week(readings, outlook.usual[row])[slots]
+    outlook.unreported[row] = unreported_week(readings)[slots]
+    if doubt or time_s[-1] + stale_s < clock.now_s:
+        return
+    outlook.fresh_until_s[row] = time_s[-1] + stale_s
+    path, outlook.shaped_until_s[row] = _path(outlook, row, forecast, clock)
+    outlook.path[row, :, 0] = path
+    outlook.deserted[row] &= np.interp(clock.hours_s[hour], outlook.times_s, path) < outlook.usual[row] / 2
+    if forecast is not None:
+        spread = forecast[:, 2:] - forecast[:, 1:2]
+        below, above = (np.interp(outlook.times_s, forecast[:, 0], side) for side in spread.T)
+        outlook.path[row, :, 1] = np.clip(path + below, 0, path)
+        outlook.path[row, :, 2] = np.maximum(path + above, path)
+
+
+def _path(outlook: Outlook, row: int, forecast: Floats | None, clock: Clock) -> tuple[Floats, float]:
+    """The stored forecast, or else the usual week, joined to the latest reading. With neither, that reading stays.
+
+    Also the time after which it only repeats its last value.
+    """
+    last_s, last = outlook.as_of_s[row], outlook.latest[row]
+    week = outlook.week[row, clock.hour_of_week]
+    if forecast is not None and forecast[-1, 0] > outlook.times_s[0]:
+        times_s, values, end_s = forecast[:, 0], forecast[:, 1], forecast[-1, 0]
+    elif (seen := np.isfinite(week)).mean() >= 0.25:
+        times_s, values, end_s = clock.hours_s[seen], week[seen], np.inf
+    else:
+        return np.full(len(outlook.times_s), last), last_s
+    # A forecast that starts after the reading has allowed for it already.
+    departure = last - np.interp(last_s, times_s, values) if times_s[0] <= last_s else 0.0
+    ahead_s = times_s[times_s > last_s]
+    ahead = values[times_s > last_s] + departure * np.exp((last_s - ahead_s) / _FADE_S)
+    return np.maximum(
+        np.interp(outlook.times_s, np.append(last_s, ahead_s), np.append(last, ahead)), 0.0
+    ), end_s
+
+
+def by_hospital(session: Session, rows: pl.DataFrame, *columns: str) -> Iterator[tuple[int, Floats]]:
+    """Each hospital's position and rows: epoch seconds, then `columns`. `rows` is by hospital and time."""
+    positions = {id_: position for position, id_ in enumerate(session.hospitals.ids)}
+    table = rows.select(pl.col("time").dt.epoch("s"), *columns).cast(pl.Float64).to_numpy(writable=True)
+    start = 0
+    for length, id_ in rows["hospital_id"].rle().struct.unnest().iter_rows():
+        if id_ in positions:
+            yield positions[id_], table[start : start + length]
+        start += length

@@ -1,0 +1,72 @@
+"""What is usual for one hospital's readings, overall and in each hour of the week."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from carecast.arrays import Floats
+from carecast.times import DAY_S, HOUR_S
+
+_DAYS_TO_TRUST = 14
+_WELL_USED = 4.0
+_DESERTED_SHARE = 0.04
+_NEVER_EMPTY, _MOSTLY = 10.0, 0.7
+"""A place that usually holds this many is seldom empty while it is open, let alone on this share of days."""
+_NEIGHBOURS = np.maximum(3.0 - np.abs((np.arange(24) - np.arange(24)[:, None] + 12) % 24 - 12), 0.0)
+"""Hours by hours: the weights 1, 2, 3, 2, 1 round the clock."""
+_LATELY_S = 6 * HOUR_S
+
+
+class OwnReadings(NamedTuple):
+    """One hospital's readings, in time order, as far as they are believed."""
+
+    time_s: Floats
+    value: Floats
+    hour_of_week: NDArray[np.number]
+    """Local, from 0 at the start of Monday."""
+
+
+def usual_value(value: Floats) -> float:
+    """The mean as patients meet it: each hour weighs as its crowd does, so closed nights don't count."""
+    if not (value := np.sort(value[value > 0])).size:
+        return 0.0
+    value = np.minimum(value, value[int((len(value) - 1) * 0.98)])  # One wild reading would own the mean.
+    return float(value @ value / value.sum())
+
+
+def usual_week(readings: OwnReadings) -> Floats:
+    """The usual value in each hour of the week. NaN for an hour that was not seen on two days.
+
+    A few days say little of any one hour, so each leans on its neighbours, and each weekday on the others,
+    the less as the history grows.
+    """
+    # The last hours are left out: they are what is being compared with the usual.
+    earlier = readings.time_s <= readings.time_s[-1] - _LATELY_S
+    slot, value = readings.hour_of_week[earlier].astype(np.intp), readings.value[earlier]
+    total, seen = (np.bincount(slot, weights, 168).reshape(7, 24) for weights in (value, None))
+    hourly = np.where(np.count_nonzero(seen, axis=0) >= 2, seen.sum(axis=0), np.nan)
+    around = (_NEIGHBOURS @ total.sum(axis=0)) / np.maximum(_NEIGHBOURS @ seen.sum(axis=0), 1)
+    days = (readings.time_s[-1] - readings.time_s[0]) / DAY_S
+    day = around + (total.sum(axis=0) / hourly - around) * days / (days + _DAYS_TO_TRUST)
+    departure = np.where(seen > 0, total / np.maximum(seen, 1) - day, 0.0)
+    return (day + departure * days / (days + _DAYS_TO_TRUST)).ravel()
+
+
+def deserted_week(readings: OwnReadings, usual: float) -> NDArray[np.bool_]:
+    """The hours of the week at which a place that is otherwise well used has next to nobody in it."""
+    slot, few = readings.hour_of_week.astype(np.intp), usual * _DESERTED_SHARE
+    sums = np.array([np.bincount(slot, each, 168) for each in (None, readings.value, readings.value <= few)])
+    sums = sums.reshape(3, 7, 24)
+    seen, total, empty = np.where(sums[0] >= 2, sums, sums.sum(axis=1, keepdims=True))
+    # A feed that sticks overnight now and then lifts the mean of a place that is shut.
+    deserted = (total <= seen * few) | ((usual >= _NEVER_EMPTY) & (empty >= seen * _MOSTLY))
+    return ((usual >= _WELL_USED) & (seen >= 2) & deserted).ravel()
+
+
+def unreported_week(readings: OwnReadings) -> NDArray[np.bool_]:
+    """The hours of the week with no reading. In a history of under a week, any day stands for the others."""
+    seen = np.bincount(readings.hour_of_week.astype(np.intp), minlength=168).reshape(7, 24) > 0
+    if readings.time_s[-1] - readings.time_s[0] < 7 * DAY_S:
+        seen[:] = seen.any(axis=0)
+    return ~seen.ravel()

@@ -1,1 +1,0 @@
-"""Alembic scripts that bring a database to the current schema."""

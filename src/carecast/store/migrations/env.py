@@ -1,6 +1,0 @@
-"""Run by Alembic, inside the transaction that `carecast.store.database` opened."""
-
-from alembic import context
-
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
-context.run_migrations()

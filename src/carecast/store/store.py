@@ -1,0 +1,200 @@
+"""A workspace's folder: a settings file, a secret key and a database."""
+
+import logging
+import os
+import secrets
+import tomllib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import tomli_w
+
+from carecast.errors import InputError, WorkspaceError
+from carecast.hospitals import Hospital, Hospitals
+from carecast.settings import Region, Section, zone
+from carecast.store.blocks import Blocks, Dataset
+from carecast.store.database import WRITER_WAIT_S, Transaction
+from carecast.store.link import LINK_FILE, linked_database
+from carecast.store.registry import HOSPITALS, hospital_rows, hospitals_of
+from carecast.store.schema import MODELS, RECORDS, VERSION, create_tables
+from carecast.store.sqlite import BLOCKS, Sqlite
+from carecast.store.tables import Rows, Table
+
+SETTINGS_FILE = "carecast.toml"
+DATABASE_FILE = "carecast.db"
+KEY_FILE = "hash.key"
+PARTS = (
+    SETTINGS_FILE,
+    DATABASE_FILE,
+    f"{DATABASE_FILE}-wal",
+    f"{DATABASE_FILE}-shm",
+    LINK_FILE,
+    KEY_FILE,
+    "keys",
+    "travel",
+)
+"""Everything of carecast's in a workspace's folder."""
+
+_ERASE_WAIT_S = 1.0
+
+_log = logging.getLogger(__name__)
+
+AnySection = TypeVar("AnySection", bound=Section)
+Record = TypeVar("Record")
+
+
+class Store:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        """It may be of any format. `carecast.Workspace` brings it up to this release's."""
+        self.folder = Path(folder)
+        self._settings_path = self.folder / SETTINGS_FILE
+        linked = (self.folder / LINK_FILE).is_file()
+        if not (self._settings_path.is_file() and (linked or (self.folder / DATABASE_FILE).is_file())):
+            raise WorkspaceError(
+                f"{self.folder} is not a workspace. Name the folder of one, or make one with carecast init."
+            )
+        try:
+            self._settings = tomllib.loads(self._settings_path.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise InputError(f"{error}. Correct the file.", source=self._settings_path) from None
+        self.region = self.settings(Region)
+        self.zone = zone(self.region.timezone)
+        self.database = linked_database(self.folder) if linked else Sqlite(self.folder / DATABASE_FILE)
+        self.own_versions = 0
+        """How far the writes made through this object have moved the version."""
+
+    @classmethod
+    def create(
+        cls,
+        folder: str | os.PathLike[str],
+        hospitals: Hospitals,
+        sections: Iterable[Section],
+        tables: Iterable[Table],
+    ) -> Self:
+        """Make one on SQLite in an empty folder. `sections` go into its settings file, and must include a `Region`."""
+        root = Path(folder)
+        root.mkdir(parents=True, exist_ok=True)
+        for name in (KEY_FILE, DATABASE_FILE, SETTINGS_FILE):
+            (root / name).touch(mode=0o600, exist_ok=False)
+        (root / KEY_FILE).write_text(secrets.token_hex(32), "ascii")
+        settings = {
+            section.table: {
+                name: value for name, value in msgspec.to_builtins(section).items() if value is not None
+            }
+            for section in sections
+        }
+        (root / SETTINGS_FILE).write_text(tomli_w.dumps(settings), "utf-8")
+        with Sqlite(root / DATABASE_FILE).transaction(write=True) as transaction:
+            create_tables(transaction, tables)
+        store = cls(root)
+        with store.write() as session:
+            session.save_hospitals(hospitals)
+        return store
+
+    def settings(self, section: type[AnySection]) -> AnySection:
+        return section.parse(self._settings.get(section.table, {}), str(self._settings_path))
+
+    @cached_property
+    def key(self) -> bytes:
+        """The secret behind the keyed hashes."""
+        try:
+            key = bytes.fromhex((self.folder / KEY_FILE).read_text("ascii"))
+        except (FileNotFoundError, ValueError):
+            key = b""
+        if len(key) != 32:
+            raise WorkspaceError(f"{self.folder / KEY_FILE} is missing or damaged. Restore it from a backup.")
+        return key
+
+    @contextmanager
+    def read(self) -> Iterator["Session"]:
+        """A snapshot, which no writer changes."""
+        with self.database.transaction(write=False) as transaction:
+            yield Session(self, transaction)
+
+    @contextmanager
+    def write(self, *, quiet: bool = False, wait_s: float | None = None) -> Iterator["Session"]:
+        """One transaction: all of it is stored, or none.
+
+        It waits `wait_s`, or a minute, for another writer to end, and then raises `WorkspaceBusyError`. A `quiet` one
+        is for bookkeeping that no answer depends on, and leaves the version as it is.
+        """
+        with self.database.transaction(write=True, wait_s=wait_s) as transaction:
+            session = Session(self, transaction)
+            yield session
+            if session.changed() and not quiet:
+                session.advance_version()
+                self.own_versions += 1
+        if not quiet and not self.database.erase(transaction.changed & {BLOCKS}, _ERASE_WAIT_S):
+            _log.info("Deleted rows stay in the database's files until a later write")
+
+    def erase(self, tables: Collection[Table]) -> bool:
+        """Clear the database's files of what was deleted from `tables`, and from the state of ping counting.
+
+        False if that could not be done within a minute. Each write tries it for a second, for the pings alone.
+        """
+        return self.database.erase([BLOCKS, *(table.name for table in tables)], WRITER_WAIT_S)
+
+    def version(self) -> int:
+        """Grows with each committed write that changed something."""
+        with self.read() as session:
+            return session.version()
+
+
+class Session:
+    """A workspace's content inside one transaction: tables, small records by name, models, and the pings' blocks."""
+
+    def __init__(self, store: Store, transaction: Transaction) -> None:
+        self.store, self.transaction = store, transaction
+        self.timezone = store.region.timezone
+        self._bookkeeping: set[str] = set()
+
+    @cached_property
+    def hospitals(self) -> Hospitals:
+        return hospitals_of(self.table(HOSPITALS).read())
+
+    def save_hospitals(self, hospitals: Iterable[Hospital]) -> None:
+        self.table(HOSPITALS).replace(hospital_rows(hospitals))
+
+    def changed(self) -> bool:
+        """Whether anything that an answer depends on has been written."""
+        return bool(self.transaction.changed - self._bookkeeping)
+
+    def version(self) -> int:
+        return self.record(VERSION, int) or 0
+
+    def advance_version(self) -> None:
+        self.save_record(VERSION, self.version() + 1)
+
+    def table(self, table: Table, **where: Any) -> Rows:
+        if table.bookkeeping:
+            self._bookkeeping.add(table.name)
+        return Rows(self.transaction, table, self.timezone, where)
+
+    def blocks(self, dataset: Dataset) -> Blocks:
+        return Blocks(self.transaction, dataset, self.timezone)
+
+    def record(self, name: str, kind: type[Record]) -> Record | None:
+        """JSON, as any type that msgspec can decode."""
+        content = self._named(RECORDS, name)
+        return None if content is None else msgspec.json.decode(content, type=kind)
+
+    def save_record(self, name: str, record: Any) -> None:
+        self._save_named(RECORDS, name, msgspec.json.encode(record).decode())
+
+    def model(self, name: str) -> bytes | None:
+        return self._named(MODELS, name)
+
+    def save_model(self, name: str, content: bytes) -> None:
+        self._save_named(MODELS, name, content)
+
+    def _named(self, table: str, name: str) -> Any:
+        return self.transaction.scalar(f"SELECT content FROM {table} WHERE name = ?", [name])
+
+    def _save_named(self, table: str, name: str, content: str | bytes) -> None:
+        if content != self._named(table, name):
+            self.transaction.change(table, f"DELETE FROM {table} WHERE name = ?", [name])
+            self.transaction.change(table, f"INSERT INTO {table} VALUES (?, ?)", [name, content])

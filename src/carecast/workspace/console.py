@@ -1,0 +1,79 @@
+"""The figures behind the operations console. Counts are true, small ones too."""
+
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from carecast.metrics import METRICS, Metric
+from carecast.products.forecasts import latest_forecasts
+from carecast.products.scores import WAITS, daily_scores, mean_scores
+from carecast.products.surges import WARNINGS, WATCHED, Watch
+from carecast.products.waits.expected import actual_waits, issued_waits
+from carecast.products.webhook import Deliveries, deliveries
+from carecast.series.belief import hourly_readings
+from carecast.series.history import UNSETTLED, history
+from carecast.series.tables import counts_table
+from carecast.store.store import Session
+from carecast.times import TICK
+
+__all__ = ["WAITS", "WARNINGS", "WATCHED", "Figures", "Watch", "mean_scores"]
+
+
+class Figures:
+    """Of one hospital or all, for the `days` up to `now`, from one snapshot of the workspace."""
+
+    def __init__(self, session: Session, now: datetime, days: int, hospital_id: str | None = None) -> None:
+        self._session, self._now, self._days = session, now.astimezone(UTC), days
+        self._since = self._now - timedelta(days=days)
+        self._ids = session.hospitals.ids if hospital_id is None else [hospital_id]
+        self._own = pl.col("hospital_id").is_in(self._ids)
+
+    def readings(self) -> pl.DataFrame:
+        """As they are stored."""
+        each = {
+            metric: history(self._session, metric, self._now, self._since, self._ids) for metric in METRICS
+        }
+        return pl.concat(
+            rows.select("hospital_id", "time", "value", metric=pl.lit(metric))
+            for metric, rows in each.items()
+        )
+
+    def hourly(self, metric: Metric) -> pl.DataFrame:
+        return hourly_readings(self._session, metric, self._now, self._since, self._ids)
+
+    def forecast(self) -> pl.DataFrame:
+        return pl.concat(latest_forecasts(self._session, metric, self._now) for metric in METRICS).filter(
+            self._own
+        )
+
+    def counts(self) -> pl.DataFrame:
+        """A settled count is left out until its stays have had time to end: before that it looks like a fall."""
+        counts = counts_table(self._session, self._ids).read(self._since, self._now + TICK).drop("ingest")
+        settled = pl.col("time") <= pl.col("time").max() - UNSETTLED
+        return counts.with_columns(
+            pl.when(settled).then(pl.exclude("hospital_id", "time", "outpatients_live"))
+        )
+
+    def waits(self) -> pl.DataFrame:
+        """As they were predicted."""
+        return issued_waits(self._session, self._since, self._now + TICK, self._ids)
+
+    def waits_ahead(self) -> pl.DataFrame:
+        """The last prediction for any service, if it is from the last two hours."""
+        waits = issued_waits(self._session, self._now - timedelta(hours=2), self._now + TICK, self._ids)
+        latest = waits.filter(pl.col("issued_at") == pl.col("issued_at").max(), pl.col("service").is_null())
+        return latest.drop_nulls("wait_min").sort("time")
+
+    def waited(self) -> pl.DataFrame:
+        """The median `wait_min` of those who arrived in each hour."""
+        waits = actual_waits(self._session, self._since, self._now, self._ids)
+        return waits.group_by(time=pl.col("came").dt.truncate("1h")).agg(
+            wait_min=pl.col("actual_min").median()
+        )
+
+    def scores(self, days: int | None = None) -> pl.DataFrame:
+        """By day, by default for a week at least."""
+        return daily_scores(self._session, self._now, days or max(self._days, 7)).filter(self._own)
+
+    def deliveries(self) -> Deliveries:
+        return deliveries(self._session)

@@ -1,0 +1,70 @@
+"""What a workspace holds, and how fresh it is."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from carecast.crowd.rules import CountingRules, warm_up_note
+from carecast.inputs.pings.span import PingSpan
+from carecast.inputs.visits.log import stored_visits
+from carecast.metrics import METRICS, Metric
+from carecast.products.forecasts import FORECASTS
+from carecast.series.belief import latest_readings
+from carecast.series.history import extent
+from carecast.store.store import Session, Store
+from carecast.travel.storage import timetable_problems
+from carecast.workspace.travel import open_travel
+
+
+@dataclass
+class FeedStatus:
+    metric: Metric
+    readings: int
+    first: datetime
+    last: datetime
+    forecast_issued: datetime | None
+    fresh: list[str]
+    stale: list[str]
+    frozen: list[str]
+    """Ids of the hospitals whose readings are recent, have stopped, or repeat one value implausibly long."""
+
+
+@dataclass
+class Status:
+    now: datetime
+    hospitals: dict[str, str]
+    """Id to name."""
+    visits: int
+    feeds: list[FeedStatus]
+    notes: list[str]
+
+
+def status(store: Store, now: datetime) -> Status:
+    now = now.astimezone(store.zone)
+    with store.read() as session:
+        feeds = [feed for metric in METRICS if (feed := _feed(session, metric, now))]
+        notes = timetable_problems(open_travel(session), now)
+        if span := session.record(PingSpan.record, PingSpan):
+            rules = store.settings(CountingRules)
+            first = datetime.fromtimestamp(span.first_s, UTC)
+            if first <= now < first + timedelta(days=rules.window_days):
+                notes.append(warm_up_note(first.astimezone(store.zone), rules))
+        names = {hospital.id: hospital.name for hospital in session.hospitals}
+        return Status(now, names, stored_visits(session), feeds, notes)
+
+
+def _feed(session: Session, metric: Metric, now: datetime) -> FeedStatus | None:
+    if (found := extent(session, metric, now)).is_empty():
+        return None
+    first, last = found["first"].sort()[0], found["last"].sort()[-1]
+    issued_at = session.table(FORECASTS, metric=metric).latest(now)
+    feed = FeedStatus(metric, int(found["rows"].sum()), first, last, issued_at, [], [], [])
+    latest, reporting = latest_readings(session, metric, now), set(found["hospital_id"])
+    for hospital_id in session.hospitals.in_service:
+        freshness = latest[hospital_id].freshness if hospital_id in latest else "none"
+        if freshness == "frozen":
+            feed.frozen.append(hospital_id)
+        elif freshness == "fresh":
+            feed.fresh.append(hospital_id)
+        elif hospital_id in reporting:
+            feed.stale.append(hospital_id)
+    return feed
