@@ -237,6 +237,7 @@ def commands(options, folder):
         entrants[f"Travel.route, {mode}"] = lambda mode=mode: travel.route(
             28.1247, -15.4344, 0, mode, TUESDAY
         )
+    entrants["carecast travel find"] = command("travel", "find", "telde")
     entrants["Travel.find"] = lambda: travel.find("leon castillo")
     entrants["Travel.streets, 1 km square"] = lambda: travel.streets(28.12, -15.44, 28.129, -15.43)
     took_s = race(entrants, 3)

@@ -47,6 +47,7 @@ def test_places_are_found_with_no_road_map(quebec, query, name):
         ("12 rue Notre-Dame Joliette Québec J6E 1A1", ["Joliette"]),
         ("12 rue Notre-Dame Joliette, QC", ["Joliette"]),
         ("11 côte du Palais, Québec, QC G1R 2J6", ["Québec"]),
+        ("11 côte du Palais, app. B, Québec", ["Québec"]),
         ("Joliette QC", ["Joliette"]),
         ("12 rue Sherbrooke", []),
         ("12 rue Principale, Saint-Nullepart, Québec", []),

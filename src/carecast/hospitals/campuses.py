@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from carecast.compiling import read_only
 from carecast.errors import InputError
 from carecast.hospitals import confidence, grid
+from carecast.hospitals.hospital import Hospital
 from carecast.hospitals.outlines import Edges, campus_shape, edges_of, metres_per_degree
-from carecast.hospitals.registry import Hospital
 from carecast.parallel import spans, thread_map
 
 MARGIN_M = 50.0

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
-from carecast.hospitals.registry import Hospital
+from carecast.hospitals.hospital import Hospital
 
 DEFAULT_RADIUS_M = 100.0
 """The campus of a hospital that is only a point."""

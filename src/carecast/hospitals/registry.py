@@ -4,39 +4,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from carecast.hospitals.hospital import Hospital
+
 if TYPE_CHECKING:
     from carecast.hospitals.campuses import Campuses
-
-
-class Hospital(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One hospital. What the user did not give is None."""
-
-    id: str
-    name: str
-    lat: float
-    lon: float
-    outline: bytes | None = None
-    """A valid Polygon or MultiPolygon as WKB, in WGS 84 longitude and latitude. (`lat`, `lon`) is inside."""
-    radius_m: float | None = None
-    """The size of the campus where there is no outline."""
-    area_m2: float | None = None
-    """Of the outline."""
-    level: float | None = None
-    """Higher is more capable."""
-    doctors: float | None = None
-    capacity: float | None = None
-    services: tuple[str, ...] = ("general",)
-    emergency: bool | None = None
-    opening_hours: str | None = None
-    phone: str | None = None
-    address: str | None = None
-    region: str | None = None
-    retired: bool = False
-    """It keeps its place in the list and its history, but is never offered to a patient."""
 
 
 class Hospitals:

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from carecast.matching import LINK_WORDS, STREET_TYPES, name_key, words_of
 
-_NOT_NAMES = re.compile(r"apt|app|appt|apartment|appartement|bis|bureau|flat|no|piso|suite|unit|\w*\d\w*")
+_NOT_NAMES = re.compile(
+    r"apt|app|appt|apartment|appartement|bis|bureau|dcha|flat|floor|izq|izda|no|piso|suite|unit|\w*\d\w*"
+)
 _CHINESE_NUMBER = re.compile(r"\d+号.*")
+_CHINESE_LINE = re.compile(r".{2,}?[省市区县镇]|.+")
 
 
 class Address(NamedTuple):
@@ -23,10 +26,14 @@ def read_address(text: str, towns: Container[str], provinces: Container[str]) ->
 
     >>> read_address("12 rue Laval, Granby (Québec) J2G 7G5", {"laval", "granby", "quebec"}, {"quebec"})
     Address(streets=['rue laval'], towns=['granby'])
+    >>> read_address("北京市东城区长安街1号", {"北京市"}, ())
+    Address(streets=['长安街', '东城区'], towns=['北京市'])
     """
-    lines = [
-        words for line in re.split(r"[,;，()\n]", _CHINESE_NUMBER.sub("", text)) if (words := words_of(line))
-    ]
+    if re.search(
+        "[省市区县镇号]", text
+    ):  # Chinese has no commas, and runs from the province down to the street.
+        text = ",".join(reversed(_CHINESE_LINE.findall(_CHINESE_NUMBER.sub("", text))))
+    lines = [words for line in re.split(r"[,;，()\n]", text) if (words := words_of(line))]
     streets: list[str] = []
     found: list[str] = []
     split = [_without_province(line, towns, provinces) for line in lines]
@@ -35,7 +42,7 @@ def read_address(text: str, towns: Container[str], provinces: Container[str]) ->
         followed = any(later for later, _ in split[number + 1 :])
         if start is not None and not _is_town(rest[:start], line, followed, first=not streets):
             start = None
-        if rest[:start] and not found:
+        if any(len(word) > 1 for word in rest[:start]) and not found:  # A lone letter is a flat's.
             streets.append(" ".join(rest[:start]))
         if start is not None:
             found.append(name_key(rest[start:]))
