@@ -1,5 +1,7 @@
 """Replay Quebec: was the time that carecast called quietest really quiet?
 
+Only clinics get such a time, and the data has none, so the departments stand in for them.
+
 python -m benchmarks.quietest DATA
 """
 
@@ -42,7 +44,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     found: dict[str, list[tuple[float, ...]]] = {"The usual week, with no update": [], "The forecast": []}
     with tempfile.TemporaryDirectory() as scratch:
-        workspace = quebec(parser.parse_args().data, Path(scratch, "quebec"))
+        workspace = quebec(parser.parse_args().data, Path(scratch, "quebec"), as_clinics=True)
         for now in MOMENTS:
             found["The usual week, with no update"] += outcomes(workspace, now)
             issue_forecasts(workspace, now)

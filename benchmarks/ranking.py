@@ -34,8 +34,12 @@ def command(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "carecast", *map(str, arguments)], check=True, capture_output=True)
 
 
-def quebec(data: Path, folder: Path) -> Workspace:
-    command("init", folder, "--hospitals", data / "quebec/hospitals.csv", "--timezone", "America/Toronto")
+def quebec(data: Path, folder: Path, as_clinics: bool = False) -> Workspace:
+    hospitals = data / "quebec/hospitals.csv"
+    if as_clinics:
+        table = pl.read_csv(hospitals).with_columns(emergency=pl.lit("no"))
+        table.write_csv(hospitals := folder.with_suffix(".csv"))
+    command("init", folder, "--hospitals", hospitals, "--timezone", "America/Toronto")
     series = data / "quebec/hourly.parquet"
     command("ingest", "series", series, "--column", "value=present", "--metric", "present", "-w", folder)
     command("update", "-w", folder, "--now", NOW)

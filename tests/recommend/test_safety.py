@@ -184,3 +184,13 @@ def test_every_nearer_place_that_may_have_a_department_is_named():
     hospitals = [hospital("first", 7), hospital("second", 8, services=("children",)), department("known", 9)]
     guidance = sentences(ask(snapshot(hospitals), need="emergency").guidance)
     assert "first is nearer" in guidance and "second is nearer" in guidance
+
+
+def test_at_night_a_health_centre_marked_as_a_department_leads_only_if_it_shows_patients():
+    hospitals = Hospitals([department("centre", 1, name="Centro de Salud"), department("general", 6)])
+    night = Region(timezone="Pacific/Auckland")
+    assert order(Snapshot(hospitals, night, NOW)) == ["general", "centre"]
+    assert order(Snapshot(hospitals, night, NOW, outlooks={"present": outlook([30, 30])})) == [
+        "centre",
+        "general",
+    ]

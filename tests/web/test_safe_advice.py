@@ -210,7 +210,7 @@ def test_the_pages_name_the_signs_keep_the_need_and_open_a_map_app(sites, code):
     for page in (site.get(f"/?lang={code}"), site.post(f"/results?lang={code}", data=trip)):
         signs = re.search(r'(?s)<form [^>]*signs">(.*?)</form>', page.text)[1]
         assert re.search("chest pain|poitrine|胸痛", signs) and 'name="need" value="emergency"' in signs
-        assert f">{say('Emergency')}</button>" in signs
+        assert f">{say('Emergency: where to go')}</button>" in signs
     assert 'href="/hospitals/Regional?need=children"' in page.text
     search = site.post(f"/results?lang={code}", data={"q": "regional"}).text
     assert re.search(r'(?s)<select id="need"((?!</form>).)*name="at" value="[^"]*Regional', search)

@@ -1,5 +1,7 @@
 """Which hospitals must stand below which, however quiet they are. Every array is of the hospitals compared."""
 
+from typing import Any
+
 import numpy as np
 
 from carecast.arrays import Flags, Floats
@@ -14,9 +16,9 @@ _LONG_TRIP_KM = 15.0
 _JUST_BELOW = 1e-4
 
 
-def is_long_guess(basis: np.ndarray | str, distance_km: Floats | float) -> Flags:
-    """Whether a trip is long and known only as a straight line."""
-    return (basis == "straight_line") & np.greater(distance_km, _LONG_TRIP_KM)
+def is_long_guess(basis: np.ndarray | str, distance_km: Floats | float) -> Any:
+    """Whether a trip is long and known only as a straight line. It takes one trip, or arrays of them."""
+    return (basis == "straight_line") & (distance_km > _LONG_TRIP_KM)
 
 
 def highest_within(values: Floats, travel_min: Floats, farther_min: Floats | float) -> Floats:

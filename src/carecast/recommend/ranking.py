@@ -151,7 +151,7 @@ def _order(
     now_s: float,
     opened: RoutesOpened | None,
 ) -> Ranked:
-    settings, crowding, waits = snapshot.settings, snapshot.crowding, snapshot.waits(service)
+    settings, crowding = snapshot.settings, snapshot.crowding
     travel_min, level, may_be_closed = (
         ordering_min(times)[rows],
         snapshot.level[rows],
@@ -162,8 +162,7 @@ def _order(
     wait_min[may_be_closed] = np.nan
     count = np.where(may_be_closed, np.nan, crowding.counts.expected(rows, arrive_s, now_s)[:, 0])
     pressure, no_wait = crowding.pressure(rows, count), np.isnan(wait_min[:, 0])
-    doubtful = may_be_closed | (doors.hours_unknown[rows] & doors.night[rows] & ~department)
-    doubtful |= no_wait & (doors.closes_s[rows] < arrive_s + _TIME_TO_BE_SEEN_S)
+    doubtful = _doubtful(snapshot, doors, rows, arrive_s, no_wait, count)
     guessed = precedence.is_long_guess(times.basis[rows], times.distance_km[rows])
 
     charge_min = charges_min(travel_min, wait_min[:, 0], pressure, last_wait_min, settings)
@@ -171,14 +170,7 @@ def _order(
     plain = costs(travel_min, charge_min, level, not no_wait.all(), request.prefer, settings)
     detour_min = np.zeros(len(rows))
     if opened is not None:
-        as_of_s = np.where(waits.fresh_until_s >= now_s, waits.as_of_s, crowding.counts.as_of_s)
-        # With only a count, one more person weighs what they would if the count showed them.
-        each_min = np.where(
-            no_wait, settings.crowding_min / crowding.normal[rows], snapshot.min_per_patient[rows]
-        )
-        no_data = no_wait & np.isnan(pressure)
-        added_min = np.where(no_data, np.nan, opened.unseen(as_of_s, now_s)[rows] * each_min)
-        detour_min = detours_min(plain, added_min, (now_s - as_of_s[rows]) / 60, settings)
+        detour_min = _detours_min(snapshot, service, opened, rows, plain, no_wait, pressure, now_s)
         detour_min = precedence.no_gain_from_distance(
             detour_min, travel_min, guessed & no_wait, may_be_closed
         )
@@ -226,3 +218,37 @@ def _order(
         why_first=why_first,
         nearest_min=float(travel_min.min()),
     )
+
+
+def _doubtful(
+    snapshot: Snapshot, doors: Doors, rows: Positions, arrive_s: Floats, no_wait: Flags, count: Floats
+) -> Flags:
+    """Where a patient may find the door shut."""
+    # Maps mark health centres as emergency departments. One that shows no patients may well shut at night.
+    keeps_nights = snapshot.emergency[rows] & ~(snapshot.clinic_by_name[rows] & no_wait & ~(count > 0))
+    about_to_close = no_wait & (doors.closes_s[rows] < arrive_s + _TIME_TO_BE_SEEN_S)
+    return (
+        doors.may_be_closed[rows]
+        | about_to_close
+        | ((doors.hours_unknown & doors.night)[rows] & ~keeps_nights)
+    )
+
+
+def _detours_min(
+    snapshot: Snapshot,
+    service: str | None,
+    opened: RoutesOpened,
+    rows: Positions,
+    cost: Floats,
+    no_wait: Flags,
+    pressure: Floats,
+    now_s: float,
+) -> Floats:
+    settings, crowding, waits = snapshot.settings, snapshot.crowding, snapshot.waits(service)
+    as_of_s = np.where(waits.fresh_until_s >= now_s, waits.as_of_s, crowding.counts.as_of_s)
+    # With only a count, one more person weighs what they would if the count showed them.
+    each_min = np.where(
+        no_wait, settings.crowding_min / crowding.normal[rows], snapshot.min_per_patient[rows]
+    )
+    added_min = np.where(no_wait & np.isnan(pressure), np.nan, opened.unseen(as_of_s, now_s)[rows] * each_min)
+    return detours_min(cost, added_min, (now_s - as_of_s[rows]) / 60, settings)

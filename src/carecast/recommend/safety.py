@@ -106,7 +106,7 @@ def emergency_departments(
         nearer &= (travel_min <= travel_min[[*named]].max()) | cut_off | (doors.closed & ~listed.any())
         nearer[[*named]] = False
     rows = nearer.nonzero()[0]
-    rows = rows[np.lexsort((times.distance_km[rows], np.nan_to_num(times.travel_min[rows])))]
+    rows = rows[np.lexsort((times.distance_km[rows], np.fmax(times.travel_min[rows], 0.0)))]
     named.update(_nearer_ones(snapshot, times, doors, rows, _MOST_NAMED if emergency else 1))
 
     guidance = [] if (listed | unsure).any() else [Remark("no_emergency_department")]

@@ -37,6 +37,7 @@ _SPECIALIST_NAME = re.compile(
     r"\b(child|pa?ediatri|enfants|infantil|kinder|matern|women|mental|psychiatri|psiqui|heart|cardio|lung"
     r"|kidney|orthopa?edi|eye|dental|cancer|oncolog|rehabilit)|儿童|妇|精神|口腔|眼科|肿瘤"
 )
+_HOSPITAL_NAME = re.compile(r"\b(hos?pital|ospedale)\b|\buniversit")
 _CLINIC_NAME = re.compile(
     r"\b(clinic|clinique|polyclini|policlini|dispensa|health (cent|post)|centro de salud|centro de saude"
     r"|consult|ambulator)|卫生院|卫生服务|诊所|门诊"
@@ -49,8 +50,12 @@ def service_name(text: str) -> str:
 
 
 def sounds_like_clinic(name: str) -> bool:
-    """Whether a name suggests a health centre or a surgery."""
-    return _CLINIC_NAME.search(folded(name)) is not None
+    """Whether a name suggests a health centre or a surgery.
+
+    >>> sounds_like_clinic("Centro de Salud de Triana"), sounds_like_clinic("Hospital Clínico San Carlos")
+    (True, False)
+    """
+    return _CLINIC_NAME.search(folded(name)) is not None and not _HOSPITAL_NAME.search(folded(name))
 
 
 def sounds_narrow(name: str) -> bool:
