@@ -112,3 +112,11 @@ def test_quebec_ranks_nearby_general_departments_first(cli, data, tmp_path):
     assert max(entry["distance_km"] for entry in entries[:3]) < 3
     assert max(entry["distance_km"] for entry in entries[:10]) < 10
     assert all(e["crowding"] and e["reason"] and e["wait_min"] is None for e in entries[:10])
+
+    def first_ten(origin, *more):
+        return json.loads(cli("recommend", "-w", folder, "--from", origin, "--json", *more, *now).stdout)
+
+    assert "RIMOUSKI" in first_ten("48.449,-68.524", "--need", "children")[0]["name"]
+    assert "LE ROYER" in first_ten("49.317,-67.60")[0]["name"]  # Not Matane, across the St Lawrence.
+    (shut,) = [entry for entry in first_ten("46.55,-72.10") if "FORTIERVILLE" in entry["name"]]
+    assert shut["rank"] > 1 and shut["crowding"] is None and "may be closed" in shut["reason"]

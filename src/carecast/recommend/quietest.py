@@ -46,7 +46,7 @@ class QuietTimes:
         """By day and within 24 hours, from `earliest_s` on. That is the answer unless a later time is worth it."""
         by_wait, each = self._by_wait[rows], np.arange(len(rows))
         if not self._can_wait[rows].any():
-            return Quietest(each * np.nan, each * np.nan, by_wait)
+            return Quietest(np.full(len(rows), np.nan), np.full(len(rows), np.nan), by_wait)
         possible = (self._times_s > earliest_s[:, None] - STEP_S) & (self._times_s <= now_s + DAY_S)
         arrival = possible.argmax(axis=1)
         # Where going at once is no choice, as just before closing, there is no gain to measure.

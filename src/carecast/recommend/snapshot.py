@@ -149,7 +149,7 @@ class Snapshot:
             np.where(shut, np.nan, counts / crowding.yardstick[rows]),
             levels(crowding.pressure(rows, counts)),
             np.where(shut[:, None], np.nan, self.waits(service).expected(rows, when_s, now_s)),
-            np.where(doors.hours_unknown | doors.may_be_closed, None, ~doors.closed),
+            np.where(doors.hours_unknown | doors.may_be_closed, np.array(None), ~doors.closed),
             doors.may_be_closed,
             self.quietest(rows, when_s, now_s, service).time_s,
         )
