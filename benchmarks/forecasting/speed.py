@@ -1,6 +1,5 @@
 """What a forecast costs, beside MSTL in the same run."""
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,6 @@ from benchmarks.timing import print_table, race
 from carecast.forecasting.auto import Auto
 from carecast.forecasting.engine import Request, plan, run
 from carecast.forecasting.series import split
-from carecast.parallel import cores
 
 
 def _cpu_seconds(work, rounds: int) -> float:
@@ -51,23 +49,15 @@ def throughput(data: Path, cache: Path) -> None:
         departments[0].frame(0, 28 * 24).write_csv(small)
         table.write_parquet(large)
 
-        def command(*words: str | Path, on_one: bool = False) -> None:
-            pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))] if on_one else []
-            subprocess.run(
-                [*pinned, sys.executable, "-m", "carecast", *words], check=True, capture_output=True
-            )
+        def command(*words: str | Path) -> None:
+            subprocess.run([sys.executable, "-m", "carecast", *words], check=True, capture_output=True)
 
         backtest = ("backtest", large, "--model", "auto", "--origins", "5")
         entrants = {
             f"Python, {len(departments)} series of two years": lambda: carecast.forecast(table),
-            f"The models alone, on {cores()} cores": lambda: run(planned, Auto(), Request()),
-            "The models alone, on one": lambda: [
-                Auto().predict(job.history, 24, Request().calendar) for job in planned.jobs
-            ],
+            "The models alone": lambda: run(planned, Auto(), Request()),
             "Command, the same series from Parquet": lambda: command("forecast", large),
-            "The same on one core": lambda: command("forecast", large, on_one=True),
             "Command, a backtest of them from five origins": lambda: command(*backtest),
-            "That on one core": lambda: command(*backtest, on_one=True),
             "Command, four weeks of one series from CSV": lambda: command("forecast", small),
         }
         print_table(["Wall time", "Seconds"], race(entrants, rounds=2).items())

@@ -9,12 +9,11 @@ from carecast.forecasting.cycles import to_root
 from carecast.forecasting.day_effects import DayTable
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
-from carecast.forecasting.fit import RECENT_DAYS, Fit
 from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
-from carecast.forecasting.persistence import fit_persistence, remembered
+from carecast.forecasting.persistence import fit_persistence
 from carecast.forecasting.seasonality import Seasonality, seasonality
-from carecast.forecasting.spread import spread_of
+from carecast.forecasting.spread import around_root
 from carecast.forecasting.steps import Floats, History
 
 _FEWEST_READINGS = 8
@@ -30,10 +29,9 @@ class Auto(Model):
 
     def predict(self, history: History, leads: int, calendar: Calendar) -> Distribution:
         per_day, length = history.per_day, len(history.values)
-        # A holiday is compared with the other days of its week, so the profile runs a week further.
+        # A holiday is compared with the other days of its week, so the seasonality runs a week further.
         reach = leads + 8 * per_day
-        as_read = to_root(history.values.astype(np.float32))
-        roots = without_spikes(as_read, per_day)
+        roots = without_spikes(to_root(history.values.astype(np.float32)), per_day)
         values = np.where(roots == roots, history.values, np.nan).astype(np.float32)
         closed = closed_slots(values, per_day)
         closed = np.resize(np.roll(closed, length), length + reach)
@@ -66,26 +64,14 @@ class Auto(Model):
             expected += effects
             residuals -= effects[:length]
 
-        weights, errors, variance, inflation = fit_persistence(residuals, per_day, leads, covariates)
-        spread, errors = spread_of(errors, variance, inflation)
-        # A fit meets the readings as they were read: with their spikes, and before any move to a new level.
-        expected[:length] = np.where(as_read == as_read, as_read - residuals, expected[:length])
-        expected[closed] = np.nan
-        kept = slice(max(length - RECENT_DAYS * per_day, 0), length + leads + per_day)
-        fit = Fit(
-            history.first + kept.start,
-            history.end,
-            expected[kept].astype(np.float32),
-            closed[kept].astype(np.float32),
-            np.array(covariates, dtype=np.float32).reshape(-1, len(expected))[:, kept].copy(),
-            remembered(residuals[: kept.start], per_day),
-            weights,
-            spread.deviation,
-            np.sqrt(variance + 1e-10).astype(np.float32),
-            spread.shape,
+        persistence = fit_persistence(residuals, per_day, leads, covariates)
+        coming = slice(length, length + leads)
+        centre = expected[coming] + persistence.forecast
+        ahead = around_root(
+            self.name, centre, persistence.errors, persistence.variance, persistence.inflation
         )
-        ahead = fit.ahead(history, leads)
-        ahead.errors, ahead.fit = errors, fit
+        ahead.is_whole = history.is_count
+        ahead.mean[closed[coming]] = ahead.grid[closed[coming]] = 0
         return ahead
 
 

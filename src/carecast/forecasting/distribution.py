@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,9 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 from carecast.arrays import Ints
 from carecast.forecasting.cycles import from_root, known, to_root
 from carecast.forecasting.steps import Floats
-
-if TYPE_CHECKING:
-    from carecast.forecasting.fit import Fit
 
 LEVELS = np.array([0.001, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.999])
 
@@ -42,8 +38,6 @@ class Distribution:
     """More columns that this model reports."""
     is_whole: bool = False
     """Give a count's quantiles as whole numbers."""
-    fit: "Fit | None" = None
-    """What the model learned, if it can be used again on later readings."""
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
         """Whole numbers have the least pinball loss for a count, but an interval between two of them holds

@@ -6,7 +6,7 @@ from carecast.arrays import Flags, Ints
 from carecast.forecasting.cycles import bridge, fold, mean_of_known
 from carecast.forecasting.steps import Floats, History
 
-LOOK_BACK_DAYS = 56
+_LOOK_BACK_DAYS = 56
 """Enough of a history to tell which hours are never read."""
 _SHORT_HOURS = 3
 """A gap up to this long is taken to lie in a straight line between its neighbours."""
@@ -15,7 +15,7 @@ _SHORT_HOURS = 3
 def never_read(history: History, numbers: Ints) -> Flags:
     """Which of these steps are in a long stretch that every day, or every week, has had no reading."""
     unread = np.zeros(len(numbers), dtype=np.bool_)
-    values = history.values[-LOOK_BACK_DAYS * history.per_day :]
+    values = history.values[-_LOOK_BACK_DAYS * history.per_day :]
     shifts = range(_SHORT_HOURS * history.per_day // 24 + 1)
     for period, cycles in ((history.per_day, 7), (7 * history.per_day, 4)):
         missing = np.isnan(fold(values, period))

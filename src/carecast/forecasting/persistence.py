@@ -1,6 +1,6 @@
 """How a departure from the usual carries on: a ridge regression for each lead, about a fitted prior.
 
-The prior takes what is left after the profile for white noise plus processes that fade over hours, days and
+The prior takes the residuals of the seasonality for white noise plus processes that fade over hours, days and
 weeks. It has five numbers to fit, so two days of history will do. The regression then learns how forecasts
 made at this time of day differ from it, as far as the history supports that.
 """
@@ -29,8 +29,8 @@ _KNOT_HOURS = np.array(
 
 
 class Persistence(NamedTuple):
-    weights: Floats
-    """For each lead, of the present state and then of the covariates."""
+    forecast: Floats
+    """Of the residual, by lead."""
     errors: Floats
     """Of the same forecast on earlier days, by day and lead."""
     variance: Floats
@@ -58,30 +58,15 @@ def fit_persistence(residuals: Floats, per_day: int, leads: int, covariates: Seq
     between = np.array([np.interp(every_lead, knots, column) for column in fitted.T], dtype=np.float32)
     between[: len(states)] += prior[:leads].T
 
-    origins = daily_origins(len(residuals), per_day, 500)
+    origins = np.append(daily_origins(len(residuals), per_day, 500), len(residuals) - 1)
     forecasts = between[: len(states)].T @ states[:, origins]
     for covariate, weights in zip(covariates, between[len(states) :], strict=True):
         forecasts += weights[:, None] * covariate[origins + every_lead[:, None]]
-    errors = following(residuals, origins, leads) - forecasts.T
+    errors = following(residuals, origins[:-1], leads) - forecasts.T[:-1]
     # A series that drifts holds fewer independent days. The constants are fitted to coverage from 2 to 56 days.
     drifting = 1 - variance[0] / variance[-1]
     days = np.count_nonzero(known(fold(residuals, per_day))[1].sum(axis=1)) + 1
-    return Persistence(between.T, errors, variance[:leads], 1 + (0.35 + 1.5 * drifting) / days**0.7)
-
-
-def remembered(residuals: Floats, per_day: int, before: Floats | None = None) -> Floats:
-    """For each running mean, its decayed sum and weight after `residuals`, given those `before` it."""
-    rates = -1 / np.array(_half_lives(per_day), dtype=np.float32)[:, None]
-    residuals = residuals[-int(-20 / rates.max()) :]
-    ages = np.arange(len(residuals), dtype=np.float32)[::-1]
-    # Powers too small for single precision are slow to work out.
-    memory = np.exp2(np.maximum(rates * ages, -60)) @ np.stack(known(residuals), axis=1)
-    return memory if before is None else memory + before * np.exp2(rates * len(residuals))
-
-
-def present_state(memory: Floats, last: float, per_day: int) -> Floats:
-    """What `Persistence.weights` apply to."""
-    return _states(list(memory), *known(np.array(last)), _half_lives(per_day))
+    return Persistence(forecasts[:, -1], errors, variance[:leads], 1 + (0.35 + 1.5 * drifting) / days**0.7)
 
 
 def _half_lives(per_day: int) -> list[float]:

@@ -4,8 +4,6 @@ The errors are those of forecasts made at the same time of day on earlier days, 
 and one hour of the day.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from carecast.forecasting.cycles import from_root, known, to_root
@@ -21,22 +19,13 @@ _PRIOR_SHAPE = SCORES * (0.96 + 0.015 * SCORES**2)
 _TINY = 1e-10
 
 
-class Spread(NamedTuple):
-    deviation: Floats
-    """By lead."""
-    shape: Floats
-    """The quantiles at `LEVELS`, in deviations."""
-
-    def around(self, model: str, centre: Floats) -> Distribution:
-        grid = from_root(centre[:, None] + self.deviation[:, None] * self.shape).astype(float)
-        return Distribution(model, grid @ LEVEL_SHARES, grid, np.empty((0, len(centre))))
-
-
-def spread_of(errors: Floats, prior_variance: Floats, inflation: float) -> tuple[Spread, Floats]:
-    """Also the errors in units of the usual one. `prior_variance` stands in at leads with few errors."""
+def around_root(
+    model: str, centre: Floats, errors: Floats, prior_variance: Floats, inflation: float
+) -> Distribution:
+    """For a centre on the root scale. `prior_variance` stands in at leads with few errors."""
     spread, standard = _spread(errors, prior_variance)
-    deviation = np.sqrt(inflation) * spread
-    return Spread(deviation.astype(np.float32), _shape(standard).astype(np.float32)), standard
+    grid = from_root(centre[:, None] + np.sqrt(inflation) * spread[:, None] * _shape(standard))
+    return Distribution(model, grid @ LEVEL_SHARES, grid, standard)
 
 
 def around_point(model: str, point: Floats, errors: Floats, history: History) -> Distribution:
