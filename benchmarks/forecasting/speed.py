@@ -1,5 +1,6 @@
 """What a forecast costs, beside MSTL in the same run."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,18 +12,23 @@ from threadpoolctl import threadpool_limits
 
 import carecast
 from benchmarks.forecasting import peers, protocols
-from benchmarks.timing import print_table, race
+from benchmarks.timing import print_table
 from carecast.forecasting.auto import Auto
 from carecast.forecasting.engine import Request, plan, run
 from carecast.forecasting.series import split
 
 
+def _cpu_clock() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def _cpu_seconds(work, rounds: int) -> float:
     best = float("inf")
     for _ in range(rounds):
-        started = time.process_time()
+        started = _cpu_clock()
         work()
-        best = min(best, time.process_time() - started)
+        best = min(best, _cpu_clock() - started)
     return best
 
 
@@ -60,4 +66,6 @@ def throughput(data: Path, cache: Path) -> None:
             "Command, a backtest of them from five origins": lambda: command(*backtest),
             "Command, four weeks of one series from CSV": lambda: command("forecast", small),
         }
-        print_table(["Wall time", "Seconds"], race(entrants, rounds=2).items())
+        print_table(
+            ["CPU time", "Seconds"], [(name, _cpu_seconds(work, 2)) for name, work in entrants.items()]
+        )
