@@ -104,7 +104,13 @@ def test_numbers_days_and_plurals_follow_the_language():
 @pytest.mark.parametrize("code", LANGUAGES)
 def test_every_sentence_can_be_said_and_the_english_is_the_command_lines(code):
     values = {"time": WEDNESDAY, "word": "busy", "distance_km": 1.25, "percent": 80, "hours": 7, "rank": 1}
-    values |= {"name": "A", "number": "112", "long_guess": False, "takes": ("children", "burns")}
+    values |= {
+        "name": "A",
+        "number": "112",
+        "bounds": (120, None),
+        "long_guess": False,
+        "takes": ("children", "burns"),
+    }
     values |= dict.fromkeys(
         (f"{name}_min" for name in ("travel", "farther", "longer", "seen", "low", "high", "saved")), 9.0
     )

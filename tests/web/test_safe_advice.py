@@ -31,6 +31,7 @@ TOWNS = {
     "suburb": [("Surgery", 0.3, {"emergency": False}), ("University", 9, {})],
     "shore": [("Crowded", 30, {}), ("Across", -33, {})],
     "market": [("Walk-in", 0.2, {"emergency": False, "opening_hours": "08:00-20:00"}), ("General", 6, {})],
+    "harbour": [("Bound", 1, {}), ("Band", 1.1, {}), ("Exact", 1.2, {})],
     "valley": [
         ("Nights off", 0.1, {"opening_hours": "Mo-Su 08:00-20:00; Mo-Su 20:00-24:00 off"}),
         ("Untagged", 7, {"emergency": None}),
@@ -66,6 +67,11 @@ def region(tmp_path_factory):
     counts["Crowded"][-3:], counts["Across"][-3:] = (150, 160, 170), (14, 13, 12)
     add("present", **counts)
     add("wait_min", **{"Walk-in": rng.poisson(80, len(hour)), "General": rng.poisson(200, len(hour))})
+    posted = {
+        "hospital_id": ["Bound", "Band", "Exact"],
+        "value": ["over 2 hours", "60-90 min", "2 hr 10 min"],
+    }
+    made.ingest("series", pl.DataFrame({**posted, "time": times[-1]}), now=NIGHT, metric="wait_min")
     return made
 
 
@@ -176,6 +182,25 @@ def test_a_department_that_is_empty_every_night_may_be_closed(advice, need):
 def test_a_patient_who_would_not_be_seen_before_closing_is_not_sent(advice):
     found = advice("market", now=EVENING)
     assert found.names[0] == "General" and "Walk-in" not in found.names and says(found, "too_late")
+
+
+def test_a_wait_posted_as_a_bound_is_never_shown_as_a_figure(advice):
+    found = advice("harbour")
+    assert found.names[:3] == ["Band", "Exact", "Bound"]
+    two_hours = found.say("{hours} h", hours=2)
+    assert found.say("over {time}", time=two_hours) in found.cards[2] and found.cards[2].count(two_hours) == 1
+    assert re.search("60.{1,5}90", found.cards[0]) and "75" not in found.cards[0]
+    assert [(e["wait_min"], e["wait_low_min"], e["wait_high_min"]) for e in found.entries[2:3]] in (
+        [],
+        [(None, 120, None)],
+    )
+
+
+def test_a_bound_stays_one_on_the_hospital_s_own_pages(sites):
+    for path in ("/hospitals", "/hospitals/Bound"):
+        assert re.findall(r"(\w+) 2 h\b(?! \d)", text(sites[NIGHT].get(f"{path}?lang=en"))) == ["over"]
+    (wait,) = sites[NIGHT].get("/api/v1/waits?hospital_id=Bound").json()["hospitals"]
+    assert (wait["wait_min"], wait["wait_low_min"], wait["hours"]) == (None, 120, [])
 
 
 def test_a_closed_or_untagged_department_is_still_named(advice):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_SHOWN_APART = ("seen_in", "seen_in_range", "no_route", "data_none", "quietest_now")
+_SHOWN_APART = ("seen_in", "seen_in_range", "posted_wait", "no_route", "data_none", "quietest_now")
 """Reasons that an entry's first or last line gives."""
 
 
@@ -119,7 +119,7 @@ def show_ranking(answer: "Answer") -> None:
 
 def _headline(entry: "Entry", emergency: bool) -> str:
     from carecast.recommend.entries import has_long_guess
-    from carecast.recommend.wording import duration, sentence, wait_after_trip_min
+    from carecast.recommend.wording import bounds_text, duration, sentence, wait_after_trip_min
 
     if entry.travel_min is None:
         trip = f"No known route ({entry.distance_km:.1f} km)"
@@ -129,6 +129,8 @@ def _headline(entry: "Entry", emergency: bool) -> str:
         trip = f"about {duration(entry.travel_min)} away ({entry.distance_km:.1f} km in a straight line)"
     else:
         trip = f"{duration(entry.travel_min)} away ({entry.distance_km:.1f} km)"
+    if entry.wait_low_min is not None:
+        return f"{trip.capitalize()}, then a posted wait of {bounds_text(entry.wait_low_min, entry.wait_high_min)}"
     if entry.seen_min is not None and entry.travel_min is not None:
         wait_min = wait_after_trip_min(entry.seen_min, entry.travel_min)
         wait = f"a wait of {duration(wait_min)}" if wait_min > 0 else "little or no wait"

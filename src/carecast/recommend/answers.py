@@ -51,6 +51,9 @@ class Entry(msgspec.Struct, kw_only=True):
     wait_min: float | None = None
     wait_min_q10: float | None = None
     wait_min_q90: float | None = None
+    wait_low_min: float | None = None
+    wait_high_min: float | None = None
+    """Set where the hospital posts a range or a bound: show these. For "over", only the low end is known."""
     seen_min: float | None = None
     """Travel and wait together."""
     seen_min_q10: float | None = None
@@ -102,4 +105,6 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     wait_min: float | None
     wait_min_q10: float | None
     wait_min_q90: float | None
+    wait_low_min: float | None
+    wait_high_min: float | None
     quietest_at: datetime | None

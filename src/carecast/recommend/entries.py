@@ -10,7 +10,7 @@ from carecast.recommend.crowding import WORDS, levels
 from carecast.recommend.opening import Doors
 from carecast.recommend.outlook import Positions
 from carecast.recommend.precedence import is_long_guess
-from carecast.recommend.snapshot import Snapshot, known
+from carecast.recommend.snapshot import ShownWait, Snapshot, known
 from carecast.recommend.wording import wait_after_trip_min, whole_min
 from carecast.times import HOUR_S
 from carecast.travel import Times
@@ -61,12 +61,15 @@ def ranked_entries(
     columns = (
         rows,
         ranked.wait_min,
+        snapshot.waits(service).bounds[rows],
         ranked.people / crowding.yardstick[rows],
         levels(crowding.pressure(rows, ranked.people)),
     )
     # What the patient will meet comes first, then why it ranks there, then what to look out for.
-    for entry, row, wait_min, share, level in zip(entries, *(each.tolist() for each in columns), strict=True):
-        _add_wait(entry, wait_min)
+    for entry, row, wait_min, bounds, share, level in zip(
+        entries, *(each.tolist() for each in columns), strict=True
+    ):
+        _add_wait(entry, ShownWait.of(wait_min, bounds))
         if share == share:
             _add_crowding(entry, snapshot, row, share, level)
         if not doors.may_be_closed[row]:
@@ -113,7 +116,9 @@ def _add_warnings(entry: Entry, snapshot: Snapshot, doors: Doors, row: int, arri
         entry.reasons.append(Remark("maybe_shut"))
     elif doors.hours_unknown[row]:
         entry.reasons.append(Remark("hours_unknown"))
-    elif doors.closes_s[row] < arrive_s + 60 * (_CLOSING_SOON_MIN + (entry.wait_min or 0)):
+    elif doors.closes_s[row] < arrive_s + 60 * (
+        _CLOSING_SOON_MIN + (entry.wait_min or entry.wait_low_min or 0)
+    ):
         entry.reasons.append(Remark("closes_soon", {"time": snapshot.time(doors.closes_s[row])}))
     if has_long_guess(entry):
         entry.reasons.append(Remark("long_guess", {"distance_km": entry.distance_km}))
@@ -158,13 +163,21 @@ def _bare_entries(snapshot: Snapshot, times: Times, rows: Positions) -> list[Ent
     return entries
 
 
-def _add_wait(entry: Entry, wait_min: list[float]) -> None:
-    entry.wait_min, entry.wait_min_q10, entry.wait_min_q90 = waits = list(map(known, wait_min))
+def _has_wait(entry: Entry) -> bool:
+    return entry.wait_min is not None or entry.wait_low_min is not None
+
+
+def _add_wait(entry: Entry, shown: ShownWait) -> None:
+    entry.wait_min, entry.wait_min_q10, entry.wait_min_q90, entry.wait_low_min, entry.wait_high_min = shown
+    if shown.wait_low_min is not None:
+        entry.reasons.append(Remark("posted_wait", {"bounds": (shown.wait_low_min, shown.wait_high_min)}))
     if entry.wait_min is None or entry.travel_min is None:
         return
     entry.seen_min, entry.seen_min_q10, entry.seen_min_q90 = (
-        None if wait is None else round(entry.travel_min + wait, 1) for wait in waits
+        None if wait is None else round(entry.travel_min + wait, 1) for wait in shown[:3]
     )
+    if shown.wait_low_min is not None:
+        return
     values = {"seen_min": entry.seen_min}
     if (
         entry.seen_min_q10 is None
@@ -189,10 +202,10 @@ def _add_crowding(entry: Entry, snapshot: Snapshot, row: int, share: float, leve
 
 
 def _add_freshness(entry: Entry, snapshot: Snapshot, row: int, now_s: float, service: str | None) -> None:
-    freshness, as_of_s = snapshot.freshness(row, now_s, entry.wait_min is not None, service)
+    freshness, as_of_s = snapshot.freshness(row, now_s, _has_wait(entry), service)
     if freshness == "fresh":
         entry.as_of = snapshot.time(as_of_s)
-        if entry.wait_min is None and entry.crowding is None:
+        if not _has_wait(entry) and entry.crowding is None:
             counted = snapshot.crowding.counts.fresh_until_s[row] >= now_s
             entry.reasons.append(Remark("no_yardstick" if counted else "no_wait_then"))
         elif as_of_s < now_s - snapshot.settings.stale_after_h * HOUR_S:
@@ -210,7 +223,7 @@ def _why_below(above: Entry, entry: Entry, lacks_service: bool) -> Remark:
     waits = [
         max(wait_after_trip_min(each.seen_min, each.travel_min), 0)
         for each in (entry, above)
-        if each.seen_min is not None and each.travel_min is not None
+        if each.seen_min is not None and each.travel_min is not None and each.wait_low_min is None
     ]
     farther = {"farther_min": farther_min} if farther_min > 0 else {}
     longer = {"longer_min": waits[0] - waits[1]} if len(waits) == 2 and waits[0] > waits[1] else {}
@@ -219,11 +232,13 @@ def _why_below(above: Entry, entry: Entry, lacks_service: bool) -> Remark:
         return Remark(kind, {"rank": above.rank, **farther, **longer})
     if lacks_service:
         kind = "below_specialist"
-    elif above.wait_min is not None and entry.wait_min is None:
+    elif _has_wait(above) and _has_wait(entry) and len(waits) < 2:
+        kind = "below_posted"
+    elif _has_wait(above) and not _has_wait(entry):
         kind = "below_no_wait"
-    elif above.crowding is not None and entry.crowding is None and entry.wait_min is None:
+    elif above.crowding is not None and entry.crowding is None and not _has_wait(entry):
         kind = "below_no_data"
-    elif entry.wait_min is None and _busier(entry, above):
+    elif not _has_wait(entry) and _busier(entry, above):
         kind = "below_busier_than_usual" if entry.crowding_basis == "own_history" else "below_busier"
     elif above.level is not None and (entry.level is None or entry.level < above.level):
         kind = "below_level"

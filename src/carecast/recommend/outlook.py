@@ -70,6 +70,8 @@ class Outlook:
     """How much history `usual` rests on."""
     added: Floats
     """What one more patient adds to the value."""
+    bounds: Floats
+    """Hospitals by two: the ends of a latest wait that was not exact. The second is NaN for "over"."""
 
     @classmethod
     def unknown(cls, hospitals: int, now_s: float) -> Self:
@@ -84,6 +86,7 @@ class Outlook:
             np.full((hospitals, 168), np.nan),
             np.full((hospitals, PAST_H + 1), np.nan),
             *np.full((7, hospitals), np.nan),
+            np.full((hospitals, 2), np.nan),
         )
 
     def copy_rows(self, other: "Outlook", rows: NDArray[np.bool_]) -> None:
@@ -105,4 +108,6 @@ class Outlook:
         times_s = self.times_s[(self.times_s > now_s - STEP_S) & (self.times_s <= now_s + DAY_S)]
         values = self.expected(np.full(len(times_s), row), times_s, now_s)
         values[times_s > np.maximum(self.shaped_until_s[row], now_s)] = np.nan
+        if np.isfinite(self.bounds[row, 0]):
+            values[:] = np.nan
         return times_s, values

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import datetime
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,22 @@ _CONSULTATION_MIN = 20.0
 
 def known(value: float, digits: int = 1) -> float | None:
     return None if value != value else round(value, digits)
+
+
+class ShownWait(NamedTuple):
+    wait_min: float | None
+    wait_min_q10: float | None
+    wait_min_q90: float | None
+    wait_low_min: float | None
+    wait_high_min: float | None
+
+    @classmethod
+    def of(cls, expected: list[float], bounds: list[float]) -> Self:
+        """Bounds go only with a wait that is current, and one that has no upper end has no single figure."""
+        (wait, q10, q90), (low, high) = map(known, expected), map(known, bounds)
+        if wait is None or low is None:
+            return cls(wait, q10, q90, None, None)
+        return cls(None if high is None else wait, None, None, low, high)
 
 
 class Snapshot:
@@ -156,8 +173,8 @@ class Snapshot:
         for row, count, share, level, waits, is_open, may_be_closed, quietest_s in zip(
             *(column.tolist() for column in columns), strict=True
         ):
-            (wait, low, high), share = map(known, waits), known(share, 2)
-            freshness, as_of_s = self.freshness(row, now_s, wait is not None, service)
+            wait, share = ShownWait.of(waits, self.waits(service).bounds[row].tolist()), known(share, 2)
+            freshness, as_of_s = self.freshness(row, now_s, waits[0] == waits[0], service)
             found.append(
                 Conditions(
                     hospital_id=self.hospitals[row].id,
@@ -170,9 +187,7 @@ class Snapshot:
                     crowding=share,
                     crowding_word=None if share is None else WORDS[level],
                     crowding_basis=None if share is None else crowding.basis[row],
-                    wait_min=wait,
-                    wait_min_q10=low,
-                    wait_min_q90=high,
+                    **wait._asdict(),
                     quietest_at=self.time(quietest_s) if quietest_s == quietest_s else None,
                 )
             )

@@ -103,6 +103,8 @@ SENTENCES = {
     "no_route": "No route to it is known.",
     "long_guess": "{distance_km:.0f} km is the distance in a straight line. The trip may be much longer, "
     "or need a ferry.",
+    "posted_wait": "The wait that it posts is {wait}.",
+    "below_posted": "Below no. {rank} by the waits that are posted.",
     "seen_in": "Seen in about {seen_min}.",
     "seen_in_range": "Seen in about {seen_min} (likely {low_min} to {high_min}).",
     **dict.fromkeys(SHARES, "{word} on arrival: {share}."),
@@ -142,6 +144,19 @@ def range_ends(low_min: float, high_min: float, language: Language = ENGLISH) ->
     return {"low_min": low, "high_min": duration(high_min, language)}
 
 
+def bounds_text(low_min: float, high_min: float | None, language: Language = ENGLISH) -> str:
+    """A wait as it was posted.
+
+    >>> bounds_text(120, None), bounds_text(0, 60), bounds_text(75, 120)
+    ('over 2 h', '60 min or less', '75 min to 2 h')
+    """
+    if high_min is None:
+        return language.say("over {time}", time=duration(low_min, language))
+    if not low_min:
+        return language.say("{time} or less", time=duration(high_min, language))
+    return language.say("{low_min} to {high_min}", **range_ends(low_min, high_min, language))
+
+
 def wait_after_trip_min(seen_min: float, travel_min: float) -> int:
     """Rounded so that the trip and the wait, as they are shown, add up to the time until seen."""
     return whole_min(seen_min) - whole_min(travel_min)
@@ -168,6 +183,8 @@ def _worded(kind: str, language: Language, _zone: tzinfo | None, /, **given: Any
     if "long_guess" in values:
         away = "no_route" if given["travel_min"] is None else "long_guess" if given["long_guess"] else "timed"
         values["away"] = language.say(AWAY[away], **values)
+    if "bounds" in values:
+        values["wait"] = bounds_text(given["bounds"][0], given["bounds"][1], language)
     if "takes" in values:
         values["takes"] = ", ".join(language.say(PATIENTS[s]) if s in PATIENTS else s for s in given["takes"])
     if kind in SHARES:

@@ -11,6 +11,7 @@ from carecast.recommend.outlook import Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
 from carecast.series.belief import RECENT
+from carecast.series.bounds import keep_bounds
 from carecast.series.disclosure import Disclosure
 from carecast.series.outlook import load_outlook
 from carecast.store.store import Session, Store
@@ -44,7 +45,9 @@ def load_snapshot(
     at = moment(now, store.zone)
     with store.read() as session:
         loaded = _load_counts(session, at, disclosure)
-        waits = load_waits(session, at, _load(session, "wait_min", at, None))
+        if posted := _load(session, "wait_min", at, None):
+            keep_bounds(session, posted, at)
+        waits = load_waits(session, at, posted)
         loaded["wait_min"] = waits[None]
         return Snapshot(
             session.hospitals,

@@ -48,6 +48,7 @@ def _fill_waits(outlook: Outlook, row: int, table: Floats, stale_s: float) -> No
     for column, wait in enumerate(waits):
         outlook.path[row, :, column] = np.where(covered, np.interp(outlook.times_s, time_s, wait), np.nan)
     outlook.latest[row], outlook.as_of_s[row], outlook.frozen[row] = waits[0][0], as_of_s[0], False
+    outlook.bounds[row] = np.nan
     outlook.fresh_until_s[row] = as_of_s[0] + stale_s
     outlook.shaped_until_s[row] = np.inf if np.ptp(waits[0]) > 0 else time_s[0]
     outlook.deserted[row] = ~covered & (outlook.times_s < outlook.times_s[0] + 24 * HOUR_S)

@@ -79,7 +79,7 @@ def waits(live: Current, hospital_id: _One = None, offset: _Offset = 0) -> Respo
     (page, later), found = _page(_chosen(published, hospital_id), offset), []
     for position in page:
         profile, own = published.profile(position, now), published.conditions(position, now)
-        wait = own.wait_min, own.wait_min_q10, own.wait_min_q90
+        wait = own.wait_min, own.wait_min_q10, own.wait_min_q90, own.wait_low_min, own.wait_high_min
         found.append(
             schemas.Wait(own.hospital_id, profile.wait_source, *wait, _hours(profile.wait or _NOTHING))
         )

@@ -149,13 +149,18 @@ class ForecastList(Answered):
 
 
 class Wait(Struct):
-    """Minutes of waiting for someone who arrives now, and at each later hour. `source` says what a wait is there."""
+    """Minutes of waiting for someone who arrives now, and at each later hour. `source` says what a wait is there.
+
+    Where a hospital posts a range or a bound, show `wait_low_min` and `wait_high_min`. "Over" has no high end.
+    """
 
     hospital_id: str
     source: Literal["visits", "posted"] | None
     wait_min: float | None
     wait_min_q10: float | None
     wait_min_q90: float | None
+    wait_low_min: float | None
+    wait_high_min: float | None
     hours: list[Point]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from carecast.recommend import wording
-from carecast.recommend.answers import Entry, Remark
+from carecast.recommend.answers import Conditions, Entry, Remark
 from carecast.recommend.precedence import is_long_guess
 from carecast.travel import Leg, Note, Step
 from carecast.travel import wording as directions
@@ -59,6 +59,7 @@ _GO_LATER = {"quietest_at", "quietest_wait", "quietest_crowd"}
 _SHOWN_APART = {
     "seen_in",
     "seen_in_range",
+    "posted_wait",
     "data_none",
     "quietest_now",
     *wording.SHARES,
@@ -81,6 +82,12 @@ class Words:
 
     def duration(self, minutes: float) -> str:
         return wording.duration(minutes, self.language)
+
+    def bounds(self, wait: Entry | Conditions) -> str:
+        """Empty unless the wait was posted as a range or a bound."""
+        if wait.wait_low_min is None:
+            return ""
+        return wording.bounds_text(wait.wait_low_min, wait.wait_high_min, self.language)
 
     def distance(self, km: float, basis: str = "roads") -> str:
         text = directions.distance_text(km * 1000, self.language)
