@@ -71,7 +71,9 @@ def region(tmp_path_factory):
         "hospital_id": ["Bound", "Band", "Exact"],
         "value": ["over 2 hours", "60-90 min", "2 hr 10 min"],
     }
-    made.ingest("series", pl.DataFrame({**posted, "time": times[-1]}), now=NIGHT, metric="wait_min")
+    made.ingest(
+        "series", pl.DataFrame({**posted, "time": times[-1]}), now=NIGHT, metric="wait_min", warn=False
+    )
     return made
 
 

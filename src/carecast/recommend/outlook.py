@@ -58,6 +58,8 @@ class Outlook:
     """Hospitals by the 168 local hours from the start of Monday: the usual value."""
     last_day: Floats
     """Hospitals by hours, the last being the present one: the latest reading in each."""
+    bounds: Floats
+    """Hospitals by two: the ends of a latest wait that was not exact. The second is NaN for "over"."""
     latest: Floats
     as_of_s: Floats
     """When the latest reading was taken, even if it is too old to use."""
@@ -70,8 +72,6 @@ class Outlook:
     """How much history `usual` rests on."""
     added: Floats
     """What one more patient adds to the value."""
-    bounds: Floats
-    """Hospitals by two: the ends of a latest wait that was not exact. The second is NaN for "over"."""
 
     @classmethod
     def unknown(cls, hospitals: int, now_s: float) -> Self:
@@ -85,8 +85,8 @@ class Outlook:
             np.zeros(hospitals, bool),
             np.full((hospitals, 168), np.nan),
             np.full((hospitals, PAST_H + 1), np.nan),
-            *np.full((7, hospitals), np.nan),
             np.full((hospitals, 2), np.nan),
+            *np.full((7, hospitals), np.nan),
         )
 
     def copy_rows(self, other: "Outlook", rows: NDArray[np.bool_]) -> None:
