@@ -6,7 +6,7 @@ UV := $(CURDIR)/$(BIN)/uv
 INSTALL := $(UV) pip install --quiet --compile-bytecode -c $(CURDIR)/constraints.txt
 SCRATCH := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT
 CORE_TESTS := tests/api/test_forecasting.py tests/api/test_frames.py \
-	tests/hospitals tests/recommend/test_ranking.py tests/formats tests/web/test_small_counts.py
+	tests/hospitals tests/recommend/test_ranking.py tests/formats/test_formats.py tests/web/test_small_counts.py
 
 .PHONY: demo test lint test-wheel test-git bench constraints
 

@@ -63,7 +63,7 @@ BENCHMARKS = {
     "judgment": Benchmark(["{data}"]),
     "surges": Benchmark(["{data}"]),
     "crashes": Benchmark([""]),
-    "long_run": Benchmark(["{data} simulated", "{data} quebec", "{data} accuracy"]),
+    "long_run": Benchmark(["{data} simulated", "{data} quebec"]),
     "sweep": Benchmark([""]),
 }
 

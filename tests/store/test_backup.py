@@ -11,8 +11,9 @@ from carecast.series.tables import COUNTS
 from carecast.simulate.streets import write_streets
 from carecast.workspace import Workspace
 from carecast.workspace.travel import open_travel
+from tests.databases import PASSWORD
 from tests.logs import HOSPITALS, START
-from tests.store.workspaces import PASSWORD, add_pings, day_of_pings, make, readings, rows
+from tests.store.workspaces import add_pings, day_of_pings, make, readings, rows
 
 DEVICES = [f"device-{number}" for number in range(5)]
 

@@ -8,8 +8,9 @@ import pytest
 
 from carecast.errors import CarecastError, InputError, MissingExtraError, WorkspaceError
 from carecast.workspace import Workspace
+from tests.databases import PASSWORD
 from tests.logs import HOSPITALS
-from tests.store.workspaces import PASSWORD, day_of_pings, make, visit_log
+from tests.store.workspaces import day_of_pings, make, visit_log
 
 DEVICES = [f"device-{number}" for number in range(9)]
 

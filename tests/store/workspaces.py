@@ -9,8 +9,6 @@ from carecast.tables import series_schema
 from carecast.workspace import Workspace
 from tests.logs import HOSPITALS, at, stay
 
-PASSWORD = "open-sesame-7731"
-
 
 def hour(number):
     return datetime(2025, 11, 2, tzinfo=UTC) + timedelta(hours=number)
