@@ -36,6 +36,8 @@ def create_tables(transaction: Transaction, tables: Iterable[Table]) -> None:
         BLOCKS: f"dataset {text}, start_us BIGINT, parquet {binary} NOT NULL, PRIMARY KEY (dataset, start_us)",
     }.items():
         transaction.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+    if transaction.UNCOMPRESSED:  # Parquet is compressed already.
+        transaction.execute(transaction.UNCOMPRESSED.format(BLOCKS, "parquet"))
     transaction.execute(f"DELETE FROM {_FORMAT_TABLE}")
     transaction.execute(f"INSERT INTO {_FORMAT_TABLE} VALUES ('{FORMAT:04}')")
     existing = transaction.table_names()
