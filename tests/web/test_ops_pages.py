@@ -74,6 +74,7 @@ def test_the_list_puts_warnings_first_and_filters_and_pages(province, monkeypatc
     everyone = listed(client.get("/ops"))
     assert everyone == [quote(ODD_ID, safe=""), "queue", "small", "nothing", "silent"]
     assert listed(client.get("/ops?q=DIEU+hotel")) == ["small"] and listed(client.get("/ops?q=(.*")) == []
+    assert listed(client.get("/ops?q=l’Hôtel-Dieu")) == ["small"]
     assert listed(client.get("/ops?region=North&show=silent")) == ["silent"]
     assert "No hospital matches" in client.get("/ops?region=Nowhere").text
     monkeypatch.setattr(overview, "PAGE_ROWS", 2)
