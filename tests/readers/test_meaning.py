@@ -144,6 +144,7 @@ def test_json_that_needs_no_option(saved):
         ("North", 240),
         ("South", 60),
     ]
+    assert len(readings(saved("// A note", json.dumps({"list": sites, "updated": T9})))) == 2
     joined = json.dumps({"time": T9, "n": 4}) + json.dumps({"time": T10, "n": 5})
     assert readings(saved(joined)) == [("series", 4), ("series", 5)]
 

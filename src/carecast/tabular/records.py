@@ -15,7 +15,8 @@ from carecast.tabular.sheet import OVERFLOW
 from carecast.tabular.sources import refusing_damage, truncated
 
 _NOT_FINITE = re.compile(rb'(": ?)(?:NaN|-?Infinity)(?= ?[,}])')
-_BETWEEN_VALUES = re.compile(r"[\s\x1e]*")
+_BETWEEN_VALUES = re.compile(r"(?:[\s\x1e]+|(?://|#|```).*)*")
+"""Space, and the comment lines and code fences that come with pasted text."""
 _LABEL = re.compile(r"(?i:time|date|stamp|updated|(?:^|_)(?:id|code|ts|at)$)|[a-z](?:Id|ID|At|Code)$")
 KEY = "key"
 """The column for the names that records are filed under, as in {"North": [...], "South": [...]}."""
@@ -23,7 +24,7 @@ KEY = "key"
 
 def is_json_lines(head: bytes) -> bool:
     """Whether there are several lines, most of which are a whole object."""
-    lines = [line.strip() for line in head.splitlines()[:9] if line.strip()]
+    lines = [line.strip() for line in head.splitlines()[:9] if line.strip()[:1] not in b"/#`"]
     whole = [line.startswith(b"{") and line.endswith(b"}") and b'}{"' not in line for line in lines]
     return len(lines) > 1 and not head.startswith(b"[") and sum(whole) * 2 >= len(lines)
 
