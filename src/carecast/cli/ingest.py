@@ -29,7 +29,7 @@ def _before_any_kind() -> None:
 
 
 @kinds.command()
-@with_read_options
+@with_read_options(remembers=True)
 def pings(
     sources: Sources,
     options: Any,
@@ -60,7 +60,7 @@ def show_pings(ingested: "Ingested") -> None:
 
 
 @kinds.command()
-@with_read_options(without=("datum",))
+@with_read_options(without=("datum",), remembers=True)
 def series(
     sources: Sources,
     options: Any,
@@ -96,7 +96,7 @@ def series(
 
 
 @kinds.command()
-@with_read_options(without=("datum",))
+@with_read_options(without=("datum",), remembers=True)
 def visits(
     sources: Sources,
     options: Any,

@@ -1,13 +1,18 @@
-"""A workspace remembers how a source was mapped, and knows the source again by its header."""
+"""A workspace remembers how a source was read, and knows the source again by its header."""
 
 from typing import NamedTuple
 
+from carecast.metrics import METRICS
 from carecast.readers.columns import KINDS
-from carecast.readers.remembered import reused, storable
+from carecast.readers.remembered import opening, reused, signature_under, storable, to_remember
 from carecast.store.store import Session
 from carecast.tabular.formats import header_signature
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Source, origins
+
+_OPENINGS = "sources/openings"
+"""The sheets, paths and encodings that sources were opened with, since a header may show only under those."""
+_MOST_OPENINGS = 20
 
 
 class Remembered(NamedTuple):
@@ -29,43 +34,62 @@ def take_back(session: Session, changes: list[Remembered]) -> None:
 
 
 class KnownSource:
-    """One ingest's sources. A mapping is kept for each `purpose`: pings, visits, or a series' metric."""
+    """One ingest's sources. Options are kept for each `purpose`: pings, visits, or a series' metric."""
 
     def __init__(self, session: Session, sources: Source, given: ReadOptions) -> None:
         self.origins = origins(sources)
         self._session, self.given = session, given
-        self._record = f"sources/{header_signature(self.origins, given, KINDS)}"
-        self._mappings = session.record(self._record, dict[str, ReadOptions]) or {}
+        self._record, self._mappings = self._recognise()
+        self._recalled = ReadOptions()
         self.used = ReadOptions()
         """Once the sources have been read: the options, less all that may not be stored."""
         self.remembered: list[Remembered] = []
 
+    def _recognise(self) -> tuple[str, dict[str, ReadOptions]]:
+        plain = signature_under(self.origins, self.given, ReadOptions())
+        if plain and (mappings := self._kept(plain)):
+            return f"sources/{plain}", mappings
+        for known in [] if self.given.afresh else self._openings():
+            header = signature_under(self.origins, self.given, known)
+            if header and known in map(opening, (mappings := self._kept(header)).values()):
+                return f"sources/{header}", mappings
+        # A header that cannot be read raises its own error here.
+        return f"sources/{plain or header_signature(self.origins, self.given, KINDS)}", {}
+
+    def _kept(self, header: str) -> dict[str, ReadOptions]:
+        return self._session.record(f"sources/{header}", dict[str, ReadOptions]) or {}
+
+    def _openings(self) -> list[ReadOptions]:
+        return self._session.record(_OPENINGS, list[ReadOptions]) or []
+
     @property
     def purposes(self) -> list[str]:
-        return list(self._mappings)
+        """Those for which columns were named. A header that needs no names is one that many sources have."""
+        return [] if self.given.afresh else [name for name, kept in self._mappings.items() if kept.columns]
 
     def options(self, purpose: str) -> ReadOptions:
-        """What was given, over what is remembered. Times are the workspace's unless a zone is named."""
-        return self._merged(purpose).over(ReadOptions(timezone=self._session.timezone))
+        """What was given, over what is remembered. Times are the workspace's unless a zone is named.
+
+        With no `purpose`, as for a series that is to show its own metric, it is the one last remembered.
+        """
+        metrics = [name for name in self._mappings if name in METRICS and not self._mappings[name].columns]
+        kept = self._mappings.get(purpose or (metrics or [""])[-1], ReadOptions())
+        if self.given.columns and kept.columns:  # Other columns are likely to mean other rows, too.
+            kept = ReadOptions(columns=kept.columns, date_order=kept.date_order).over(opening(kept))
+        self._recalled = ReadOptions() if self.given.afresh else kept
+        return self.given.over(self._recalled).over(ReadOptions(timezone=self._session.timezone))
 
     def remember(self, purpose: str, report: Report) -> None:
-        """Call once the sources have been read.
-
-        A header that needed no mapping is one that many sources have, so nothing is kept for it. Nor is the datum,
-        whose default could not be asked for again, nor a choice of rows by a device's or a visit's id.
-        """
-        used = self._merged(purpose)
+        """Call once the sources have been read with `options`."""
+        used = self.given.over(self._recalled)
         self.used = storable(used, report)
-        if note := reused(used, self.given):
+        if note := reused(self._recalled, self.given):
             report.note(note)
-        if used.columns:
-            before, self._mappings[purpose] = self._mappings.get(purpose), self.used
-            self._session.save_record(self._record, self._mappings)
-            if before != self._mappings[purpose]:
-                self.remembered.append(Remembered(self._record, purpose, before, self._mappings[purpose]))
-
-    def _merged(self, purpose: str) -> ReadOptions:
-        remembered = self._mappings.get(purpose, ReadOptions())
-        if self.given.columns:
-            remembered = ReadOptions(columns=remembered.columns, date_order=remembered.date_order)
-        return self.given.over(remembered)
+        before, after = self._mappings.get(purpose), to_remember(used, report)
+        if after == (before or ReadOptions()):
+            return
+        self._mappings = {name: kept for name, kept in self._mappings.items() if name != purpose} | {purpose: after}
+        self._session.save_record(self._record, self._mappings)
+        self.remembered.append(Remembered(self._record, purpose, before, after))
+        if (opened := opening(after)) not in (ReadOptions(), *self._openings()):
+            self._session.save_record(_OPENINGS, [opened, *self._openings()][:_MOST_OPENINGS])
