@@ -41,8 +41,9 @@ def _ingest(session: Session, ingest: Ingest, hospital: str | None = None) -> li
             Option("columns", {"hospital_id": "THEIRS"}),
             ", or see carecast hospitals add.",
         )
+    whole.notes.clear()  # Each part has its own.
     source.remember("visits", whole)
-    parts[-1].report.notes += expiry_notice(session)
+    parts[-1].report.notes += whole.notes + expiry_notice(session)
     return parts
 
 
