@@ -88,7 +88,9 @@ class KnownSource:
         before, after = self._mappings.get(purpose), to_remember(used, report)
         if after == (before or ReadOptions()):
             return
-        self._mappings = {name: kept for name, kept in self._mappings.items() if name != purpose} | {purpose: after}
+        self._mappings = {name: kept for name, kept in self._mappings.items() if name != purpose} | {
+            purpose: after
+        }
         self._session.save_record(self._record, self._mappings)
         self.remembered.append(Remembered(self._record, purpose, before, after))
         if (opened := opening(after)) not in (ReadOptions(), *self._openings()):
