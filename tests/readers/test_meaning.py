@@ -71,6 +71,12 @@ def test_the_metric_asked_for_picks_rows_or_columns(saved):
     reading = read_series(long, ReadOptions(**hinted(long, -1)))
     assert (reading.metric, reading.frame["value"].to_list()) == ("present", [40])
     assert readings(saved("time,present,waiting", f"{T9},40,5"), "waiting") == [("series", 5)]
+    assert readings(saved("time,count,Wait Time", f"{T9},4,2 hr"), "wait_min") == [("series", 120)]
+    assert readings(saved("time,site,Patients present,Patients waiting", f"{T9},a,40,5"), "waiting") == [
+        ("a", 5)
+    ]
+    beds = saved("time,metric,value", f"{T9},beds,40")
+    assert readings(beds, "present", **hinted(beds, metric="present")) == [("series", 40)]
     two_rows = saved("time,North,,South,", ",present,waiting,present,waiting", f"{T9},40,5,70,9")
     assert readings(two_rows, "waiting") == [("North", 5), ("South", 9)]
     assert len(readings(two_rows)) == 4
@@ -111,6 +117,7 @@ def test_a_zone_s_letters_are_named_and_no_row_is_dropped_for_them(saved):
 
 
 NESTED = {
+    "times as keys": json.dumps({T9: {"North": 40, "South": 20}, T10: {"North": None, "South": None}}),
     "a map of lists": json.dumps({"North": [{"t": T9, "m": 40}], "South": [{"t": T9, "m": 20}]}, indent=1),
     "a map of objects": json.dumps({"at": T9, "count": 2, "sites": {"North": {"m": 40}, "South": {"m": 20}}}),
     "lines with a map": "\n".join([json.dumps({"time": T9, "avg": 30, "h": {"North": 40, "South": 20}})] * 2),
@@ -133,6 +140,16 @@ def test_nested_json(saved, text):
     for wrong, cause in (("nowhere", "No records"), ("a[", "JMESPath")):
         with pytest.raises(InputError, match=cause):
             readings(path, records=wrong)
+
+
+def test_a_hospital_that_is_closed_throughout_is_still_a_hospital(saved):
+    path = saved(json.dumps({"time": T9, "waits": {"North": "2 hr", "South": "Closed"}}))
+    assert readings(path, **hinted(path)) == [("North", 120), ("South", None)]
+    assert readings(saved("time,North,South", f"{T9},2:10,Closed"), "wait_min") == [
+        ("North", 130),
+        ("South", None),
+    ]
+    assert read_series(saved("time,site,posted", f"{T9},a,Closed"), ReadOptions()).metric == "wait_min"
 
 
 def test_json_that_needs_no_option(saved):

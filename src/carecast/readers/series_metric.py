@@ -5,11 +5,11 @@ import re
 from carecast.errors import InputError, Message, Option
 from carecast.metrics import METRICS, Metric
 from carecast.readers.columns import metric_named
-from carecast.readers.posted import has_units
+from carecast.readers.posted import has_units, is_withdrawn
 from carecast.readers.series_shape import Shape
 from carecast.readers.series_values import minutes_in
 from carecast.tabular.cells import as_text
-from carecast.tabular.names import listing, naming
+from carecast.tabular.names import key, listing, naming
 from carecast.tabular.sheet import Screen
 from carecast.tabular.stamps import time_form
 
@@ -39,7 +39,8 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
     shown, column = (_of_rows(screen, shape.metric, asked), shape.metric) if shape.metric else (None, None)
     if len(shape.values) > 1:
         shown = _of_columns(screen, shape, asked or shown) or shown
-    timed = any(has_units(sheet.frame[name]) for name in shape.values[:20])
+    columns = sheet.frame[shape.values[:20]]
+    timed = any(has_units(each) or time_form(each) == "clock" for each in columns)
     name, *more = shape.values
     # Whoever names both the column and the metric has said what that column is.
     if (
@@ -63,7 +64,7 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
         )
     if metric == "wait_min" and not asked and column in (name, None):
         # Bare numbers under "Wait time" may be hours.
-        known_unit = timed or minutes_in(name) or time_form(sheet.frame[name]) == "clock"
+        known_unit = timed or minutes_in(name) or all(map(is_withdrawn, as_text(columns[name]).drop_nulls()))
         return metric if known_unit else None, True
     return metric, timed or metric == "wait_min"
 
@@ -130,6 +131,17 @@ def _of_rows(screen: Screen, column: str, asked: Metric | None) -> Metric | None
             listing(labels),
             ". Pick one with ",
             how,
+            Option("where", {column: labels[0]}),
+            ".",
+            source=screen.sheet.source,
+            column=column,
+        )
+    picked = any(key(each.column) == key(column) for each in screen.options.conditions)
+    if asked and labels and not (picked or wanted or metric_named(labels[0])):
+        raise InputError(
+            "The table says that it holds ",
+            listing(labels),
+            f". If that is {asked}, confirm it with ",
             Option("where", {column: labels[0]}),
             ".",
             source=screen.sheet.source,

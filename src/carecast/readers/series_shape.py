@@ -8,12 +8,12 @@ import polars as pl
 from carecast.errors import InputError, Message, Option
 from carecast.metrics import Metric
 from carecast.readers.columns import SERIES, metric_named
-from carecast.readers.posted import has_units, parse_posted
-from carecast.tabular.cells import spread
+from carecast.readers.posted import has_units, is_withdrawn, parse_posted
+from carecast.tabular.cells import as_text, spread
 from carecast.tabular.header import cell_type
 from carecast.tabular.names import columns_are, key, listing, lookup, map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.records import KEY, nested
+from carecast.tabular.records import KEY, nested, path_to
 from carecast.tabular.sheet import TOTAL, Screen, Sheet
 from carecast.tabular.stamps import time_form
 from carecast.tabular.times import TimeColumns, TimeReader, are_hours, time_columns
@@ -56,22 +56,7 @@ class Shape:
 def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     """Rows are arrivals only if the time is named so, if there is nothing else, or if the user says so."""
     sheet, given = screen.sheet, screen.options.columns
-    # Where a table has a column for each of several metrics, the one asked for holds the values.
-    own = [name for name in SERIES.matches("value", sheet.header) if metric and metric_named(name) == metric]
-    mapping = map_columns(
-        SERIES, sheet.header, ({"value": own[0]} if len(own) == 1 else {}) | given, sheet.source
-    )
-    if sheet.records and not (
-        {"value", "arrived_at"} & given.keys()
-        or {"value", "hospital_id"} <= mapping.keys()
-        or "arrived_at" in mapping
-    ):
-        raise nested(sheet.records, sheet.source)
-    if "time" not in given and all(
-        time_form(sheet.frame[name]) == "other" for name in mapping.get("time", [])
-    ):
-        # "Time of day" may hold words such as "Evening". With no other time, its cells are reported as unreadable.
-        mapping = {ours: names for ours, names in mapping.items() if ours != "time" or "date" not in mapping}
+    mapping = _mapping(sheet, given, metric)
     time = _time(sheet, mapping, "arrived_at" in given)
     shape = Shape(time, *(mapping.get(ours, [None])[0] for ours in ("hospital_id", "visit_id", "metric")))
     says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
@@ -80,7 +65,8 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     taken = (time.stamp, time.clock, shape.hospital, shape.visit, shape.metric)
     others = [name for name in sheet.header if name not in taken and key(name) not in _NOT_VALUES]
     others = [name for name in others if name not in sheet.unnamed or sheet.frame[name].count()]
-    personal = shape.visit is not None or any(key(name) in _OF_A_PERSON for name in others)
+    picked = {lookup(each.column, sheet.header) for each in screen.options.conditions if each.operator == "="}
+    personal = shape.visit is not None or any(key(name) in _OF_A_PERSON for name in {*others} - picked)
     value = mapping.get("value", [""])[0]
     # Among sites called X, Y and Z, "Y" is not the value. Nor is one patient's wait a reading.
     lettered = value == "Y" and shape.hospital is None and {"X", "Z"} & {*sheet.header}
@@ -95,7 +81,7 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         return replace(shape, values=[value])
     if says_arrival and (personal or own_wait or not others):
         return shape
-    numeric = _value_columns(screen, others)
+    numeric = _value_columns(sheet, others, picked, metric, wide=shape.hospital is None)
     if time.dates_only and _are_hours(numeric):
         raise InputError(
             "The columns are hours of the day. Export one row for each hour, with a time and a value.",
@@ -107,12 +93,14 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         return shape
     if not numeric and (metric == "arrivals" or not (others or shape.hospital or shape.visit or regular)):
         return _as_arrivals(screen, shape)
-    posted = not personal and all(has_units(sheet.frame[name]) for name in numeric)
-    if (regular or posted or screen.options.records) and numeric and not personal:
+    measured = metric == "wait_min" or any(metric_named(n) or has_units(sheet.frame[n]) for n in numeric)
+    if (regular or measured or screen.options.records) and numeric and not personal:
         if shape.hospital is None:
             return replace(shape, values=_without_totals(screen, numeric))
         if len(numeric) == 1:
             return replace(shape, values=numeric)
+    if not numeric and (inner := [name for name in others if sheet.frame[name].dtype == pl.Struct]):
+        raise nested(path_to(inner[0]), sheet.source)
     raise InputError(
         "No column is clearly the value. ",
         columns_are(sheet.header),
@@ -123,6 +111,30 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         ". A log of visits needs started_at or wait_min too." if personal else ".",
         source=sheet.source,
     )
+
+
+def _mapping(sheet: Sheet, given: dict[str, str], metric: Metric | None) -> dict[str, list[str]]:
+    def is_time(name: str) -> bool:
+        return time_form(sheet.frame[name]) in ("stamp", "date")
+
+    # Where a table has a column for each of several metrics, the one asked for holds the values.
+    own = [name for name in sheet.header if metric and metric_named(name) == metric and not is_time(name)]
+    own = SERIES.matches("value", own) or own
+    known = {"value": own[0]} if len(own) == 1 and not SERIES.matches("metric", sheet.header) else {}
+    if KEY in sheet.header and is_time(KEY):
+        known["time"] = KEY
+    mapping = map_columns(SERIES, sheet.header, known | given, sheet.source)
+    flat = "value" in given or "arrived_at" in mapping or {"value", "hospital_id"} <= mapping.keys()
+    if sheet.records and not flat:
+        raise nested(sheet.records, sheet.source)
+    # Beside a date, "Time of day" may hold words such as "Evening".
+    if (
+        "date" in mapping
+        and "time" not in given
+        and all(time_form(sheet.frame[n]) == "other" for n in mapping.get("time", []))
+    ):
+        mapping.pop("time", None)
+    return mapping
 
 
 def _ask_about_hospitals(screen: Screen, names: list[str]) -> None:
@@ -158,17 +170,22 @@ def _as_arrivals(screen: Screen, shape: Shape) -> Shape:
     return shape
 
 
-def _value_columns(screen: Screen, names: list[str]) -> list[str]:
+def _value_columns(
+    sheet: Sheet, names: list[str], picked: set[str | None], metric: Metric | None, wide: bool
+) -> list[str]:
     """Those that hold figures. One that picks rows, or that has no name, counts only if there is no other."""
-    sheet = screen.sheet
     numeric = [name for name in names if _is_numeric(sheet.frame[name])]
-    chosen_by = {
-        lookup(condition.column, sheet.header)
-        for condition in screen.options.conditions
-        if condition.operator == "="
-    }
-    numeric = [name for name in numeric if name not in chosen_by] or numeric
+    waits = metric == "wait_min" or any(has_units(sheet.frame[name]) for name in numeric[:20])
+    if waits and (wide or not numeric):
+        # Among waits, 2:10 is a figure, and a hospital that is closed throughout is still a hospital.
+        numeric = [name for name in names if name in numeric or _holds_waits(sheet.frame[name])]
+    numeric = [name for name in numeric if name not in picked] or numeric
     return [name for name in numeric if name not in sheet.unnamed] or numeric
+
+
+def _holds_waits(column: pl.Series) -> bool:
+    cells = as_text(spread(column.drop_nulls(), 100)).drop_nulls()
+    return len(cells) > 0 and all(is_withdrawn(cell) or parse_posted(cell) for cell in cells)
 
 
 def totals_among(labels: pl.Series) -> pl.Series:

@@ -83,7 +83,7 @@ def json_records(text: bytes, path: str | None, source: str) -> tuple[pl.DataFra
         inside = records_inside(tops[0]) if tops and path is None else None
         if inside and len(documents) == 1 and isinstance(documents[0], dict):
             lists = [name for name, value in documents[0].items() if isinstance(value, list)]
-            if len(lists) != 1 or _quoted(lists[0]) != inside:
+            if len(lists) != 1 or path_to(lists[0]) != inside:
                 raise nested(inside, source)
             path, inside = inside, None
         records = tops if path is None else [row for each in documents for row in _found(each, path)]
@@ -112,10 +112,11 @@ def records_inside(value: Any) -> str | None:
     name = max(parts, key=lambda name: len(str(parts[name])))
     listed = isinstance(parts[name], list)
     deeper = records_inside(parts[name][0] if listed else parts[name])
-    return _quoted(name) + (f"{'[]' * listed}.{deeper}" if deeper and deeper != "*" else "")
+    return path_to(name) + (f"{'[]' * listed}.{deeper}" if deeper and deeper != "*" else "")
 
 
-def _quoted(name: str) -> str:
+def path_to(name: str) -> str:
+    """A key as JMESPath writes it."""
     return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else json.dumps(name)
 
 

@@ -189,6 +189,8 @@ class Screen:
             for c in self.sheet.frame.filter(rows)
             if c.dtype == pl.String or not c.dtype.is_nested()
         ]
+        if not cells:
+            return rows
         text = pl.DataFrame([column.alias(str(position)) for position, column in enumerate(cells)])
         named = [pl.col(str(position)) == column.name for position, column in enumerate(cells)]
         tests = {
