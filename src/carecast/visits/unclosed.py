@@ -56,7 +56,7 @@ class Closing:
             if not len(came):
                 return False
             # A log of a few days has no row that has reached the limit, and must be judged sooner.
-            age_ms = min(limit_ms, max(np.ptp(came) // 2, 3 * usual_ms, DAY_MS))
+            age_ms = min(limit_ms, max(int(np.ptp(came)) // 2, 3 * usual_ms, DAY_MS))
             overdue = arrived[is_open & lately(arrived + age_ms) & (arrived + age_ms <= came.max())]
             half_the_days = np.ceil((np.ptp(came) - age_ms) / DAY_MS / 2)
             return bool(
