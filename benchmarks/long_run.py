@@ -37,7 +37,7 @@ PARTS = {
     "Presence": ("presence",),
     "Issued": ("forecasts", "public_forecasts", "waits", "latest_waits"),
     "Scores": ("scores", "open_scores"),
-    "Visits": ("visits", "overruled_visits"),
+    "Visits": ("visits", "overruled_visits", "visit_versions", "visit_exports"),
 }
 
 

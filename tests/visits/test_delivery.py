@@ -11,9 +11,9 @@ from polars.testing import assert_frame_equal
 
 from benchmarks.wait_logs import FIRST_DAY, walk_in_log
 from carecast.times import DAY_MS, to_ms
-from carecast.visits.exports import fold, one_row_each
 from carecast.visits.hourly import LOOKS_AHEAD_MS, LOOKS_BACK_MS, hourly_series, span_affected
 from carecast.visits.log import VisitLog, known_at
+from tests.visits.test_ids import folded
 
 ARRIVED = pl.col("arrived_at")
 
@@ -53,10 +53,7 @@ def deliveries(rng, visits):
 def test_any_split_order_and_repetition_folds_to_the_same_visits(seed, ids):
     rng = np.random.default_rng(seed)
     visits = awkward_log(rng, 6, ids)
-    known, overruled = visits.clear().with_columns(as_of=ARRIVED), visits.clear().drop("hospital_id")
-    for export in deliveries(rng, visits):
-        known = fold(known, one_row_each(export), overruled).visits
-    assert_frame_equal(known.drop("as_of"), visits, check_row_order=False)
+    assert_frame_equal(folded(*deliveries(rng, visits)), visits, check_row_order=False)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -20,10 +20,10 @@ def numbered(visits, number):
 
 
 def folded(*exports):
-    known = exports[0].clear().with_columns(as_of=pl.col("arrived_at"))
+    known = exports[0].clear().with_columns(as_of=pl.col("arrived_at"), number=NUMBER)
     for export in exports:
-        known = fold(known, one_row_each(export), exports[0].clear().drop("hospital_id")).visits
-    return known.drop("as_of")
+        known = fold(known, one_row_each(export).with_columns(number=NUMBER), known.clear()).visits
+    return known.drop("as_of", "number")
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from benchmarks.wait_logs import walk_in_log
 from benchmarks.workspaces import new_workspace, put_visits
 from carecast.forecasting.auto import Auto
 from carecast.hospitals import Hospital, Hospitals
-from carecast.inputs.visits.log import expire_visits, stored_visits
-from carecast.inputs.visits.tables import VISITS
+from carecast.inputs.visits.expiry import expire_visits
+from carecast.inputs.visits.tables import VISITS, stored_visits
 from carecast.products import forecasts
 from carecast.products.scores import SCORES
 from carecast.series.retention import Retention

@@ -28,8 +28,10 @@ _PROGRESS = {
 @dataclass(frozen=True)
 class Folded:
     visits: pl.DataFrame
-    touched: pl.DataFrame
-    """The rows that the export bore on, as they were and as they are."""
+    changed: pl.DataFrame
+    """The visits that the export added or updated, as they were and as they are."""
+    links: pl.DataFrame
+    """The `number` of each row of the export, and that of the `visit` that it went into."""
     overruled: pl.DataFrame
     """Of each two versions of a visit that disagreed, the one that lost. Visits with no id are left out."""
     added: int
@@ -58,6 +60,7 @@ def one_row_each(visits: pl.DataFrame) -> pl.DataFrame:
 
 def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> Folded:
     """`known` has the export's columns and `as_of`, the latest event of the newest export to list each row.
+    Each row has a `number`, and a visit keeps that of its first.
 
     An empty cell never erases a value. Where two values differ the export's wins, unless it is the older. A value that
     is in `overruled`, from earlier folds, returns only with a newer export: any other may be a part of an old one.
@@ -91,6 +94,7 @@ def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> 
         pl.when(wins).then(pl.coalesce(now, was)).otherwise(pl.coalesce(was, now)) for was, now in cells
     ]
     updated = pl.any_horizontal(value.ne_missing(was) for value, was in zip(values, old, strict=True))
+    is_updated = both.select(updated).to_series()
     merged = both.with_columns(
         pl.max_horizontal("as_of", "as_of_new"), **dict(zip(FIELDS, values, strict=True))
     )
@@ -98,12 +102,17 @@ def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> 
     parts = (known.join(pairs, on="_old", how="anti"), merged, added)
     return Folded(
         pl.concat(part.select(columns) for part in parts),
-        pl.concat(part.select(columns) for part in (both, merged, added)),
+        pl.concat(
+            part.select(columns) for part in (both.filter(is_updated), merged.filter(is_updated), added)
+        ),
+        pl.concat(
+            [both.select(visit="number", number="number_new"), added.select(visit="number", number="number")]
+        ).select("number", "visit"),
         both.filter(differs, pl.col("visit_id").is_not_null()).select(
-            "visit_id", *(pl.when(wins).then(was).otherwise(now) for was, now in cells)
+            "visit_id", "number", *(pl.when(wins).then(was).otherwise(now) for was, now in cells)
         ),
         added=added.height,
-        updated=both.filter(updated).height,
+        updated=int(is_updated.sum()),
         outdated=both.filter(differs & ~wins).height,
     )
 

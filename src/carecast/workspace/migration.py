@@ -12,6 +12,7 @@ import msgspec
 import polars as pl
 
 from carecast.hospitals import Hospital
+from carecast.inputs.visits.tables import LAST_NUMBER, VERSIONS, placed
 from carecast.metrics import METRICS
 from carecast.store.blocks import PADDING
 from carecast.store.schema import FORMAT, MODELS, RECORDS, create_tables, format_of
@@ -76,10 +77,11 @@ def _from_format_1(session: Session, on_progress: Callable[[float], None]) -> No
             )
             rows = pl.read_parquet(BytesIO(block.removeprefix(PADDING)))
             if family == "visits":
-                rows, visits = rows.with_row_index("number", visits + 1), visits + rows.height
+                rows, visits = placed(rows.with_row_index("number", visits + 1)), visits + rows.height
+                session.table(VERSIONS, since=0, until=1).insert(rows.with_columns(visit="number"))
             session.table(tables[_TABLE_OF[family]]).insert(_converted(family, metric, rows))
         on_progress((done := done + size) / total)
-    session.save_record("visits/last_number", visits)
+    session.save_record(LAST_NUMBER, visits + 1)
     sql.execute("DROP TABLE blocks")
     sql.execute("DROP TABLE documents")
 
@@ -90,6 +92,9 @@ def _converted(family: str, metric: str | None, rows: pl.DataFrame) -> pl.DataFr
     rows = rows.with_columns(
         pl.col(pl.Float32).cast(pl.Float64), metric=pl.lit(metric), source=pl.lit(source)
     )
+    if family == "visits/exports":
+        mark = pl.col("digest").str.splitn("/", 2).struct.rename_fields(["digest", "hospital_id"])
+        return rows.select("time", mark.struct.unnest())
     if family == "forecasts":
         return rows.with_columns(pl.col(pl.Float64).round(3))
     if family == "scorecard/sums":

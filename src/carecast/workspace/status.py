@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from carecast.crowd.rules import CountingRules, warm_up_note
 from carecast.inputs.pings.span import PingSpan
-from carecast.inputs.visits.log import stored_visits
+from carecast.inputs.visits.tables import stored_visits
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import FORECASTS
 from carecast.series.belief import latest_readings

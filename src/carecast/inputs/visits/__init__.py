@@ -7,14 +7,14 @@ import polars as pl
 
 from carecast.errors import InputError, Option
 from carecast.inputs.declaration import Export, Ingest, Ingested, Input
+from carecast.inputs.visits.expiry import expire_visits, expiry_notice
 from carecast.inputs.visits.log import (
     UNREGISTERED,
-    expire_visits,
-    expiry_notice,
     ingest_visits,
     remove_visits,
 )
 from carecast.inputs.visits.tables import TABLES, VISITS
+from carecast.inputs.visits.versions import undo
 from carecast.privacy import hash_text
 from carecast.series.retention import Retention
 from carecast.store.store import Session, Store
@@ -83,6 +83,7 @@ INPUT = Input(
     tables=TABLES,
     settings=(Retention,),
     exports={"visits": Export(_visits, "Ingest visits first")},
+    undo=undo,
     person="visit",
     expire=_expire,
     forget=_forget,

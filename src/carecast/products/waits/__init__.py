@@ -4,7 +4,7 @@ from datetime import datetime
 
 from carecast.errors import plural
 from carecast.inputs.declaration import Export
-from carecast.inputs.visits.log import stored_visits
+from carecast.inputs.visits.tables import stored_visits
 from carecast.products.declaration import Product, Updated
 from carecast.products.waits.expected import TABLES, Waits, issue_waits, issued_waits
 from carecast.products.waits.training import train_if_due

@@ -10,8 +10,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 import polars as pl
 
-from carecast.inputs.visits.log import stored_visits, visits_revision
-from carecast.inputs.visits.tables import VISITS
+from carecast.inputs.visits.tables import VISITS, stored_visits, visits_revision
 from carecast.products.failures import Failures
 from carecast.products.issues import keep_issue
 from carecast.products.waits.training import RECENT, Attempt, attempt_by, model_of, visits_known
@@ -19,8 +18,8 @@ from carecast.series.retention import Retention
 from carecast.settings import Section
 from carecast.store.store import Session, Store
 from carecast.store.tables import TIME, Table
-from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, TICK, from_ms, time_type, to_ms
-from carecast.visits.log import EVENTS, VisitKind, VisitLog, known_at
+from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, TICK, column_from_ms, from_ms, time_type, to_ms
+from carecast.visits.log import EVENTS, VisitLog, known_at
 from carecast.visits.silence import trusted_until
 from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.recent import recent_waits
@@ -45,7 +44,7 @@ def _expected_schema(timezone: str) -> pl.Schema:
     time, number = time_type(timezone), pl.Float64()
     labels = {"hospital_id": pl.String(), "service": pl.String(), "time": time}
     more = {"as_of": time, "added_min": number, "rolling_mean_min": number, "model": pl.String()}
-    return pl.Schema({**labels, **dict.fromkeys(WAIT_COLUMNS, number), **more})
+    return pl.Schema({**labels, **dict.fromkeys(WAIT_COLUMNS, number), **more, "trusted_until": time})
 
 
 _KEY = ("issued_at", "hospital_id", "service", "time")
@@ -74,8 +73,9 @@ class _Worked(NamedTuple):
 def expected_waits(session: Session, now: datetime) -> pl.DataFrame:
     """The wait of someone who would walk in at each `time`, from now to a day ahead.
 
-    A null `service` is any. There are no rows for a hospital whose log is stale, nor for hours at which its log
+    A null `service` is any. There are no rows for a hospital whose log has stopped, nor for hours at which its log
     shows nobody coming. `added_min` is what one more walk-in adds to the wait, null where it is unknown.
+    After `trusted_until` the log will have been silent too long for the wait to be given.
     """
     if not stored_visits(session):
         return _expected_schema(session.timezone).to_frame()
@@ -176,12 +176,25 @@ def _ready(session: Session, now: datetime) -> pl.DataFrame | None:
     ahead_min = (pl.col("time").dt.epoch("ms") - moment) / MINUTE_MS
     return rows.filter(
         ahead_min.is_between(-15, GRID_MIN[-1] + 30, "none"),
-        pl.col("as_of").dt.epoch("ms") >= _oldest_log(session, moment),
+        pl.col("trusted_until").dt.epoch("ms") >= moment,
     ).select(_expected_schema(session.timezone).names())
 
 
-def _oldest_log(session: Session, now: int) -> float:
-    return now - session.store.settings(Waits).stale_hours * HOUR_MS
+def _trusted_queues(session: Session, log: VisitLog, as_of: dict[str, int], now: int) -> pl.DataFrame:
+    """The `hospital_id`, `service` and `trusted_until` of each queue whose log is running at `now`."""
+    stale_ms = int(session.store.settings(Waits).stale_hours * HOUR_MS)
+    rows = [
+        (kind.hospital, kind.service, min(until, as_of[kind.hospital] + stale_ms))
+        for kind, until in trusted_until(log, now).items()
+        if kind.hospital in as_of
+    ]
+    queues = pl.DataFrame(
+        rows, {"hospital_id": pl.String, "service": pl.String, "until": pl.Int64}, orient="row"
+    )
+    queues = queues.filter(pl.col("until") >= now)
+    return queues.select(
+        "hospital_id", "service", trusted_until=column_from_ms(queues["until"].to_numpy(), session.timezone)
+    )
 
 
 def _expected(
@@ -189,15 +202,16 @@ def _expected(
 ) -> _Worked:
     moment = to_ms(now)
     everyone = visits_known(session, from_ms(moment) - RECENT, from_ms(moment + 3 * DAY_MS), moment)
-    attempt = attempt_by(session, moment)
+    attempt, schema = attempt_by(session, moment), _expected_schema(session.timezone)
+    trusted = [schema.to_frame().select("hospital_id", "service", "trusted_until")]
 
     def work(hospital_ids: Sequence[str]) -> list[_Worked]:
         visits = everyone.filter(pl.col("hospital_id").is_in(hospital_ids))
-        log, oldest, parts = VisitLog.of(visits), _oldest_log(session, moment), []
+        log, parts = VisitLog.of(visits), []
         ends = {hospital: log.complete_until(rows, moment) for hospital, rows in log.by_hospital().items()}
-        as_of = {hospital: end for hospital, end in ends.items() if end is not None and end >= oldest}
-        trusted = trusted_until(log, moment)
-        as_of = {hospital: end for hospital, end in as_of.items() if trusted[VisitKind(hospital)] >= moment}
+        as_of = {hospital: end for hospital, end in ends.items() if end is not None}
+        trusted.append(_trusted_queues(session, log, as_of, moment))
+        as_of = {hospital: end for hospital, end in as_of.items() if hospital in trusted[-1]["hospital_id"]}
         if attempt and (modelled := [hospital for hospital in as_of if hospital in attempt.hospitals]):
             own = visits.filter(pl.col("hospital_id").is_in(modelled))
             parts.append(_modelled(session, attempt, own, now, leads_min, recalibrate))
@@ -207,8 +221,12 @@ def _expected(
 
     found = failures.together_or_apart("wait prediction", work, sorted(everyone["hospital_id"].unique()))
     parts = [part for some in found for part in some]
-    tables = [_expected_schema(session.timezone).to_frame(), *(part.waits for part in parts)]
-    waits = pl.concat(tables, how="diagonal").sort("hospital_id", "service", "time")
+    tables = [schema.to_frame().drop("trusted_until"), *(part.waits for part in parts)]
+    waits = (
+        pl.concat(tables, how="diagonal")
+        .join(pl.concat(trusted).unique(), on=["hospital_id", "service"], nulls_equal=True)
+        .sort("hospital_id", "service", "time")
+    )
     return _Worked(waits, [row for part in parts for row in part.stretches])
 
 

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from carecast.inputs.visits.log import stored_visits
-from carecast.inputs.visits.tables import VISITS
+from carecast.inputs.ledger import next_id
+from carecast.inputs.visits.tables import UNDONE, VISITS, stored_visits
 from carecast.products.failures import Failures
 from carecast.store.store import Session
 from carecast.times import DAY_MS, from_ms, to_ms
@@ -36,6 +36,10 @@ class Attempt(msgspec.Struct, frozen=True):
     """Where the model that came out of it is kept: the new one, or the old one that it failed to beat."""
     failed: list[str] = []
     """Hospitals that were left out, since training failed on their logs."""
+    ingest: int = 0
+    """The latest one that it may have learned from."""
+    undone: int = 0
+    """How many ingests had been undone by then."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +59,13 @@ class Training:
 
 
 def attempt_by(session: Session, now: int) -> Attempt | None:
-    """The latest one that knew nothing from after `now`."""
-    allowed = [attempt for attempt in reversed(_attempts(session)) if attempt.until <= now]
+    """The latest one that knew nothing from after `now`, nor from an ingest that has since been undone."""
+    undone = _undone(session)
+    allowed = [
+        attempt
+        for attempt in reversed(_attempts(session))
+        if attempt.until <= now and all(ingest > attempt.ingest for ingest in undone[attempt.undone :])
+    ]
     return max(allowed, key=lambda attempt: attempt.until, default=None)
 
 
@@ -87,6 +96,10 @@ def visits_known(session: Session, start: datetime, end: datetime, now: int) -> 
     """As they stood at `now`, without those of retired hospitals."""
     visits = session.table(VISITS, hospital_id=session.hospitals.in_service).read(start, end)
     return known_at(visits, now)
+
+
+def _undone(session: Session) -> list[int]:
+    return session.record(UNDONE, list[int]) or []
 
 
 def _attempts(session: Session) -> list[Attempt]:
@@ -135,7 +148,14 @@ def _train(
         note = f"Trained the wait model on {learned:,} waits."
     events = np.concatenate([log.arrived, log.started, log.ended, log.left])
     attempt = Attempt(
-        int(events[events <= now].max()), stored_visits(session), learned, hospitals, slot, failed
+        int(events[events <= now].max()),
+        stored_visits(session),
+        learned,
+        hospitals,
+        slot,
+        failed,
+        next_id(session) - 1,
+        len(_undone(session)),
     )
     return Training(note, before, [*attempts, attempt], model)
 

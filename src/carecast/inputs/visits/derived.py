@@ -1,0 +1,56 @@
+"""Keep the readings that follow from the visit log up to date."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from carecast.inputs.visits.tables import EXPIRED_BEFORE, VISITS
+from carecast.series.tables import READINGS
+from carecast.store.store import Session
+from carecast.store.tables import without
+from carecast.tables import visits_schema
+from carecast.times import from_ms
+from carecast.visits.hourly import DERIVED, LOOKS_AHEAD_MS, LOOKS_BACK_MS, hourly_series, span_affected
+from carecast.visits.log import LONGEST_STAY_MS, VisitLog
+
+_WARD_SHARE = 0.001
+"""Where fewer stays than this are long, no four weeks can have had the 1% that marks a ward."""
+
+
+def derive(session: Session, changed: pl.DataFrame, ingest: int | None) -> VisitLog:
+    """Work out again every hour that the changed visits can bear on. Returns the visits around them."""
+    ids = changed["hospital_id"].unique().to_list()
+    start_ms, end_ms = span_affected(VisitLog.of(changed))
+    log = VisitLog.of(_visits_around(session, ids, start_ms, end_ms))
+    series = hourly_series(log, start_ms, end_ms)
+    now = pl.concat(rows.with_columns(metric=pl.lit(metric)) for metric, rows in series.items())
+    table = session.table(READINGS, metric=list(DERIVED), source="visits", hospital_id=ids)
+    before = table.read(from_ms(start_ms), from_ms(end_ms), now.columns)
+    if expired_before := session.record(EXPIRED_BEFORE, datetime):
+        # These hours were counted from visits that are gone, and would now come out short.
+        final = before.filter(
+            pl.col("time").dt.convert_time_zone("UTC") < expired_before + timedelta(weeks=1)
+        )
+        now = pl.concat([final, now.join(final, on=["metric", "hospital_id", "time"], how="anti")])
+    table.remove(without(before, now))
+    table.insert(without(now, before).with_columns(ingest=ingest))
+    return log
+
+
+def _visits_around(session: Session, ids: list[str], start_ms: int, end_ms: int) -> pl.DataFrame:
+    """Of the visits from before the last weeks, only long stays count, and on a ward those that are still open."""
+    columns = [name for name in (*visits_schema(None), "long_stay") if name != "visit_id"]
+    recent, oldest = from_ms(start_ms - LOOKS_BACK_MS), from_ms(start_ms - LOOKS_BACK_MS - LONGEST_STAY_MS)
+    table = session.table(VISITS, hospital_id=ids)
+    visits = pl.concat(
+        [
+            session.table(VISITS, hospital_id=ids, long_stay=True).read(oldest, recent, columns),
+            table.read(recent, from_ms(end_ms + LOOKS_AHEAD_MS), columns),
+        ]
+    )
+    shares = visits.group_by("hospital_id").agg(pl.col("long_stay").mean())
+    if wards := shares.filter(pl.col("long_stay") >= _WARD_SHARE)["hospital_id"].to_list():
+        return visits.vstack(
+            session.table(VISITS, hospital_id=wards, long_stay=False).read(oldest, recent, columns)
+        )
+    return visits
