@@ -131,7 +131,13 @@ def status(
         show_table(header, map(_feed_row, found.feeds))
         say()
     for feed in found.feeds:
-        for ids, state in ((feed.stale, "no recent data"), (feed.frozen, "frozen on one value")):
+        for ids, state in (
+            (feed.stale, "no recent data"),
+            (feed.frozen, "frozen on one value"),
+            (feed.unconfirmed, "a jump that is not yet confirmed"),
+            (feed.withdrawn, "withdrawn"),
+            (feed.closed, "usually closed at this hour"),
+        ):
             if ids:
                 say(f"{feed.metric}, {state}: {some_of([found.hospitals[known] for known in ids], _NAMED)}.")
     for note in found.notes:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
-from carecast.errors import InputError, Message, Option, Private, some_of
+from carecast.errors import InputError, Message, Option, Part, Private, some_of
 from carecast.hospitals import Hospitals
 from carecast.inputs import series_versions
 from carecast.inputs.declaration import Export, Ingest, Ingested, Input, Undone
@@ -19,12 +21,15 @@ from carecast.series.tables import READINGS, readings_table
 from carecast.store.store import Session
 from carecast.store.tables import TIME, Table, without
 from carecast.tabular.options import ReadOptions, Report
-from carecast.times import DAY_S
+from carecast.times import HOUR_S
 
 if TYPE_CHECKING:
     from carecast.readers.series import SeriesReading
 
 _HOUR = timedelta(hours=1)
+_LEEWAY_H = 1.0
+"""Some sources stamp an hour's reading with the hour's end."""
+_WIDEST_ZONE_H = 15.0
 _END_OF_TIME = datetime(9000, 1, 1, tzinfo=UTC)
 
 EDGE_ARRIVALS = Table(
@@ -99,11 +104,7 @@ def _add(
     report = reading.report
     rows = _registered(reading.frame, session.hospitals, hospital_id, report)
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
-    # A day and month in the wrong order would otherwise turn up, months later, as a fresh reading.
-    past = rows.filter(pl.col("time").dt.epoch("s") <= ingest.now.timestamp() + DAY_S)
-    if past.is_empty():
-        raise InputError("Every reading is dated in the future. Check the dates, and this machine's clock.")
-    report.reject("a time in the future", rows.height - past.height)
+    past = _not_in_future(rows, ingest.now, session.store.zone, report)
     if reading.arrivals is not None:
         instants = reading.arrivals.group_by(KEY).agg(value=pl.len().cast(pl.Float64))
         past = _with_neighbours(
@@ -125,6 +126,33 @@ def _add(
     changed = pl.concat([added, past.join(rivals, on=KEY, how="semi")])
     table.insert(changed.sort(KEY).with_columns(ingest=ingest.id))
     return Ingested(metric, report, added.height, rivals.height, int(both["repeated"].sum()), len(ids))
+
+
+def _not_in_future(rows: pl.DataFrame, now: datetime, zone: ZoneInfo, report: Report) -> pl.DataFrame:
+    """A day and month in the wrong order would otherwise turn up, months later, as a fresh reading.
+
+    Where the source ends some hours ahead, its zone is wrong, and so is every time in it: none is kept.
+    """
+    ahead_h = (pl.col("time").dt.epoch("s") - now.timestamp()) / HOUR_S
+    past = rows.filter(ahead_h <= _LEEWAY_H)
+    ends_h = rows.filter(ahead_h <= 2 * _WIDEST_ZONE_H).group_by("hospital_id").agg(end=ahead_h.max())["end"]
+    end_h = float(np.median(ends_h)) if len(ends_h) else 0.0
+    if _LEEWAY_H < end_h <= _WIDEST_ZONE_H:
+        behind_h = -(now.astimezone(zone).utcoffset() or timedelta()) / _HOUR
+        remedy: tuple[Part, ...] = ("another time zone. Name it with ", Option("timezone"))
+        if end_h <= behind_h + _LEEWAY_H:
+            remedy = (f"UTC, and were read as {zone.key}. If so, pass ", Option("timezone", "UTC"))
+        elif behind_h < 0 and end_h <= _LEEWAY_H - behind_h:
+            remedy = ("local time but marked as UTC. If so, pass ", Option("ignore_offset", True))
+        raise InputError(
+            f"The readings run {end_h:.1f} hours into the future, so none was stored. Their times are probably in ",
+            *remedy,
+            ". Otherwise check this machine's clock, and leave out rows for hours that are yet to come.",
+        )
+    if past.is_empty():
+        raise InputError("Every reading is dated in the future. Check the dates, and this machine's clock.")
+    report.reject("a time in the future", rows.height - past.height)
+    return past
 
 
 def _with_neighbours(

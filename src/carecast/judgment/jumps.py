@@ -47,7 +47,9 @@ def leaps(panel: Panel, frozen: Flags) -> Ints:
     large = np.flatnonzero(step > _LEAST_STEP)
     hospital = panel.owner[large]
     doubled = step[large] > np.minimum(root[large], root[large - 1])
-    large = large[((step[large] > limit[hospital]) | doubled) & ~panel.derived[hospital]]
+    large = large[(step[large] > limit[hospital]) | doubled]
+    if panel.derived is not None:
+        large = large[~(panel.derived[large] & panel.derived[large - 1])]
     hospitals, starts = np.unique(panel.owner[large], return_index=True)
     for own, steps in zip(hospitals.tolist(), np.split(large, starts[1:]), strict=False):
         rows = slice(panel.first[own], panel.first[own + 1])
@@ -55,7 +57,7 @@ def leaps(panel: Panel, frozen: Flags) -> Ints:
         series.follow((steps - rows.start).tolist())
     if panel.headcount:
         found[panel.value >= _IMPOSSIBLE_HEADCOUNT] = Leap.WILD
-    return found
+    return found if panel.derived is None else found * ~panel.derived
 
 
 class _Series:

@@ -19,8 +19,8 @@ class Panel:
     value: Floats
     measure: Measure | None
     """None where the metric is not known."""
-    derived: Flags
-    """Of each hospital: whether carecast counted these itself, from visits or pings."""
+    derived: Flags | None = None
+    """Of each reading: whether carecast counted it itself, from visits or pings."""
     masked: Flags | None = None
     """Of each reading: whether it is a stand-in for a small count."""
 
@@ -45,6 +45,14 @@ class Panel:
     def openings(self) -> Ints:
         """The position of each hospital's first reading, for those that have one."""
         return self.first[:-1][self.sizes > 0]
+
+    @cached_property
+    def now_derived(self) -> Flags:
+        """Of each hospital: whether its latest reading is derived."""
+        found = np.zeros(self.hospitals, bool)
+        if self.derived is not None:
+            found[self.sizes > 0] = self.derived[self.first[1:][self.sizes > 0] - 1]
+        return found
 
     @cached_property
     def hour(self) -> Ints:

@@ -113,7 +113,7 @@ class Standstills:
         bar = np.full(panel.hospitals, _BAR_OTHER)
         if panel.headcount:
             busy = panel.totals(panel.value > _BUSY) / np.maximum(panel.sizes, 1)
-            bar = np.where(panel.derived, bar, np.interp(busy, [0.2, 0.7], [_BAR_SMALL, _BAR_BUSY]))
+            bar = np.where(panel.now_derived, bar, np.interp(busy, [0.2, 0.7], [_BAR_SMALL, _BAR_BUSY]))
         return bar + _SHORT_HISTORY_DAYS / np.maximum(self.days, 1.5)
 
     @cached_property
@@ -127,7 +127,7 @@ class Standstills:
         repeat[self.at] = np.arange(len(self.at))
         table[panel.owner * width + (panel.hour - start)] = repeat
         table = table.reshape(-1, width)
-        table[panel.derived] = -2
+        table[panel.now_derived] = -2
         return start, table
 
     def during(self, hospital: Ints, hour: Ints) -> tuple[Flags, Floats, Ints]:
@@ -171,7 +171,7 @@ def _with_other_metrics(own: Standstills, others: Sequence[Standstills]) -> tupl
     alive = np.where(own.repeats[rows] < _REPEATS_WHILE_ALIVE, 1e9, _ALIVE)
     for other in others:
         read, row, other_s = other.during(hospital, own.hour[rows])
-        read &= ~own.panel.derived[hospital]
+        read &= ~own.panel.now_derived[hospital]
         still = read & (other_s >= _SHORTEST_S)
         surprise = surprise + still * np.append(other.surprise, [0, 0])[row] * stood_s / np.maximum(
             other_s, stood_s
@@ -200,7 +200,7 @@ def _with_neighbours(own: Standstills, rows: Ints, surprise: Floats, neighbours:
     stopped = np.bincount(hour - start, minlength=len(readings))
     total = np.bincount(hour - start, weight[rows] - _NEIGHBOUR_TOLL, len(readings))
     whole = (total * (stopped >= _WHOLE_FEED * readings))[hour - start] - weight[rows] - _REGIONAL
-    return np.maximum(support, whole * (own.panel.headcount)).clip(0) * ~own.panel.derived[hospital]
+    return np.maximum(support, whole * (own.panel.headcount)).clip(0) * ~own.panel.now_derived[hospital]
 
 
 def _verdicts(own: Standstills, rows: Ints, surprise: Floats, bar: Floats, neighbours: Ints | None) -> Ints:
@@ -214,7 +214,7 @@ def _verdicts(own: Standstills, rows: Ints, surprise: Floats, bar: Floats, neigh
     by_run[run[enough & (own.surprise[rows] >= np.maximum(bar, own.bar[own.owner[rows]]))]] = Evidence.OWN
     last = own.run_last
     hospital, stood_s, value = own.owner[last], own.stood_s[last], panel.value[own.at[last]]
-    for doubted in np.flatnonzero((by_run > 0) & (panel.derived[hospital] | (not panel.headcount))):
+    for doubted in np.flatnonzero((by_run > 0) & (panel.now_derived[hospital] | (not panel.headcount))):
         by_run[doubted] *= not own.habitual(doubted)
     # A place that closes every night may close for a holiday too. That is believed once it has opened again.
     nights = np.bincount(hospital[(value == 0) & (stood_s >= 6 * HOUR_S)], minlength=panel.hospitals)

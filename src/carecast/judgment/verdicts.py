@@ -74,7 +74,7 @@ def judge_alone(time_us: Ints, value: Floats) -> Ints:
     """Positions in `FINDINGS` for one series of an unknown metric, in time order. 0 is believed."""
     if not len(value):
         return np.empty(0, np.int64)
-    panel = Panel(np.array([0, len(value)]), time_us // SECOND_US, value, None, np.zeros(1, bool))
+    panel = Panel(np.array([0, len(value)]), time_us // SECOND_US, value, None)
     return _findings([panel], None)[0]
 
 
@@ -108,16 +108,12 @@ def _panel(metric: Metric, table: pl.DataFrame, sizes: Mapping[str, int], ids: S
     if table["value"].has_nulls():
         first = firsts(table["value"].is_not_null().to_numpy())[first]
         table = table.drop_nulls("value")
-    derived, read = np.zeros(len(ids), bool), np.diff(first) > 0
-    if "derived" in table:  # A hospital that has had both kinds is judged by the kind that it has now.
-        derived[read] = table["derived"].gather(first[1:][read] - 1).to_numpy()
     return Panel(
         first,
         table["time"].dt.cast_time_unit("us").to_physical().to_numpy() // SECOND_US,
         table["value"].cast(pl.Float64).to_numpy(),
         METRICS[metric],
-        derived,
-        table["masked"].to_numpy() if "masked" in table else None,
+        *(table[name].to_numpy() if name in table else None for name in ("derived", "masked")),
     )
 
 

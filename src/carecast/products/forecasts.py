@@ -15,8 +15,8 @@ from carecast.inputs.declaration import Export
 from carecast.metrics import METRICS, Metric
 from carecast.products.declaration import Product, Updated
 from carecast.products.issues import keep_issue, latest_issue
-from carecast.series.belief import RECENT, Believed, believed
-from carecast.series.disclosure import Disclosure, hidden_readings, small_among
+from carecast.series.belief import BELIEVED, Judgment, judgment
+from carecast.series.disclosure import small_among
 from carecast.series.hourly import by_hour, too_coarse
 from carecast.series.retention import Retention
 from carecast.settings import Section
@@ -108,35 +108,46 @@ class _Forecaster:
             model_named(settings.model),
             self._now - timedelta(days=settings.history_days),
         )
-        self._request = Request(settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True)
+        self._request = Request(
+            settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True, judged=True
+        )
+        with store.read() as session:
+            self._judged = judgment(session, now)
 
     def make(self, metric: Metric, hospital_ids: Sequence[str]) -> _Made:
         with self._store.read() as session:
-            known = believed(session, metric, self._now, self._since, list(hospital_ids))
-            if known.readings.is_empty():
-                return _Made()
-            limits = self._store.settings(Disclosure).limits(session, metric, self._now - RECENT)
-        rows, skipped = self._forecast(metric, known)
+            readings = self._judged.back_to(session, metric, self._since, list(hospital_ids))
+        if readings.is_empty():
+            return _Made()
+        rows, skipped = self._forecast(metric, readings, self._judged)
+        limits = self._judged.limits[metric]
         limit = pl.col("hospital_id").replace_strict(limits, return_dtype=pl.Int64)
         public = rows.filter(limit > 0)
         # A forecast follows all the true counts behind it. Even whether there is one depends on them.
-        if any(limits.values()) and (telling := small_among(known.readings, limits)):
+        if any(limits.values()) and (telling := small_among(readings, limits)):
             theirs = pl.col("hospital_id").is_in(list(telling))
-            recent = known.readings.filter(
-                theirs, pl.col("time").dt.convert_time_zone("UTC") >= self._now - RECENT
-            )
-            afresh, _ = self._forecast(metric, known._replace(readings=hidden_readings(recent, limits)))
+            hidden = self._judged.public
+            afresh, _ = self._forecast(metric, hidden.readings(metric).filter(theirs), hidden)
             public = pl.concat([public.filter(~theirs), afresh])
         return _Made(rows, public.with_columns(few_up_to=limit), skipped)
 
-    def _forecast(self, metric: Metric, known: Believed) -> tuple[pl.DataFrame, dict[str, str]]:
+    def _forecast(
+        self, metric: Metric, readings: pl.DataFrame, judged: Judgment
+    ) -> tuple[pl.DataFrame, dict[str, str]]:
         """Also why each other hospital has none."""
         from carecast.forecasting.engine import forecast_series
 
-        readings = known.readings.filter(~pl.col("hospital_id").is_in(list(known.doubted)))
+        own = set(readings["hospital_id"].rle().struct.field("value"))
+        # An unconfirmed reading is passed over, and the forecast is ready if the next one is believed.
+        doubts = {
+            id_: d for id_, d in judged.doubts(metric).items() if id_ in own and d.verdict != "unconfirmed"
+        }
+        readings = readings.filter(BELIEVED, ~pl.col("hospital_id").is_in(list(doubts)))
         start = (self._now + timedelta(hours=1)).astimezone(self._store.zone)
         made = forecast_series(by_hour(readings, metric), self._model, self._request, start, self._now + TICK)
-        skipped = {id_: f"its feed looks {state}" for id_, state in known.doubted.items()}
+        skipped = {
+            id_: f"its latest reading is {doubt.verdict}: {doubt.reason}" for id_, doubt in doubts.items()
+        }
         skipped |= dict.fromkeys(too_coarse(readings, metric), "its readings say nothing of single hours")
         as_of = readings.group_by("hospital_id").agg(as_of=pl.col("time").max())
         rows = made.frame().drop_nulls("mean").join(as_of, "hospital_id", maintain_order="left")

@@ -5,13 +5,18 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import msgspec
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import chance_of_passing, latest_forecasts
 from carecast.recommend.crowding import CROWD_METRICS
-from carecast.series.belief import hourly_readings, latest_readings
+from carecast.series.belief import judgment
+from carecast.series.feeds import REPLACED_AFTER_S, feeds
+from carecast.series.hourly import by_hour
+from carecast.series.outlook import by_hospital
+from carecast.series.usual import on_ordinary_days
 from carecast.settings import Section
 from carecast.store.store import Session
 from carecast.times import time_type, to_us
@@ -46,8 +51,11 @@ class Watch:
     now: datetime
     settings: Surges
     hospitals: pl.DataFrame
-    """A row for each one that is not retired: `hospital_id, name, region, metric, freshness, as_of, value,
-    threshold, threshold_is_set, chance, chance_at, alert`. `value` is null unless it is fresh.
+    """A row for each one that is not retired: `hospital_id, name, region, metric, freshness, reason,
+    stopped, as_of, value, threshold, threshold_is_set, chance, chance_at, alert`.
+
+    `freshness` is a `FeedState` or "none", and `value` is null unless it is fresh. `stopped` names the metric that it
+    would be watched on, had that not failed. A lesser one can still raise a warning, but cannot call it calm.
 
     `chance` is that of passing the threshold within the warning's reach, taken as that of the riskiest hour,
     `chance_at`. A crowd lasts for hours, so combining the hours' chances overstates it.
@@ -78,7 +86,7 @@ def watch(session: Session, now: datetime) -> Watch:
         .then(pl.lit("at_risk"))
         .when(chance >= settings.warn_chance / 2)
         .then(pl.lit("possible"))
-        .when(chance.is_not_null())
+        .when(chance.is_not_null() & pl.col("stopped").is_null())
         .then(pl.lit("calm"))
         .otherwise(pl.lit("unknown"))
     )
@@ -96,21 +104,19 @@ def watch(session: Session, now: datetime) -> Watch:
 
 def _latest(session: Session, now: datetime, settings: Surges) -> pl.DataFrame:
     """The metric that each hospital is watched on, and its latest reading."""
-    chosen: dict[str, tuple[Metric, str, int, float | None]] = {}
     pinned = {id_: metric for metric in reversed(WATCHED) for id_ in settings.thresholds.get(metric, ())}
-    looking = {h.id for h in session.hospitals if not h.retired}
-    for metric in WATCHED:
-        readings = latest_readings(session, metric, now) if looking else {}
-        for id_, (freshness, as_of, value) in readings.items():
-            if id_ not in looking or pinned.get(id_, metric) != metric:
-                continue
-            if freshness == "fresh":
-                chosen[id_] = (metric, freshness, to_us(as_of), float(value))
-                looking.remove(id_)
-            else:
-                chosen.setdefault(id_, (metric, freshness, to_us(as_of), None))
-    schema = dict.fromkeys(["hospital_id", "metric", "freshness"], pl.String)
-    rows = [(id_, *reading) for id_, reading in chosen.items()]
+    each, rows = {metric: feeds(session, metric, now) for metric in WATCHED}, []
+    for id_ in session.hospitals.in_service:
+        own = {m: each[m][id_] for m in WATCHED if id_ in each[m] and pinned.get(id_, m) == m}
+        if not own:
+            continue
+        first = next(iter(own))
+        metric = next((m for m, feed in own.items() if feed.state == "fresh"), first)
+        feed, missed = own[metric], own[first].as_of.timestamp() + REPLACED_AFTER_S > now.timestamp()
+        stopped = first if first != metric and own[first].failing and missed else None
+        value = feed.value if feed.state == "fresh" else None
+        rows.append((id_, metric, feed.state, feed.reason, stopped, to_us(feed.as_of), value))
+    schema = dict.fromkeys(["hospital_id", "metric", "freshness", "reason", "stopped"], pl.String)
     table = pl.DataFrame(rows, {**schema, "as_of": pl.Int64, "value": pl.Float64}, orient="row")
     return table.cast({"as_of": time_type(session.timezone)})
 
@@ -142,6 +148,11 @@ def default_thresholds(session: Session, metric: Metric, now: datetime, rare_sha
     A capacity would not do: beds or stretchers are often far fewer than the people present on an ordinary day.
     """
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC)
-    readings = hourly_readings(session, metric, midnight, midnight - timedelta(weeks=THRESHOLD_WEEKS))
-    level = pl.col("value").quantile(1 - rare_share, "higher").ceil().clip(LEAST_THRESHOLD)
-    return readings.group_by("hospital_id").agg(threshold=pl.when(pl.len() >= _FEWEST_HOURS).then(level))
+    readings = judgment(session, now).believed(metric, midnight - timedelta(weeks=THRESHOLD_WEEKS))
+    readings = by_hour(readings.filter(pl.col("time").dt.epoch("s") <= midnight.timestamp()), metric)
+    rows = []
+    for row, table in by_hospital(session, readings, "value"):
+        if len(table) >= _FEWEST_HOURS:
+            level = np.quantile(table[on_ordinary_days(*table.T), 1], 1 - rare_share, method="higher")
+            rows.append((session.hospitals.ids[row], max(np.ceil(level), LEAST_THRESHOLD)))
+    return pl.DataFrame(rows, {"hospital_id": pl.String, "threshold": pl.Float64}, orient="row")

@@ -23,6 +23,7 @@ _PRIOR_PEOPLE = 2.0
 """Added to a count and to its yardstick: two people where one is usual is chance, not a crowd."""
 _DENSITY_SPREAD = 5.0
 """Where usual densities differ more than this, the outlines measure gardens and not waiting rooms."""
+_ODD_DENSITY = 20.0
 
 
 @dataclass
@@ -67,6 +68,7 @@ def measure_crowding(
         fresh = outlook.fresh_until_s >= now_s
         better = np.isnan(counts.as_of_s) | (fresh & (np.isfinite(stick) | ~(counts.fresh_until_s >= now_s)))
         better &= np.isfinite(outlook.as_of_s) & ~((counts.fresh_until_s >= now_s) & np.isfinite(yardstick))
+        better &= ~counts.unconfirmed  # A lesser count must not call it quiet meanwhile.
         counts.copy_rows(outlook, better)
         metrics[better], bases[better], yardstick[better] = metric, basis[better], stick[better]
     absolute = bases == "capacity"
@@ -96,6 +98,10 @@ def _yardsticks(
 def _by_size(usual: Floats, size: Floats, spread: float) -> Floats:
     """What each hospital would usually hold, were it as full for its size as all of them together."""
     peers = (usual > 0) & np.isfinite(size)
+    if peers.sum() >= 2:
+        density = np.where(peers, usual / size, np.nan)
+        # One hospital's nonsense must not become every other's yardstick.
+        peers &= density <= _ODD_DENSITY * np.nanquantile(density, 0.5, method="lower")
     if peers.sum() >= 2:
         low, high = np.quantile(usual[peers] / size[peers], [0.1, 0.9])
         if high <= low * spread:

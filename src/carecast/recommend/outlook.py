@@ -50,6 +50,8 @@ class Outlook:
     unreported: NDArray[np.bool_]
     """Hospitals by times: whether it has never had a reading at that hour, so that the path is a guess."""
     frozen: NDArray[np.bool_]
+    unconfirmed: NDArray[np.bool_]
+    """Whether the latest reading is a jump that has yet to be borne out. `latest` is then the one before it."""
     few_up_to: Floats
     """Counts from 1 to this were replaced by a stand-in."""
     from_log: NDArray[np.bool_]
@@ -64,6 +66,8 @@ class Outlook:
     as_of_s: Floats
     """When the latest reading was taken, even if it is too old to use."""
     fresh_until_s: Floats
+    silent_from_s: Floats
+    """When the latest reading was taken or, for a department that has closed since, when it usually reopens."""
     shaped_until_s: Floats
     """After this the path is flat, for want of a forecast or a history."""
     usual: Floats
@@ -81,12 +85,13 @@ class Outlook:
             np.zeros((hospitals, STEPS), bool),
             np.zeros((hospitals, STEPS), bool),
             np.zeros(hospitals, bool),
+            np.zeros(hospitals, bool),
             np.zeros(hospitals),
             np.zeros(hospitals, bool),
             np.full((hospitals, 168), np.nan),
             np.full((hospitals, PAST_H + 1), np.nan),
             np.full((hospitals, 2), np.nan),
-            *np.full((7, hospitals), np.nan),
+            *np.full((8, hospitals), np.nan),
         )
 
     def copy_rows(self, other: "Outlook", rows: NDArray[np.bool_]) -> None:

@@ -60,7 +60,7 @@ class Snapshot:
         phone_scales: Mapping[str, float] | None = None,
     ) -> None:
         """`outlooks` holds the measures that exist, and `service_waits` the waits of single services."""
-        outlooks = outlooks or {}
+        self.outlooks = outlooks = outlooks or {}
         self.hospitals, self.region, self.now = hospitals, region, now
         self.zone = zone(region.timezone)
         self.travel = travel or Travel(hospitals)

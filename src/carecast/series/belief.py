@@ -1,81 +1,122 @@
 """Which readings are believed. Rankings, forecasts, thresholds, scores and pages all get theirs from here."""
 
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import polars as pl
 
-from carecast.forecasting.frozen import frozen_values
+from carecast.judgment.neighbours import nearest
+from carecast.judgment.verdicts import Finding, judge
 from carecast.metrics import METRICS, Metric
-from carecast.recommend.answers import Freshness
-from carecast.recommend.settings import RankingSettings
+from carecast.series.disclosure import Disclosure, hidden_readings
 from carecast.series.history import history
 from carecast.series.hourly import by_hour
 from carecast.store.store import Session
-from carecast.times import DAY_S, HOUR_S
+from carecast.times import HOUR_S
 
 RECENT = timedelta(weeks=8)
 """How much history says what is usual."""
-_EMPTY_DAYS = 3
+_JUDGED = RECENT + timedelta(hours=25)
+"""Thresholds count their weeks back from midnight."""
+BELIEVED = pl.col("verdict") == "believed"
+
+Limits = Mapping[Metric, dict[str, int]]
 
 
-class Believed(NamedTuple):
-    readings: pl.DataFrame
-    """Those of `history` that are believed."""
-    doubted: dict[str, Freshness]
-    """The hospitals whose latest reading is not, each with the state that its feed is therefore in."""
+class Judgment:
+    """The verdicts on a workspace's recent readings, from what was known at `now`.
+
+    Every metric and hospital is judged together, since each is evidence about the others.
+    """
+
+    def __init__(
+        self,
+        now: datetime,
+        readings: Mapping[Metric, pl.DataFrame],
+        neighbours: Mapping[str, Sequence[str]],
+        limits: Limits,
+    ) -> None:
+        self.now, self.limits = now.astimezone(UTC), limits
+        """For each metric, each hospital's largest count that the public may not see."""
+        self._readings, self._neighbours = readings, neighbours
+
+    @cached_property
+    def _judged(self) -> dict[Metric, pl.DataFrame]:
+        return judge(self._readings, self._neighbours)
+
+    @cached_property
+    def public(self) -> "Judgment":
+        """Of the same readings with stand-ins for small counts, so that no verdict tells one from another."""
+        return _Public(self) if any(any(own.values()) for own in self.limits.values()) else self
+
+    def readings(self, metric: Metric, since: datetime | None = None) -> pl.DataFrame:
+        """Those of `history`, with `verdict` and `reason`, for the recent weeks or a part of them."""
+        since = self.now - RECENT if since is None else since
+        return self._judged[metric].filter(pl.col("time").dt.epoch("us") >= round(since.timestamp() * 1e6))
+
+    def believed(self, metric: Metric, since: datetime | None = None) -> pl.DataFrame:
+        return self.readings(metric, since).filter(BELIEVED)
+
+    def latest(self, metric: Metric) -> pl.DataFrame:
+        """Each hospital's last reading, believed or not."""
+        rows = self._judged[metric]
+        return rows[rows["hospital_id"].rle().struct.field("len").cum_sum() - 1]
+
+    def doubts(self, metric: Metric) -> dict[str, Finding]:
+        """The hospitals whose latest reading is not believed."""
+        rows = self.latest(metric).filter(~BELIEVED).select("hospital_id", "verdict", "reason")
+        return {id_: Finding(*finding) for id_, *finding in rows.iter_rows()}
+
+    def back_to(
+        self, session: Session, metric: Metric, since: datetime, only: list[str] | None = None
+    ) -> pl.DataFrame:
+        """As `readings`, for any length of time. Older ones are judged without the other metrics."""
+        recent, edge = self.readings(metric, since), self.now - _JUDGED
+        if only is not None:
+            recent = recent.filter(pl.col("hospital_id").is_in(only))
+        if since >= edge:
+            return recent
+        older = judge({metric: history(session, metric, self.now, since, only)}, self._neighbours)[metric]
+        older = older.filter(pl.col("time").dt.epoch("us") < round(edge.timestamp() * 1e6))
+        return pl.concat([older, recent]).sort("hospital_id", maintain_order=True)
 
 
-class Latest(NamedTuple):
-    freshness: Freshness
-    as_of: datetime
-    value: float
+class _Public(Judgment):
+    def __init__(self, true: Judgment) -> None:
+        readings = {
+            metric: hidden_readings(rows, true.limits[metric]) for metric, rows in true._readings.items()
+        }
+        super().__init__(true.now, readings, true._neighbours, true.limits)
+        self._true = true
+
+    def doubts(self, metric: Metric) -> dict[str, Finding]:
+        # Among stand-ins, a feed that sticks on a small count passes for a quiet night. Saying so tells no count.
+        frozen = {id_: doubt for id_, doubt in self._true.doubts(metric).items() if doubt.verdict == "frozen"}
+        return super().doubts(metric) | frozen
 
 
-def believed(
-    session: Session, metric: Metric, now: datetime, since: datetime, only: list[str] | None = None
-) -> Believed:
-    """From `since` up to and including `now`, judged by what was known at `now`."""
-    readings = history(session, metric, now, since, only)
-    times_s, values = readings["time"].dt.epoch("s").to_numpy(), readings["value"].to_numpy()
-    kept, start = ~np.isnan(values), 0
-    doubted: dict[str, Freshness] = {}
-    for length, id_ in readings["hospital_id"].rle().struct.unnest().iter_rows():
-        own = start + np.flatnonzero(kept[start : start + length])
-        start += length
-        if not kept[start - 1]:
-            doubted[id_] = "stale"
-        if len(own):
-            days = (times_s[own[-1]] - times_s[own[0]]) / DAY_S
-            kept[own] = ~frozen_values(values[own], days)
-            # A hospital where nobody has ever been seen has a dead feed, or is shut. It is not quiet.
-            empty = METRICS[metric].whole_crowd and days >= _EMPTY_DAYS and not values[own].any()
-            if empty or not kept[own[-1]]:
-                doubted.setdefault(id_, "frozen")
-    return Believed(readings.filter(kept), doubted)
+_made: WeakKeyDictionary[Session, Judgment] = WeakKeyDictionary()
+
+
+def judgment(session: Session, now: datetime) -> Judgment:
+    """It is made once for a session, unless that has written something since."""
+    now = now.astimezone(UTC)
+    if session.changed() or session not in _made or _made[session].now != now:
+        readings = {metric: history(session, metric, now, now - _JUDGED) for metric in METRICS}
+        disclosure = session.store.settings(Disclosure)
+        limits = {metric: disclosure.limits(session, metric, now - RECENT) for metric in METRICS}
+        places = tuple((h.id, h.lat, h.lon) for h in session.hospitals if not h.retired)
+        _made[session] = Judgment(now, readings, nearest(places), limits)
+    return _made[session]
 
 
 def hourly_readings(
     session: Session, metric: Metric, now: datetime, since: datetime, only: list[str] | None = None
 ) -> pl.DataFrame:
-    """As the forecasts see them, so that a threshold or a score compares like with like."""
-    return by_hour(believed(session, metric, now, since, only).readings, metric)
-
-
-def latest_readings(session: Session, metric: Metric, now: datetime) -> dict[str, Latest]:
-    """The last believed reading of each hospital that has lately had one. A sum is given as a rate an hour."""
-    stale_s = session.store.settings(RankingSettings).stale_after_h * HOUR_S
-    readings, doubted = believed(session, metric, now, now.astimezone(UTC) - RECENT)
-    last = as_rates(readings, metric).group_by("hospital_id").agg(pl.col("time", "value").last())
-    return {
-        id_: Latest(
-            doubted.get(id_, "stale" if time.timestamp() + stale_s < now.timestamp() else "fresh"),
-            time,
-            value,
-        )
-        for id_, time, value in last.iter_rows()
-    }
+    """Believed, and as the forecasts see them, so that a threshold or a score compares like with like."""
+    return by_hour(judgment(session, now).back_to(session, metric, since, only).filter(BELIEVED), metric)
 
 
 def as_rates(readings: pl.DataFrame, metric: Metric) -> pl.DataFrame:

@@ -50,8 +50,12 @@ def small_among(readings: pl.DataFrame, limits: dict[str, int]) -> set[str]:
 
 
 def hidden_readings(readings: pl.DataFrame, limits: dict[str, int]) -> pl.DataFrame:
+    """The column `masked` says which are stand-ins."""
     each = readings["hospital_id"].replace_strict(limits, return_dtype=pl.Int64).to_numpy()
-    return readings.with_columns(value=hidden(readings["value"].to_numpy(), each))
+    values = hidden(readings["value"].to_numpy(), each)
+    return readings.with_columns(
+        value=pl.Series(values, nan_to_null=True), masked=(values > 0) & (values <= each)
+    )
 
 
 def hidden(counts: Floats, few_up_to: Floats | float) -> Floats:

@@ -26,8 +26,8 @@ def history(
 ) -> pl.DataFrame:
     """The readings of `metric` from `since` up to and including `now`, by hospital and time, believed or not.
 
-    They have `hospital_id, time, value`, and a wait also has `low` and `high`. Where a hospital has both, a published
-    reading wins over the visit log's for its hour.
+    They have `hospital_id, time, value, derived`, and a wait also has `low` and `high`. A derived one was counted
+    from visits or pings. Where a hospital has both, a published reading wins over the visit log's for its hour.
     """
     end, measure = now.astimezone(UTC) + TICK, METRICS[metric]
     if not measure.ingested:
@@ -35,6 +35,7 @@ def history(
     columns = [*_KEY, "value", *(() if measure.counts_people else ("low", "high"))]
     published = readings_table(session, metric, "published", only).read(since, end, columns)
     from_visits = readings_table(session, metric, "visits", only).read(since, end, columns)
+    published, from_visits = published.with_columns(derived=False), from_visits.with_columns(derived=True)
     if from_visits.is_empty():
         return published
     if measure.adds_up:  # An hour's sum is known only once it is over.
@@ -62,4 +63,4 @@ def _phones(session: Session, now: datetime, since: datetime | None, only: list[
     unsettled = timedelta(days=session.store.settings(CountingRules).window_days * replay) + UNSETTLED
     recent = pl.col("time") > pl.col("time").max() - unsettled
     value = pl.coalesce(pl.when(recent).then("outpatients_live"), "outpatients")
-    return counts.select(*_KEY, value=value).drop_nulls()
+    return counts.select(*_KEY, value=value, derived=True).drop_nulls()

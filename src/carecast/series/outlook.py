@@ -1,19 +1,25 @@
 """Lay out a metric's believed readings and stored forecast for the ranking. Nothing is fitted here."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
 
 from carecast.arrays import Floats
+from carecast.judgment.verdicts import Verdict
 from carecast.metrics import Metric
-from carecast.recommend.answers import Freshness
 from carecast.recommend.outlook import Clock, Outlook
 from carecast.recommend.settings import RankingSettings
-from carecast.series.belief import RECENT, as_rates, believed
-from carecast.series.disclosure import hidden_readings
-from carecast.series.usual import OwnReadings, deserted_week, unreported_week, usual_value, usual_week
+from carecast.series.belief import Judgment, as_rates
+from carecast.series.usual import (
+    OwnReadings,
+    deserted_week,
+    on_ordinary_days,
+    unreported_week,
+    usual_pause_s,
+    usual_value,
+    usual_week,
+)
 from carecast.store.store import Session
 from carecast.times import HOUR_MS, HOUR_S, time_of_week_ms
 
@@ -22,30 +28,35 @@ _FADE_S = 3 * HOUR_S
 """How quickly a reading's departure from what was expected dies away."""
 
 
-def load_outlook(
-    session: Session, metric: Metric, now: datetime, bands: pl.DataFrame, limits: dict[str, int]
-) -> Outlook | None:
-    """None if no hospital has lately had a reading. Counts up to a hospital's limit leave no trace.
+def load_outlook(session: Session, judged: Judgment, metric: Metric, bands: pl.DataFrame) -> Outlook | None:
+    """None if no hospital has lately had a believed reading.
 
     `bands` are the forecasts, as `hospital_id, time, mean, q10, q90`.
     """
-    readings, doubted = believed(session, metric, now, now.astimezone(UTC) - RECENT)
+    readings, doubts = judged.believed(metric), judged.doubts(metric)
     if readings.is_empty():
         return None
+    now, ids = judged.now.astimezone(session.store.zone), session.hospitals.ids
     stale_s = session.store.settings(RankingSettings).stale_after_h * HOUR_S
-    outlook, ids = Outlook.unknown(len(session.hospitals), now.timestamp()), session.hospitals.ids
-    if limits:
-        outlook.few_up_to[:], readings = [limits[id_] for id_ in ids], hidden_readings(readings, limits)
+    outlook, clock = Outlook.unknown(len(ids), now.timestamp()), Clock.at(now)
+    forecasts = dict(by_hospital(session, bands, "mean", "q10", "q90"))
+    for row, own in own_readings(session, as_rates(readings, metric)):
+        verdict = doubts[ids[row]].verdict if ids[row] in doubts else "believed"
+        fill(outlook, row, own, forecasts.get(row), clock, stale_s, verdict)
+    # A source that says it has no figure has not stopped.
+    for row, table in by_hospital(session, judged.latest(metric).filter(verdict="withdrawn")):
+        outlook.silent_from_s[row] = np.fmax(outlook.silent_from_s[row], table[0, 0])
+    return outlook
+
+
+def own_readings(session: Session, readings: pl.DataFrame) -> Iterator[tuple[int, OwnReadings]]:
+    """Each hospital's position and readings."""
     # Hospitals share their times, and finding the local hour of each row would take longer than all the rest.
     times_ms = readings["time"].unique().dt.epoch("ms").unique()
     slots = time_of_week_ms(times_ms.to_numpy(), session.timezone) // HOUR_MS
-    readings = as_rates(readings, metric).with_columns(
-        slot=pl.col("time").dt.epoch("ms").replace_strict(times_ms, slots)
-    )
-    forecasts, clock = dict(by_hospital(session, bands, "mean", "q10", "q90")), Clock.at(now)
+    readings = readings.with_columns(slot=pl.col("time").dt.epoch("ms").replace_strict(times_ms, slots))
     for row, table in by_hospital(session, readings, "value", "slot"):
-        fill(outlook, row, OwnReadings(*table.T), forecasts.get(row), clock, stale_s, doubted.get(ids[row]))
-    return outlook
+        yield row, OwnReadings(*table.T)
 
 
 def fill(
@@ -55,21 +66,29 @@ def fill(
     forecast: Floats | None,
     clock: Clock,
     stale_s: float,
-    doubt: Freshness | None = None,
+    verdict: Verdict = "believed",
 ) -> None:
-    """Work out one hospital's row. `forecast` has the columns time, mean, q10 and q90."""
+    """Work out one hospital's row. `forecast` has the columns time, mean, q10 and q90.
+
+    `verdict` is that on its latest reading, which is among `readings` only if it is believed.
+    """
     time_s, value = readings.time_s, readings.value
-    outlook.latest[row], outlook.as_of_s[row], outlook.frozen[row] = value[-1], time_s[-1], doubt == "frozen"
+    outlook.latest[row], outlook.as_of_s[row] = value[-1], time_s[-1]
+    outlook.frozen[row], outlook.unconfirmed[row] = verdict == "frozen", verdict == "unconfirmed"
+    outlook.silent_from_s[row] = time_s[-1] + usual_pause_s(readings)
+    kept = on_ordinary_days(time_s, value)
+    ordinary = readings if kept.all() else OwnReadings(*(column[kept] for column in readings))
     if len(value) >= _FEWEST_READINGS:
-        outlook.usual[row], outlook.history_h[row] = usual_value(value), (time_s[-1] - time_s[0]) / HOUR_S + 1
-    outlook.week[row] = usual_week(readings)
+        outlook.usual[row] = usual_value(ordinary.value)
+        outlook.history_h[row] = (time_s[-1] - time_s[0]) / HOUR_S + 1
+    outlook.week[row] = usual_week(ordinary)
     lately = time_s.searchsorted(clock.hours_s[0])
     outlook.last_day[row, clock.hours_s.searchsorted(time_s[lately:], "right") - 1] = value[lately:]
     hour = clock.hours_s.searchsorted(outlook.times_s, "right") - 1
     slots = clock.hour_of_week[hour]
     outlook.deserted[row] = deserted_week(readings, outlook.usual[row])[slots]
     outlook.unreported[row] = unreported_week(readings)[slots]
-    if doubt or time_s[-1] + stale_s < clock.now_s:
+    if verdict != "believed" or time_s[-1] + stale_s < clock.now_s:
         return
     outlook.fresh_until_s[row] = time_s[-1] + stale_s
     path, outlook.shaped_until_s[row] = _path(outlook, row, forecast, clock)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.arrays import Floats
+from carecast.arrays import Flags, Floats
 from carecast.times import DAY_S, HOUR_S
 
 _DAYS_TO_TRUST = 14
@@ -16,6 +16,9 @@ _NEVER_EMPTY, _MOSTLY = 10.0, 0.7
 _NEIGHBOURS = np.maximum(3.0 - np.abs((np.arange(24) - np.arange(24)[:, None] + 12) % 24 - 12), 0.0)
 """Hours by hours: the weights 1, 2, 3, 2, 1 round the clock."""
 _LATELY_S = 6 * HOUR_S
+_MOST_ODD_DAYS = 8
+_ODD_DEVIATIONS, _ODD_LEAST = 5.0, 1.0
+"""How far above the median an odd day's peak is, as a square root: in median deviations, and at the least."""
 
 
 class OwnReadings(NamedTuple):
@@ -25,6 +28,34 @@ class OwnReadings(NamedTuple):
     value: Floats
     hour_of_week: NDArray[np.number]
     """Local, from 0 at the start of Monday."""
+
+
+def on_ordinary_days(time_s: Floats, value: Floats) -> Flags:
+    """Leaves out the few days that peak far above the rest. Real or not, they should not set a yardstick.
+
+    More than a few are the hospital's new level, and one that comes round every week is its habit.
+    """
+    day = time_s // DAY_S
+    starts = np.flatnonzero(np.append(True, day[1:] != day[:-1]))
+    peaks = np.sqrt(np.maximum.reduceat(value, starts).clip(0))
+    used = np.sort(peaks[peaks > 0])
+    odd = np.zeros(len(peaks), bool)
+    if len(used) >= 5:
+        middle = used[len(used) // 2]
+        deviation = np.sort(np.abs(used - middle))[len(used) // 2]
+        odd = peaks > middle + max(_ODD_DEVIATIONS * deviation, _ODD_LEAST)
+        spells = (odd[1:] & ~odd[:-1]).sum() + odd[0]
+        odd &= odd.sum() <= _MOST_ODD_DAYS and spells < max(3, len(peaks) / 9)
+    return ~odd.repeat(np.diff(starts, append=len(day)))
+
+
+def usual_pause_s(readings: OwnReadings) -> float:
+    """How long the feed usually rests after the hour of its last reading, as when the department closes."""
+    days = (readings.time_s[-1] - readings.time_s[0]) / DAY_S
+    period = 168 if days >= 13 else 24
+    seen = np.bincount(readings.hour_of_week.astype(np.intp) % period, minlength=period)
+    coming = np.roll(seen, -1 - int(readings.hour_of_week[-1]) % period)
+    return float((coming > seen.max() / 4).argmax() * HOUR_S) if days >= 1 else 0.0
 
 
 def usual_value(value: Floats) -> float:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import (
@@ -17,6 +16,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from carecast.web.live import Current, Live
+from carecast.workspace.feed_ages import feed_ages_s
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
 
@@ -46,9 +46,20 @@ class Meters(Collector):
         for state, count in _freshness(live).items():
             hospitals.add_metric([state], count)
         yield hospitals
-        newest_s = np.fmax.reduce(np.fmax(snapshot.crowding.counts.as_of_s, snapshot.waits().as_of_s))
-        age_s = live.now().timestamp() - newest_s
-        yield GaugeMetricFamily("carecast_reading_age_seconds", "Of the newest reading; NaN if none", age_s)
+        ages = feed_ages_s(snapshot, live.now())
+        by_metric = GaugeMetricFamily(
+            "carecast_feed_age_seconds",
+            "Of one metric's readings, at the hospitals that have it",
+            labels=["metric"],
+        )
+        for metric, age_s in ages.by_metric.items():
+            by_metric.add_metric([metric], age_s)
+        yield by_metric
+        yield GaugeMetricFamily(
+            "carecast_reading_age_seconds",
+            "One hospital in ten has had no believed reading for this long, closed hours aside; NaN if none",
+            ages.overall,
+        )
 
 
 @router.get("/health", responses={503: {"description": "The workspace cannot be read."}})

@@ -10,8 +10,8 @@ from carecast.products.scores import WAITS, daily_scores, mean_scores
 from carecast.products.surges import WARNINGS, WATCHED, Watch
 from carecast.products.waits.expected import actual_waits, issued_waits
 from carecast.products.webhook import Deliveries, deliveries
-from carecast.series.belief import hourly_readings
-from carecast.series.history import UNSETTLED, history
+from carecast.series.belief import BELIEVED, hourly_readings, judgment
+from carecast.series.history import UNSETTLED
 from carecast.series.tables import counts_table
 from carecast.store.store import Session
 from carecast.times import TICK
@@ -29,14 +29,23 @@ class Figures:
         self._own = pl.col("hospital_id").is_in(self._ids)
 
     def readings(self) -> pl.DataFrame:
-        """As they are stored."""
-        each = {
-            metric: history(self._session, metric, self._now, self._since, self._ids) for metric in METRICS
-        }
+        """As they are stored, each with its verdict and the reason."""
+        judged = judgment(self._session, self._now)
+        each = {metric: judged.back_to(self._session, metric, self._since, self._ids) for metric in METRICS}
         return pl.concat(
-            rows.select("hospital_id", "time", "value", metric=pl.lit(metric))
+            rows.select("hospital_id", "time", "value", pl.lit(metric).alias("metric"), "verdict", "reason")
             for metric, rows in each.items()
         )
+
+    def doubted(self) -> pl.DataFrame:
+        """The stretches of readings that are not believed, the latest first."""
+        alike = ("hospital_id", "metric", "verdict", "reason")
+        time, value = pl.col("time"), pl.col("value")
+        rows = self.readings().with_columns(stretch=pl.struct(alike).rle_id()).filter(~BELIEVED)
+        stretches = rows.group_by("stretch", *alike).agg(
+            first=time.min(), last=time.max(), readings=pl.len(), lowest=value.min(), highest=value.max()
+        )
+        return stretches.sort("last", "stretch", descending=[True, False]).drop("stretch")
 
     def hourly(self, metric: Metric) -> pl.DataFrame:
         return hourly_readings(self._session, metric, self._now, self._since, self._ids)

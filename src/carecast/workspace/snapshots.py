@@ -1,7 +1,7 @@
 """Load what a ranking needs from a workspace, once for many requests."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import forecast_bands
@@ -10,7 +10,7 @@ from carecast.products.waits.outlook import load_waits
 from carecast.recommend.outlook import Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
-from carecast.series.belief import RECENT
+from carecast.series.belief import judgment
 from carecast.series.bounds import keep_bounds
 from carecast.series.disclosure import Disclosure
 from carecast.series.outlook import load_outlook
@@ -45,7 +45,7 @@ def load_snapshot(
     at = moment(now, store.zone)
     with store.read() as session:
         loaded = _load_counts(session, at, disclosure)
-        if posted := _load(session, "wait_min", at, None):
+        if posted := _load(session, "wait_min", at, disclosure):
             keep_bounds(session, posted, at)
         waits = load_waits(session, at, posted)
         loaded["wait_min"] = waits[None]
@@ -69,5 +69,9 @@ def _load_counts(session: Session, now: datetime, disclosure: Disclosure | None)
 
 
 def _load(session: Session, metric: Metric, now: datetime, disclosure: Disclosure | None) -> Outlook | None:
-    limits = disclosure.limits(session, metric, now.astimezone(UTC) - RECENT) if disclosure else {}
-    return load_outlook(session, metric, now, forecast_bands(session, metric, now, limits), limits)
+    judged = judgment(session, now).public if disclosure else judgment(session, now)
+    limits = judged.limits[metric] if disclosure else {}
+    outlook = load_outlook(session, judged, metric, forecast_bands(session, metric, now, limits))
+    if outlook and limits:
+        outlook.few_up_to[:] = [limits[id_] for id_ in session.hospitals.ids]
+    return outlook

@@ -8,7 +8,7 @@ from carecast.inputs.pings.span import PingSpan
 from carecast.inputs.visits.tables import stored_visits
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import FORECASTS
-from carecast.series.belief import latest_readings
+from carecast.series.feeds import feeds
 from carecast.series.history import extent
 from carecast.store.store import Session, Store
 from carecast.travel.storage import timetable_problems
@@ -26,6 +26,12 @@ class FeedStatus:
     stale: list[str]
     frozen: list[str]
     """Ids of the hospitals whose readings are recent, have stopped, or repeat one value implausibly long."""
+    unconfirmed: list[str]
+    withdrawn: list[str]
+    closed: list[str]
+    """Those whose latest reading is a jump not yet borne out, or has no figure, and those that usually rest now."""
+    reasons: dict[str, str]
+    """By id, why the latest reading is not believed."""
 
 
 @dataclass
@@ -41,7 +47,7 @@ class Status:
 def status(store: Store, now: datetime) -> Status:
     now = now.astimezone(store.zone)
     with store.read() as session:
-        feeds = [feed for metric in METRICS if (feed := _feed(session, metric, now))]
+        found = [feed for metric in METRICS if (feed := _feed(session, metric, now))]
         notes = timetable_problems(open_travel(session), now)
         if span := session.record(PingSpan.record, PingSpan):
             rules = store.settings(CountingRules)
@@ -49,7 +55,7 @@ def status(store: Store, now: datetime) -> Status:
             if first <= now < first + timedelta(days=rules.window_days):
                 notes.append(warm_up_note(first.astimezone(store.zone), rules))
         names = {hospital.id: hospital.name for hospital in session.hospitals}
-        return Status(now, names, stored_visits(session), feeds, notes)
+        return Status(now, names, stored_visits(session), found, notes)
 
 
 def _feed(session: Session, metric: Metric, now: datetime) -> FeedStatus | None:
@@ -57,14 +63,12 @@ def _feed(session: Session, metric: Metric, now: datetime) -> FeedStatus | None:
         return None
     first, last = found["first"].sort()[0], found["last"].sort()[-1]
     issued_at = session.table(FORECASTS, metric=metric).latest(now)
-    feed = FeedStatus(metric, int(found["rows"].sum()), first, last, issued_at, [], [], [])
-    latest, reporting = latest_readings(session, metric, now), set(found["hospital_id"])
+    feed = FeedStatus(metric, int(found["rows"].sum()), first, last, issued_at, [], [], [], [], [], [], {})
+    latest, reporting = feeds(session, metric, now), set(found["hospital_id"])
     for hospital_id in session.hospitals.in_service:
-        freshness = latest[hospital_id].freshness if hospital_id in latest else "none"
-        if freshness == "frozen":
-            feed.frozen.append(hospital_id)
-        elif freshness == "fresh":
-            feed.fresh.append(hospital_id)
+        if own := latest.get(hospital_id):
+            getattr(feed, own.state).append(hospital_id)
+            feed.reasons |= {hospital_id: own.reason} if own.reason else {}
         elif hospital_id in reporting:
             feed.stale.append(hospital_id)
     return feed

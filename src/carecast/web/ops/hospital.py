@@ -27,7 +27,7 @@ def hospital(request: Request, hospital_id: str, days: int = 2) -> Response:
     daily = days > _HOURLY_DAYS
     lines: dict[Metric, list[Line]] = {}
     with request.app.state.live.workspace.figures(now, days, hospital_id) as figures:
-        forecasts = figures.forecast()
+        forecasts, doubted = figures.forecast(), figures.doubted()
         for metric in sorted(WATCHED, key=lambda metric: metric != own["metric"].item()):
             if (readings := figures.hourly(metric)).height:
                 lines[metric] = [line_of(readings, "value", daily)]
@@ -50,6 +50,7 @@ def hospital(request: Request, hospital_id: str, days: int = 2) -> Response:
         ranges=ranges(seen.hospitals.height),
         line_chart=line_chart,
         lines=lines,
+        doubted=doubted,
         strip=heat_strips(seen, own).get(hospital_id),
         marks=hour_marks(now),
         pings=[line_of(counts, "outpatients", daily), line_of(counts, "outpatients_live", daily, "other")]

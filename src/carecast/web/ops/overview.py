@@ -18,7 +18,8 @@ _CARDS = 3
 _ALERTS = pl.Enum(["over", "at_risk", "possible", "calm", "unknown"])
 _LOAD_STEPS = (0.4, 0.6, 0.8)
 _WARNED = pl.col("alert").is_in(WARNINGS)
-_SHOWN = {"warnings": _WARNED, "silent": pl.col("freshness") != "fresh"}
+SILENT = ~pl.col("freshness").is_in(["fresh", "closed"]) | pl.col("stopped").is_not_null()
+_SHOWN = {"warnings": _WARNED, "silent": SILENT}
 NO_REGION = "No region"
 
 
@@ -84,6 +85,7 @@ def roll_up(hospitals: pl.DataFrame, hours: pl.DataFrame, by: str) -> list[dict[
     groups = hospitals.group_by(by).agg(
         hospitals=pl.len(),
         reporting=pl.col("value").count(),
+        silent=SILENT.sum(),
         comparable=(pl.col("value") + pl.col("threshold")).count(),
         forecast=pl.col("chance").count(),
         over=(pl.col("alert") == "over").sum(),

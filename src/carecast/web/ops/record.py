@@ -7,6 +7,7 @@ from fastapi import Request, Response
 
 from carecast.web.charts import line_chart
 from carecast.web.ops.figures import kept, line_of, nearest_range, ranges
+from carecast.web.ops.overview import SILENT
 from carecast.web.pages import render
 from carecast.workspace import Workspace
 from carecast.workspace.console import WAITS, WATCHED, mean_scores
@@ -47,9 +48,7 @@ def feeds(request: Request) -> Response:
         "ops/feeds.html",
         seen=seen,
         found=found,
-        silent=seen.hospitals.filter(pl.col("freshness") != "fresh").sort(
-            "as_of", "name", descending=[True, False], nulls_last=True
-        ),
+        silent=seen.hospitals.filter(SILENT).sort("as_of", "name", descending=[True, False], nulls_last=True),
         current=set(seen.hospitals["hospital_id"]),
         webhook=webhook,
         strangers=sorted(set_for - set(found.hospitals)),
