@@ -87,7 +87,7 @@ def test_a_doubted_reading_gives_patients_no_figure(faulty, id_):
     listed = {own["hospital_id"]: own for own in faulty.recommend(45, -73, now=NOON).to_dicts()}
     assert listed["sound"]["crowding_word"] and listed[id_]["crowding_word"] is None
     page = site.get(f"/hospitals/{id_}").text
-    assert "No recent data" in page and "99999" not in page.replace(",", "")
+    assert "no recent data" in page.lower() and "99999" not in page.replace(",", "")
     assert "99999" not in site.get(f"/api/v1/hospitals/{id_}").raise_for_status().text
 
 
@@ -231,3 +231,19 @@ def test_any_split_order_and_repetition_gives_the_same_answers(tmp_path, seed):
         shuffled = rows.filter(part == number).sample(fraction=1, shuffle=True, seed=seed)
         apart.ingest("series", shuffled, now=NOON, metric="present", warn=False)
     assert answers(apart) == answers(whole)
+
+
+def test_the_console_shows_a_posted_wait_by_its_bounds_and_a_withdrawn_one_as_no_outage(tmp_path):
+    made = region(tmp_path, a=[np.nan, 20], b=[np.nan, 20])
+    made.undo()
+    posted = pl.DataFrame(
+        {
+            "hospital_id": ["a", "b", "b"],
+            "time": [NOON, NOON - HOUR, NOON],
+            "wait": ["5+ hr 0 min", "2 hr 5 min", "Closed until 10:00 AM"],
+        }
+    )
+    made.ingest("series", posted, now=NOON, metric="wait_min", columns={"value": "wait"}, warn=False)
+    page = console(made, now=NOON).get("/ops").text
+    assert "<b>over 300</b>" in page and "Withdrawn" in page and "125" not in page
+    assert gauge(made) == 0

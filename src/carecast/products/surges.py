@@ -52,7 +52,7 @@ class Watch:
     settings: Surges
     hospitals: pl.DataFrame
     """A row for each one that is not retired: `hospital_id, name, region, metric, freshness, reason,
-    stopped, as_of, value, threshold, threshold_is_set, chance, chance_at, alert`.
+    stopped, as_of, value, low, high, threshold, threshold_is_set, chance, chance_at, alert`.
 
     `freshness` is a `FeedState` or "none", and `value` is null unless it is fresh. `stopped` names the metric that it
     would be watched on, had that not failed. A lesser one can still raise a warning, but cannot call it calm.
@@ -115,9 +115,12 @@ def _latest(session: Session, now: datetime, settings: Surges) -> pl.DataFrame:
         feed, missed = own[metric], own[first].as_of.timestamp() + REPLACED_AFTER_S > now.timestamp()
         stopped = first if first != metric and own[first].failing and missed else None
         value = feed.value if feed.state == "fresh" else None
-        rows.append((id_, metric, feed.state, feed.reason, stopped, to_us(feed.as_of), value))
+        rows.append(
+            (id_, metric, feed.state, feed.reason, stopped, to_us(feed.as_of), value, feed.low, feed.high)
+        )
     schema = dict.fromkeys(["hospital_id", "metric", "freshness", "reason", "stopped"], pl.String)
-    table = pl.DataFrame(rows, {**schema, "as_of": pl.Int64, "value": pl.Float64}, orient="row")
+    numbers = dict.fromkeys(["value", "low", "high"], pl.Float64)
+    table = pl.DataFrame(rows, {**schema, "as_of": pl.Int64, **numbers}, orient="row")
     return table.cast({"as_of": time_type(session.timezone)})
 
 

@@ -91,9 +91,9 @@ def _follow(episodes: dict[str, Episode], seen: Watch, now: datetime) -> None:
     """Open and close episodes. It takes hours of real calm to close one, so a wavering chance warns once."""
     for id_ in [id_ for id_, episode in episodes.items() if now - episode.active_at > _FORGOTTEN]:
         del episodes[id_]
-    for row in seen.hospitals.drop("freshness", "reason", "stopped", "threshold_is_set").iter_rows(
-        named=True
-    ):
+    for row in seen.hospitals.drop(
+        "freshness", "reason", "stopped", "low", "high", "threshold_is_set"
+    ).iter_rows(named=True):
         id_, alert = row["hospital_id"], row["alert"]
         episode = episodes.get(id_)
         if alert in WARNINGS and (episode is None or episode.unsent):

@@ -27,6 +27,9 @@ class Feed(NamedTuple):
     """Of its last believed reading, if it has one."""
     value: float | None
     """Of that reading. A sum is given as a rate an hour."""
+    low: float | None = None
+    high: float | None = None
+    """The bounds of a wait that was not posted exactly."""
 
     @property
     def failing(self) -> bool:
@@ -38,8 +41,8 @@ def feeds(session: Session, metric: Metric, now: datetime) -> dict[str, Feed]:
     judged, now_s = judgment(session, now), now.timestamp()
     stale_s = session.store.settings(RankingSettings).stale_after_h * HOUR_S
     believed = as_rates(judged.believed(metric), metric)
-    last = believed.group_by("hospital_id").agg(pl.col("time", "value").last())
-    known = {id_: (time, value) for id_, time, value in last.iter_rows()}
+    last = believed.group_by("hospital_id").agg(pl.col("time", "value", "^(low|high)$").last())
+    known = {id_: reading for id_, *reading in last.iter_rows()}
     late = last.filter(pl.col("time").dt.epoch("s") + stale_s < now_s)["hospital_id"]
     resting = {
         session.hospitals.ids[row]
