@@ -11,6 +11,8 @@ from carecast.errors import InputError
 if TYPE_CHECKING:
     from carecast.arrays import Ints
 
+QUARTER_S = 900
+"""Every zone's hours begin on a quarter hour of UTC."""
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 

@@ -11,11 +11,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from benchmarks.workspaces import new_workspace
-from carecast.api.ping_counts import count
+from carecast.api.counting import count_log
 from carecast.crowd.rules import CountingRules
 from carecast.errors import InputError, Option, Private
 from carecast.parallel import Shards, cluster
-from carecast.readers.pings import parts, pieces
+from carecast.readers.pings import tasks
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
 from carecast.tabular import text
@@ -47,7 +47,7 @@ def on_cluster(slots=3):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "LEAST_PIECE_BYTES", 1)
+    monkeypatch.setattr(tasks, "LEAST_PIECE_BYTES", 1)
     monkeypatch.setattr(text, "HEAD_BYTES", 8192)
     monkeypatch.setattr(text, "BLOCK_BYTES", 100_000)
 
@@ -61,10 +61,12 @@ def pings():
 
 def outcome(source, method="paper", **options):
     try:
-        counted = count(source, HOSPITALS, ReadOptions(timezone=ZONE, **options), method, CountingRules())
+        counts, report = count_log(
+            source, HOSPITALS, ReadOptions(timezone=ZONE, **options), method, CountingRules()
+        )
     except InputError as error:
         return str(error)
-    return counted.counts.rows(), counted.report
+    return counts.rows(), report
 
 
 @pytest.mark.parametrize("slots", [2, 7])
@@ -149,12 +151,8 @@ WHOLE = {
 }
 
 
-@pytest.mark.parametrize("sieved", [False, True])
 @pytest.mark.parametrize("name", [*SPLIT, "parquet", *WHOLE])
-def test_a_file_in_pieces_is_read_as_the_whole_is(pings, tmp_path, monkeypatch, name, sieved):
-    if sieved:
-        monkeypatch.setattr(parts, "SIEVE_FROM_BYTES", 0)
-        monkeypatch.setattr(parts, "SIEVE_FROM_ROWS", 0)
+def test_a_file_in_pieces_is_read_as_the_whole_is(pings, tmp_path, name):
     frame = pings.select("uid", "lat", "lon", "timestamp", "accuracy").gather_every(len(pings) // 6000)
     path = tmp_path / "pings"
     path.write_bytes(parquet(frame, tmp_path) if name == "parquet" else (SPLIT | WHOLE)[name](frame))

@@ -16,7 +16,7 @@ from benchmarks.wait_logs import walk_in_log
 from benchmarks.workspaces import new_workspace
 from carecast.forecasting.dual_lstm import DualLSTM
 from carecast.parallel import job_map, spread
-from carecast.readers.pings import pieces
+from carecast.readers.pings import tasks
 from carecast.reports.geojson import write_hospitals
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
@@ -54,7 +54,7 @@ def pings():
 @pytest.fixture
 def log(pings, tmp_path, monkeypatch):
     """One file that is read in two pieces, with a faulty row and a duplicate in the second."""
-    monkeypatch.setattr(pieces, "LEAST_PIECE_BYTES", 1)
+    monkeypatch.setattr(tasks, "LEAST_PIECE_BYTES", 1)
     (tmp_path / "log.csv").write_text(pl.concat([pings, pings[:500]]).write_csv() + "x,north,1,2,3\n")
     return tmp_path / "log.csv"
 

@@ -1,14 +1,22 @@
-"""The Python call that counts outpatients."""
+"""Count outpatients from a whole log, with no workspace."""
 
 from typing import Any, Literal
 
+import polars as pl
+
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.api.hospitals import read_hospitals
-from carecast.api.ping_counts import count
+from carecast.crowd.paper import paper_counts
+from carecast.crowd.presence import classified, presence_counts
 from carecast.crowd.rules import CountingRules
+from carecast.crowd.volume import PingVolume
+from carecast.crowd.window import Window
+from carecast.errors import InputError
 from carecast.hospitals import Hospitals
+from carecast.readers.pings.sightings import Progress, note_pings_ahead, read_sightings
 from carecast.spark.engines import use_engine
-from carecast.tabular.options import ReadOptions
+from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.sources import Source
 
 
 def count_outpatients(
@@ -25,9 +33,15 @@ def count_outpatients(
 
     `outpatients` is settled, with the benefit of later pings, and `outpatients_live` uses only earlier ones.
     `over_2h`, `over_4h` and `over_6h` are the settled numbers who had been there that long. Values are missing
-    where the feed was silent. `method` is "presence" or "paper". `options` are the counting thresholds, such as
-    `max_stay_h=48`, and those of every reader, such as `columns={"uid": "device"}`. `engine` and `master`
-    are those of `use_engine`.
+    where the hour's pings look incomplete. `method` is "presence" or "paper". `options` are the counting
+    thresholds, such as `max_stay_h=48`, and those of every reader, such as `columns={"uid": "device"}`. `engine` and
+    `master` are those of `use_engine`.
+
+    >>> hospital = pl.DataFrame({"id": ["a"], "name": ["General Hospital"], "lat": [48.85], "lon": [2.35]})
+    >>> times = [f"2025-03-03 {hour}:{minute}0" for hour in (10, 11) for minute in range(6)]
+    >>> pings = pl.DataFrame({"uid": "phone", "lat": 48.85, "lon": 2.35, "timestamp": times})
+    >>> count_outpatients(pings, hospital, "Europe/Paris")["outpatients"].to_list()
+    [1.0, 1.0]
     """
     rules = CountingRules.parse(
         {name: options.pop(name) for name in CountingRules.__struct_fields__ if name in options}
@@ -36,6 +50,34 @@ def count_outpatients(
     if not isinstance(hospitals, Hospitals):
         hospitals = read_hospitals(hospitals, timezone=timezone)
     with use_engine(engine, master):
-        counted = count(pings, hospitals, reading, method, rules)
-    warn_of(counted.report)
-    return like(counted.counts, pings)
+        counts, report = count_log(pings, hospitals, reading, method, rules)
+    warn_of(report)
+    return like(counts, pings)
+
+
+def count_log(
+    pings: Source,
+    hospitals: Hospitals,
+    options: ReadOptions,
+    method: str,
+    rules: CountingRules,
+    on_progress: Progress | None = None,
+) -> tuple[pl.DataFrame, Report]:
+    if method not in ("presence", "paper"):
+        raise InputError(f'There is no method "{method}". Choose presence or paper.')
+    if options.timezone is None:
+        raise InputError(
+            "Counting needs the hospitals' time zone, such as Asia/Shanghai, to tell the days apart."
+        )
+    paper = method == "paper"
+    # Nothing is kept, so a fast hash with no key will do.
+    found = read_sightings(
+        pings, options, hospitals, rules, pl.Series.hash, paper=paper, on_progress=on_progress
+    )
+    volume = PingVolume.of(found.quarters)
+    note_pings_ahead(volume, volume, found.report)
+    window = Window.of(volume, options.timezone, rules)
+    if paper:
+        return paper_counts(found.tracks, window, hospitals), found.report
+    found.tracks = classified(found.tracks, window)  # Lets go of the sightings.
+    return presence_counts(found.tracks, window, hospitals), found.report

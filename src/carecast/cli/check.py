@@ -170,7 +170,7 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Read
     from carecast.tabular.options import Reading
 
     scan = scan_pings(found, options, lambda lat, _: np.zeros(len(lat), np.bool_))
-    quarters = scan.feed.select(
+    quarters = scan.quarters.select(
         hospital_id=pl.lit(""),
         time=pl.from_epoch(pl.col("quarter") * 900).dt.convert_time_zone(options.timezone or "UTC"),
     )

@@ -1,6 +1,5 @@
 """carecast count"""
 
-import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _SHOWN = 20
+_READING = {"columns", "sheet", "encoding", "decimal"}
 
 
 def _rule(text: str) -> Any:
@@ -56,7 +56,7 @@ def count(
     """
     given = {name: value for name, value in locals().items() if value is not None}
 
-    from carecast.api.ping_counts import count as count_log
+    from carecast.api.counting import count_log
     from carecast.crowd.rules import CountingRules, warm_up_note
     from carecast.reports.tables import check_writable, write_table
     from carecast.spark.engines import use_engine
@@ -67,10 +67,9 @@ def count(
     check_writable(output, hospitals, *pings)
     registry = load_hospitals(hospitals, timezone=timezone, datum=hospitals_datum)
     with use_engine(engine, master), progress_bar("Reading pings") as on_progress:
-        counted = count_log(pings, registry, options, method, rules, on_progress)
-    counts = counted.counts
-    say(f"Read {plural(counted.report.rows, 'ping')}.")
-    show_report(counted.report)
+        counts, report = count_log(pings, registry, options, method, rules, on_progress)
+    say(f"Read {plural(report.rows, 'ping')}.")
+    show_report(report)
     if counts.is_empty():
         say("The pings do not reach an hour mark, so there is nothing to count.")
     else:
@@ -92,10 +91,10 @@ def load_hospitals(source: str, own_options: bool = False, **options: Any) -> "H
     try:
         hospitals, report = read_hospitals(source, reading)
     except InputError as error:
-        if own_options or not re.search("--(column|sheet|encoding|decimal)", str(error)):
+        if own_options or not {option.name for option in error.options} & _READING:
             raise
         raise InputError(
-            f"{error} Give that to carecast check FILE -o clean.csv, and use clean.csv here."
+            error.message, " Give that to carecast check FILE -o clean.csv, and use clean.csv here."
         ) from None
     show_report(report)
     return hospitals
@@ -108,7 +107,7 @@ def _summarise(counts: "pl.DataFrame", hospitals: "Hospitals") -> None:
     hours = counts.group_by("time").agg(silent=settled.is_null().all())
     say(
         f"{plural(hours.height, 'hour mark')} from {counts['time'][0]:%Y-%m-%d %H:%M} to "
-        f"{counts['time'][-1]:%Y-%m-%d %H:%M}; the feed was silent at {hours['silent'].sum():,}.\n"
+        f"{counts['time'][-1]:%Y-%m-%d %H:%M}; {hours['silent'].sum():,} have too few pings to count.\n"
     )
     each = counts.group_by("hospital_id", maintain_order=True).agg(
         mean=settled.mean(), peak=settled.max(), live=pl.col("outpatients_live").last()

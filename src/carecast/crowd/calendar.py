@@ -6,14 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.times import DAY_S, SECOND_US, as_times
-
-QUARTER_S = 900
-"""Every zone's hours begin on a quarter hour of UTC."""
+from carecast.times import DAY_S, QUARTER_S, SECOND_US, as_times
 
 
 @dataclass(frozen=True)
-class Calendar:
+class MarkCalendar:
     marks_s: NDArray[np.int64]
     hours: NDArray[np.int64]
     """The local hour of day at each mark."""
@@ -22,7 +19,7 @@ class Calendar:
     timezone: str
 
     @classmethod
-    def covering(cls, start_s: int, end_s: int, timezone: str) -> "Calendar":
+    def covering(cls, start_s: int, end_s: int, timezone: str) -> "MarkCalendar":
         """From two days before `start_s` to two days after `end_s`."""
         quarters_s = QUARTER_S * np.arange(
             (start_s - 2 * DAY_S) // QUARTER_S, (end_s + 2 * DAY_S) // QUARTER_S

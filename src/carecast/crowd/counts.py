@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.crowd.calendar import Calendar
+from carecast.crowd.calendar import MarkCalendar
 from carecast.hospitals import Hospitals
 from carecast.tables import COUNT_VALUES
 from carecast.times import SECOND_US, as_times
@@ -15,12 +15,12 @@ from carecast.times import SECOND_US, as_times
 def counts_table(
     values: Mapping[str, NDArray[np.float64]],
     marks: range,
-    heard: NDArray[np.bool_],
+    complete: NDArray[np.bool_],
     hospitals: Hospitals,
-    calendar: Calendar,
+    calendar: MarkCalendar,
 ) -> pl.DataFrame:
-    """From [mark, hospital] arrays. Missing where the feed was silent, or a campus lies wholly under another."""
-    known = heard[marks.start : marks.stop, None] & (hospitals.campuses.own_area_m2 > 0)
+    """From [mark, hospital] arrays. Missing where the hour is incomplete, or a campus lies wholly under another."""
+    known = complete[marks.start : marks.stop, None] & (hospitals.campuses.own_area_m2 > 0)
     marks_us = np.tile(calendar.marks_s[marks.start : marks.stop] * SECOND_US, len(hospitals))
     return pl.DataFrame(
         {

@@ -1,8 +1,8 @@
 """The live count, which uses only earlier pings.
 
-Each midnight it learns from the last week how a glimpse turned out: whether that phone proved to be an outpatient's,
-still there at the mark. To the sum of those chances it adds the outpatients that glimpses have lately missed at that
-hospital and hour, most of whom had not pinged yet.
+Each midnight it learns from the last week how a partial stay turned out: whether that phone proved to be an
+outpatient's, still there at the mark. To the sum of those chances it adds the outpatients that it has lately missed at
+that hospital and hour, most of whom had not pinged yet.
 """
 
 from functools import partial
@@ -13,22 +13,22 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.crowd import settled, traits
+from carecast.crowd import features, settled
+from carecast.crowd.features import FEATURES
 from carecast.crowd.rules import SILENCE_S
 from carecast.crowd.tracks import Tracks
-from carecast.crowd.traits import TRAITS
 from carecast.crowd.window import Window
 from carecast.parallel import Shards, thread_map
 from carecast.times import DAY_S
 
 Floats = NDArray[np.float64]
 
-_PRIOR_GLIMPSES = 4.0
+_PRIOR_PARTIAL_STAYS = 4.0
 _ROUNDS = 3
-_GLIMPSES_A_THREAD = 100_000
+_PARTIAL_STAYS_A_THREAD = 100_000
 
 
-class Day(NamedTuple):
+class LiveDay(NamedTuple):
     """A local day with marks to count, and the week that it learns from."""
 
     marks: range
@@ -46,31 +46,33 @@ class Day(NamedTuple):
         return range(self.marks.start - 2, self.marks.stop)
 
 
-def days_of(window: Window) -> list[Day]:
-    calendar, heard, marks = window.calendar, window.heard, window.new_marks
-    # Just after a feed begins or resumes, glimpses miss nearly everyone. That says nothing of the hour of day.
-    usual = heard & np.roll(heard, 1) & (calendar.marks_s >= window.feed.first_s + SILENCE_S)
+def days_of(window: Window) -> list[LiveDay]:
+    calendar, complete, marks = window.calendar, window.complete, window.new_marks
+    # Just after a feed begins or resumes, partial stays miss nearly everyone. That says nothing of the hour of day.
+    usual = complete & np.roll(complete, 1) & (calendar.marks_s >= window.volume.first_s + SILENCE_S)
     numbers = calendar.day_of(calendar.marks_s[marks.start : marks.stop])
     days = []
-    for number in np.unique(numbers[heard[marks.start : marks.stop]]):
+    for number in np.unique(numbers[complete[marks.start : marks.stop]]):
         today = marks.start + np.flatnonzero(numbers == number)
         quiet_s = int(calendar.midnights_s[number]) - SILENCE_S
         decided_s = quiet_s - window.rules.max_stay_s
         week = calendar.marks(decided_s - settled.LEARNING_DAYS * DAY_S, decided_s)
         usable = usual[week.start : week.stop]
         at_hour = (calendar.hours[week.start : week.stop] == np.arange(24)[:, None]) & usable
-        days.append(Day(range(today[0], today[-1] + 1), week, quiet_s, usable, at_hour.astype(np.float64)))
+        days.append(
+            LiveDay(range(today[0], today[-1] + 1), week, quiet_s, usable, at_hour.astype(np.float64))
+        )
     return days
 
 
-def usual_visits(attendance: pl.DataFrame, days: list[Day], hospitals: int) -> Floats:
+def usual_visits(attendance: pl.DataFrame, days: list[LiveDay], hospitals: int) -> Floats:
     """[day, hour of day, hospital]: the outpatients over each day's week, as they were known that midnight."""
     visits = attendance.select(
         "mark", "hospital", "last_s", "revoked_at_s", pl.col("weight") * settled.chance_present()
     )
     mark, hospital, last_s, revoked_at_s, weight = (column.to_numpy() for column in visits.sort("mark"))
 
-    def of_day(day: Day) -> Floats:
+    def of_day(day: LiveDay) -> Floats:
         part = _at(mark, day.week)
         weights = weight[part] * _stood(last_s[part], revoked_at_s[part], day)
         return day.at_hour @ settled.totals(mark[part], hospital[part], weights, day.week, hospitals)
@@ -78,15 +80,15 @@ def usual_visits(attendance: pl.DataFrame, days: list[Day], hospitals: int) -> F
     return np.reshape(thread_map(of_day, days), (len(days), 24, hospitals))
 
 
-def live_counts(shards: Shards[Tracks], visits: Floats, window: Window, days: list[Day]) -> Floats:
+def live_counts(shards: Shards[Tracks], visits: Floats, window: Window, days: list[LiveDay]) -> Floats:
     """[mark, hospital], for the window's new marks. `visits` is the sum of every shard's `usual_visits`."""
     marks, hospitals = window.new_marks, visits.shape[2]
     live = np.zeros((len(marks), hospitals))
     if not days:
         return live
-    glimpsed = shards.map(partial(_Glimpsed, window, days, hospitals))
-    factors = _learned(glimpsed, np.tile(traits.prior_factors(hospitals), (len(days), 1)))
-    sums = glimpsed.total(lambda own: own.sums(factors))
+    examples = shards.map(partial(_Examples, window, days, hospitals))
+    factors = _learned(examples, np.tile(features.prior_factors(hospitals), (len(days), 1)))
+    sums = examples.total(lambda own: own.sums(factors))
     for day, visited, seen, now in zip(days, visits, sums[::2], sums[1::2], strict=True):
         times = np.maximum(day.at_hour.sum(axis=1, keepdims=True), 1)
         hours = window.calendar.hours[day.lead_in.start : day.lead_in.stop]
@@ -95,28 +97,30 @@ def live_counts(shards: Shards[Tracks], visits: Floats, window: Window, days: li
     return live
 
 
-def _learned(glimpsed: "Shards[_Glimpsed]", priors: Floats) -> Floats:
-    """[day, level]: iterative proportional fitting of a guess times one factor a trait to the outcomes."""
-    (found,) = glimpsed.total(lambda own: [own.found])
+def _learned(examples: "Shards[_Examples]", priors: Floats) -> Floats:
+    """[day, level]: iterative proportional fitting of a guess times one factor a feature to the outcomes."""
+    (found,) = examples.total(lambda own: [own.found])
     factors = priors
-    for turn in range(_ROUNDS * TRAITS):
-        (expected,) = glimpsed.total(partial(_Glimpsed.expected, factors=factors, trait=turn % TRAITS))
-        change = (found + _PRIOR_GLIMPSES * priors) / (expected + _PRIOR_GLIMPSES * factors)
+    for turn in range(_ROUNDS * FEATURES):
+        (expected,) = examples.total(partial(_Examples.expected, factors=factors, feature=turn % FEATURES))
+        change = (found + _PRIOR_PARTIAL_STAYS * priors) / (expected + _PRIOR_PARTIAL_STAYS * factors)
         factors = np.where(expected > 0, factors * change, factors)
     return factors
 
 
-class _Glimpsed:
-    """One shard's glimpses, with which of them each day learns from."""
+class _Examples:
+    """One shard's partial stays, with which of them each day learns from."""
 
-    def __init__(self, window: Window, days: list[Day], hospitals: int, own: Tracks) -> None:
-        rows = traits.describe(own.glimpses, own.stays, window.feed.first_s, window.calendar, window.rules)
+    def __init__(self, window: Window, days: list[LiveDay], hospitals: int, own: Tracks) -> None:
+        rows = features.describe(
+            own.partial_stays, own.stays, window.volume.first_s, window.calendar, window.rules
+        )
         self._levels, self._guess = rows.levels, rows.guess
         self._mark, self._hospital = rows.mark, rows.hospital
         self._days, self._hospitals = days, hospitals
         self._weeks = [_at(rows.mark, day.week) for day in days]
-        self._threads = 0 if len(rows.mark) >= _GLIMPSES_A_THREAD else 1
-        self.found = np.zeros((len(days), len(traits.prior_factors(hospitals))))
+        self._threads = 0 if len(rows.mark) >= _PARTIAL_STAYS_A_THREAD else 1
+        self.found = np.zeros((len(days), len(features.prior_factors(hospitals))))
         """[day, level]: the sum of the outcomes."""
 
         def typical(number: int) -> NDArray[np.bool_]:
@@ -130,14 +134,14 @@ class _Glimpsed:
 
         self._typical = thread_map(typical, range(len(days)), self._threads)
 
-    def expected(self, factors: Floats, trait: int) -> list[Floats]:
-        """[day, level]: what `found` would be by these factors, at the levels of one trait."""
+    def expected(self, factors: Floats, feature: int) -> list[Floats]:
+        """[day, level]: what `found` would be by these factors, at the levels of one feature."""
         sums = np.zeros_like(factors)
 
         def add(day: int) -> None:
             part = self._weeks[day]
             _add_chances(
-                self._levels[part], self._guess[part], self._typical[day], factors[day], trait, sums[day]
+                self._levels[part], self._guess[part], self._typical[day], factors[day], feature, sums[day]
             )
 
         thread_map(add, range(len(sums)), self._threads)
@@ -158,7 +162,7 @@ class _Glimpsed:
         return [array for both in thread_map(of_day, range(len(factors)), self._threads) for array in both]
 
 
-def _stood(last_s: NDArray[np.int64], revoked_at_s: NDArray[np.int64], day: Day) -> NDArray[np.bool_]:
+def _stood(last_s: NDArray[np.int64], revoked_at_s: NDArray[np.int64], day: LiveDay) -> NDArray[np.bool_]:
     return (last_s < day.quiet_s) & (revoked_at_s >= day.quiet_s)
 
 
@@ -186,8 +190,8 @@ def _with_missed(
 @kernel(inline="always")
 def _product(levels: NDArray[np.uint32], row: int, factors: Floats) -> float:
     product = 1.0
-    for trait in range(TRAITS):
-        product *= factors[levels[row, trait]]
+    for feature in range(FEATURES):
+        product *= factors[levels[row, feature]]
     return product
 
 
@@ -195,8 +199,8 @@ def _product(levels: NDArray[np.uint32], row: int, factors: Floats) -> float:
 def _add_outcomes(levels: NDArray[np.uint32], outcomes: NDArray[np.float32], sums: Floats) -> None:
     for row in range(len(outcomes)):
         if outcomes[row] > 0:
-            for trait in range(TRAITS):
-                sums[levels[row, trait]] += outcomes[row]
+            for feature in range(FEATURES):
+                sums[levels[row, feature]] += outcomes[row]
 
 
 @kernel()
@@ -205,11 +209,11 @@ def _add_chances(
     guess: Floats,
     counted: NDArray[np.bool_],
     factors: Floats,
-    trait: int,
+    feature: int,
     sums: Floats,
 ) -> None:
     for row in range(len(guess)):
-        sums[levels[row, trait]] += counted[row] * guess[row] * _product(levels, row, factors)
+        sums[levels[row, feature]] += counted[row] * guess[row] * _product(levels, row, factors)
 
 
 @kernel()

@@ -11,7 +11,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.crowd.calendar import QUARTER_S
 from carecast.crowd.counts import counts_table
 from carecast.crowd.regulars import days_later, ones
 from carecast.crowd.settled import COLUMNS
@@ -20,7 +19,7 @@ from carecast.crowd.tracks import Tracks
 from carecast.crowd.window import Window
 from carecast.hospitals import Hospitals
 from carecast.parallel import Shards
-from carecast.times import DAY_S, HOUR_S
+from carecast.times import DAY_S, HOUR_S, QUARTER_S
 
 _DROP_BELOW = 2.0**-16
 
@@ -29,7 +28,7 @@ def paper_counts(shards: Shards[Tracks], window: Window, hospitals: Hospitals) -
     """The method never revises a count, so the live and the settled count are the same."""
     values = dict(zip(COLUMNS, shards.total(partial(_sums, window, len(hospitals))), strict=True))
     values["outpatients_live"] = values["outpatients"]
-    return counts_table(values, window.marks, window.heard, hospitals, window.calendar)
+    return counts_table(values, window.marks, window.complete, hospitals, window.calendar)
 
 
 def _sums(window: Window, hospitals: int, own: Tracks) -> list[NDArray[np.float64]]:

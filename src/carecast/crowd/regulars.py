@@ -5,7 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.crowd.calendar import Calendar
+from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.rules import CountingRules
 from carecast.times import DAY_S, HOUR_S
 
@@ -21,7 +21,7 @@ _NIGHT_S = 10 * HOUR_S
 """An inpatient's phone may sleep this long. A visit on each of two days leaves a longer gap."""
 
 
-def judge(stays: pl.DataFrame, calendar: Calendar, rules: CountingRules) -> pl.DataFrame:
+def classify(stays: pl.DataFrame, calendar: MarkCalendar, rules: CountingRules) -> pl.DataFrame:
     """Fill in the `VERDICTS` that are null, and add `revoked_at_s`: when a later stay unmasked this one.
 
     `stays` is ordered by device, hospital and time. Verdicts already there are final, and rest on stays that may
@@ -44,7 +44,7 @@ def judge(stays: pl.DataFrame, calendar: Calendar, rules: CountingRules) -> pl.D
         rules.max_shifts,
     )
     first_day, last_day = calendar.day_of(first_s), calendar.day_of(last_s)
-    _judge(
+    _classify(
         again,
         first_s,
         last_s,
@@ -78,7 +78,7 @@ def ones(bits: int) -> int:
 
 
 @kernel()
-def _judge(
+def _classify(
     again: NDArray[np.bool_],
     first_s: NDArray[np.int64],
     last_s: NDArray[np.int64],

@@ -32,7 +32,7 @@ class CountingRules(Section, frozen=True, kw_only=True):
     accuracy_sigmas: Annotated[float, Meta(ge=0.1, le=10)] = 3.0
     """A ping's accuracy radius, in standard deviations. Android's 68% circle is 1.51."""
     late_h: Annotated[float, Meta(ge=0, le=24 * 90)] = 72.0
-    """A workspace takes pings up to this much older than its newest."""
+    """A workspace takes pings up to this much older than the bulk of its newest."""
 
     @property
     def min_stay_s(self) -> int:

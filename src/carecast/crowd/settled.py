@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.crowd import rhythm, unseen
-from carecast.crowd.calendar import Calendar
+from carecast.crowd import detection, ping_gaps
+from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.regulars import NEVER
 from carecast.crowd.rules import OVER_HOURS, SILENCE_S, CountingRules
 from carecast.crowd.stays import REACH_S
@@ -18,7 +18,7 @@ LEARNING_DAYS = 7
 LEAST_CONFIDENCE = 0.4
 """Someone on the very border has a mean confidence of a half."""
 
-ALLOWANCES = pl.Schema(dict.fromkeys(unseen.Allowance._fields, pl.Float32()))
+CORRECTIONS = pl.Schema(dict.fromkeys(detection.DetectionCorrection._fields, pl.Float32()))
 
 COLUMNS = {"outpatients": 0} | {f"over_{hours}h": hours for hours in OVER_HOURS}
 """The settled columns of the counts, with the hours that a stay must have lasted to be in each."""
@@ -28,7 +28,7 @@ CLOSES_AT_S = pl.col("last_s") + SILENCE_S
 
 
 def looks_like_a_visit(rules: CountingRules) -> pl.Expr:
-    """For stays and glimpses alike, on what was known at their last ping."""
+    """For stays and partial stays alike, on what was known at their last ping."""
     long_enough = pl.col("last_s") - pl.col("first_s") > rules.min_stay_s
     return (
         long_enough
@@ -38,7 +38,7 @@ def looks_like_a_visit(rules: CountingRules) -> pl.Expr:
 
 
 def _visits(
-    stays: pl.DataFrame, calendar: Calendar, rules: CountingRules
+    stays: pl.DataFrame, calendar: MarkCalendar, rules: CountingRules
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
     """The rows that look like visits, with the day that each closes in and its cell."""
     rows = np.flatnonzero(stays.select(looks_like_a_visit(rules)).to_series().to_numpy())
@@ -49,54 +49,56 @@ def _visits(
     return (
         rows,
         calendar.day_of(closes_at_s),
-        rhythm.cell_of(span_s, wakings, rules.min_stay_s, rules.max_stay_s),
+        ping_gaps.cell_of(span_s, wakings, rules.min_stay_s, rules.max_stay_s),
     )
 
 
 def tally(
-    stays: pl.DataFrame, calendar: Calendar, heard: NDArray[np.bool_], rules: CountingRules, now_s: int
+    stays: pl.DataFrame, calendar: MarkCalendar, complete: NDArray[np.bool_], rules: CountingRules, now_s: int
 ) -> list[NDArray[np.float64]]:
-    """Each is [day, cell]: the visits to learn from, the sum of their raggedness, and those with no allowance."""
+    """Each is [day, cell]: the visits to learn from, the sum of their raggedness, and those with no correction."""
     rows, day, cell = _visits(stays, calendar, rules)
     visits = stays.select("first_s", "last_s", "raggedness", "past", "belief", closes_at_s=CLOSES_AT_S)[rows]
     # An outage would pass for a slow phone.
-    outages = np.cumsum(~heard)
+    outages = np.cumsum(~complete)
     unbroken = np.equal(
         *(outages[calendar.mark_from(visits[end].to_numpy())] for end in ("first_s", "last_s"))
     )
     teaches = unbroken & ((visits["past"] == 0) & (visits["closes_at_s"] < now_s)).to_numpy()
-    place, size = day * rhythm.CELLS + cell, len(calendar.midnights_s) * rhythm.CELLS
+    place, size = day * ping_gaps.CELLS + cell, len(calendar.midnights_s) * ping_gaps.CELLS
     measures = teaches, teaches * visits["raggedness"].to_numpy(), visits["belief"].is_null().to_numpy()
-    return [np.bincount(place, of, size).astype(np.float64).reshape(-1, rhythm.CELLS) for of in measures]
+    return [np.bincount(place, of, size).astype(np.float64).reshape(-1, ping_gaps.CELLS) for of in measures]
 
 
-def fit_allowances(
+def fit_corrections(
     counts: NDArray[np.float64],
     raggedness: NDArray[np.float64],
     lacking: NDArray[np.float64],
     rules: CountingRules,
 ) -> NDArray[np.float32]:
-    """[allowance, day, cell], from the `tally` of every hospital's stays.
+    """[correction, day, cell], from the `tally` of every hospital's stays.
 
-    A stay's allowance is learned from the week of stays that ends on the day that it closes, and so is final once
+    A stay's correction is learned from the week of stays that ends on the day that it closes, and so is final once
     that day is over.
     """
-    tables = np.zeros((len(ALLOWANCES), *counts.shape), np.float32)
+    tables = np.zeros((len(CORRECTIONS), *counts.shape), np.float32)
     for day in np.flatnonzero(lacking.any(axis=1)):
         week = slice(max(day + 1 - LEARNING_DAYS, 0), day + 1)
-        tables[:, day] = unseen.fit_allowance(counts[week].sum(axis=0), raggedness[week].sum(axis=0), rules)
+        tables[:, day] = detection.fit_correction(
+            counts[week].sum(axis=0), raggedness[week].sum(axis=0), rules
+        )
     return tables
 
 
-def with_allowances(
-    stays: pl.DataFrame, tables: NDArray[np.float32], calendar: Calendar, rules: CountingRules
+def with_corrections(
+    stays: pl.DataFrame, tables: NDArray[np.float32], calendar: MarkCalendar, rules: CountingRules
 ) -> pl.DataFrame:
-    """Fill in the `ALLOWANCES` that are null. A stay that is no visit has a belief of 0."""
+    """Fill in the `CORRECTIONS` that are null. A stay that is no visit has a belief of 0."""
     rows, day, cell = _visits(stays, calendar, rules)
-    filled = np.zeros((len(ALLOWANCES), len(stays)), np.float32)
+    filled = np.zeros((len(CORRECTIONS), len(stays)), np.float32)
     filled[:, rows] = tables[:, day, cell]
     return stays.with_columns(
-        pl.col(name).fill_null(pl.Series(values)) for name, values in zip(ALLOWANCES, filled, strict=True)
+        pl.col(name).fill_null(pl.Series(values)) for name, values in zip(CORRECTIONS, filled, strict=True)
     )
 
 
@@ -109,9 +111,9 @@ def chance_present(hours: int = 0) -> pl.Expr:
     )
 
 
-def attendance(stays: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
+def attendance(stays: pl.DataFrame, calendar: MarkCalendar) -> pl.DataFrame:
     """A row for each visit and each `mark` at which it may have been going on."""
-    visits = stays.select("hospital", "first_s", "last_s", "revoked_at_s", *ALLOWANCES).filter(
+    visits = stays.select("hospital", "first_s", "last_s", "revoked_at_s", *CORRECTIONS).filter(
         pl.col("belief") > 0
     )
     reach_s = np.minimum(6 * visits["end_s"].to_numpy(), REACH_S).astype(np.int64)

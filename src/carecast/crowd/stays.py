@@ -1,6 +1,7 @@
 """Cut each device's sightings at a hospital into stays.
 
-A glimpse is a stay as it looked at an hour mark, from the sightings up to then. The live count is made of glimpses.
+A partial stay is a stay as it looked at an hour mark, from the sightings up to then.
+The live count is made of them.
 """
 
 import numpy as np
@@ -8,14 +9,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.crowd import rhythm
-from carecast.crowd.calendar import Calendar
-from carecast.crowd.rhythm import END_SHARE
+from carecast.crowd import ping_gaps
+from carecast.crowd.calendar import MarkCalendar
+from carecast.crowd.ping_gaps import END_SHARE
 from carecast.crowd.rules import SILENCE_S, CountingRules
 from carecast.parallel import thread_map
 from carecast.times import HOUR_S
 
-TOUCH = 0.15
+MAY_BE_INSIDE = 0.15
 """A sighting with this confidence may be on the campus. One with less is evidence that the phone is outside."""
 
 REACH_S = 3 * HOUR_S
@@ -34,15 +35,15 @@ STAYS = pl.Schema(
         **_LOOK,
     }
 )
-GLIMPSES = pl.Schema({"stay": pl.UInt64(), "mark_s": pl.Int64(), "outside": pl.Boolean(), **_LOOK})
+PARTIAL_STAYS = pl.Schema({"stay": pl.UInt64(), "mark_s": pl.Int64(), "outside": pl.Boolean(), **_LOOK})
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def find_stays(
-    ordered: pl.DataFrame, calendar: Calendar, rules: CountingRules
+    ordered: pl.DataFrame, calendar: MarkCalendar, rules: CountingRules
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Stays, by device, hospital and time, and their glimpses. The column `stay` links the two."""
+    """Stays, by device, hospital and time, and their partial stays. The column `stay` links the two."""
     device, hospital, time_s, confidence = (column.to_numpy(writable=True) for column in ordered)
     opening, touch = np.empty((2, len(time_s)), np.int32)
     so_far, until_s = np.empty((len(time_s), 4), np.float32), np.empty(len(time_s), np.int64)
@@ -70,18 +71,18 @@ def find_stays(
             "stay": device[first] + _MIX * (first_s << 24 | hospital[first]).astype(np.uint64),
             "first_s": first_s,
             "last_s": last_s,
-            "wakings": rhythm.wakings(span_s, squares, stayed),
-            "raggedness": rhythm.raggedness(span_s, squares, cubes),
+            "wakings": ping_gaps.wakings(span_s, squares, stayed),
+            "raggedness": ping_gaps.raggedness(span_s, squares, cubes),
             "confidence": mean,
         }
 
     ends = np.flatnonzero((opening >= 0) & (opening != np.append(opening[1:], -1)))
     # A sighting is the latest word on its stay at the marks from its own time up to `until_s`.
-    rows, mark_s = _glimpsed(time_s, until_s, calendar.marks_s)
-    whole, glimpsed = thread_map(look, [ends, rows.astype(np.intp)])
+    rows, mark_s = _marks_spanned(time_s, until_s, calendar.marks_s)
+    whole, examples = thread_map(look, [ends, rows.astype(np.intp)])
     stays = pl.DataFrame({"device": device[ends], "hospital": hospital[ends], **whole})
-    glimpses = pl.DataFrame({"mark_s": mark_s, "outside": touch[rows] != rows, **glimpsed})
-    return stays.select(STAYS.names()), glimpses.select(GLIMPSES.names())
+    partial_stays = pl.DataFrame({"mark_s": mark_s, "outside": touch[rows] != rows, **examples})
+    return stays.select(STAYS.names()), partial_stays.select(PARTIAL_STAYS.names())
 
 
 @kernel()
@@ -114,7 +115,7 @@ def _sweep(
             first >= 0 and (now_s - time_s[last] > SILENCE_S or time_s[last] - time_s[first] > max_stay_s)
         ):
             first = -1
-        if confidence[row] >= TOUCH:
+        if confidence[row] >= MAY_BE_INSIDE:
             if first < 0:
                 first = last = inner = row
                 squares = cubes = total = 0.0
@@ -122,7 +123,7 @@ def _sweep(
             cubes += float(now_s - time_s[last]) ** 3
             last, left, span_s = row, -1, now_s - time_s[first]
             end_s = min(END_SHARE * span_s, min_stay_s)
-            while time_s[inner] < time_s[first] + end_s or confidence[inner] < TOUCH:
+            while time_s[inner] < time_s[first] + end_s or confidence[inner] < MAY_BE_INSIDE:
                 inner += 1
             so_far[row, 0] = (total + confidence[row]) / (row - first + 1)
             so_far[row, 1], so_far[row, 2], so_far[row, 3] = time_s[inner] < now_s - end_s, squares, cubes
@@ -137,7 +138,7 @@ def _sweep(
 
 
 @kernel()
-def _glimpsed(
+def _marks_spanned(
     time_s: NDArray[np.int64], until_s: NDArray[np.int64], marks_s: NDArray[np.int64]
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
     """Each pair of a row and a mark in [`time_s`, `until_s`). The first pass counts them."""

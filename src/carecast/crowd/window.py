@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.crowd.calendar import Calendar
-from carecast.crowd.feed import Feed
+from carecast.crowd.calendar import MarkCalendar
+from carecast.crowd.completeness import complete
 from carecast.crowd.rules import SILENCE_S, CountingRules
 from carecast.crowd.settled import LEARNING_DAYS
 from carecast.crowd.stays import REACH_S
+from carecast.crowd.volume import PingVolume
 from carecast.times import DAY_S, HOUR_S
 
 
@@ -19,14 +20,16 @@ def sightings_reach_s(rules: CountingRules) -> int:
     return rules.max_stay_s + 2 * SILENCE_S
 
 
-def glimpses_reach_s(rules: CountingRules) -> int:
+def partial_stays_reach_s(rules: CountingRules) -> int:
     """How far before a midnight the live count learns from."""
     return LEARNING_DAYS * DAY_S + sightings_reach_s(rules)
 
 
 def stays_reach_s(rules: CountingRules) -> int:
     """How far before a midnight a stay matters to what follows it."""
-    return max(glimpses_reach_s(rules) + DAY_S, _revises_s(rules) + REACH_S, (rules.forget_days + 1) * DAY_S)
+    return max(
+        partial_stays_reach_s(rules) + DAY_S, _revises_s(rules) + REACH_S, (rules.forget_days + 1) * DAY_S
+    )
 
 
 def _revises_s(rules: CountingRules) -> int:
@@ -37,34 +40,37 @@ def _revises_s(rules: CountingRules) -> int:
 @dataclass(frozen=True)
 class Window:
     rules: CountingRules
-    feed: Feed
+    volume: PingVolume
     """With this batch."""
-    calendar: Calendar
-    heard: NDArray[np.bool_]
-    """For each of the calendar's marks, whether the feed was alive."""
+    calendar: MarkCalendar
+    complete: NDArray[np.bool_]
+    """For each of the calendar's marks, whether the hour before it looks complete."""
     new_from_s: int
-    """Earlier glimpses and live counts stand."""
+    """Earlier partial stays and live counts stand."""
     midnight_s: int
-    """The one before that. The allowances of stays that closed earlier stand."""
+    """The one before that. The corrections of stays that closed earlier stand."""
 
     @classmethod
-    def of(cls, batch: Feed, timezone: str, rules: CountingRules, earlier: Feed | None = None) -> Self:
-        feed = batch.merged(earlier) if earlier else batch
+    def of(
+        cls, batch: PingVolume, timezone: str, rules: CountingRules, earlier: PingVolume | None = None
+    ) -> Self:
+        volume = batch.merged(earlier) if earlier else batch
         # The last mark before this batch is worked out again, since it may still be the last.
-        new_from_s = (
-            max(min(batch.first_s, earlier.last_s - HOUR_S + 1), feed.first_s) if earlier else feed.first_s
-        )
-        start_s = max(new_from_s - DAY_S - stays_reach_s(rules), feed.first_s)
-        calendar = Calendar.covering(start_s - stays_reach_s(rules), feed.last_s, timezone)
+        last_s = min(volume.last_s, (earlier or volume).last_s)
+        new_from_s = max(min(batch.first_s, last_s - HOUR_S + 1), volume.first_s)
+        start_s = max(new_from_s - DAY_S - stays_reach_s(rules), volume.first_s)
+        calendar = MarkCalendar.covering(start_s - stays_reach_s(rules), volume.newest_s, timezone)
         midnight_s = int(calendar.midnights_s[calendar.day_of(new_from_s)])
-        return cls(rules, feed, calendar, feed.heard(calendar), new_from_s, midnight_s)
+        return cls(
+            rules, volume, calendar, complete(volume, calendar.marks_s, timezone), new_from_s, midnight_s
+        )
 
     @property
     def new_marks(self) -> range:
-        return self.calendar.marks(self.new_from_s, self.feed.last_s + 1)
+        return self.calendar.marks(self.new_from_s, self.volume.last_s + 1)
 
     @property
     def marks(self) -> range:
         """Those that are new or may be revised."""
-        start_s = max(self.feed.first_s, self.midnight_s - _revises_s(self.rules))
-        return self.calendar.marks(start_s, self.feed.last_s + 1)
+        start_s = max(self.volume.first_s, self.midnight_s - _revises_s(self.rules))
+        return self.calendar.marks(start_s, self.volume.last_s + 1)

@@ -9,10 +9,13 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from carecast.errors import InputError
-from carecast.readers.pings import parts, scan, scan_pings
+from carecast.readers.pings import scan, scan_pings, source
+from carecast.readers.pings.sightings import near_campuses
+from carecast.tabular import text
 from carecast.tabular.datum import from_wgs84
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import origins
+from tests.logs import HOSPITALS
 
 START = 1_741_400_000
 """Two days before Toronto's clocks go forward."""
@@ -20,13 +23,6 @@ START = 1_741_400_000
 
 def near(lat, lon):
     return lat > 40.0900005
-
-
-@pytest.fixture(params=[False, True], ids=["in full", "sieved"])
-def sieved(request, monkeypatch):
-    for name in ("SIEVE_FROM_BYTES", "SIEVE_FROM_ROWS"):
-        monkeypatch.setattr(parts, name, 0 if request.param else 10**12)
-    return request.param
 
 
 def pings(rows=6000):
@@ -47,7 +43,7 @@ def assert_scan_of(table, result, zone="UTC"):
     accuracy = pl.col("accuracy").replace(0, None).cast(pl.Float32)
     expected = table.select(pl.col("uid").cast(pl.String), "lat", "lon", time=time, accuracy_m=accuracy)
     assert_frame_equal(result.pings, expected.filter(near(table["lat"], None)), rel_tol=0, abs_tol=1e-7)
-    assert dict(result.feed.rows()) == Counter(table["timestamp"] // 900)
+    assert dict(result.quarters.rows()) == Counter(table["timestamp"] // 900)
     assert (result.first.timestamp(), result.last.timestamp()) == (
         table["timestamp"].min(),
         table["timestamp"].max(),
@@ -80,7 +76,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("times", TIMES)
 @pytest.mark.parametrize("form", WRITERS)
-def test_every_form_gives_the_same_scan(form, times, sieved, tmp_path):
+def test_every_form_gives_the_same_scan(form, times, tmp_path):
     WRITERS[form](pings().with_columns(TIMES[times]), tmp_path / "p")
     result = scan_pings(tmp_path / "p", ReadOptions(timezone="America/Toronto"), near)
     assert_scan_of(pings(), result, "America/Toronto")
@@ -92,13 +88,9 @@ def test_every_form_gives_the_same_scan(form, times, sieved, tmp_path):
     "how",
     [{}, {"quote_style": "always", "line_terminator": "\r\n"}, {"separator": ";", "decimal_comma": True}],
 )
-def test_the_text_sieve_spares_the_far_rows(times, how, tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "SIEVE_FROM_BYTES", 0)
+def test_every_way_of_saving_a_csv_gives_the_same_scan(times, how, tmp_path):
     pings().with_columns(TIMES[times], note=pl.lit('a,"b"')).write_csv(tmp_path / "p", **how)
     options = ReadOptions(timezone="America/Toronto", date_order="dmy")
-    source = parts.Parts(scan.origins(tmp_path / "p")[0], options)
-    assert sum(part.spared for part in source.read(near, options)) > 5800
-    assert type(source.sieve).__name__ == "TextSieve"
     assert_scan_of(pings(), scan_pings(tmp_path / "p", options, near), "America/Toronto")
 
 
@@ -121,7 +113,7 @@ DIRT = {
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_dirty_rows_are_tallied_and_cost_only_themselves(sieved, pack, tmp_path):
+def test_dirty_rows_are_tallied_and_cost_only_themselves(pack, tmp_path):
     lines = pings().write_csv().splitlines()
     lines[4000:4000] = [*DIRT, ""]
     (tmp_path / "p").write_bytes(pack("\n".join(lines).encode()))
@@ -131,53 +123,44 @@ def test_dirty_rows_are_tallied_and_cost_only_themselves(sieved, pack, tmp_path)
     assert "row 4001," in result.report.examples["the position (0, 0)"]
 
 
-def assert_the_sieve_changes_nothing(path, monkeypatch):
-    results = []
-    for size in (0, 10**12):
-        monkeypatch.setattr(parts, "SIEVE_FROM_BYTES", size)
-        monkeypatch.setattr(parts, "SIEVE_FROM_ROWS", size)
-        results.append(scan_pings(path, ReadOptions(timezone="UTC"), near))
-    quick, full = results
-    assert_frame_equal(quick.pings, full.pings)
-    assert_frame_equal(quick.feed, full.feed)
-    assert quick.report.rejected == full.report.rejected
-    return full.report.rejected.total()
-
-
-@pytest.mark.parametrize("separator", ",;")
 @pytest.mark.parametrize("times", ["seconds", "offsets"])
-def test_the_sieve_changes_nothing_in_a_randomly_damaged_file(times, separator, tmp_path, monkeypatch):
+def test_a_damaged_file_reads_as_its_cells_do_as_text(times, tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 20_000)
     rng = np.random.default_rng(1)
-    text = bytearray(pings(20_000).with_columns(TIMES[times]).write_csv(separator=separator).encode())
-    for at in rng.integers(70_000, len(text) - 200, 3000):
-        text[at] = rng.choice(list(b"0123456789.,-+ :Zex\n"))
-    (tmp_path / "p").write_bytes(text)
-    assert assert_the_sieve_changes_nothing(tmp_path / "p", monkeypatch) > 1000
+    table = pings(20_000).with_columns(TIMES[times]).cast(pl.String)
+    for name in table.columns[1:]:
+        for row in rng.integers(5000, 12_000, 200).tolist():
+            cell = list(table[row, name])
+            cell[rng.integers(len(cell))] = rng.choice(list("0123456789.-+ :Zex"))
+            table[row, name] = "".join(cell)
+    table.write_csv(tmp_path / "p")
+    saved, held = (scan_pings(given, ReadOptions(timezone="UTC"), near) for given in (tmp_path / "p", table))
+    assert_frame_equal(saved.pings, held.pings)
+    assert_frame_equal(saved.quarters, held.quarters)
+    assert saved.report.rejected == held.report.rejected
+    assert saved.report.rejected.total() > 100
 
 
 @pytest.mark.parametrize(
     "row",
-    ["7;39,9;116.4;{}Z;5", "7;39.9;180.000000001;{}Z;5", "7;-90.000000001;16.4;{}Z;5", "7;39.9;116.4;{}.Z;5"],
+    [
+        "7;39,9;116.4;{}Z;5",
+        "7;39.9;180.000000001;{}Z;5",
+        "7;inf;16.4;{}Z;5",
+        "7;nan;16.4;{}Z;5",
+        "7;39.9;116.4;{}.Z;5",
+    ],
 )
-def test_the_sieve_accepts_no_row_that_is_nearly_valid(row, tmp_path, monkeypatch):
+def test_a_row_that_is_nearly_valid_is_left_out(row, tmp_path):
     lines = pings().with_columns(TIMES["zulu"]).write_csv(separator=";").splitlines()
     lines.insert(4000, row.format("2025-03-09T12:00:00"))
     (tmp_path / "p").write_text("\n".join(lines))
-    assert assert_the_sieve_changes_nothing(tmp_path / "p", monkeypatch) == 1
-
-
-def test_the_sieve_sees_through_padded_ids(monkeypatch):
-    uid = (
-        pl.when(pl.int_range(pl.len()) % 100 > 0)
-        .then(pl.col("uid").cast(pl.String))
-        .otherwise(pl.lit("NULL"))
-    )
-    assert assert_the_sieve_changes_nothing(pings().with_columns(uid.str.pad_end(20)), monkeypatch) == 60
+    assert scan_pings(tmp_path / "p", ReadOptions(), near).report.rejected.total() == 1
 
 
 @pytest.mark.parametrize("order", [["timestamp"], ["uid", "timestamp"]], ids=" then ".join)
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-def test_local_times_in_the_hour_that_repeats(form, order, sieved, tmp_path):
+def test_local_times_in_the_hour_that_repeats(form, order, tmp_path):
     midnight = 1_730_606_400  # In Toronto, on 3 November 2024.
     table = pings().with_columns(timestamp=midnight + pl.col("timestamp") % (4 * 3600)).sort(order)
     for number, part in enumerate(table.with_columns(TIMES["clock"]).iter_slices(1600)):
@@ -192,7 +175,7 @@ def test_an_accuracy_that_is_no_number_is_mentioned():
     assert "no accuracy" in result.report.notes[0]
 
 
-def test_faults_in_typed_columns(sieved):
+def test_faults_in_typed_columns():
     dirt = pl.DataFrame(
         {
             "uid": [None, 1, 1, 1],
@@ -208,12 +191,21 @@ def test_faults_in_typed_columns(sieved):
 
 
 @pytest.mark.parametrize("datum", ["gcj02", "bd09"])
-def test_datums(datum, sieved):
-    table = pings().filter((pl.col("lat") - 40.09).abs() > 1e-5)
+def test_pings_in_a_shifted_datum_are_kept_up_to_a_campus_margin(datum):
+    rng = np.random.default_rng(0)
+    table = pings().with_columns(lat=rng.uniform(39.89, 39.91, 6000), lon=rng.uniform(116.39, 116.42, 6000))
     lat, lon = from_wgs84(table["lat"], table["lon"], datum)
-    result = scan_pings(table.with_columns(lat=lat, lon=lon), ReadOptions(datum=datum), near)
-    assert_scan_of(table, result)
-    assert result.sample["lon"].is_in(lon.tolist()).all()
+    kept = scan_pings(
+        table.with_columns(lat=lat, lon=lon), ReadOptions(datum=datum), near_campuses(HOSPITALS, datum)
+    ).pings
+
+    def in_reach(rows):
+        return rows[HOSPITALS.campuses.contacts(rows["lat"], rows["lon"], np.full(len(rows), 20.0)).ping]
+
+    assert 100 < kept.height < 1000
+    assert_frame_equal(
+        *(in_reach(rows).select("lat", "lon") for rows in (kept, table)), rel_tol=0, abs_tol=1e-7
+    )
 
 
 @pytest.mark.parametrize(
@@ -223,10 +215,10 @@ def test_datums(datum, sieved):
         (lambda t: t.with_columns(pl.col("timestamp") + 61_340_000_000), "impossible or stray date"),
         (lambda t: t.with_columns(pl.col("timestamp") // 1000), "impossible or stray date"),
         (lambda t: t.with_columns(pl.col("uid").cast(pl.Float64)), "rounded"),
-        (lambda t: t.drop("uid"), "--column uid"),
+        (lambda t: t.drop("uid"), "uid"),
     ],
 )
-def test_refusals_name_the_cause_and_no_one(change, cause, sieved, tmp_path):
+def test_refusals_name_the_cause_and_no_one(change, cause, tmp_path):
     change(pings()).write_csv(tmp_path / "p")
     with pytest.raises(InputError, match=cause) as caught:
         scan_pings(tmp_path / "p", ReadOptions(), near)
@@ -234,13 +226,13 @@ def test_refusals_name_the_cause_and_no_one(change, cause, sieved, tmp_path):
     assert not any(str(cell)[:7] in told for cell in pings().row(0)[:3])
 
 
-def test_a_file_cut_inside_its_last_time(sieved, tmp_path):
+def test_a_file_cut_inside_its_last_time(tmp_path):
     (tmp_path / "p").write_text(pings().drop("accuracy").write_csv()[:-4])
     with pytest.raises(InputError, match="truncated"):
         scan_pings(tmp_path / "p", ReadOptions(), near)
 
 
-def test_broken_json_lines_are_tallied(sieved, tmp_path):
+def test_broken_json_lines_are_tallied(tmp_path):
     lines = pings().write_ndjson().splitlines()
     lines.insert(4000, lines[0][:30])
     (tmp_path / "p").write_text("\n".join(lines))
@@ -249,10 +241,10 @@ def test_broken_json_lines_are_tallied(sieved, tmp_path):
     assert result.report.rejected == {"a line that is not a JSON object": 1}
 
 
-def test_parts_of_different_types_with_reduce_and_progress(sieved, tmp_path, monkeypatch):
+def test_parts_of_different_types_with_reduce_and_progress(tmp_path, monkeypatch):
     monkeypatch.setattr(scan, "REDUCE_ROWS", 40)
-    monkeypatch.setattr(parts, "PARQUET_SPAN_BYTES", 1)
-    monkeypatch.setattr(parts, "BATCH_ROWS", 700)
+    monkeypatch.setattr(source, "PARQUET_SPAN_BYTES", 1)
+    monkeypatch.setattr(source, "BATCH_ROWS", 700)
     table = pings()
     table[:2000].write_parquet(tmp_path / "1.parquet")
     table[2000:].cast({"uid": pl.String}).write_csv(tmp_path / "2.csv")
@@ -264,7 +256,7 @@ def test_parts_of_different_types_with_reduce_and_progress(sieved, tmp_path, mon
         return kept
 
     assert_scan_of(table, scan_pings(tmp_path, ReadOptions(), near))
-    scan.Scan(ReadOptions(), near, reduce).read_all(origins(tmp_path), shares.append)
+    scan.PingScanner(ReadOptions(), near, reduce).read_all(origins(tmp_path), shares.append)
     assert shares == sorted(shares)
     assert shares[-1] == 1
     assert len(batches) > 1
@@ -279,7 +271,7 @@ def test_a_column_named_utc_is_not_local_time():
     )
 
 
-def test_nothing_near_is_an_empty_frame(sieved):
+def test_nothing_near_is_an_empty_frame():
     result = scan_pings(pings(), ReadOptions(), lambda lat, lon: np.zeros(len(lat), bool))
     assert result.pings.shape == (0, 5)
-    assert result.feed["rows"].sum() == 6000
+    assert result.quarters["rows"].sum() == 6000

@@ -12,4 +12,5 @@ class PingSpan(msgspec.Struct, frozen=True):
 
     first_s: int
     last_s: int
+    """Strays that are days ahead aside."""
     closed_before_s: int

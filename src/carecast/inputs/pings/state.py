@@ -1,6 +1,6 @@
 """What a workspace keeps of the pings from one ingest to the next, and how little of it a batch needs.
 
-Sightings are kept for as long as a late ping could join their stay, and stays and glimpses for as long as the rules
+Sightings are kept for as long as a late ping could join their stay, and stays and partial stays for as long as the rules
 look back. A batch reads back only the sightings of the stays that it may join, and writes only what it may change.
 """
 
@@ -10,13 +10,13 @@ from functools import partial
 
 import polars as pl
 
-from carecast.crowd.calendar import QUARTER_S
-from carecast.crowd.feed import QUARTERS, Feed
+from carecast.crowd.completeness import LOOKS_BACK_S
 from carecast.crowd.rules import SILENCE_S, CountingRules
 from carecast.crowd.sightings import SIGHTINGS
-from carecast.crowd.stays import GLIMPSES
-from carecast.crowd.tracks import JUDGED_STAYS, PAIR, Tracks, joined, reopened
-from carecast.crowd.window import Window, glimpses_reach_s, sightings_reach_s, stays_reach_s
+from carecast.crowd.stays import PARTIAL_STAYS
+from carecast.crowd.tracks import CLASSIFIED_STAYS, PAIR, Tracks, joined, reopened
+from carecast.crowd.volume import QUARTERS, PingVolume, merged
+from carecast.crowd.window import Window, partial_stays_reach_s, sightings_reach_s, stays_reach_s
 from carecast.inputs.forgotten import REASON, marks_of
 from carecast.inputs.pings.span import PingSpan
 from carecast.parallel import Shards
@@ -24,13 +24,13 @@ from carecast.privacy import keyed_hashes
 from carecast.store.blocks import Dataset
 from carecast.store.store import Session
 from carecast.tabular.options import Report
-from carecast.times import DAY_S, HOUR_S, SECOND_US, time_type
+from carecast.times import DAY_S, HOUR_S, QUARTER_S, SECOND_US, time_type
 
 _READ_S = 3 * HOUR_S
 """Stored sightings are searched this much at a time, since most are of stays that have closed."""
 
 
-class _Kept:
+class _StateTable:
     """A dataset whose times are epoch seconds."""
 
     def __init__(self, name: str, schema: pl.Schema, seconds: pl.Expr, period: timedelta) -> None:
@@ -54,37 +54,56 @@ class _Kept:
         session.blocks(self.dataset).replace(self.dataset.schema.to_frame(), end=_time(before_s))
 
 
-_QUARTERS = _Kept("quarters", QUARTERS, pl.col("quarter") * QUARTER_S, timedelta(weeks=4))
-_SIGHTINGS = _Kept("sightings", SIGHTINGS, pl.col("time_s"), timedelta(minutes=30))
-_STAYS = _Kept("stays", JUDGED_STAYS, pl.col("last_s"), timedelta(hours=12))
-_GLIMPSES = _Kept("glimpses", GLIMPSES, pl.col("mark_s"), timedelta(hours=12))
-MEMORY = [kept.dataset for kept in (_QUARTERS, _SIGHTINGS, _STAYS, _GLIMPSES)]
+_QUARTERS = _StateTable("volume", QUARTERS, pl.col("quarter") * QUARTER_S, timedelta(days=1))
+_FORMAT_1_QUARTERS = _StateTable(
+    "quarters",
+    pl.Schema({"quarter": pl.Int64, "rows": pl.Int64}),
+    pl.col("quarter") * QUARTER_S,
+    timedelta(weeks=4),
+)
+"""Release 0.1.0 kept no sketches. The next ingest moves these into `_QUARTERS`."""
+_SIGHTINGS = _StateTable("sightings", SIGHTINGS, pl.col("time_s"), timedelta(minutes=30))
+_STAYS = _StateTable("stays", CLASSIFIED_STAYS, pl.col("last_s"), timedelta(hours=12))
+_PARTIAL_STAYS = _StateTable("glimpses", PARTIAL_STAYS, pl.col("mark_s"), timedelta(hours=12))
+STATE = [kept.dataset for kept in (_QUARTERS, _FORMAT_1_QUARTERS, _SIGHTINGS, _STAYS, _PARTIAL_STAYS)]
 _FORGOTTEN = Dataset(
     "presence/forgotten", pl.Schema({"time": time_type("UTC"), "mark": pl.UInt64()}), timedelta(days=1)
 )
 """`time` is that of the workspace's newest ping when the device was forgotten."""
 
 
-def accepts_from_s(span: PingSpan, rules: CountingRules) -> int:
+def accepts_from_s(span: PingSpan | None, volume: PingVolume | None, rules: CountingRules) -> int:
     """Older pings are too late."""
-    late_s = span.last_s - round(rules.late_h * HOUR_S)
-    return max(late_s // QUARTER_S * QUARTER_S, span.closed_before_s)
+    late_s = volume.watermark_s - round(rules.late_h * HOUR_S) if volume else 0
+    return max(late_s // QUARTER_S * QUARTER_S, span.closed_before_s if span else 0)
 
 
-def recalled_feed(session: Session, span: PingSpan) -> Feed:
-    return Feed(_QUARTERS.read(session, 0), span.first_s, span.last_s)
-
-
-def recalled(session: Session, sightings: pl.DataFrame, window: Window, span: PingSpan | None) -> Tracks:
-    """A batch's `sightings`, with all that counting them needs of earlier ones."""
+def load_volume(session: Session, span: PingSpan | None) -> PingVolume | None:
     if span is None:
+        return None
+    start_s = pl.col("quarter") * QUARTER_S
+    unsketched = _FORMAT_1_QUARTERS.read(session, 0).select(
+        "quarter",
+        pings="rows",
+        first_s=start_s,
+        last_s=(start_s + QUARTER_S - 1).clip(upper_bound=span.last_s),
+    )
+    quarters = merged([_QUARTERS.read(session, 0), unsketched])
+    return PingVolume(quarters, span.first_s) if quarters.height else None
+
+
+def load_tracks(
+    session: Session, sightings: pl.DataFrame, window: Window, earlier: PingVolume | None
+) -> Tracks:
+    """A batch's `sightings`, with all that counting them needs of earlier ones."""
+    if earlier is None:
         return Tracks(sightings)
     stays = _STAYS.read(session, window.midnight_s - stays_reach_s(window.rules))
-    glimpses = _GLIMPSES.read(session, window.midnight_s - glimpses_reach_s(window.rules))
-    pairs, standing = reopened(sightings, Tracks(stays=stays, glimpses=glimpses), window)
+    partial_stays = _PARTIAL_STAYS.read(session, window.midnight_s - partial_stays_reach_s(window.rules))
+    pairs, standing = reopened(sightings, Tracks(stays=stays, partial_stays=partial_stays), window)
     needed = [sightings]
     for start_s in range(
-        pairs.select(pl.col("from_s").min()).item() or span.last_s + 1, span.last_s + 1, _READ_S
+        pairs.select(pl.col("from_s").min()).item() or earlier.newest_s + 1, earlier.newest_s + 1, _READ_S
     ):
         open_by_then = pairs.filter(pl.col("from_s") < start_s + _READ_S)
         stored = _SIGHTINGS.read(session, start_s, start_s + _READ_S).join(open_by_then, on=PAIR)
@@ -92,32 +111,38 @@ def recalled(session: Session, sightings: pl.DataFrame, window: Window, span: Pi
     return standing._replace(sightings=pl.concat(needed, rechunk=False))
 
 
-def remember(
-    session: Session, sightings: pl.DataFrame, judged: Shards[Tracks], window: Window, span: PingSpan | None
+def save_tracks(
+    session: Session,
+    sightings: pl.DataFrame,
+    classified: Shards[Tracks],
+    window: Window,
+    span: PingSpan | None,
+    earlier: PingVolume | None,
 ) -> None:
-    feed, rules = window.feed, window.rules
-    closed_s = accepts_from_s(PingSpan(feed.first_s, feed.last_s, span.closed_before_s if span else 0), rules)
-    session.save_record(PingSpan.record, PingSpan(feed.first_s, feed.last_s, closed_s))
+    volume, rules = window.volume, window.rules
+    closed_s = accepts_from_s(span, volume, rules)
+    session.save_record(PingSpan.record, PingSpan(volume.first_s, volume.last_s, closed_s))
     # The earliest midnight that a later batch can reach back to.
     midnight_s = closed_s - DAY_S
     oldest_s = {
         _SIGHTINGS: closed_s - sightings_reach_s(rules),
         _STAYS: midnight_s - stays_reach_s(rules),
-        _GLIMPSES: midnight_s - glimpses_reach_s(rules),
-        _QUARTERS: midnight_s - stays_reach_s(rules) - 8 * DAY_S,
+        _PARTIAL_STAYS: midnight_s - partial_stays_reach_s(rules),
+        _QUARTERS: midnight_s - stays_reach_s(rules) - LOOKS_BACK_S,
     }
     for kept, before_s in oldest_s.items():
         kept.expire(session, before_s)
 
     stays_from_s = max(window.midnight_s - SILENCE_S, oldest_s[_STAYS])
-    glimpses_from_s = max(window.new_from_s, oldest_s[_GLIMPSES])
-    changed = joined(judged.collect(partial(_since, stays_from_s, glimpses_from_s)))
+    partial_stays_from_s = max(window.new_from_s, oldest_s[_PARTIAL_STAYS])
+    changed = joined(classified.collect(partial(_since, stays_from_s, partial_stays_from_s)))
     # In one order, so that a replay leaves the same bytes.
     _STAYS.replace(session, changed.stays.sort("last_s", "stay"), stays_from_s)
-    _GLIMPSES.replace(session, changed.glimpses.sort("mark_s", "stay"), glimpses_from_s)
-    _QUARTERS.replace(session, feed.quarters, oldest_s[_QUARTERS])
+    _PARTIAL_STAYS.replace(session, changed.partial_stays.sort("mark_s", "stay"), partial_stays_from_s)
+    _QUARTERS.replace(session, volume.quarters, oldest_s[_QUARTERS])
+    _FORMAT_1_QUARTERS.expire(session, volume.newest_s + 1)
     # Only those that are late, or a replay, need to be compared with the stored ones.
-    unseen_from_s = max(span.last_s + 1 if span else 0, oldest_s[_SIGHTINGS])
+    unseen_from_s = max(earlier.newest_s + 1 if earlier else 0, oldest_s[_SIGHTINGS])
     late = _SIGHTINGS.timed(sightings.filter(pl.col("time_s") < unseen_from_s), oldest_s[_SIGHTINGS])
     session.blocks(_SIGHTINGS.dataset).upsert(late, SIGHTINGS.names())
     _SIGHTINGS.replace(session, sightings, unseen_from_s)
@@ -128,7 +153,7 @@ def forget_devices(session: Session, ids: Sequence[str]) -> int:
     devices: set[int] = set()
     stays: set[int] = set()
     # A stay's number is made from the device's hash, so the rows that have only that go too.
-    for dataset in sorted(MEMORY, key=lambda dataset: "device" not in dataset.schema):
+    for dataset in sorted(STATE, key=lambda dataset: "device" not in dataset.schema):
         if "device" in dataset.schema:
             removed = session.blocks(dataset).remove(theirs)
             devices.update(removed["device"])
@@ -137,15 +162,15 @@ def forget_devices(session: Session, ids: Sequence[str]) -> int:
             session.blocks(dataset).remove(
                 pl.col("stay").is_in(pl.Series(list(stays), dtype=pl.UInt64).implode())
             )
-    if devices and (span := session.record(PingSpan.record, PingSpan)):
+    if devices and (volume := load_volume(session, session.record(PingSpan.record, PingSpan))):
         hashes = pl.Series(list(devices), dtype=pl.UInt64)
-        marks = marks_of(session, hashes).to_frame().with_columns(time=pl.lit(_time(span.last_s)))
+        marks = marks_of(session, hashes).to_frame().with_columns(time=pl.lit(_time(volume.newest_s)))
         session.blocks(_FORGOTTEN).upsert(marks, ["time", "mark"])
     return len(devices)
 
 
 def forget_everyone(session: Session, span: PingSpan) -> None:
-    for dataset in (*MEMORY, _FORGOTTEN):
+    for dataset in (*STATE, _FORGOTTEN):
         session.blocks(dataset).replace(dataset.schema.to_frame())
     # The feed begins again after its last ping, or the next ingest would count the old hours from nothing. An odd
     # second is no hour mark, which would be counted as empty.
@@ -170,12 +195,14 @@ def without_forgotten_devices(
     return kept
 
 
-def _since(stays_from_s: int, glimpses_from_s: int, own: Tracks) -> Tracks:
-    """The glimpses of a stay that was a regular's from its start are of no use."""
+def _since(stays_from_s: int, partial_stays_from_s: int, own: Tracks) -> Tracks:
+    """The partial stays of a stay that was a regular's from its start are of no use."""
     stays = own.stays.filter(pl.col("last_s") >= stays_from_s)
     counted = stays.filter(pl.col("first_s") < pl.col("listed_from_s"))
-    glimpses = own.glimpses.filter(pl.col("mark_s") >= glimpses_from_s).join(counted, on="stay", how="semi")
-    return Tracks(stays=stays.select(JUDGED_STAYS.names()), glimpses=glimpses)
+    partial_stays = own.partial_stays.filter(pl.col("mark_s") >= partial_stays_from_s).join(
+        counted, on="stay", how="semi"
+    )
+    return Tracks(stays=stays.select(CLASSIFIED_STAYS.names()), partial_stays=partial_stays)
 
 
 def _time(seconds: int) -> datetime:

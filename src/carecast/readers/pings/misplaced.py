@@ -1,20 +1,18 @@
 """Refuse pings whose positions evidently do not match the hospitals'."""
 
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Message, Option
 from carecast.hospitals import Hospitals
-from carecast.tabular.datum import from_wgs84, to_wgs84
-
-Datum = Literal["wgs84", "gcj02", "bd09"]
+from carecast.tabular.datum import Datum, from_wgs84, to_wgs84
 
 _DATUMS: dict[Datum, str] = {"wgs84": "WGS 84", "gcj02": "GCJ-02", "bd09": "BD-09"}
 
 
-class Hits(NamedTuple):
+class CampusHits(NamedTuple):
     """How many places of a sample are on a campus, as read and after undoing each of the usual mistakes."""
 
     sampled: int
@@ -43,21 +41,33 @@ class Hits(NamedTuple):
         if self.plausible:
             return
         found, proven = self.as_read, datum_before is not None
-        causes = {"lat and lon are swapped. Pass --column for each, the other way round": self.swapped}
+        causes = {
+            Message(
+                "lat and lon are swapped. Pass ", Option("columns"), " for each, the other way round"
+            ): self.swapped
+        }
         for datum, name in _DATUMS.items():
             if datum != read_as:
                 shifted = getattr(self, f"pings_in_{datum}")
                 if datum == datum_before and shifted > found:
                     raise InputError(
-                        f"Earlier pings were in the {name} datum, and these seem so too. Pass --datum {datum}."
+                        f"Earlier pings were in the {name} datum, and these seem so too. Pass ",
+                        Option("datum", datum),
+                        ".",
                     )
-                causes[f"the pings are in the {name} datum. Pass --datum {datum}"] = shifted
+                causes[Message(f"the pings are in the {name} datum. Pass ", Option("datum", datum))] = shifted
             if datum != "wgs84":
-                remedy = f"the hospitals are in the {name} datum. Pass --hospitals-datum {datum} where they are read"
+                remedy = Message(
+                    f"the hospitals are in the {name} datum. Pass ",
+                    Option("hospitals_datum", datum),
+                    " where they are read",
+                )
                 causes[remedy] = getattr(self, f"hospitals_in_{datum}")
         cause = max(causes, key=causes.__getitem__)
         if causes[cause] > 3 * found + 3 * np.sqrt(found) + 5 * (proven or self.sampled > 20):
             raise InputError(
                 f"Of {self.sampled:,} positions sampled, {found:,} are on a campus, "
-                f"but {causes[cause]:,} would be if {cause}."
+                f"but {causes[cause]:,} would be if ",
+                cause,
+                ".",
             )

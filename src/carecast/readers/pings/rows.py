@@ -1,15 +1,16 @@
-"""Type and check rows of pings. This is the reference: the sieve only spares it rows that it would drop."""
+"""Type and check a batch of pings, and keep those near a hospital."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from carecast.errors import InputError
+from carecast.arrays import Flags, Floats
+from carecast.crowd.volume import quarters_of
+from carecast.errors import InputError, Message, Option, Private
 from carecast.readers.columns import PINGS
-from carecast.readers.pings.feed import EARLIEST_US, LATEST_US, quarters_of
+from carecast.readers.pings.clock_change import ClockChange
 from carecast.tabular.cells import as_ids
 from carecast.tabular.datum import to_wgs84
 from carecast.tabular.names import map_columns, missing_column
@@ -26,8 +27,13 @@ from carecast.tabular.times import (
     time_columns,
 )
 from carecast.tabular.zones import Placed, RepeatedHour, place
+from carecast.times import DAY_US, SECOND_US
 
-Near = Callable[[NDArray[np.float64], NDArray[np.float64]], NDArray[np.bool_]]
+Near = Callable[[Floats, Floats], Flags]
+"""Which positions, as they are written, may be near a hospital."""
+
+_EARLIEST_US, _LATEST_US = 946_684_800 * SECOND_US, 4_102_444_800 * SECOND_US
+"""A ping is from the years 2000 to 2099."""
 
 OPTED_OUT = "00000000-0000-0000-0000-000000000000"
 """The advertising id that every phone sends once its owner refuses tracking."""
@@ -38,7 +44,7 @@ KEPT = pl.Schema(
 
 
 @dataclass(frozen=True)
-class Columns:
+class PingColumns:
     uid: str
     lat: str
     lon: str
@@ -55,17 +61,19 @@ class Columns:
 
 
 @dataclass
-class Checked:
+class CheckedPings:
     pings: pl.DataFrame
     """The valid rows that are near, as `KEPT`, with `time` in microseconds of UTC."""
     quarters: pl.DataFrame
     """Of all the valid rows."""
     positions: pl.DataFrame
     """Of all the valid rows, as written."""
+    clock_changes: set[ClockChange]
+    """Those whose repeated hour has a ping in local time."""
     report: Report
 
 
-def find_columns(head: Sheet, options: ReadOptions) -> Columns:
+def find_columns(head: Sheet, options: ReadOptions) -> PingColumns:
     mapping = map_columns(PINGS, head.header, options.columns, head.source)
     dates = mapping.get("date", [])
     if "timestamp" not in mapping and dates:
@@ -79,55 +87,81 @@ def find_columns(head: Sheet, options: ReadOptions) -> Columns:
         column.dtype == pl.Date or (time_form(column) == "date" and ":" not in str(column.drop_nulls()[0]))
     ):
         raise InputError(
-            'These are dates with no time of day. Add its column with --column "timestamp=DATE+TIME".',
+            "These are dates with no time of day. Add its column with ",
+            Option("columns", {"timestamp": "DATE+TIME"}),
+            ".",
             source=head.source,
             column=time.stamp,
         )
     accuracy = mapping["accuracy"][0] if "accuracy" in mapping else None
-    return Columns(mapping["uid"][0], mapping["lat"][0], mapping["lon"][0], time, accuracy)
+    return PingColumns(mapping["uid"][0], mapping["lat"][0], mapping["lon"][0], time, accuracy)
 
 
 def check_rows(
-    sheet: Sheet, columns: Columns, options: ReadOptions, near: Near, autumn: RepeatedHour
-) -> Checked:
+    sheet: Sheet, columns: PingColumns, options: ReadOptions, near: Near, autumn: RepeatedHour
+) -> CheckedPings:
     screen = Screen(sheet, options)
     lat, lon = _positions(screen, columns)
     uid = as_ids(sheet.frame[columns.uid], sheet.source)
     screen.fault(
-        (uid == OPTED_OUT).fill_null(True), "no device id", columns.uid, "Check --column uid=THEIRS."
+        (uid == OPTED_OUT).fill_null(True),
+        "no device id",
+        columns.uid,
+        Message("Check ", Option("columns", {"uid": "THEIRS"}), "."),
     )
-    time = autumn.times(_times(screen, columns.time), uid)
-    valid = screen.kept([lat.alias("lat"), lon.alias("lon"), time.alias("time")]).rechunk()
-    ys, xs = to_wgs84(valid["lat"].to_numpy(), valid["lon"].to_numpy(), options.datum)
+    placed = _times(screen, columns.time)
+    time = autumn.times(placed, uid)
+    valid = screen.kept([uid.alias("uid"), lat.alias("lat"), lon.alias("lon"), time.alias("time")])
+    ys, xs = valid["lat"].to_numpy(), valid["lon"].to_numpy()
     close = np.flatnonzero(near(ys, xs))
-    rows = close if screen.keep is None else screen.keep.arg_true().gather(close)
+    rows = close if screen.keep is None else screen.keep.arg_true().gather(close).to_numpy()
     accuracy = pl.repeat(None, len(rows), dtype=pl.Float32, eager=True)
     if columns.accuracy:
-        numbers = screen.numbers(columns.accuracy)
-        if numbers.unreadable.any() and numbers.unreadable.gather(rows).any():
+        kept = replace(sheet, frame=sheet.frame[rows], row_numbers=rows + sheet.first_row)
+        numbers = Screen(kept, options).numbers(columns.accuracy)
+        if numbers.unreadable.any():
             screen.report.note(
-                f'Some cells of "{columns.accuracy}" are not plain numbers of metres, so those pings have no accuracy.'
+                Message(
+                    "Some cells of ",
+                    Private(f'"{columns.accuracy}"', "a column"),
+                    " are not plain numbers of metres, so those pings have no accuracy.",
+                )
             )
-        accuracy = numbers.values.gather(rows).cast(pl.Float32)
+        accuracy = numbers.values.cast(pl.Float32)
         accuracy = accuracy.set((accuracy <= 0).fill_null(False), None)
-    pings = {"uid": uid.gather(rows), "lat": ys[close], "lon": xs[close], "time": valid["time"].gather(close)}
-    frame = pl.DataFrame({**pings, "accuracy_m": accuracy})
-    return Checked(frame, quarters_of(valid["time"]), valid.select("lat", "lon"), screen.report)
+    ys, xs = to_wgs84(ys[close], xs[close], options.datum)
+    return CheckedPings(
+        valid[close].with_columns(lat=ys, lon=xs, accuracy_m=accuracy),
+        quarters_of(valid["uid"], valid["time"].to_numpy() // SECOND_US),
+        valid.select("lat", "lon"),
+        _clock_changes(placed, options.timezone),
+        screen.report,
+    )
 
 
-def _positions(screen: Screen, columns: Columns) -> tuple[pl.Series, pl.Series]:
+def _clock_changes(placed: Placed, timezone: str | None) -> set[ClockChange]:
+    if placed.later is None or timezone is None:
+        return set()
+    rows = pl.select(time=placed.time, back=placed.later - placed.time).drop_nulls()
+    each_day = rows.filter((pl.col("time") // DAY_US).is_first_distinct()).select(pl.all() // SECOND_US)
+    return {ClockChange.after(time_s, back_s, timezone) for time_s, back_s in each_day.iter_rows()}
+
+
+def _positions(screen: Screen, columns: PingColumns) -> tuple[pl.Series, pl.Series]:
     lat, lon = (screen.numbers(name, grouped=False).values for name in (columns.lat, columns.lon))
     outside = (lat.abs() > 90) | (lon.abs() > 180)
     origin = (lat == 0) & (lon == 0)
     if lat.has_nulls() or lon.has_nulls() or (outside | origin).any():
-        remedy = "Write positions in decimal degrees, or check --column."
+        remedy = Message("Write positions in decimal degrees, or check ", Option("columns"), ".")
         screen.fault(lat.is_null(), "no latitude that can be read", columns.lat, remedy)
         screen.fault(lon.is_null(), "no longitude that can be read", columns.lon, remedy)
         screen.fault(
             outside & (lat.abs() <= 180) & (lon.abs() <= 90),
             "a latitude out of range, as if swapped with the longitude",
             columns.lat,
-            f'If they are swapped, pass --column "lat={columns.lon}" --column "lon={columns.lat}".',
+            Message(
+                "If they are swapped, pass ", Option("columns", {"lat": columns.lon, "lon": columns.lat}), "."
+            ),
         )
         screen.fault(
             outside, "coordinates out of range", columns.lat, "Write them in decimal degrees, not in metres."
@@ -143,17 +177,21 @@ def _times(screen: Screen, columns: TimeColumns) -> Placed:
         screen.fault(stamps.unreadable, UNREADABLE_TIME, name, TIME_REMEDY)
     written = stamps.either()
     screen.fault(written.is_null(), "no time", name, TIME_REMEDY)
-    absurd = ~written.is_between(EARLIEST_US, LATEST_US, closed="left").fill_null(True)
+    absurd = ~written.is_between(_EARLIEST_US, _LATEST_US, closed="left").fill_null(True)
     screen.fault(absurd, ABSURD_TIME, name, ABSURD_REMEDY)
     if stamps.local is None:
         return Placed(written)
     stamps.local = stamps.local.set(absurd, None) if absurd.any() else stamps.local
     if options.timezone is None and stamps.local.count():
-        screen.report.note("Times with no offset were taken as UTC. Pass --timezone if they are local.")
+        screen.report.note(
+            Message(
+                "Times with no offset were taken as UTC. Pass ", Option("timezone"), " if they are local."
+            )
+        )
     placed = place(stamps, options.timezone)
     if placed.later is not None and placed.later.count():
         screen.report.note(
-            "Some local times fall in the hour that repeats in autumn. They are put in its first pass, unless "
-            "the order of the rows shows otherwise. Epochs or offsets would remove the doubt."
+            "Some local times fall in the hour that repeats in autumn. They are placed by the order of the "
+            "rows and by the pings on either side. Epochs or offsets would remove the doubt."
         )
     return placed

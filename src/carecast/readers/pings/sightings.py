@@ -4,57 +4,65 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import polars as pl
+import shapely
 from numpy.typing import NDArray
 
-from carecast.crowd.feed import Feed
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.sightings import DeviceHasher, sightings
-from carecast.crowd.stays import TOUCH
+from carecast.crowd.stays import MAY_BE_INSIDE
 from carecast.crowd.tracks import Tracks, joined, shards_for
-from carecast.errors import InputError, some_of
+from carecast.crowd.volume import PingVolume, merged
+from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.hospitals import Hospitals
 from carecast.parallel import Shards
-from carecast.readers.pings.misplaced import Hits
-from carecast.readers.pings.pieces import read_sources
-from carecast.readers.pings.scan import Progress, Reduce, Scanned, whole_feed
+from carecast.readers.pings.clock_change import UNPLACED, ClockChange, moved
+from carecast.readers.pings.misplaced import CampusHits
+from carecast.readers.pings.rows import Near
+from carecast.readers.pings.scan import PartialScan, Progress, Reduce, without_strays
+from carecast.readers.pings.tasks import read_sources
+from carecast.tabular.datum import Datum, from_wgs84
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Source, origins
-from carecast.times import SECOND_US
 
 _PLACE_BITS = 12
 _MANY_PINGS = 1000
-_NO_HITS = (
+_NO_HITS = Message(
     "Check that the pings and the hospitals are of the same city, that lat and lon are not swapped, "
-    "and that both are in the same datum (--datum)."
+    "and that both are in the same datum (",
+    Option("datum"),
+    ").",
 )
 
 
 @dataclass
-class Sighted:
+class SightingsRead:
     tracks: Shards[Tracks]
     """The sightings, sharded by hospital."""
-    feed: Feed
+    quarters: pl.DataFrame
+    """Of all the pings, with their `rows`. Empty if none could be placed in time."""
     report: Report
 
 
 @dataclass
-class _Summary:
+class _TaskSummary:
     """All that leaves the process that read some pings, but for the shuffle."""
 
     quarters: pl.DataFrame
+    clock_changes: set[ClockChange]
     report: Report
-    hits: Hits
+    hits: CampusHits
     sightings: int
 
 
-class _Found(NamedTuple):
+class _Located(NamedTuple):
     sightings: pl.DataFrame
     fingerprints: NDArray[np.uint64]
 
 
-def sight(
+def read_sightings(
     sources: Source,
     options: ReadOptions,
     hospitals: Hospitals,
@@ -63,9 +71,10 @@ def sight(
     *,
     paper: bool = False,
     datum_before: str | None = None,
+    volume_before: PingVolume | None = None,
     on_progress: Progress | None = None,
-) -> Sighted:
-    """`datum_before` is that of earlier batches. If there were any, a batch with no hits is believable."""
+) -> SightingsRead:
+    """The datum and volume before are those of earlier batches. After any, a batch with no hits is believable."""
     found = origins(sources)
     locate = partial(sightings, hospitals=hospitals, rules=rules, hasher=hasher, paper=paper)
     located, summaries = read_sources(
@@ -74,19 +83,25 @@ def sight(
     report = Report()
     for summary in summaries:
         report.add(summary.report)
-    quarters = whole_feed([summary.quarters for summary in summaries], report, found)
-    first_s, last_s = quarters["first"][0] // SECOND_US, quarters["last"][-1] // SECOND_US
-    feed = Feed(quarters.select("quarter", "rows"), first_s, last_s)
-    hits = Hits(*np.sum([summary.hits for summary in summaries], axis=0).tolist())
+    quarters = without_strays(merged([summary.quarters for summary in summaries]), report, found)
+    hits = CampusHits(*np.sum([summary.hits for summary in summaries], axis=0).tolist())
     hits.check(options.datum, datum_before)
 
+    volume = PingVolume.of(quarters)
+    changes = {change for summary in summaries for change in summary.clock_changes}
+    shifts_s = {change: change.shift_s(volume, volume_before) for change in changes}
+    quarters = moved(quarters, _shift_s(pl.col("first_s"), volume, shifts_s))
+    report.reject(UNPLACED, int(quarters.filter(pl.col("quarter").is_null())["rows"].sum()))
+    quarters = quarters.drop_nulls("quarter").sort("quarter")
+    time_s = pl.col("time_s") + _shift_s(pl.col("time_s"), volume, shifts_s)
+
     parts = shards_for(sum(summary.sightings for summary in summaries))
-    shuffled = located.shuffle(partial(_split, feed, parts, len(hospitals)), parts)
+    shuffled = located.shuffle(partial(_split, time_s, parts, len(hospitals)), parts)
     touches, duplicates, conflicts = shuffled.total(_tally)
     if not (touches or hits.plausible):
         if (pings := int(quarters["rows"].sum())) >= _MANY_PINGS and datum_before is None:
-            raise InputError(f"None of the {pings:,} pings is at a hospital. {_NO_HITS}")
-        report.note(f"No ping is at a hospital. {_NO_HITS}")
+            raise InputError(f"None of the {pings:,} pings is at a hospital. ", _NO_HITS)
+        report.note(Message("No ping is at a hospital. ", _NO_HITS))
     report.reject("an exact duplicate of another ping near a hospital", duplicates)
     report.reject(
         "a conflicting position for the same device and time (the more confident is used)", conflicts
@@ -96,12 +111,46 @@ def sight(
         h.name for h, area_m2 in zip(hospitals, areas_m2, strict=True) if not (area_m2 or h.retired)
     ]:
         report.note(
-            f"No count for {some_of(covered, 5)}: the campus lies wholly "
-            "under another hospital's. Give it an outline of its own."
+            Message(
+                "No count for ",
+                Private(some_of(covered, 5), "some hospitals"),
+                ": the campus lies wholly under another hospital's. Give it an outline of its own.",
+            )
         )
-    return Sighted(
-        shuffled.map(lambda received: joined([Tracks(own.sightings) for own in received])), feed, report
+    return SightingsRead(
+        shuffled.map(lambda received: joined([Tracks(own.sightings) for own in received])), quarters, report
     )
+
+
+def note_pings_ahead(batch: PingVolume, whole: PingVolume, report: Report) -> None:
+    if ahead := batch.quarters.filter(pl.col("first_s") > whole.last_s)["rows"].sum():
+        report.note(
+            f"Pings dated over a day after the rest, as from a phone whose clock is wrong: {ahead:,}. "
+            "No hour is counted on their word alone."
+        )
+
+
+def _shift_s(time_s: pl.Expr, volume: PingVolume, shifts_s: dict[ClockChange, int | None]) -> pl.Expr:
+    """What to add to a time as it was read. Null for a ping that is left out."""
+    shift_s = pl.when(time_s.is_between(volume.first_s, volume.newest_s)).then(0).cast(pl.Int64)
+    for change, seconds in shifts_s.items():
+        shift_s = (
+            pl.when(change.in_first_pass(time_s)).then(shift_s + pl.lit(seconds, pl.Int64)).otherwise(shift_s)
+        )
+    return shift_s
+
+
+def near_campuses(hospitals: Hospitals, datum: Datum) -> Near:
+    """The campuses are moved to the pings' datum, since converting every ping would take longer than reading it."""
+    if datum == "wgs84":
+        return hospitals.campuses.near
+    shapes = shapely.transform(
+        hospitals.campuses.shapes, lambda lon, lat: from_wgs84(lat, lon, datum)[::-1], interleaved=False
+    )
+    return Hospitals(
+        msgspec.structs.replace(hospital, outline=shape.wkb)
+        for hospital, shape in zip(hospitals, shapes, strict=True)
+    ).campuses.near
 
 
 class _Locator:
@@ -110,30 +159,32 @@ class _Locator:
     def __init__(self, options: ReadOptions, hospitals: Hospitals, locate: Reduce) -> None:
         self._datum, self._hospitals, self._locate = options.datum, hospitals, locate
         self._fingerprints: list[NDArray[np.uint64]] = []
-        self.near = hospitals.campuses.near
+        self.near = near_campuses(hospitals, options.datum)
 
     def reduce(self, pings: pl.DataFrame) -> pl.DataFrame:
         self._fingerprints.append(_fingerprints(pings))
         return self._locate(pings)
 
-    def finish(self, scanned: Scanned) -> tuple[_Found, _Summary]:
-        hits = Hits.of(scanned.sample, self._datum, self._hospitals)
-        summary = _Summary(scanned.quarters, scanned.report, hits, scanned.pings.height)
-        return _Found(scanned.pings, np.concatenate(self._fingerprints)), summary
+    def finish(self, scanned: PartialScan) -> tuple[_Located, _TaskSummary]:
+        hits = CampusHits.of(scanned.sample, self._datum, self._hospitals)
+        summary = _TaskSummary(
+            scanned.quarters, scanned.clock_changes, scanned.report, hits, scanned.pings.height
+        )
+        return _Located(scanned.pings, np.concatenate(self._fingerprints)), summary
 
 
-def _split(feed: Feed, parts: int, hospitals: int, found: _Found) -> dict[int, _Found]:
+def _split(time_s: pl.Expr, parts: int, hospitals: int, found: _Located) -> dict[int, _Located]:
     """Sightings go to their hospital's part, and fingerprints to the part of their device and time."""
-    kept = found.sightings.filter(pl.col("time_s").is_between(feed.first_s, feed.last_s))
+    kept = found.sightings.with_columns(time_s=time_s).drop_nulls("time_s")
     if parts == 1:
-        return {0: _Found(kept, found.fingerprints)}
+        return {0: _Located(kept, found.fingerprints)}
     tracks = Tracks(kept).split(parts, hospitals)
     prints = pl.DataFrame({"print": found.fingerprints, "part": (found.fingerprints >> _PLACE_BITS) % parts})
     by_part = {
         part: own["print"].to_numpy() for (part,), own in prints.partition_by("part", as_dict=True).items()
     }
     return {
-        part: _Found(tracks.get(part, Tracks()).sightings, by_part.get(part, found.fingerprints[:0]))
+        part: _Located(tracks.get(part, Tracks()).sightings, by_part.get(part, found.fingerprints[:0]))
         for part in tracks.keys() | by_part.keys()
     }
 
@@ -146,9 +197,9 @@ def _fingerprints(pings: pl.DataFrame) -> NDArray[np.uint64]:
     return (who ^ when) << _PLACE_BITS | (lat ^ lon) >> 64 - _PLACE_BITS
 
 
-def _tally(received: list[_Found]) -> list[int]:
+def _tally(received: list[_Located]) -> list[int]:
     """Sightings that may be on a campus, exact duplicates, and conflicting positions."""
-    touches = sum(int((own.sightings["confidence"] >= TOUCH).sum()) for own in received)
+    touches = sum(int((own.sightings["confidence"] >= MAY_BE_INSIDE).sum()) for own in received)
     fingerprints = np.concatenate([np.empty(0, np.uint64), *(own.fingerprints for own in received)])
     fingerprints.sort()
     differences = fingerprints[1:] ^ fingerprints[:-1]

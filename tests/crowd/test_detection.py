@@ -2,12 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from carecast.crowd import rhythm
-from carecast.crowd.calendar import Calendar
+from carecast.crowd import ping_gaps
+from carecast.crowd.calendar import MarkCalendar
+from carecast.crowd.detection import fit_correction
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.sightings import SIGHTINGS
 from carecast.crowd.stays import find_stays
-from carecast.crowd.unseen import fit_allowance
 
 RULES = CountingRules()
 EPOCH_S = 1_700_000_000
@@ -16,7 +16,7 @@ EPOCH_S = 1_700_000_000
 def stays_of(device, time_s):
     rows = {"device": device, "hospital": 0, "time_s": EPOCH_S + time_s, "confidence": 1.0}
     ordered = pl.DataFrame(rows).cast(SIGHTINGS).sort("device", "time_s")
-    return find_stays(ordered, Calendar.covering(EPOCH_S, EPOCH_S + 86_400, "UTC"), RULES)[0]
+    return find_stays(ordered, MarkCalendar.covering(EPOCH_S, EPOCH_S + 86_400, "UTC"), RULES)[0]
 
 
 @pytest.mark.parametrize("gap_min", [5, 15, 30])
@@ -30,11 +30,11 @@ def test_the_time_of_unseen_stays_is_recovered(gap_min):
     )
 
     span_s = stays["span"].to_numpy()
-    cell = rhythm.cell_of(span_s, stays["wakings"].to_numpy(), RULES.min_stay_s, RULES.max_stay_s)
+    cell = ping_gaps.cell_of(span_s, stays["wakings"].to_numpy(), RULES.min_stay_s, RULES.max_stay_s)
     tallies = (
-        np.bincount(cell, of, rhythm.CELLS) for of in (np.ones(len(cell)), stays["raggedness"].to_numpy())
+        np.bincount(cell, of, ping_gaps.CELLS) for of in (np.ones(len(cell)), stays["raggedness"].to_numpy())
     )
-    belief, weight, end_s = (by_cell[cell] for by_cell in fit_allowance(*tallies, RULES))
+    belief, weight, end_s = (by_cell[cell] for by_cell in fit_correction(*tallies, RULES))
     assert span_s.sum() < 0.92 * length_s.sum()
     assert (belief * weight * (span_s + 2 * end_s)).sum() == pytest.approx(length_s.sum(), rel=0.07)
 

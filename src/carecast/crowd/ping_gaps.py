@@ -27,7 +27,7 @@ _RUN = 12_000
 _WINDOWS = 200
 
 
-class Looks(NamedTuple):
+class DetectionTables(NamedTuple):
     """Each is [cell, length, mean gap]."""
 
     chance: NDArray[np.float64]
@@ -64,7 +64,7 @@ def cell_of(span_s: np.ndarray, woke: np.ndarray, min_stay_s: int, max_stay_s: i
 
 
 @lru_cache(maxsize=len(SPREADS))
-def looks(spread: float, min_stay_s: int, max_stay_s: int) -> Looks:
+def detection_tables(spread: float, min_stay_s: int, max_stay_s: int) -> DetectionTables:
     """Lay stays over a long run of pings whose mean gap is 1, stretched to each pace."""
     rng = np.random.default_rng(0)
     gaps = rng.exponential(size=_RUN) if spread == RANDOM else np.exp(spread * rng.standard_normal(_RUN))
@@ -96,4 +96,4 @@ def looks(spread: float, min_stay_s: int, max_stay_s: int) -> Looks:
     )
     measures = (None, (length_s - span * gap_s) / 2, raggedness(span, squared, cubed))
     tables = (np.bincount(place, of, CELLS * len(length)) / _WINDOWS for of in measures)
-    return Looks(*(table.reshape(CELLS, LENGTHS, -1) for table in tables))
+    return DetectionTables(*(table.reshape(CELLS, LENGTHS, -1) for table in tables))

@@ -1,4 +1,4 @@
-"""What the live count knows of a glimpse: a first guess that the phone is still there, and traits that adjust it."""
+"""The live count's view of a partial stay: a first guess that the phone is still there, and features to adjust it."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.crowd.calendar import Calendar
+from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.regulars import PASTS
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.settled import LEAST_CONFIDENCE, chance_present
@@ -23,23 +23,23 @@ _GAPS_S = np.array([240.0, 600, 1500])
 _CONFIDENCES = np.array([0.6, 0.8, 0.97])
 _SILENCES = len(_SILENCES_S) + 1
 
-# Kinds of glimpse: outside on the whole, three of too brief a stay so far, pings at the ends only, and a visit.
+# Kinds of partial stay: outside on the whole, three of too brief a stay so far, pings at the ends only, and a visit.
 _DOUBTFUL, _BRIEF, _THIN, _VISIT = 0, 1, 4, 5
 
-# Each trait has a factor for each of its levels, and they lie in one array. The last has one for each hospital.
+# Each feature has a factor for each of its levels, and they lie in one array. The last has one for each hospital.
 _LEVELS = ((_VISIT + 1) * _SILENCES, (len(_GAPS_S) + 1) * _SILENCES, len(_SPANS_S) + 1, PASTS, 24, 9)
 _FIRST_LEVEL = np.cumsum([0, *_LEVELS])
-TRAITS = len(_FIRST_LEVEL)
+FEATURES = len(_FIRST_LEVEL)
 
 _ROWS_A_SLICE = 100_000
 _FACTS = ("span_s", "silence_s", "wakings", "confidence", "outside", "past", "hour", "hospital")
 
 
-class Described(NamedTuple):
-    """The glimpses of devices not yet known as regulars, by mark."""
+class StayFeatures(NamedTuple):
+    """The partial stays of devices not yet known as regulars, by mark."""
 
     levels: NDArray[np.uint32]
-    """[glimpse, trait]: which factor applies."""
+    """[partial stay, feature]: which factor applies."""
     mark: NDArray[np.int32]
     hospital: NDArray[np.int32]
     guess: NDArray[np.float64]
@@ -60,25 +60,29 @@ def prior_factors(hospitals: int) -> NDArray[np.float64]:
 
 
 def describe(
-    glimpses: pl.DataFrame, stays: pl.DataFrame, began_s: int, calendar: Calendar, rules: CountingRules
-) -> Described:
+    partial_stays: pl.DataFrame,
+    stays: pl.DataFrame,
+    began_s: int,
+    calendar: MarkCalendar,
+    rules: CountingRules,
+) -> StayFeatures:
     """`began_s` is the feed's first ping."""
     # Only row numbers are joined and sorted. The columns are wide, and are gathered a slice at a time.
     pairs = (
-        glimpses.lazy()
-        .with_row_index("glimpse")
+        partial_stays.lazy()
+        .with_row_index("partial_stay")
         .join(stays.lazy().select("stay", "listed_from_s").with_row_index("whole"), on="stay")
         .filter(pl.col("last_s") < pl.col("listed_from_s"))
-        .select("mark_s", "glimpse", "whole")
+        .select("mark_s", "partial_stay", "whole")
         .sort("mark_s")
         .collect()
     )
-    so_far = glimpses.drop("stay").rename({"last_s": "so_far_s"})
+    so_far = partial_stays.drop("stay").rename({"last_s": "so_far_s"})
     whole = stays.select(
         "hospital", "first_s", "last_s", "listed_from_s", "revoked_at_s", "past", "belief", "end_s"
     )
-    found = Described(
-        levels=np.empty((len(pairs), TRAITS), np.uint32),
+    found = StayFeatures(
+        levels=np.empty((len(pairs), FEATURES), np.uint32),
         mark=np.empty(len(pairs), np.int32),
         hospital=np.empty(len(pairs), np.int32),
         guess=np.empty(len(pairs), np.float64),
@@ -92,7 +96,7 @@ def describe(
     def fill(start: int) -> None:
         part = slice(start, start + _ROWS_A_SLICE)
         found.mark[part] = calendar.mark_from(pairs["mark_s"][part].to_numpy())
-        rows = so_far[pairs["glimpse"][part]].hstack(whole[pairs["whole"][part]])
+        rows = so_far[pairs["partial_stay"][part]].hstack(whole[pairs["whole"][part]])
         rows = rows.with_columns(
             span_s=pl.col("so_far_s") - pl.col("first_s"),
             silence_s=pl.col("mark_s") - pl.col("so_far_s"),
@@ -102,7 +106,7 @@ def describe(
             new_at_the_start=(pl.col("past") == 0)
             & (pl.col("first_s") < began_s + (rules.max_days + 1) * DAY_S),
         )
-        for name in set(Described._fields) & set(rows.columns):
+        for name in set(StayFeatures._fields) & set(rows.columns):
             getattr(found, name)[part] = rows[name].to_numpy()
         facts = tuple(rows[name].to_numpy().astype(np.float32) for name in _FACTS)
         _describe(facts, rules.min_stay_s, found.guess[part], found.levels[part])
@@ -147,5 +151,5 @@ def _describe(
         levels[row, 3], levels[row, 4] = past[row], hour[row]
         levels[row, 5] = 8 if outside[row] else 2 * _grade(np.float64(confidence[row]), _CONFIDENCES) + brief
         levels[row, 6] = hospital[row] + 1 if brief else 0  # One on a busy road has more passers-by.
-        for trait in range(TRAITS):
-            levels[row, trait] += _FIRST_LEVEL[trait]
+        for feature in range(FEATURES):
+            levels[row, feature] += _FIRST_LEVEL[feature]

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carecast.compiling import kernel
-from carecast.crowd import rhythm
+from carecast.crowd import ping_gaps
 from carecast.crowd.rules import CountingRules
 
 _ROUNDS = 25
@@ -23,17 +23,17 @@ _STEPS = 5
 _RAGGEDNESS_NOISE = 0.2
 """About the standard deviation of raggedness within a cell."""
 _FEW_STAYS = 30
-"""With this many stays to go on, half of the allowance for unseen ones is made."""
+"""With this many stays to go on, half of the correction for unseen ones is made."""
 _LEAST_SEEN = 0.1
 """No stay stands for more than ten."""
 
-_SHOWN = np.tile(rhythm.WAKINGS > 0, rhythm.LENGTHS)
-_LOG_GAPS = np.log(rhythm.MEAN_GAPS_S)
+_SHOWN = np.tile(ping_gaps.WAKINGS > 0, ping_gaps.LENGTHS)
+_LOG_GAPS = np.log(ping_gaps.MEAN_GAPS_S)
 _VAGUE = np.exp(-((_LOG_GAPS - np.log(300)) ** 2) / 3)
 _VAGUE /= _VAGUE.sum()
 
 
-class Allowance(NamedTuple):
+class DetectionCorrection(NamedTuple):
     """By cell."""
 
     belief: NDArray[np.float64]
@@ -44,21 +44,21 @@ class Allowance(NamedTuple):
     """The mean time on the campus before the first ping, and after the last."""
 
 
-def fit_allowance(
+def fit_correction(
     stays: NDArray[np.float64], raggedness: NDArray[np.float64], rules: CountingRules
-) -> Allowance:
+) -> DetectionCorrection:
     """From the number of first-time visitors' stays in each cell, and the sum of their raggedness."""
-    looks, shares = _fit_spread(stays * _SHOWN, raggedness * _SHOWN, rules)
-    chance = _by_cell(looks.chance, shares)
+    tables, shares = _fit_spread(stays * _SHOWN, raggedness * _SHOWN, rules)
+    chance = _by_cell(tables.chance, shares)
     trust = stays[_SHOWN].sum() / (stays[_SHOWN].sum() + _FEW_STAYS)
     expected = chance * stays[_SHOWN].sum() / chance[_SHOWN].sum()
     belief = np.where(_SHOWN, 1, trust * np.minimum(expected / np.maximum(stays, 1), 1))
 
-    seen = (looks.chance.sum(axis=0) * shares).sum(axis=1) / shares.sum(axis=1)
+    seen = (tables.chance.sum(axis=0) * shares).sum(axis=1) / shares.sum(axis=1)
     standing_for = shares / np.maximum(seen, _LEAST_SEEN)[:, None]
-    weighted = _by_cell(looks.chance, standing_for)
-    end_s = _by_cell(looks.end_s, standing_for) / weighted
-    return Allowance(belief, 1 + trust * (weighted / chance - 1), end_s.clip(min=1))
+    weighted = _by_cell(tables.chance, standing_for)
+    end_s = _by_cell(tables.end_s, standing_for) / weighted
+    return DetectionCorrection(belief, 1 + trust * (weighted / chance - 1), end_s.clip(min=1))
 
 
 def _by_cell(table: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -67,33 +67,37 @@ def _by_cell(table: NDArray[np.float64], shares: NDArray[np.float64]) -> NDArray
 
 def _fit_spread(
     stays: NDArray[np.float64], raggedness: NDArray[np.float64], rules: CountingRules
-) -> tuple[rhythm.Looks, NDArray[np.float64]]:
+) -> tuple[ping_gaps.DetectionTables, NDArray[np.float64]]:
     """Walk from the spread of random waking towards the one whose stays are as ragged as those observed."""
 
-    def looks_at(step: int) -> rhythm.Looks:
-        return rhythm.looks(rhythm.SPREADS[step], rules.min_stay_s, rules.max_stay_s)
+    def tables_at(step: int) -> ping_gaps.DetectionTables:
+        return ping_gaps.detection_tables(ping_gaps.SPREADS[step], rules.min_stay_s, rules.max_stay_s)
 
     @cache
     def excess(step: int) -> float:
-        expected = _by_cell(looks_at(step).raggedness, shares) / _by_cell(looks_at(step).chance, shares)
+        expected = _by_cell(tables_at(step).raggedness, shares) / _by_cell(tables_at(step).chance, shares)
         return float(raggedness.sum() - stays @ expected)
 
-    step = start = rhythm.SPREADS.index(rhythm.RANDOM)
-    shares = _fit(looks_at(step), stays)
+    step = start = ping_gaps.SPREADS.index(ping_gaps.RANDOM)
+    shares = _fit(tables_at(step), stays)
     way = 1 if excess(step) > 0 else -1
     noise = _RAGGEDNESS_NOISE * np.sqrt(stays.sum())
-    while 0 <= step + way < len(rhythm.SPREADS) and noise < abs(excess(step)) > abs(excess(step + way)):
+    while 0 <= step + way < len(ping_gaps.SPREADS) and noise < abs(excess(step)) > abs(excess(step + way)):
         step += way
-    return looks_at(step), shares if step == start else _fit(looks_at(step), stays)
+    return tables_at(step), shares if step == start else _fit(tables_at(step), stays)
 
 
-def _fit(looks: rhythm.Looks, stays: NDArray[np.float64]) -> NDArray[np.float64]:
+def _fit(tables: ping_gaps.DetectionTables, stays: NDArray[np.float64]) -> NDArray[np.float64]:
     """The share of all stays at each [length, mean gap]."""
-    lengths, gaps = np.full(rhythm.LENGTHS, 1 / rhythm.LENGTHS), _VAGUE.copy()
+    lengths, gaps = np.full(ping_gaps.LENGTHS, 1 / ping_gaps.LENGTHS), _VAGUE.copy()
     if stays.any():
-        chance = looks.chance[stays > 0]
+        chance = tables.chance[stays > 0]
         _maximise(
-            chance.reshape(len(chance), -1), stays[stays > 0], looks.chance[_SHOWN].sum(axis=0), lengths, gaps
+            chance.reshape(len(chance), -1),
+            stays[stays > 0],
+            tables.chance[_SHOWN].sum(axis=0),
+            lengths,
+            gaps,
         )
     return np.outer(lengths, gaps)
 

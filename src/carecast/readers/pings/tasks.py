@@ -15,9 +15,9 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.parallel import Shards, cluster, job_map, spread
-from carecast.readers.pings.parts import Parts
 from carecast.readers.pings.rows import Near
-from carecast.readers.pings.scan import SAMPLE_ROWS, Progress, Scan, Scanned, opened
+from carecast.readers.pings.scan import SAMPLE_ROWS, PartialScan, PingScanner, Progress, opened
+from carecast.readers.pings.source import PingSource
 from carecast.tabular.date_order import Order
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import File, Frame, Origin
@@ -26,17 +26,17 @@ LEAST_PIECE_BYTES = 8 << 20
 MOST_PIECE_BYTES = 128 << 20
 
 
-class Summary(Protocol):
+class Reported(Protocol):
     report: Report
 
 
 Kept = TypeVar("Kept")
-Told = TypeVar("Told", bound=Summary)
+Summary = TypeVar("Summary", bound=Reported)
 Kept_co = TypeVar("Kept_co", covariant=True)
-Told_co = TypeVar("Told_co", bound=Summary, covariant=True)
+Summary_co = TypeVar("Summary_co", bound=Reported, covariant=True)
 
 
-class Reducer(Protocol[Kept_co, Told_co]):
+class Reducer(Protocol[Kept_co, Summary_co]):
     """Takes in the pings of one task."""
 
     @property
@@ -44,7 +44,7 @@ class Reducer(Protocol[Kept_co, Told_co]):
 
     def reduce(self, pings: pl.DataFrame) -> pl.DataFrame: ...
 
-    def finish(self, scanned: Scanned) -> tuple[Kept_co, Told_co]:
+    def finish(self, scanned: PartialScan) -> tuple[Kept_co, Summary_co]:
         """What stays where it was read, and a small summary."""
 
 
@@ -57,8 +57,8 @@ class _Piece:
 
 
 @dataclass
-class _Outcome(Generic[Told]):
-    summary: Told | None = None
+class _Outcome(Generic[Summary]):
+    summary: Summary | None = None
     error: InputError | None = None
     rows: int = 0
     torn: bool = False
@@ -69,14 +69,14 @@ class _Outcome(Generic[Told]):
 def read_sources(
     found: Sequence[Origin],
     options: ReadOptions,
-    reducer: Callable[[], Reducer[Kept, Told]],
+    reducer: Callable[[], Reducer[Kept, Summary]],
     on_progress: Progress | None = None,
-) -> tuple[Shards[Kept], list[Told]]:
+) -> tuple[Shards[Kept], list[Summary]]:
     """A frame or a pipe is in this process already. It is read here, so that no raw id is written to be sent."""
     used = cluster.get()
     if not used or any(isinstance(o, Frame) or (isinstance(o, File) and o.spool) for o in found):
         own = reducer()
-        scan = Scan(options, own.near, own.reduce)
+        scan = PingScanner(options, own.near, own.reduce)
         scan.read_all(found, on_progress)
         kept, summary = own.finish(scan.finish())
         return spread([kept]), [summary]
@@ -90,7 +90,7 @@ def read_sources(
     while read and read != tasks:
         tasks = read
         sample_rows = max(64, SAMPLE_ROWS // len(tasks))
-        results = spread(tasks).map(partial(_read, options, len(found), reducer, sample_rows))
+        results = spread(tasks).map(partial(_read, options, reducer, sample_rows))
         outcomes = results.collect(lambda result: result[1])
         read = _regrouped(tasks, outcomes)
     summaries = _in_order(tasks, outcomes) if tasks else []
@@ -105,9 +105,11 @@ def _plan(
     """The pieces up to the first source that is refused. A fault further into an earlier one is named before it."""
     pieces: list[_Piece] = []
     try:
-        for source, (parts, order) in enumerate(opened(found, options)):
-            spans = parts.spans(piece_bytes)
-            pieces += [_Piece(source, parts.origin, order, span) for span in (spans if spans[1:] else [None])]
+        for number, (source, order) in enumerate(opened(found, options)):
+            spans = source.spans(piece_bytes)
+            pieces += [
+                _Piece(number, source.origin, order, span) for span in (spans if spans[1:] else [None])
+            ]
     except InputError as error:
         return pieces, error
     return pieces, None
@@ -115,27 +117,26 @@ def _plan(
 
 def _read(
     options: ReadOptions,
-    files: int,
-    reducer: Callable[[], Reducer[Any, Told]],
+    reducer: Callable[[], Reducer[Any, Summary]],
     sample_rows: int,
     task: list[_Piece],
-) -> tuple[Any, _Outcome[Told]]:
+) -> tuple[Any, _Outcome[Summary]]:
     own = reducer()
-    scan = Scan(options, own.near, own.reduce)
+    scan = PingScanner(options, own.near, own.reduce)
     try:
         for piece in task:
-            parts = Parts(piece.origin, options, files)
+            source = PingSource(piece.origin, options)
             if piece.span:
-                parts.narrow(piece.span)
-            scan.read(parts, piece.date_order)
+                source.narrow(piece.span)
+            scan.read(source, piece.date_order)
     except InputError as error:
-        return None, _Outcome(error=error, met_autumn=scan.autumn.met)
+        return None, _Outcome(error=error, met_autumn=bool(scan.clock_changes))
     kept, summary = own.finish(scan.finish(sample_rows))
-    torn, encoding = (parts.text.torn, parts.text.encoding) if parts.text else (False, None)
-    return kept, _Outcome(summary, None, parts.rows, torn, encoding, scan.autumn.met)
+    torn, encoding = (source.text.torn, source.text.encoding) if source.text else (False, None)
+    return kept, _Outcome(summary, None, source.rows, torn, encoding, bool(scan.clock_changes))
 
 
-def _regrouped(tasks: list[list[_Piece]], outcomes: list[_Outcome[Told]]) -> list[list[_Piece]]:
+def _regrouped(tasks: list[list[_Piece]], outcomes: list[_Outcome[Summary]]) -> list[list[_Piece]]:
     """The same tasks, if they could all be read apart."""
     encodings: dict[int, str] = {}
     doubted, autumn = set(), []
@@ -158,7 +159,7 @@ def _regrouped(tasks: list[list[_Piece]], outcomes: list[_Outcome[Told]]) -> lis
     return [list(group.values()) for group in groups.values()]
 
 
-def _in_order(tasks: list[list[_Piece]], outcomes: list[_Outcome[Told]]) -> list[Told]:
+def _in_order(tasks: list[list[_Piece]], outcomes: list[_Outcome[Summary]]) -> list[Summary]:
     """Raise the first error, and number each span's rows on from those before it."""
     summaries, rows_before = [], Counter[int]()
     for (piece, *_), outcome in zip(tasks, outcomes, strict=True):
