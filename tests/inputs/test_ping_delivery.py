@@ -42,7 +42,7 @@ def workspace(tmp_path):
 
 def add(workspace, *batches):
     now = datetime(2026, 1, 1, tzinfo=UTC)
-    return [workspace.ingest("pings", batch, now=now)[0] for batch in batches][-1]
+    return [workspace.ingest("pings", batch, now=now, warn=False)[0] for batch in batches][-1]
 
 
 def counts(workspace):

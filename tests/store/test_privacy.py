@@ -14,7 +14,7 @@ import pytest
 from benchmarks.workspaces import everything
 from carecast.inputs.forgotten import REASON
 from carecast.inputs.pings import expire_idle_devices
-from carecast.inputs.pings.state import MEMORY
+from carecast.inputs.pings.state import STATE
 from carecast.inputs.visits.tables import VISITS
 from carecast.privacy import keyed_hashes
 from carecast.series.tables import READINGS
@@ -48,7 +48,7 @@ def found(numbers, content):
 
 def stays_of(workspace, devices):
     with workspace.store.read() as session:
-        stays = [session.blocks(kept).read() for kept in MEMORY if {"stay", "device"} <= {*kept.schema}]
+        stays = [session.blocks(kept).read() for kept in STATE if {"stay", "device"} <= {*kept.schema}]
     return pl.concat(stays).filter(pl.col("device").is_in(hashes(workspace, devices)))["stay"].to_list()
 
 

@@ -65,7 +65,8 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None)
     if quarters.is_empty():
         return Ingested("pings", found.report)
 
-    batch = PingVolume.of(quarters)
+    # After every hash has expired, the log begins again where it stopped.
+    batch = PingVolume(quarters, span.first_s) if span and not earlier else PingVolume.of(quarters)
     taken = pl.col("time_s").is_between(batch.first_s, batch.newest_s)
     sightings = pl.concat(found.tracks.collect(lambda own: own.sightings.filter(taken)), rechunk=False)
     sightings = without_forgotten_devices(session, sightings, start_s, found.report)

@@ -1,7 +1,7 @@
 """What a workspace keeps of the pings from one ingest to the next, and how little of it a batch needs.
 
-Sightings are kept for as long as a late ping could join their stay, and stays and partial stays for as long as the rules
-look back. A batch reads back only the sightings of the stays that it may join, and writes only what it may change.
+Sightings are kept for as long as a late ping could join their stay, and stays, whole and partial, for as long as the
+rules look back. A batch reads only the sightings of the stays that it may join, and writes only what it may change.
 """
 
 from collections.abc import Sequence
