@@ -121,7 +121,7 @@ class Inbox:
                 )
         if feed.kind != "pings" or not ready:
             return [[file] for file in ready]
-        # A live count is issued once, so it must not be worked out from half of an hour's shards.
+        # A count from most of an hour's shards would look complete, and be too low until the rest came.
         arriving = len(ready) < len(data) or not all(self._is_quiet(file, now_s) for file in files)
         waited_s = now_s - min(file.touched_s for file in ready)
         return [] if arriving and waited_s < self.settings.shards_wait_min * 60 else [ready]

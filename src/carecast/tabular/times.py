@@ -8,7 +8,7 @@ import polars as pl
 
 from carecast.errors import InputError, Message, Option, Private
 from carecast.tabular.cells import NOTHING, as_text, spread
-from carecast.tabular.date_order import Order, Orders, date_orders, half_converted
+from carecast.tabular.date_order import Order, Orders, date_orders, half_converted, needs_order
 from carecast.tabular.names import key, naming, rivals
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import Screen, Sheet
@@ -190,7 +190,7 @@ class TimeReader:
     def _refuse_other_order(self, column: pl.Series, unreadable: pl.Series) -> None:
         """Under the wrong order the days up to the 12th would be kept, in the wrong months."""
         orders = date_orders([spread(column), column.filter(unreadable)])
-        if orders.example is None and orders.fitting not in ([], [self.order]):
+        if needs_order(column) and orders.example is None and orders.fitting not in ([], [self.order]):
             raise InputError(
                 f"The dates are not in the order {self.order}. Pass ",
                 Option("date_order", orders.fitting[0]),

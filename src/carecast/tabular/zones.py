@@ -1,12 +1,16 @@
 """Clock times to instants, across both clock changes."""
 
 from dataclasses import dataclass
-from typing import Literal
+from datetime import datetime
+from typing import Literal, NamedTuple, Self
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from carecast.tabular.stamps import Stamps
-from carecast.times import DAY_US, MINUTE_US
+from carecast.times import DAY_US, MINUTE_US, QUARTER_S, SECOND_US
+
+UNPLACED = "a local time in the hour that repeats in autumn, with nothing to show which of the two it is"
 
 _STEP_US = 15 * MINUTE_US
 """Every zone's clock changes on a quarter hour."""
@@ -24,6 +28,38 @@ class Placed:
     """The second, for rows in the hour that repeats, and null elsewhere."""
     skipped: pl.Series | None = None
     """True for a time that the clock jumped over."""
+
+
+class ClockChange(NamedTuple):
+    """When the clocks go back, and by how much."""
+
+    at_s: int
+    back_s: int
+
+    @classmethod
+    def after(cls, first_pass_s: int, back_s: int, timezone: str) -> Self:
+        """
+        >>> ClockChange.after(1730611000, 3600, "America/Toronto")
+        ClockChange(at_s=1730613600, back_s=3600)
+        """
+        start_s = first_pass_s // QUARTER_S * QUARTER_S
+        quarters_s = range(start_s, start_s + back_s + 1, QUARTER_S)
+        return cls(next(s for s in quarters_s if datetime.fromtimestamp(s, ZoneInfo(timezone)).fold), back_s)
+
+    def in_first_pass(self, time_s: pl.Expr) -> pl.Expr:
+        return time_s.is_between(self.at_s - self.back_s, self.at_s, "left")
+
+    def in_second_pass(self, time_s: pl.Expr) -> pl.Expr:
+        return self.in_first_pass(time_s - self.back_s)
+
+
+def clock_changes(placed: Placed, zone: str | None) -> set[ClockChange]:
+    """Those whose repeated hour has a row in local time."""
+    if placed.later is None or zone is None:
+        return set()
+    rows = pl.select(time=placed.time, back=placed.later - placed.time).drop_nulls()
+    each_day = rows.filter((pl.col("time") // DAY_US).is_first_distinct()).select(pl.all() // SECOND_US)
+    return {ClockChange.after(time_s, back_s, zone) for time_s, back_s in each_day.iter_rows()}
 
 
 def _to_utc(local: pl.Series, zone: str, which: Literal["earliest", "latest"] = "earliest") -> pl.Series:

@@ -10,7 +10,6 @@ from carecast.arrays import Flags, Floats
 from carecast.crowd.volume import quarters_of
 from carecast.errors import InputError, Message, Option, Private
 from carecast.readers.columns import PINGS
-from carecast.readers.pings.clock_change import ClockChange
 from carecast.tabular.cells import as_ids
 from carecast.tabular.datum import to_wgs84
 from carecast.tabular.names import map_columns, missing_column
@@ -26,8 +25,8 @@ from carecast.tabular.times import (
     TimeReader,
     time_columns,
 )
-from carecast.tabular.zones import Placed, RepeatedHour, place
-from carecast.times import DAY_US, SECOND_US
+from carecast.tabular.zones import ClockChange, Placed, RepeatedHour, clock_changes, place
+from carecast.times import SECOND_US
 
 Near = Callable[[Floats, Floats], Flags]
 """Which positions, as they are written, may be near a hospital."""
@@ -134,17 +133,9 @@ def check_rows(
         valid[close].with_columns(lat=ys, lon=xs, accuracy_m=accuracy),
         quarters_of(valid["uid"], valid["time"].to_numpy() // SECOND_US),
         valid.select("lat", "lon"),
-        _clock_changes(placed, options.timezone),
+        clock_changes(placed, options.timezone),
         screen.report,
     )
-
-
-def _clock_changes(placed: Placed, timezone: str | None) -> set[ClockChange]:
-    if placed.later is None or timezone is None:
-        return set()
-    rows = pl.select(time=placed.time, back=placed.later - placed.time).drop_nulls()
-    each_day = rows.filter((pl.col("time") // DAY_US).is_first_distinct()).select(pl.all() // SECOND_US)
-    return {ClockChange.after(time_s, back_s, timezone) for time_s, back_s in each_day.iter_rows()}
 
 
 def _positions(screen: Screen, columns: PingColumns) -> tuple[pl.Series, pl.Series]:

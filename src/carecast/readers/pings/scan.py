@@ -14,7 +14,6 @@ from carecast.arrays import Floats
 from carecast.crowd.volume import merged, quarters_of
 from carecast.errors import Message, Private
 from carecast.readers.columns import PINGS
-from carecast.readers.pings.clock_change import ClockChange
 from carecast.readers.pings.rows import KEPT, CheckedPings, Near, check_rows
 from carecast.readers.pings.source import PingSource
 from carecast.readers.unused import note_unused
@@ -23,7 +22,7 @@ from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
 from carecast.tabular.sources import File, Origin, Source, origins, truncated
 from carecast.tabular.times import ABSURD_TIME, DateOrderError, TimeReader
-from carecast.tabular.zones import RepeatedHour
+from carecast.tabular.zones import ClockChange, RepeatedHour
 from carecast.times import DAY_S, SECOND_US, as_times
 
 REDUCE_ROWS = 250_000

@@ -18,7 +18,7 @@ from carecast.crowd.volume import PingVolume, merged
 from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.hospitals import Hospitals
 from carecast.parallel import Shards
-from carecast.readers.pings.clock_change import UNPLACED, ClockChange, moved
+from carecast.readers.pings.clock_change import moved, pass_shift_s
 from carecast.readers.pings.misplaced import CampusHits
 from carecast.readers.pings.rows import Near
 from carecast.readers.pings.scan import PartialScan, Progress, Reduce, without_strays
@@ -26,6 +26,7 @@ from carecast.readers.pings.tasks import read_sources
 from carecast.tabular.datum import Datum, from_wgs84
 from carecast.tabular.options import ReadOptions, Report
 from carecast.tabular.sources import Source, origins
+from carecast.tabular.zones import UNPLACED, ClockChange
 
 _PLACE_BITS = 12
 _MANY_PINGS = 1000
@@ -89,7 +90,7 @@ def read_sightings(
 
     volume = PingVolume.of(quarters)
     changes = {change for summary in summaries for change in summary.clock_changes}
-    shifts_s = {change: change.shift_s(volume, volume_before) for change in changes}
+    shifts_s = {change: pass_shift_s(change, volume, volume_before) for change in changes}
     quarters = moved(quarters, _shift_s(pl.col("first_s"), volume, shifts_s))
     report.reject(UNPLACED, int(quarters.filter(pl.col("quarter").is_null())["rows"].sum()))
     quarters = quarters.drop_nulls("quarter").sort("quarter")
