@@ -1,10 +1,12 @@
 """How fast the readers are beside Polars, on simulated files.
 
 python -m benchmarks.reading tables    # messy exports, beside Polars on the clean file
+python -m benchmarks.reading forms     # posted waits and nested JSON, beside a tenth of the rows
 python -m benchmarks.reading pings     # the ping scan, beside Polars just reading the file
 """
 
 import argparse
+import json
 import tempfile
 import time
 from collections.abc import Callable
@@ -118,6 +120,32 @@ def tables(folder: Path, rows: int) -> None:
     print_table(["Table", "Beside", "Its CPU (s)", "Messy file, CPU (s)", *RATIOS], results)
 
 
+def forms(folder: Path, rows: int) -> None:
+    """Ten times the rows in the forms that take more work than a cast."""
+    rng, runs = np.random.default_rng(0), {}
+    for size in (rows // 10, rows):
+        frame = series_rows(size, rng)
+        frame.columns = ["site", "time", "wait"]
+        minutes = pl.lit(pl.Series(rng.integers(0, 600, size)))
+        frame = frame.with_columns(pl.col("time").dt.to_string("%F %T"), wait=minutes)
+        posted = frame.with_columns(wait=pl.format("{} hr {} min", minutes // 60, minutes % 60))
+        posted.write_csv(worded := folder / f"{size}.csv")
+        by_site = {
+            site: part.to_dicts()
+            for (site,), part in frame.partition_by("site", as_dict=True, include_key=False).items()
+        }
+        (nested := folder / f"{size}.json").write_text(json.dumps(by_site))
+        runs[f"Posted waits {size}"] = partial(read_series, worded, ReadOptions())
+        runs[f"Nested JSON {size}"] = partial(read_series, nested, ReadOptions(records="*"))
+    best = race_cpu(runs, rounds=2)
+    results = [
+        [name, *compared(best[f"{name} {rows}"], best[f"{name} {rows // 10}"])]
+        for name in ("Posted waits", "Nested JSON")
+    ]
+    print(f"{rows:,} simulated rows\n")
+    print_table(["Form", "A tenth, CPU (s)", "All, CPU (s)", *RATIOS], results)
+
+
 def city(rng: np.random.Generator) -> Hospitals:
     places = rng.uniform((39.7, 116.1), (40.1, 116.7), (113, 2))
     return Hospitals(
@@ -169,9 +197,11 @@ def pings(folder: Path, rows: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["tables", "pings"])
+    parser.add_argument("part", choices=["tables", "forms", "pings"])
     parser.add_argument("--size", type=int, help="rows")
     arguments = parser.parse_args()
-    run, size = {"tables": (tables, 10**6), "pings": (pings, 10**7)}[arguments.part]
+    run, size = {"tables": (tables, 10**6), "forms": (forms, 300_000), "pings": (pings, 10**7)}[
+        arguments.part
+    ]
     with tempfile.TemporaryDirectory() as scratch:
         run(Path(scratch), arguments.size or size)

@@ -74,7 +74,7 @@ def check(
     if kind is None:
         kind, reading = _series_or_table(found, options, facts)
     elif kind == "series":
-        reading = _series(found, options, facts, metric)  # type: ignore[arg-type]
+        reading = _series(found, options, facts, metric)
     else:
         reading = _READERS[kind](found, options, facts)
     report = reading.report

@@ -72,7 +72,9 @@ class KnownSource:
 
         With no `purpose`, as for a series that is to show its own metric, it is the one last remembered.
         """
-        metrics = [name for name in self._mappings if name in METRICS and not self._mappings[name].columns]
+        metrics: list[str] = [
+            name for name in self._mappings if name in METRICS and not self._mappings[name].columns
+        ]
         kept = self._mappings.get(purpose or (metrics or [""])[-1], ReadOptions())
         if self.given.columns and kept.columns:  # Other columns are likely to mean other rows, too.
             kept = ReadOptions(columns=kept.columns, date_order=kept.date_order).over(opening(kept))

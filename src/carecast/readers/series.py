@@ -98,7 +98,8 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
             shape.hospital,
             shape.metric,
             *bound_columns(screen, waits),
-            *(shape.values or [shape.visit]),
+            *shape.values,
+            None if shape.values else shape.visit,
         ]
     )
     stamps = TimeReader(screen, options, [shape.time]).screened(shape.time)

@@ -58,7 +58,8 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     sheet, given = screen.sheet, screen.options.columns
     mapping = _mapping(sheet, given, metric)
     time = _time(sheet, mapping, "arrived_at" in given)
-    shape = Shape(time, *(mapping.get(ours, [None])[0] for ours in ("hospital_id", "visit_id", "metric")))
+    first = {ours: names[0] for ours, names in mapping.items()}
+    shape = Shape(time, first.get("hospital_id"), first.get("visit_id"), first.get("metric"))
     says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
     if "arrived_at" in given:
         return shape if says_arrival else _as_arrivals(screen, shape)
@@ -67,7 +68,7 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     others = [name for name in others if name not in sheet.unnamed or sheet.frame[name].count()]
     picked = {lookup(each.column, sheet.header) for each in screen.options.conditions if each.operator == "="}
     personal = shape.visit is not None or any(key(name) in _OF_A_PERSON for name in {*others} - picked)
-    value = mapping.get("value", [""])[0]
+    value = first.get("value", "")
     # Among sites called X, Y and Z, "Y" is not the value. Nor is one patient's wait a reading.
     lettered = value == "Y" and shape.hospital is None and {"X", "Z"} & {*sheet.header}
     own_wait = metric_named(value) == "wait_min" and (personal or says_arrival)

@@ -19,7 +19,7 @@ def query_batches(database: Database, options: ReadOptions, rows: int = 200_000)
     if not options.query:
         raise InputError(
             "Say which rows to read, as in ",
-            Option("query", "SELECT * FROM visits"),
+            Option("query", "SELECT * FROM my_table"),
             ".",
             source=database.name,
         )
@@ -94,9 +94,7 @@ def _engine(database: Database) -> sa.Engine:
             raise FileNotFoundError  # Connecting would create it.
         return sa.create_engine(url, poolclass=sa.NullPool)
     except FileNotFoundError:
-        problem = (
-            "There is no such SQLite file. An absolute path takes four slashes: sqlite:////data/visits.db."
-        )
+        problem = "There is no such SQLite file. An absolute path takes four slashes: sqlite:////data/my.db."
     except ImportError as error:
         problem = f'Its driver is not installed. Install the Python package for "{error.name}".'
     except (sa.exc.SQLAlchemyError, ValueError):

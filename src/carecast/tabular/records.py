@@ -86,12 +86,13 @@ def json_records(text: bytes, path: str | None, source: str) -> tuple[pl.DataFra
             if len(lists) != 1 or path_to(lists[0]) != inside:
                 raise nested(inside, source)
             path, inside = inside, None
-        records = tops if path is None else [row for each in documents for row in _found(each, path)]
-        if not records or not all(isinstance(record, dict) for record in records):
+        records = tops if path is None else (row for each in documents for row in _found(each, path))
+        lines = msgspec.json.Encoder().encode_lines(records)
+        if not lines or re.search(rb"\n[^{]", b"\n" + lines):
             likely = records_inside(tops[0]) if tops else None
             hint = Message("Try ", Option("records", likely), ".") if likely else "Give one object a row."
             raise InputError("No records were found in the JSON. ", hint, source=source)
-        return json_lines(msgspec.json.Encoder().encode_lines(records), source), inside
+        return json_lines(lines, source), inside
 
 
 def nested(path: str, source: str) -> InputError:
