@@ -14,6 +14,7 @@ from carecast.inputs import series_versions
 from carecast.inputs.declaration import Export, Ingest, Ingested, Input, Undone
 from carecast.inputs.series_versions import KEY, REPEATED, REPLACED, VALUES
 from carecast.metrics import METRICS, Metric
+from carecast.readers.repeated_hour import free_pass_s
 from carecast.series.history import history
 from carecast.series.hourly import by_hour
 from carecast.series.retention import Retention
@@ -102,6 +103,10 @@ def _add(
     Without `overwrite`, a value that was once corrected comes back only from a source newer than the correction.
     """
     report = reading.report
+    if not overwrite:
+        _place_repeated_hour(session, ingest.now, reading, metric, hospital_id)
+    if reading.frame.is_empty():
+        return Ingested(metric, report)
     rows = _registered(reading.frame, session.hospitals, hospital_id, report)
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
     past = _not_in_future(rows, ingest.now, session.store.zone, report)
@@ -126,6 +131,22 @@ def _add(
     changed = pl.concat([added, past.join(rivals, on=KEY, how="semi")])
     table.insert(changed.sort(KEY).with_columns(ingest=ingest.id))
     return Ingested(metric, report, added.height, rivals.height, int(both["repeated"].sum()), len(ids))
+
+
+def _place_repeated_hour(
+    session: Session, now: datetime, reading: "SeriesReading", metric: Metric, hospital_id: str | None
+) -> None:
+    """The night's second file of 01:00 is no correction of the first."""
+    for change in reading.clock_changes:
+        if change.at_s > now.timestamp() or reading.frame.is_empty():
+            continue
+        start, end = (datetime.fromtimestamp(change.at_s + way * change.back_s, UTC) for way in (-1, 1))
+        if reading.arrivals is None:
+            rows, table, values = reading.frame, readings_table(session, metric, "published"), ["value"]
+        else:
+            rows, table, values = reading.arrivals, session.table(EDGE_ARRIVALS), []
+        rows = _registered(rows, session.hospitals, hospital_id, Report())
+        reading.shift_first_pass(change, free_pass_s(change, rows, table.read(start, end), values))
 
 
 def _not_in_future(rows: pl.DataFrame, now: datetime, zone: ZoneInfo, report: Report) -> pl.DataFrame:

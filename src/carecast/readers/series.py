@@ -1,6 +1,6 @@
 """Series, from a long table, a wide one with a column for each hospital, or a list of arrival times."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from carecast.errors import InputError, Message, Option
 from carecast.metrics import METRICS, Metric
 from carecast.readers.arrivals import hourly_counts
 from carecast.readers.columns import KINDS, SERIES
+from carecast.readers.repeated_hour import free_pass_s, shifted, without_empty_passes
 from carecast.readers.series_metric import settle_metric
 from carecast.readers.series_shape import Shape, find_shape, several_series, totals_among
 from carecast.readers.series_values import bound_columns, read_values
@@ -21,9 +22,8 @@ from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import TOTAL_ROW, Screen, check_any_left, check_usable
 from carecast.tabular.sources import Origin, Source, origins
-from carecast.tabular.stamps import Stamps
 from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone
-from carecast.tabular.zones import Placed, place, second_pass
+from carecast.tabular.zones import ClockChange, Placed, clock_changes, place, second_pass
 from carecast.times import as_times
 
 ONE_SERIES = "series"
@@ -43,6 +43,18 @@ class SeriesReading(Reading):
     """The one asked for, or else the one that the table shows, if it shows one."""
     arrivals: pl.DataFrame | None = None
     """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""
+    clock_changes: set[ClockChange] = field(default_factory=set)
+    """Those whose repeated hour has a row in local time."""
+
+    def shift_first_pass(self, change: ClockChange, shift_s: int | None) -> None:
+        if self.arrivals is None:
+            self.frame = shifted(self.frame, change, shift_s, self.report)
+            return
+        self.arrivals = shifted(self.arrivals, change, shift_s, self.report)
+        hours = self.frame.clear()
+        if self.arrivals.height:
+            hours, _ = hourly_counts(self.arrivals.with_columns(visit_id=None), Report())
+        self.frame = _with_bounds(without_empty_passes(hours, self.clock_changes))
 
     def required_metric(self) -> Metric:
         if self.metric is None or not METRICS[self.metric].ingested:
@@ -63,13 +75,27 @@ def read_series(sources: Source, options: ReadOptions, metric: Metric | None = N
     metrics = {part.metric for part in parts}
     if len(shown := sorted(filter(None, metrics))) > 1:
         raise InputError(f"The files hold different metrics: {', '.join(shown)}. Read them separately.")
-    frame, arrivals = stack([part.frame for part in parts]), None
+    frames: list[pl.DataFrame] = []
+    for part in parts:
+        for change in part.clock_changes if frames else ():
+            values = [] if report.shape == "arrivals" else ["value"]
+            shift_s = free_pass_s(change, part.frame, stack(frames), values)
+            part.frame = shifted(part.frame, change, shift_s, report)
+        frames.append(part.frame)
+    frame, arrivals, changes = (
+        stack(frames),
+        None,
+        {change for part in parts for change in part.clock_changes},
+    )
     if report.shape == "arrivals":
         frame, arrivals = hourly_counts(frame, report)
+        frame = without_empty_passes(frame, changes)
     elif len(parts) > 1:
         frame = _one_reading_a_time(frame, report)
     note_unused(report, SERIES)
-    return SeriesReading(_with_bounds(frame), report, metrics.pop() if len(metrics) == 1 else None, arrivals)
+    return SeriesReading(
+        _with_bounds(frame), report, metrics.pop() if len(metrics) == 1 else None, arrivals, changes
+    )
 
 
 def _with_bounds(frame: pl.DataFrame) -> pl.DataFrame:
@@ -106,9 +132,10 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     screen.fault(stamps.either().is_null(), "no time", str(shape.time), TIME_REMEDY)
     ids = _hospital_ids(screen, shape.hospital)
     zone = common_zone([stamps], options, sheet.source)
-    if not shape.values:
-        return SeriesReading(_arrivals(screen, shape, ids, stamps, zone), report, metric)
     placed = place(stamps, zone)
+    changes = clock_changes(placed, zone)
+    if not shape.values:
+        return SeriesReading(_arrivals(screen, shape, ids, placed, zone), report, metric, None, changes)
     if len(shape.values) > 1 or shape.ids:
         frame = _wide(screen, shape, placed, waits)
     else:
@@ -120,7 +147,7 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     readings = _one_reading_a_time(frame.with_columns(as_times(frame["time"], zone)), report)
     if report.rejected[CONFLICT] >= max(1 if report.unused else 10, frame.height / 4):
         raise several_series(screen, shape, report.rejected[CONFLICT])
-    return SeriesReading(_with_bounds(readings), report, metric)
+    return SeriesReading(_with_bounds(readings), report, metric, None, changes)
 
 
 def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
@@ -176,7 +203,7 @@ def _wide(screen: Screen, shape: Shape, placed: Placed, waits: bool) -> pl.DataF
     return pl.concat(frames, how="diagonal")
 
 
-def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, stamps: Stamps, zone: str | None) -> pl.DataFrame:
+def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, placed: Placed, zone: str | None) -> pl.DataFrame:
     sheet, report = screen.sheet, screen.report
     if shape.time.dates_only:
         raise InputError(
@@ -188,7 +215,7 @@ def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, stamps: Stamps, zone
         )
     check_usable(report)
     report.shape = "arrivals"
-    time = as_times(second_pass(place(stamps, zone), ids, on_repeat=False), zone).alias("time")
+    time = as_times(second_pass(placed, ids, on_repeat=False), zone).alias("time")
     visits = pl.repeat(None, len(ids), dtype=pl.String, eager=True)
     if shape.visit:
         visits, report.columns["visit_id"] = as_ids(sheet.frame[shape.visit], sheet.source), shape.visit
