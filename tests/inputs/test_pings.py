@@ -57,12 +57,14 @@ def test_a_log_may_be_cut_between_two_pings_on_a_mark(workspace):
     assert_frame_equal(workspace.export("counts"), carecast.count_outpatients(whole, HOSPITALS, ZONE))
 
 
-def test_a_datum_that_was_needed_before_is_asked_for_again(workspace, tmp_path):
+def test_a_datum_that_was_needed_before_is_remembered_or_asked_for_again(workspace, tmp_path):
     for name, frame in (("first", log(stay("a", 3, 5))), ("second", log(stay("a", 7, 7.1)))):
         (tmp_path / f"{name}.csv").write_bytes(shifted("gcj02")(frame))
     workspace.ingest("pings", tmp_path / "first.csv", now=NOW, warn=False, datum="gcj02")[0]
     with pytest.raises(carecast.InputError, match='datum="gcj02"'):
-        add(workspace, tmp_path / "second.csv")
+        workspace.ingest("pings", tmp_path / "second.csv", now=NOW, warn=False, datum="wgs84")
+    (done,) = workspace.ingest("pings", tmp_path / "second.csv", now=NOW, warn=False)
+    assert 'Read with remembered options: datum="gcj02".' in done.report.notes
 
 
 def test_a_replay_and_pings_past_the_window_change_nothing(workspace):

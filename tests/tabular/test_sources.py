@@ -115,6 +115,11 @@ def test_given_options_win_over_remembered_ones():
     remembered = ReadOptions(columns={"value": "a", "time": "t"}, date_order="dmy")
     merged = ReadOptions(columns={"value": "b"}).over(remembered)
     assert merged == ReadOptions(columns={"value": "b", "time": "t"}, date_order="dmy")
+    shifted = ReadOptions(datum="gcj02")
+    assert [ReadOptions(datum=given).over(shifted).source_datum for given in (None, "wgs84")] == [
+        "gcj02",
+        "wgs84",
+    ]
 
 
 @pytest.mark.parametrize(

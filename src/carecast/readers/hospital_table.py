@@ -34,7 +34,7 @@ _NO = ("no", "n", "false", "f", "0", "non", "faux", "nein", "falsch", "å¦", "æ—
 
 
 def read_hospital_rows(source: Source, options: ReadOptions, *, features: bool = False) -> Reading:
-    """One row a hospital, with the columns of `SCHEMA`. Coordinates are as written, in `options.datum`.
+    """One row a hospital, with the columns of `SCHEMA`. Coordinates are as written, in `options.source_datum`.
 
     A row with no name, or with no usable position, is an error: a hospital that went missing unnoticed would
     never be recommended. With `features` the rows are properties, and the caller sees to names and positions.

@@ -59,7 +59,7 @@ def read_hospitals(source: Source, options: ReadOptions | None = None) -> tuple[
     remarks: dict[str, list[str]] = {}
     placed: dict[Hospital, str] = {}
     for row in rows:
-        placed.setdefault(_hospital(row, options.datum, remarks), row.place)
+        placed.setdefault(_hospital(row, options.source_datum, remarks), row.place)
     report.reject("exact duplicate", len(rows) - len(placed))
     hospitals = _with_ids(placed, report)
     for remark, names in remarks.items():

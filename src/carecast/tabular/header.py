@@ -126,7 +126,8 @@ def find_header(rows: Rows, options: ReadOptions, source: str, kinds: Sequence[K
 def _stacked(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
     """The names in a header of two rows, whose upper cells each stand over several columns. None for a title."""
     pairs = list(zip_longest(upper, lower, fillvalue=""))
-    groups: list[str] = list(accumulate([top for top, _ in pairs], lambda left, top: top or left))
+    tops: list[str] = [top for top, _ in pairs]
+    groups = list(accumulate(tops, lambda left, top: top or left))
     below = [cell for cell in lower if cell]
     spanning = any(
         low and group and group == left

@@ -37,7 +37,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     records: str | None = None
     """A JMESPath expression for where the rows are in JSON."""
     header: bool = True
-    datum: Datum = "wgs84"
+    datum: Datum | None = None
+    """None stands for WGS 84 too, but gives way to a remembered datum."""
     afresh: bool = False
     """Use none of the options that are remembered with the source or the model."""
 
@@ -45,6 +46,10 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
         if self.timezone is not None:
             zone(self.timezone)
         conditions_of(self.where)
+
+    @property
+    def source_datum(self) -> Datum:
+        return self.datum or "wgs84"
 
     @property
     def conditions(self) -> list[Condition]:

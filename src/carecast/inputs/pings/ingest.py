@@ -77,7 +77,7 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None)
     )
     counts = watched(session, presence_counts(shards, window, session.hospitals))
     save_tracks(session, sightings, shards, window, span, earlier)
-    session.save_record(_DATUM, options.datum)
+    session.save_record(_DATUM, options.source_datum)
     return Ingested("pings", found.report, *_store_counts(session, ingest.id, counts, window))
 
 
@@ -85,7 +85,12 @@ def first_ping_s(session: Session, source: KnownSource) -> int:
     options, rules = source.options("pings"), session.store.settings(CountingRules)
     # A shard may well have no ping at a hospital, so it is read as one of a feed that is known to be good.
     found = read_sightings(
-        source.origins, options, session.hospitals, rules, lambda ids: ids.hash(), datum_before=options.datum
+        source.origins,
+        options,
+        session.hospitals,
+        rules,
+        lambda ids: ids.hash(),
+        datum_before=options.source_datum,
     )
     return int(found.quarters["first_s"][0])
 

@@ -128,7 +128,7 @@ def check_rows(
             )
         accuracy = numbers.values.cast(pl.Float32)
         accuracy = accuracy.set((accuracy <= 0).fill_null(False), None)
-    ys, xs = to_wgs84(ys[close], xs[close], options.datum)
+    ys, xs = to_wgs84(ys[close], xs[close], options.source_datum)
     return CheckedPings(
         valid[close].with_columns(lat=ys, lon=xs, accuracy_m=accuracy),
         quarters_of(valid["uid"], valid["time"].to_numpy() // SECOND_US),

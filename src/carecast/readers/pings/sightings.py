@@ -86,7 +86,7 @@ def read_sightings(
         report.add(summary.report)
     quarters = without_strays(merged([summary.quarters for summary in summaries]), report, found)
     hits = CampusHits(*np.sum([summary.hits for summary in summaries], axis=0).tolist())
-    hits.check(options.datum, datum_before)
+    hits.check(options.source_datum, datum_before)
 
     volume = PingVolume.of(quarters)
     changes = {change for summary in summaries for change in summary.clock_changes}
@@ -158,9 +158,9 @@ class _Locator:
     """Turns pings into sightings as they are read."""
 
     def __init__(self, options: ReadOptions, hospitals: Hospitals, locate: Reduce) -> None:
-        self._datum, self._hospitals, self._locate = options.datum, hospitals, locate
+        self._datum, self._hospitals, self._locate = options.source_datum, hospitals, locate
         self._fingerprints: list[NDArray[np.uint64]] = []
-        self.near = near_campuses(hospitals, options.datum)
+        self.near = near_campuses(hospitals, options.source_datum)
 
     def reduce(self, pings: pl.DataFrame) -> pl.DataFrame:
         self._fingerprints.append(_fingerprints(pings))
