@@ -156,3 +156,11 @@ def test_one_quantile_will_do_and_text_is_refused():
     for wrong in ({"quantiles": ["0.5"]}, {"threshold": "5"}):
         with pytest.raises(carecast.InputError):
             carecast.forecast(SERIES, **wrong)
+
+
+@pytest.mark.parametrize("wrong", [0, 99999])
+def test_a_mistyped_last_reading_is_passed_over_with_a_warning(wrong):
+    values = counts(rates(28, level=200))
+    with pytest.warns(carecast.CarecastWarning, match=f"latest reading, {wrong}, is"):
+        found = carecast.forecast(table([*values, wrong]), horizon=1)
+    assert found["mean"][0] == pytest.approx(rates(29, level=200)[len(values) + 1], rel=0.15)

@@ -236,3 +236,28 @@ def test_quebecs_real_outages(data):
     saguenay = hospitals.filter(pl.col("region").str.starts_with("Saguenay"))["id"]
     morning = at(2024, 2, 3, 9)
     assert [morning[id_] for id_ in saguenay] == ["frozen"] * 6
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_jumble_of_readings_gets_verdicts_that_fit_their_place(seed):
+    rng = np.random.default_rng(seed)
+
+    def jumble(name):
+        kinds = rng.choice([0, 0, 1, 7, 30, 33, 120, 900, 99999, -1], rng.integers(1, 40))
+        values = kinds.repeat(rng.choice([1, 1, 1, 2, 5, 60], len(kinds)))[: rng.choice([1, 2, 30, 999])]
+        rows = table(values, per_day=int(rng.choice([1, 24, 96])), name=name)
+        return rows.with_columns(pl.col("value").replace(-1, None), derived=bool(rng.random() < 0.2))
+
+    given = {m: pl.concat(map(jumble, "abcd"[rng.integers(4) :])) for m in ("present", "waiting", "wait_min")}
+    for metric, judged in judge(given, {"a": ["b", "z"], "d": ["c"]}).items():
+        assert judged.drop("verdict", "reason").equals(given[metric])
+        assert ((judged["verdict"] == "withdrawn") == judged["value"].is_null()).all()
+        rows = judged.drop_nulls("value").with_columns(
+            repeats=(pl.col("value") == pl.col("value").shift()).over("hospital_id").fill_null(False),
+            outlived=(pl.col("verdict") == "believed").cum_max(reverse=True).over("hospital_id"),
+        )
+        assert (
+            rows.filter(verdict="frozen")["repeats"].all()
+            and rows.filter(verdict="rejected")["outlived"].all()
+        )
+        assert not rows.filter(verdict="unconfirmed")["outlived"].any()

@@ -148,6 +148,7 @@ def test_readings_stay_as_they_came_and_the_console_says_what_is_doubted(faulty,
     assert "Unconfirmed" in site.get("/ops").text
     assert "A sudden fall that later readings have yet to bear out." in site.get("/ops/feeds").text
     page = site.get("/ops/hospitals/huge").text
+    assert "Patients present: unconfirmed" in page
     assert "99,999" in page and "far above anything that this hospital has had" in page
 
 

@@ -7,8 +7,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from carecast.arrays import Flags, Floats, Ints
-from carecast.judgment.panel import Panel
+from carecast.arrays import Flags, Floats
+from carecast.judgment.panel import Codes, Panel
 from carecast.times import DAY_S, HOUR_S
 
 _LEAST_STEP = 2.0
@@ -34,7 +34,7 @@ class Leap(IntEnum):
     """Far above anything that the hospital has had."""
 
 
-def leaps(panel: Panel, frozen: Flags) -> Ints:
+def leaps(panel: Panel, frozen: Flags) -> Codes:
     """For each reading, the `Leap` that no later reading has borne out."""
     root = np.sqrt(np.abs(panel.value) + 0.375)
     step = np.abs(np.diff(root, prepend=0))
@@ -64,7 +64,7 @@ class _Series:
     """One hospital's readings. Leaps are written into `found`."""
 
     def __init__(
-        self, panel: Panel, rows: slice, root: Floats, frozen: Flags, found: Ints, limit: float
+        self, panel: Panel, rows: slice, root: Floats, frozen: Flags, found: Codes, limit: float
     ) -> None:
         self.time_s, self.value, self.hour = panel.time_s[rows], panel.value[rows], panel.hour[rows]
         self.root, self.frozen, self.found, self.limit = root, frozen, found, limit

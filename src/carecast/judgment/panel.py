@@ -4,10 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from carecast.arrays import Flags, Floats, Ints
 from carecast.metrics import Measure
 from carecast.times import HOUR_S
+
+Codes = NDArray[np.int8]
+"""A member of an enumeration for each reading."""
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from carecast.arrays import Flags, Floats, Ints
-from carecast.judgment.panel import Panel
+from carecast.judgment.panel import Codes, Panel
 from carecast.times import DAY_S, HOUR_S
 
 _SHORTEST_S = 1.5 * HOUR_S
@@ -117,20 +118,19 @@ class Standstills:
         return bar + _SHORT_HISTORY_DAYS / np.maximum(self.days, 1.5)
 
     @cached_property
-    def _by_hour(self) -> tuple[int, Ints]:
+    def _by_hour(self) -> tuple[int, NDArray[np.int32]]:
         """The first hour, and hospitals by hours: the repeat that ends the hour, -1 for a change, -2 for no reading."""
         panel = self.panel
         start = int(panel.hour.min()) - 1
         width = int(panel.hour.max()) - start + 2
-        table = np.full(panel.hospitals * width, -2, np.int32)
+        table = np.full((panel.hospitals, width), -2, np.int32)
         repeat = np.full(len(panel.value), -1, np.int32)
         repeat[self.at] = np.arange(len(self.at))
-        table[panel.owner * width + (panel.hour - start)] = repeat
-        table = table.reshape(-1, width)
+        table.ravel()[panel.owner * width + (panel.hour - start)] = repeat
         table[panel.now_derived] = -2
         return start, table
 
-    def during(self, hospital: Ints, hour: Ints) -> tuple[Flags, Floats, Ints]:
+    def during(self, hospital: Ints, hour: Ints) -> tuple[Flags, NDArray[np.int32], Ints]:
         """For those hospitals and hours: whether there is a reading, its row here, and how long it had stood."""
         start, table = self._by_hour
         width = table.shape[1]
@@ -153,7 +153,7 @@ class Standstills:
         return bool(rests_there or alike.sum() > max(2, self.days[hospital] / _HABIT_DAYS))
 
 
-def frozen(panels: Sequence[Panel], neighbours: Ints | None) -> list[Ints]:
+def frozen(panels: Sequence[Panel], neighbours: Ints | None) -> list[Codes]:
     """For each panel's readings, the `Evidence` that they are frozen. A run's first reading was real, and has none.
 
     The panels have the same hospitals in the same order, and `neighbours` has a row for each, padded with -1.
@@ -203,7 +203,7 @@ def _with_neighbours(own: Standstills, rows: Ints, surprise: Floats, neighbours:
     return np.maximum(support, whole * (own.panel.headcount)).clip(0) * ~own.panel.now_derived[hospital]
 
 
-def _verdicts(own: Standstills, rows: Ints, surprise: Floats, bar: Floats, neighbours: Ints | None) -> Ints:
+def _verdicts(own: Standstills, rows: Ints, surprise: Floats, bar: Floats, neighbours: Ints | None) -> Codes:
     panel, run = own.panel, own.run[rows]
     bar = bar + _ENDED * ~own.ongoing[run]
     enough = own.repeats[rows] >= _FEWEST_REPEATS
@@ -215,7 +215,7 @@ def _verdicts(own: Standstills, rows: Ints, surprise: Floats, bar: Floats, neigh
     last = own.run_last
     hospital, stood_s, value = own.owner[last], own.stood_s[last], panel.value[own.at[last]]
     for doubted in np.flatnonzero((by_run > 0) & (panel.now_derived[hospital] | (not panel.headcount))):
-        by_run[doubted] *= not own.habitual(doubted)
+        by_run[doubted] *= not own.habitual(int(doubted))
     # A place that closes every night may close for a holiday too. That is believed once it has opened again.
     nights = np.bincount(hospital[(value == 0) & (stood_s >= 6 * HOUR_S)], minlength=panel.hospitals)
     closes = nights > np.maximum(own.days / 2, 1)

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from carecast.arrays import Floats, Ints
+from carecast.arrays import Ints
 from carecast.judgment.jumps import Leap, leaps
-from carecast.judgment.panel import Panel
+from carecast.judgment.panel import Codes, Panel
 from carecast.judgment.standstills import Evidence, frozen
 from carecast.metrics import METRICS, Metric
 from carecast.ragged import firsts
@@ -70,15 +71,15 @@ def judge(
     return judged
 
 
-def judge_alone(time_us: Ints, value: Floats) -> Ints:
+def judge_alone(time_us: Ints, value: NDArray[np.floating]) -> Codes:
     """Positions in `FINDINGS` for one series of an unknown metric, in time order. 0 is believed."""
     if not len(value):
-        return np.empty(0, np.int64)
-    panel = Panel(np.array([0, len(value)]), time_us // SECOND_US, value, None)
+        return np.empty(0, np.int8)
+    panel = Panel(np.array([0, len(value)]), time_us // SECOND_US, np.asarray(value, np.float64), None)
     return _findings([panel], None)[0]
 
 
-def _findings(panels: Sequence[Panel], neighbours: Ints | None) -> list[Ints]:
+def _findings(panels: Sequence[Panel], neighbours: Ints | None) -> list[Codes]:
     """For each panel's readings, positions in `FINDINGS`."""
     found = frozen(panels, neighbours)
     for panel, codes in zip(panels, found, strict=True):

@@ -52,10 +52,11 @@ class Watch:
     settings: Surges
     hospitals: pl.DataFrame
     """A row for each one that is not retired: `hospital_id, name, region, metric, freshness, reason,
-    stopped, as_of, value, low, high, threshold, threshold_is_set, chance, chance_at, alert`.
+    stopped, stopped_state, as_of, value, low, high, threshold, threshold_is_set, chance, chance_at, alert`.
 
     `freshness` is a `FeedState` or "none", and `value` is null unless it is fresh. `stopped` names the metric that it
-    would be watched on, had that not failed. A lesser one can still raise a warning, but cannot call it calm.
+    would be watched on, had that not failed, and `reason` is then of that one.
+    A lesser one can still raise a warning, but cannot call it calm.
 
     `chance` is that of passing the threshold within the warning's reach, taken as that of the riskiest hour,
     `chance_at`. A crowd lasts for hours, so combining the hours' chances overstates it.
@@ -113,12 +114,13 @@ def _latest(session: Session, now: datetime, settings: Surges) -> pl.DataFrame:
         first = next(iter(own))
         metric = next((m for m, feed in own.items() if feed.state == "fresh"), first)
         feed, missed = own[metric], own[first].as_of.timestamp() + REPLACED_AFTER_S > now.timestamp()
-        stopped = first if first != metric and own[first].failing and missed else None
+        stopped = first != metric and own[first].failing and missed
+        doubt = (own[first].reason, first, own[first].state) if stopped else (feed.reason, None, None)
         value = feed.value if feed.state == "fresh" else None
-        rows.append(
-            (id_, metric, feed.state, feed.reason, stopped, to_us(feed.as_of), value, feed.low, feed.high)
-        )
-    schema = dict.fromkeys(["hospital_id", "metric", "freshness", "reason", "stopped"], pl.String)
+        rows.append((id_, metric, feed.state, *doubt, to_us(feed.as_of), value, feed.low, feed.high))
+    schema = dict.fromkeys(
+        ["hospital_id", "metric", "freshness", "reason", "stopped", "stopped_state"], pl.String
+    )
     numbers = dict.fromkeys(["value", "low", "high"], pl.Float64)
     table = pl.DataFrame(rows, {**schema, "as_of": pl.Int64, **numbers}, orient="row")
     return table.cast({"as_of": time_type(session.timezone)})

@@ -92,7 +92,7 @@ def _follow(episodes: dict[str, Episode], seen: Watch, now: datetime) -> None:
     for id_ in [id_ for id_, episode in episodes.items() if now - episode.active_at > _FORGOTTEN]:
         del episodes[id_]
     for row in seen.hospitals.drop(
-        "freshness", "reason", "stopped", "low", "high", "threshold_is_set"
+        "freshness", "reason", "stopped", "stopped_state", "low", "high", "threshold_is_set"
     ).iter_rows(named=True):
         id_, alert = row["hospital_id"], row["alert"]
         episode = episodes.get(id_)

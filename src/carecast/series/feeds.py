@@ -53,7 +53,7 @@ def feeds(session: Session, metric: Metric, now: datetime) -> dict[str, Feed]:
     for id_, time, verdict, reason in (
         judged.latest(metric).select("hospital_id", "time", "verdict", "reason").iter_rows()
     ):
-        state = "fresh" if verdict == "believed" else verdict
+        state: FeedState = "fresh" if verdict == "believed" else verdict
         if time.timestamp() + stale_s < now_s and verdict != "frozen":
             state = "closed" if id_ in resting else "stale"
         found[id_] = Feed(state, reason, *known.get(id_, (time, None)))

@@ -77,7 +77,7 @@ def fill(
     outlook.frozen[row], outlook.unconfirmed[row] = verdict == "frozen", verdict == "unconfirmed"
     outlook.silent_from_s[row] = time_s[-1] + usual_pause_s(readings)
     kept = on_ordinary_days(time_s, value)
-    ordinary = readings if kept.all() else OwnReadings(*(column[kept] for column in readings))
+    ordinary = readings if kept.all() else OwnReadings(time_s[kept], value[kept], readings.hour_of_week[kept])
     if len(value) >= _FEWEST_READINGS:
         outlook.usual[row] = usual_value(ordinary.value)
         outlook.history_h[row] = (time_s[-1] - time_s[0]) / HOUR_S + 1
