@@ -1,4 +1,4 @@
-"""Wait predictions: python -m benchmarks.waits DATA [accuracy|ahead|speed|million|workspace]..."""
+"""Wait predictions: python -m benchmarks.waits DATA [accuracy|ahead|speed|million|workspace|storing]..."""
 
 import resource
 import sys
@@ -133,22 +133,40 @@ def workspace(_data: Path) -> None:
                 export = known_at(visits, to_ms(now))
                 if hour:
                     export = export.filter(pl.col("arrived_at") > now - timedelta(days=1))
-                marks = [time.perf_counter()]
+                marks = [time.process_time()]
                 with space.store.write() as session:
                     put_visits(session, export)
-                marks.append(time.perf_counter())
+                marks.append(time.process_time())
                 refresh_waits(space, now)
-                marks.append(time.perf_counter())
+                marks.append(time.process_time())
                 with space.store.read() as session:
                     expected_waits(session, now)
-                marks.append(time.perf_counter())
+                marks.append(time.process_time())
                 seconds.append(np.diff(marks))
         rows.append([days, *(1000 * np.min(seconds[1:], axis=0)).tolist()])
     print_table(["Days held", "Hourly ingest (ms)", "Hourly update (ms)", "Waits for the ranking (ms)"], rows)
 
 
+def storing(data: Path) -> None:
+    """The last visits of F1 go into a workspace that holds the earlier ones, alone and then in batches."""
+    visits = pl.read_csv(data / "mgh" / "f1.csv", try_parse_dates=True).sort("arrived_at")
+    earlier, later, rows = visits[:-1010], visits[-1010:], []
+    for held in (3000, earlier.height):
+        with tempfile.TemporaryDirectory() as folder:
+            hospitals = Hospitals([Hospital(id="F1", name="", lat=0, lon=0)])
+            space = new_workspace(folder, hospitals, [Region(timezone="America/New_York")])
+            space.ingest("visits", earlier[-held:], warn=False)
+            seconds = []
+            for export in (*later[:10].iter_slices(1), *later[10:].iter_slices(100)):
+                started = time.process_time()
+                space.ingest("visits", export, warn=False)
+                seconds.append((time.process_time() - started) / export.height)
+        rows.append([f"{held:,}", 1000 * np.median(seconds[:10]), 1000 * np.median(seconds[10:])])
+    print_table(["Visits held", "One visit alone (ms of CPU)", "Each of 100 together"], rows)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", CarecastWarning)
-    parts = {part.__name__: part for part in (million, accuracy, ahead, speed, workspace)}
+    parts = {part.__name__: part for part in (million, accuracy, ahead, speed, workspace, storing)}
     for chosen in sys.argv[2:] or parts:
         parts[chosen](Path(sys.argv[1]))

@@ -65,7 +65,7 @@ def from_ms(time_ms: int) -> datetime:
 
 def column_to_ms(times: pl.Series) -> "Ints":
     """Milliseconds since 1970, with `NEVER_MS` for a null."""
-    return times.dt.epoch("ms").fill_null(NEVER_MS).clip(-NEVER_MS, NEVER_MS).to_numpy(writable=True)
+    return times.dt.timestamp("ms").fill_null(NEVER_MS).to_numpy().clip(-NEVER_MS, NEVER_MS)
 
 
 def column_from_ms(times_ms: "Ints", timezone: str | None) -> pl.Series:

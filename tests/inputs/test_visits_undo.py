@@ -1,5 +1,7 @@
+import shutil
 from datetime import timedelta
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,8 +16,11 @@ from carecast.products.waits.expected import expected_waits
 from carecast.settings import Region
 from carecast.times import to_ms
 from carecast.visits.log import known_at
+from carecast.workspace import Workspace
+from tests.formats import make
 
 ARRIVED, NUMBER = pl.col("arrived_at"), pl.int_range(pl.len())
+HOSPITALS = Hospitals(Hospital(id=name, name=name, lat=1, lon=1) for name in "AB")
 
 
 @pytest.fixture
@@ -23,8 +28,7 @@ def fill(tmp_path):
     names = count()
 
     def ingest(*exports):
-        hospitals = Hospitals(Hospital(id=name, name=name, lat=1, lon=1) for name in "AB")
-        workspace = new_workspace(tmp_path / str(next(names)), hospitals, [Region(timezone="Europe/Paris")])
+        workspace = new_workspace(tmp_path / str(next(names)), HOSPITALS, [Region(timezone="Europe/Paris")])
         for export in exports:
             workspace.ingest("visits", export, warn=False)
         return workspace
@@ -60,7 +64,7 @@ def troubled_exports(rng, ids):
     return [exports[at] for at in rng.permutation([*range(7), rng.integers(7)])]
 
 
-@pytest.mark.parametrize(("seed", "ids"), [(0, "unique"), (1, "daily"), (2, "none")])
+@pytest.mark.parametrize(("seed", "ids"), [(0, "unique"), (1, "daily"), (7, "none")])
 def test_undoing_any_ingests_is_as_if_they_had_never_happened(fill, seed, ids):
     rng = np.random.default_rng(seed)
     exports = troubled_exports(rng, ids)
@@ -75,10 +79,12 @@ def test_undoing_any_ingests_is_as_if_they_had_never_happened(fill, seed, ids):
     assert_same(workspace, fresh)
 
 
-def test_an_undo_says_what_it_did_and_the_last_leaves_no_row(fill):
+def test_an_undo_says_what_it_did_and_the_last_leaves_no_row(tmp_path, new_url):
     first = as_visits(visit_id=[1, 2], arrived_at=[0.0, 5.0], started_at=[10.0, 20.0])
     second = as_visits(visit_id=[1, 2, 3], arrived_at=[0.0, 5.0, 30.0], started_at=[10.0, 25.0, 40.0])
-    workspace = fill(first, second, first)
+    workspace = Workspace.create(tmp_path / "city", HOSPITALS, "Europe/Paris", database=new_url())
+    for export in (first, second, first):
+        workspace.ingest("visits", export, warn=False)
     assert workspace.undo(2)[1] == Undone(removed=1, restored=1, kept=1)
     assert workspace.undo(1)[1] == Undone(kept=2)
     assert workspace.undo()[1] == Undone(removed=2)
@@ -125,3 +131,13 @@ def test_a_model_that_learned_from_an_undone_ingest_is_not_used(fill):
     workspace.undo()
     assert models() == {"recent"}
     assert "Trained" in refresh_waits(workspace, now).notes[0]
+
+
+def test_visits_that_release_0_1_0_stored_come_back(tmp_path):
+    shutil.unpack_archive(Path(make.__file__).parent / "v1" / "workspace.zip", tmp_path)
+    workspace = Workspace(tmp_path)
+    before = workspace.export("visits")
+    wrong = make.visits(make.DAYS + 1).with_columns(pl.col("started_at") + timedelta(minutes=2))
+    (ingested,) = workspace.ingest("visits", wrong, warn=False)
+    assert workspace.undo()[1] == Undone(removed=ingested.added, restored=before.height)
+    assert_frame_equal(workspace.export("visits"), before)

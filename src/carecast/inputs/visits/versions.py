@@ -115,7 +115,7 @@ def undo(session: Session, ingest: int) -> Undone:
     visits, overruled, links = _fold_again(session, _listing(exports, history), versions)
 
     links = links.filter(pl.col("number").is_in(history["number"].implode()))
-    numbers = pl.concat([affected, links["visit"]]).unique()
+    numbers = pl.concat([history["visit"], links["visit"]]).unique()
     redone = pl.col("number").is_in(numbers.implode())
     before, after = session.table(VISITS, number=numbers.to_list()).read(), visits.filter(redone)
     session.table(VISITS).remove(without(before, after))
@@ -166,7 +166,10 @@ def _rows(versions: pl.DataFrame, hospital_id: str, content: int) -> pl.DataFram
 
 
 def _of(versions: pl.DataFrame, visits: pl.Series) -> pl.DataFrame:
-    return versions.filter(pl.col("visit").is_in(visits.implode()))
+    """With those of their lookalikes: a row with no id could have gone into any that was due at the same time."""
+    own, due = pl.col("visit").is_in(visits.implode()), pl.coalesce("scheduled_at", "arrived_at")
+    alike = pl.col("visit_id").is_null() & own.any().over("hospital_id", "service", due)
+    return versions.filter(own | alike)
 
 
 def _visits_of(versions: pl.DataFrame, exports: pl.DataFrame) -> pl.Series:
