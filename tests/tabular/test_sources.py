@@ -5,13 +5,16 @@ import sqlite3
 import traceback
 
 import openpyxl
+import polars as pl
 import pytest
 
 from carecast.errors import InputError
 from carecast.readers.series import read_series
 from carecast.readers.visits import read_visits
 from carecast.tabular import sources
+from carecast.tabular.delimited import Layout
 from carecast.tabular.formats import header_signature
+from carecast.tabular.header import named
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.table import read_table
 
@@ -168,3 +171,10 @@ def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
 def test_positions_and_chosen_values_may_be_numbers():
     options = ReadOptions.parse({"columns": {"value": 2}, "where": {"ward": 7}})
     assert options == ReadOptions(columns={"value": "2"}, where={"ward": "7"})
+
+
+@pytest.mark.parametrize("stray", [[5], [5, 9]])
+def test_a_stray_quote_loses_no_rows_of_a_typed_block(stray):
+    block = "".join(f"{n}," + ('5" nail\n' if n in stray else "x\n") for n in range(100))
+    layout = Layout("t.csv", ",", named(["n", "note"]), skipped_bytes=0, full_rows=True, loose=False)
+    assert layout.parse(block.encode(), {"n": pl.Int64()})["n"].to_list() == list(range(100))

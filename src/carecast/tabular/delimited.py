@@ -38,7 +38,10 @@ class Layout:
 
     def parse(self, block: bytes, types: Mapping[str, pl.DataType] | None = None) -> pl.DataFrame:
         """Every column as text, or only those in `types`, with null for a cell that is not of its type."""
-        schema = dict.fromkeys([*self.header.names, OVERFLOW], pl.String()) | dict(types or {})
+        # Polars notices a stray quote only if it reads every column strictly. Otherwise it loses the rows after one.
+        quoted = b'"' in block
+        typed = {} if quoted else dict(types or {})
+        schema = dict.fromkeys([*self.header.names, OVERFLOW], pl.String()) | typed
 
         def read(data: bytes) -> pl.DataFrame:
             rows = pl.scan_csv(
@@ -52,7 +55,9 @@ class Layout:
                 raise_if_empty=False,
                 ignore_errors=any(kind != pl.String for kind in schema.values()),
             )
-            return rows.select(pl.nth([list(schema).index(name) for name in types or schema])).collect()
+            rows = rows.collect().lazy() if quoted else rows
+            rows = rows.select(pl.nth([list(schema).index(name) for name in types or schema]))
+            return rows.cast(dict(types or {}), strict=False).collect()  # type: ignore[arg-type]
 
         if not self.loose:
             # Polars refuses a quote inside a cell, as in 5" nail. Python's reader takes it, but is 18 times slower.

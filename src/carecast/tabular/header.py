@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 from statistics import median
 
 from carecast.errors import InputError, Option
@@ -126,8 +126,9 @@ def find_header(rows: Rows, options: ReadOptions, source: str, kinds: Sequence[K
 def _stacked(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
     """The names in a header of two rows, whose upper cells each stand over several columns. None for a title."""
     pairs = list(zip_longest(upper, lower, fillvalue=""))
-    tops: list[str] = [top for top, _ in pairs]
-    groups = list(accumulate(tops, lambda left, top: top or left))
+    groups: list[str] = []
+    for top, _ in pairs:
+        groups.append(top or (groups[-1] if groups else ""))
     below = [cell for cell in lower if cell]
     spanning = any(
         low and group and group == left
