@@ -8,7 +8,8 @@ import polars as pl
 from carecast.times import time_type
 
 COUNT_VALUES = ("outpatients", "outpatients_live", "over_2h", "over_4h", "over_6h")
-VISIT_TIMES = ("ordered_at", "scheduled_at", "arrived_at", "started_at", "ended_at", "left_at")
+QUEUE_TIMES = ("ordered_at", "scheduled_at", "arrived_at", "started_at", "ended_at", "left_at")
+VISIT_TIMES = (*QUEUE_TIMES, "triaged_at", "decided_at")
 
 
 def series_schema(timezone: str | None) -> pl.Schema:
@@ -19,7 +20,8 @@ def series_schema(timezone: str | None) -> pl.Schema:
 def visits_schema(timezone: str | None) -> pl.Schema:
     """Every column is there, and null where the log lacks it. Only `hospital_id` is never null."""
     labels = [(name, pl.String()) for name in ("visit_id", "hospital_id", "service", "priority")]
-    return pl.Schema([*labels, *((name, time_type(timezone)) for name in VISIT_TIMES)])
+    times = [(name, time_type(timezone)) for name in VISIT_TIMES]
+    return pl.Schema([*labels, *times, ("outcome", pl.String())])
 
 
 def counts_schema(timezone: str | None) -> pl.Schema:

@@ -195,6 +195,14 @@ class WaitModel(Saveable):
 
 def _read(visits: Table[Any], options: ReadOptions) -> Reading:
     log = read_visits(visits, options)
+    if not log.report.columns.keys() & {"started_at", "wait_min"}:
+        raise InputError(
+            "Waits need the time at which each visit was first seen, and nothing is known to hold it. Name it with ",
+            Option("columns", {"started_at": "THEIRS"}),
+            ", or the minutes waited since arrival with ",
+            Option("columns", {"wait_min": "THEIRS"}),
+            ". carecast check shows what could be named.",
+        )
     frame = one_row_each(log.frame)
     if repeats := log.frame.height - frame.height:
         log.report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")

@@ -29,7 +29,7 @@ _SHAPES = {
 
 
 @app.command()
-@with_read_options
+@with_read_options(visits=True)
 def check(
     sources: Annotated[
         list[str], typer.Argument(metavar="FILE", help="Files, folders, globs, - or a database URL.")

@@ -12,7 +12,13 @@ import typer
 from carecast.errors import CarecastWarning, Option, worded
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_FLAGS = {"columns": "column", "hospital_id": "hospital", "values": "value", "special_days": "special-day"}
+_FLAGS = {
+    "columns": "column",
+    "outcomes": "outcome",
+    "hospital_id": "hospital",
+    "values": "value",
+    "special_days": "special-day",
+}
 """Where a command's option is not simply Python's keyword with dashes."""
 
 

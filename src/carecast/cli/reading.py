@@ -53,25 +53,36 @@ _OPTIONS = {
     "datum": _option(
         str | None, "--datum", "wgs84|gcj02|bd09", "The datum of the coordinates. [default: wgs84]"
     ),
+    "outcomes": _option(
+        list[str] | None,
+        "--outcome",
+        "THEIRS=OURS",
+        "What a word or code means: admitted, discharged, transferred, left or died. Repeatable.",
+    ),
     "afresh": _option(bool, "--afresh", None, "Use none of the options that were remembered."),
 }
+_OF_VISITS = ("outcomes",)
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "datum": ("wgs84", "gcj02", "bd09")}
 
 Command = Callable[..., Any]
 
 
 def with_read_options(
-    command: Command | None = None, *, without: tuple[str, ...] = (), remembers: bool = False
+    command: Command | None = None,
+    *,
+    without: tuple[str, ...] = (),
+    remembers: bool = False,
+    visits: bool = False,
 ) -> Any:
     """Replace a command's `options` parameter with the reading options, which it then gets as `ReadOptions`.
 
     An option that the command declares itself, such as a required `timezone`, is passed both ways.
     `@with_read_options(without=("datum",))` leaves out those that mean nothing to it.
-    One that `remembers` options also takes --afresh.
+    One that `remembers` options also takes --afresh, and one that reads `visits` takes their options.
     """
     if command is None:
-        return lambda later: with_read_options(later, without=without, remembers=remembers)
-    left_out = (*without, *(() if remembers else ("afresh",)))
+        return lambda later: with_read_options(later, without=without, remembers=remembers, visits=visits)
+    left_out = (*without, *(() if remembers else ("afresh",)), *(() if visits else _OF_VISITS))
     own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "options"}
     added = {name: kind for name, kind in _OPTIONS.items() if name not in own and name not in left_out}
 
@@ -97,6 +108,7 @@ def _parsed(given: dict[str, Any]) -> Any:
 
     values = {name: value for name, value in given.items() if value}
     values["columns"] = named_pairs(values.get("columns"), "--column NAME=THEIRS")
+    values["outcomes"] = named_pairs(values.get("outcomes"), "--outcome THEIRS=OURS")
     for name, choices in _CHOICES.items():
         if name in values:
             values[name] = values[name].lower().replace("-", "")

@@ -45,7 +45,7 @@ _MOMENTS = {
 
 
 @waits.command()
-@with_read_options(without=("datum",))
+@with_read_options(without=("datum",), visits=True)
 def train(
     visits: Visits,
     options: "ReadOptions",
@@ -81,7 +81,7 @@ def train(
 
 
 @waits.command()
-@with_read_options(without=("datum",), remembers=True)
+@with_read_options(without=("datum",), remembers=True, visits=True)
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model that waits train saved.")],
     visits: Visits,
@@ -142,7 +142,7 @@ def predict(
 
 
 @waits.command()
-@with_read_options(without=("datum",))
+@with_read_options(without=("datum",), visits=True)
 def evaluate(
     visits: Visits,
     options: "ReadOptions",

@@ -70,11 +70,14 @@ VISITS = Kind(
         "ended_at": "ended end | finished finish completed service_end exam_end fin 结束",
         "left_at": "left | departed departure discharged discharge depart 离开 "
         "depart_actual actual_departure ed_departure left_ed",
+        "triaged_at": "triaged | triage_time triage_datetime triage_dttm triage_timestamp triage_at",
+        "decided_at": "decided decision_to_admit dta admit_decision admission_decision | bed_request bed_requested",
+        "outcome": "disposition ed_disposition | discharge_disposition disposal",
         "wait_min": _WAIT_MIN,
         "date": _DATE,
     },
     times=VISIT_TIMES,
-    optional=("date", "wait_min"),
+    optional=("date", "wait_min", "triaged_at", "decided_at", "outcome"),
     by_stem=True,
 )
 HOSPITALS = Kind(

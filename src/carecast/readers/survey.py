@@ -28,6 +28,8 @@ def kind_of(origin: Origin, options: ReadOptions) -> str | None:
         return "visits"
     if has(VISITS, "started_at") and (has(VISITS, "arrived_at") or has(VISITS, "scheduled_at")):
         return "visits"
+    if has(VISITS, "arrived_at") and (has(VISITS, "ended_at") or has(VISITS, "left_at")):
+        return "visits"
     placed = has(PINGS, "lat") and has(PINGS, "lon")
     timed = has(SERIES, "time") or has(PINGS, "timestamp") or has(PINGS, "date")
     if placed and timed and not has(SERIES, "value") and (has(PINGS, "uid") or not has(HOSPITALS, "name")):

@@ -29,10 +29,11 @@ from carecast.tabular.times import (
 )
 from carecast.tabular.zones import place, second_pass
 from carecast.times import DAY_US, HOUR_US, MINUTE_US, as_times
+from carecast.visits.outcomes import Outcomes
 
 ONE_HOSPITAL = "hospital"
 
-_LABELS = ("visit_id", "hospital_id", "service", "priority")
+_LABELS = ("visit_id", "hospital_id", "service", "priority", "outcome")
 _PLACEHOLDER_DATES = (
     "0001-01-01 1601-01-01 1677-09-21 1753-01-01 1800-01-01 1840-12-31 1858-11-17 1899-12-30 1900-01-01 1904-01-01 "
     "1960-01-01 1970-01-01 2079-06-06 2099-12-31 2262-04-11 2999-12-31 4712-12-31 9999-01-01 9999-12-31"
@@ -47,7 +48,9 @@ _EARLIEST_H = {
     "arrived_at": -12,
     "scheduled_at": -12,
     "ordered_at": -21,
+    "triaged_at": -3,
     "started_at": -3,
+    "decided_at": -3,
     "ended_at": -3,
     "left_at": -3,
 }
@@ -113,7 +116,13 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         screen.fault(labels["hospital_id"].is_null(), "no hospital id", labels["hospital_id"].name, remedy)
     else:
         labels["hospital_id"] = blank.fill_null(ONE_HOSPITAL)
-    waits = None if "started_at" in columns else _waits_us(screen, mapping["wait_min"][0])
+    if "outcome" in mapping:
+        outcomes, words = Outcomes(options.outcomes), labels["outcome"]
+        meant = {word: outcomes(word) for word in screen.kept([words]).to_series().drop_nulls().unique()}
+        labels["outcome"] = words.replace_strict(meant, default=None, return_dtype=pl.String)
+        screen.report.notes += outcomes.explain_unknown()
+    by_wait = "started_at" not in columns and {"wait_min", "arrived_at"} <= mapping.keys()
+    waits = _waits_us(screen, mapping["wait_min"][0]) if by_wait else None
     check_usable(screen.report)
     screen.report.columns = {ours: mapping[ours][0] for ours in labels if ours in mapping}
     screen.report.columns |= {ours: str(theirs) for ours, theirs in columns.items()}
@@ -122,7 +131,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     if waits is not None:
         times["started_at"] = times["arrived_at"] + waits
         screen.report.columns["wait_min"] = mapping["wait_min"][0]
-    if "left_at" in times and "ended_at" not in times:
+    if "left_at" in times and "started_at" in times and "ended_at" not in times:
         times["ended_at"] = times["left_at"].set(
             ~(times["left_at"] >= times["started_at"]).fill_null(False), None
         )
@@ -160,15 +169,8 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
         if sheet.records:
             raise nested(sheet.records, sheet.source)
         raise missing_column("arrived_at", VISITS, sheet.header, sheet.source)
-    if "started_at" not in mapping and not {"wait_min", "arrived_at"} <= mapping.keys():
-        cause = missing_column("started_at", VISITS, sheet.header, sheet.source).cause
-        raise InputError(
-            cause,
-            " Or name the minutes waited since arrival, with ",
-            naming("wait_min"),
-            ".",
-            source=sheet.source,
-        )
+    if "started_at" not in mapping and "arrived_at" not in mapping:
+        raise missing_column("started_at", VISITS, sheet.header, sheet.source)
     dates = mapping.get("date", [])
     columns: dict[str, TimeColumns] = {}
     for ours in _EARLIEST_H:
@@ -180,7 +182,7 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
             continue
         found = time_columns(sheet, names, ours, dates or [c.stamp for c in columns.values()][:1])
         if found.dates_only and sheet.frame[found.stamp].count() > 1:
-            if ours in ("ordered_at", "ended_at", "left_at"):
+            if ours not in ("arrived_at", "scheduled_at", "started_at"):
                 continue
             raise InputError(
                 "These are dates with no time of day. Add its column with ",
@@ -243,7 +245,7 @@ def _instants(stamps: dict[str, Stamps], hospitals: pl.Series, zone: str | None)
     for ours, own in stamps.items():
         placed = place(own, zone)
         time = placed.time
-        follows = ours in ("started_at", "ended_at", "left_at")
+        follows = ours not in ("arrived_at", "scheduled_at", "ordered_at")
         if placed.later is not None and follows and previous is not None:
             time = placed.later.zip_with(
                 (placed.later.is_not_null() & (time < previous)).fill_null(False), time

@@ -39,6 +39,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     header: bool = True
     datum: Datum | None = None
     """None stands for WGS 84 too, but gives way to a remembered datum."""
+    outcomes: dict[str, str] = {}  # noqa: RUF012
+    """A hospital's own words or codes for how a visit ended, to ours."""
     afresh: bool = False
     """Use none of the options that are remembered with the source or the model."""
 
@@ -59,8 +61,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     def parse(cls, values: Mapping[str, Any], source: str | None = None) -> Self:
         """In Python a position, or a value to pick rows by, is naturally given as a number."""
         texts = {
-            name: {key: str(value) for key, value in values[name].items()}
-            for name in ("columns", "where")
+            name: {str(key): str(value) for key, value in values[name].items()}
+            for name in ("columns", "where", "outcomes")
             if isinstance(values.get(name), Mapping)
         }
         return super().parse({**values, **texts}, source)
@@ -78,7 +80,11 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
         """These options, with `remembered` ones for whatever was not given."""
         given: dict[str, Any] = msgspec.to_builtins(self)
         given = {name: value for name, value in given.items() if value != []}
-        return msgspec.structs.replace(remembered, **given | {"columns": remembered.columns | self.columns})
+        added = {
+            "columns": remembered.columns | self.columns,
+            "outcomes": remembered.outcomes | self.outcomes,
+        }
+        return msgspec.structs.replace(remembered, **given | added)
 
 
 def named_pairs(given: list[str] | None, form: Part) -> dict[str, str]:

@@ -72,7 +72,8 @@ def _counts(log: VisitLog, rows: Ints, start_ms: int, end_ms: int) -> Iterator[t
         # At first the log lacks those who came before it began. Most stays are a third of the longest.
         known = covered_ms[part] >= closing.patience_ms // 3
         waiting = came - np.sort(closing.waiting_until(log, own)).searchsorted(times, "right")
-        yield "waiting", times[known], waiting[known]
+        if closing.records_starts:
+            yield "waiting", times[known], waiting[known]
         if closing.records_ends:
             warm_up_ms = closing.patience_ms // 3 + max(closing.care_ms // 3, closing.median_care_ms)
             known = covered_ms[part] >= min(warm_up_ms, _LONGEST_WARM_UP_MS)

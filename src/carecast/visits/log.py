@@ -10,7 +10,7 @@ import polars as pl
 
 from carecast.arrays import Flags, Ints, groups
 from carecast.errors import InputError
-from carecast.tables import VISIT_TIMES
+from carecast.tables import QUEUE_TIMES, VISIT_TIMES
 from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_to_ms, zone_of
 
 BAND_MS = 2**45
@@ -68,7 +68,7 @@ class VisitLog:
             "kind"
         ].to_numpy()
 
-        ordered, scheduled, arrived, started, ended, left = (column_to_ms(visits[n]) for n in VISIT_TIMES)
+        ordered, scheduled, arrived, started, ended, left = (column_to_ms(visits[n]) for n in QUEUE_TIMES)
         unclocked = set(without_arrivals(visits) if unclocked is None else unclocked)
         stands_in = np.array([k.hospital in unclocked for k in kinds], dtype=bool)[kind] & (
             arrived == NEVER_MS
@@ -110,6 +110,8 @@ class VisitLog:
     def explain_missing_waits(self) -> list[str]:
         """A sentence that counts the other visits by reason, if there are any."""
         arrived, started = self.arrived != NEVER_MS, self.started != NEVER_MS
+        if len(self) > 1 and not started.any() and (self.gone != NEVER_MS).any():
+            return ["No visit has a start time, so these give arrivals and stays, but no waits."]
         gone = np.minimum(self.left, self.ended) != NEVER_MS
         reasons = {
             "started before arriving": arrived & ~self.queued,
@@ -216,7 +218,11 @@ def known_at(visits: pl.DataFrame, now: int) -> pl.DataFrame:
     past = {name: pl.col(name).dt.epoch("ms") <= now for name in EVENTS}
     booked = pl.col("scheduled_at").is_not_null() & past["ordered_at"].fill_null(True)
     known = visits.filter(booked | past["arrived_at"])
-    return known.with_columns(pl.when(past[name]).then(name).alias(name) for name in EVENTS)
+    known = known.with_columns(pl.when(past[name]).then(name).alias(name) for name in EVENTS)
+    decided = pl.col("decided_at").is_not_null() & (pl.col("outcome") == "admitted")
+    return known.with_columns(
+        outcome=pl.when(decided | pl.coalesce("ended_at", "left_at").is_not_null()).then("outcome")
+    )
 
 
 def latest_event(visits: pl.DataFrame) -> int | None:

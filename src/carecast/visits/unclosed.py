@@ -32,6 +32,8 @@ class Closing:
     median_care_ms: int
     longest_open_ms: int
     """How long after its arrival an open stay still counts. It is over 72 hours where stays that long are usual."""
+    records_starts: bool
+    """Without them nobody is known to be waiting, and what passes for a wait here is the whole stay."""
     records_ends: bool
     leaves_waits_open: bool
     leaves_stays_open: bool
@@ -46,11 +48,15 @@ class Closing:
         rows = rows[log.queued[rows]]
         arrived, started, finished = log.arrived[rows], log.started[rows], log.finished[rows]
         seen, ended = log.seen[rows] & lately(started), log.seen[rows] & lately(finished)
+        came, records_starts = arrived[lately(arrived)], bool(log.seen[rows].any())
+        if not records_starts:
+            started = log.gone[rows]
+            seen = lately(started)
         patience_ms = longest_usual((started - arrived)[seen], 4 * HOUR_MS)
         cares = (finished - started)[ended]
         care_ms = longest_usual(cares, 12 * HOUR_MS)
         longest_open_ms = min(3 * care_ms, LONGEST_STAY_MS) if care_ms > LONGEST_OPEN_MS else LONGEST_OPEN_MS
-        came = arrived[lately(arrived)]
+        closed, due = (ended.sum(), seen.sum()) if records_starts else (seen.sum(), len(came))
 
         def routinely(is_open: Flags, closed: Flags, usual_ms: int, limit_ms: int) -> bool:
             if not len(came):
@@ -69,7 +75,8 @@ class Closing:
             care_ms,
             int(np.median(cares)) if len(cares) else 0,
             longest_open_ms,
-            records_ends=bool(2 * ended.sum() >= max(seen.sum(), 1)),
+            records_starts,
+            records_ends=bool(2 * closed >= max(due, 1)),
             leaves_waits_open=routinely(log.outcome[rows] == NEVER_MS, seen, patience_ms, LONGEST_OPEN_MS),
             leaves_stays_open=routinely(
                 log.seen[rows] & (finished == NEVER_MS), ended, care_ms, longest_open_ms

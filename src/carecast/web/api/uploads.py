@@ -23,7 +23,7 @@ _DESCRIBED: dict[str, Any] = described(Ingested, None, 401, 413, 503) | {
     "openapi_extra": {"requestBody": {"required": True, "content": _FILE}}
 }
 
-_PARAMETERS = {"columns": "column", "hospital": "hospital_id"}
+_PARAMETERS = {"columns": "column", "outcomes": "outcome", "hospital": "hospital_id"}
 
 router = APIRouter(
     tags=["Uploads"], dependencies=[Depends(_KEY), Depends(require_key)], max_body_size=UPLOAD_BYTES
@@ -63,6 +63,9 @@ async def _options(
     sheet: str | None = None,
     records: Annotated[str | None, Query(description="Where the rows are in nested JSON (JMESPath).")] = None,
     header: Annotated[bool, Query(description="Whether the first row names the columns.")] = True,
+    outcome: Annotated[
+        list[str] | None, Query(description="THEIRS=OURS: what a word or code for a visit's outcome means.")
+    ] = None,
     afresh: Annotated[bool, Query(description="Use none of the remembered options.")] = False,
 ) -> ReadOptions:
     return ReadOptions(
@@ -76,6 +79,7 @@ async def _options(
         sheet=sheet,
         records=records,
         header=header,
+        outcomes=named_pairs(outcome, "outcome=THEIRS=OURS"),
         afresh=afresh,
     )
 
