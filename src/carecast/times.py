@@ -1,5 +1,6 @@
 """Time: its units, its types in a frame, and the moments that users give. A day here is 24 hours."""
 
+from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -47,6 +48,15 @@ def as_times(micros: pl.Series, timezone: str | None) -> pl.Series:
     """From microseconds since 1970: of UTC, or with no zone, of the plain clock."""
     times = micros.cast(time_type(timezone and "UTC"))
     return times.dt.convert_time_zone(timezone) if timezone else times
+
+
+def each_distinct(times: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Hospitals share their times, and parsing one or looking up its zone's offset is slow. So do each once."""
+    if len(times) < 1000:
+        return convert(times)
+    distinct = times.unique()
+    converted = convert(distinct)
+    return times.replace_strict(distinct, converted, return_dtype=converted.dtype)
 
 
 def to_ms(time: datetime) -> int:

@@ -8,6 +8,7 @@ from carecast.errors import plural
 from carecast.products.declaration import Product, Updated
 from carecast.series.belief import hourly_readings
 from carecast.series.disclosure import Disclosure, with_small_counts
+from carecast.series.tables import counts_table
 from carecast.store.store import Session, Store
 
 _RECORD = "phone_scales"
@@ -29,6 +30,8 @@ def phone_scales(session: Session, now: datetime, disclosure: Disclosure | None)
 def _update(store: Store, now: datetime, done: Updated) -> None:
     since = now.astimezone(UTC) - _HISTORY
     with store.read() as session:
+        if not counts_table(session).latest():
+            return
         phones = hourly_readings(session, "outpatients", now, since)
         people = hourly_readings(session, "present", now, since, phones["hospital_id"].unique().to_list())
     both = phones.join(people, on=["hospital_id", "time"], suffix="_people")

@@ -3,16 +3,15 @@
 import polars as pl
 
 from carecast.metrics import METRICS, Metric
-from carecast.times import HOUR_S
+from carecast.times import HOUR_S, each_distinct
 
 _RECENT_GAPS = 200
 _ABOUT_A_DAY_S = 17 * HOUR_S
 
 
 def hour_of(times: pl.Series) -> pl.Series:
-    """The start of each time's local hour. Hospitals share their times, and a zone's offset is slow to look up."""
-    distinct = times.unique()
-    return times.replace_strict(distinct, distinct.dt.truncate("1h"), return_dtype=times.dtype)
+    """The start of each time's local hour."""
+    return each_distinct(times, lambda own: own.dt.truncate("1h"))
 
 
 def by_hour(readings: pl.DataFrame, metric: Metric, whole: bool = True) -> pl.DataFrame:

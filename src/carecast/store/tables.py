@@ -10,7 +10,7 @@ import polars as pl
 
 from carecast.privacy import hash_text
 from carecast.store.database import Transaction
-from carecast.times import time_type
+from carecast.times import each_distinct, time_type
 
 TIME = time_type("UTC")
 
@@ -100,9 +100,8 @@ class Rows:
             f"SELECT {by}, count(*), {', '.join(edges)} {rows} GROUP BY {by}", parameters
         )
         schema = {by: pl.String, "rows": pl.Int64, "first": pl.String, "last": pl.String}
-        return pl.DataFrame(found.fetchall(), schema, orient="row").with_columns(
-            self._as_time(pl.col("first", "last"))
-        )
+        summary = pl.DataFrame(found.fetchall(), schema, orient="row")
+        return summary.with_columns(self._as_time(summary[edge]) for edge in ("first", "last"))
 
     def count(self, start: datetime | None = None, end: datetime | None = None) -> int:
         rows, parameters = self._within(start, end)
@@ -199,18 +198,15 @@ class Rows:
     def _sent_as(self, name: str) -> Any:
         return kind if (kind := self._table.columns[name]) in _SQL_TYPES else pl.String
 
-    def _as_time(self, text: pl.Expr) -> pl.Expr:
-        plain = text.str.to_datetime(_ISO, time_unit="us", strict=False)
+    def _as_time(self, text: pl.Series) -> pl.Series:
+        plain = each_distinct(text, lambda own: own.str.to_datetime(_ISO, time_unit="us", strict=False))
         return plain.cast(TIME).dt.convert_time_zone(self._timezone)
 
     def _decoded(self, rows: pl.DataFrame) -> pl.DataFrame:
         kinds = self._table.columns
-        return rows.with_columns(
-            self._as_time(pl.col(name for name in rows.columns if kinds[name] == TIME)),
-            pl.col(name for name in rows.columns if kinds[name] == pl.UInt64).str.to_integer(
-                base=16, dtype=pl.UInt64
-            ),
-        )
+        hashes = pl.col(name for name in rows.columns if kinds[name] == pl.UInt64)
+        times = [self._as_time(column) for column in rows if kinds[column.name] == TIME]
+        return rows.with_columns(*times, hashes.str.to_integer(base=16, dtype=pl.UInt64))
 
     def _encoded(self, rows: pl.DataFrame) -> pl.DataFrame:
         hashes = [hash_text(column) for column in rows if column.dtype == pl.UInt64]
