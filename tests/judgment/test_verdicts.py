@@ -261,3 +261,14 @@ def test_any_jumble_of_readings_gets_verdicts_that_fit_their_place(seed):
             and rows.filter(verdict="rejected")["outlived"].all()
         )
         assert not rows.filter(verdict="unconfirmed")["outlived"].any()
+
+
+def test_an_hours_count_from_two_sources_is_one_reading():
+    def twice_lately(values):
+        archive = table(values)
+        feed = archive.tail(10).with_columns(pl.col("time") + timedelta(minutes=45))
+        return latest({"present": pl.concat([archive, feed])}).popitem()[1]
+
+    assert twice_lately(stuck(crowd(), 2)) == "believed"
+    assert twice_lately(stuck(crowd(), 6)) == "frozen"
+    assert twice_lately(np.append(crowd(), 11)) == "unconfirmed"

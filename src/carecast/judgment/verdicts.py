@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from carecast.arrays import Ints
+from carecast.arrays import Flags, Ints
 from carecast.judgment.jumps import Leap, leaps
 from carecast.judgment.panel import Codes, Panel
 from carecast.judgment.standstills import Evidence, frozen
 from carecast.metrics import METRICS, Metric
 from carecast.ragged import firsts
-from carecast.times import SECOND_US
+from carecast.times import HOUR_US, SECOND_US, column_to_us
 
 Verdict = Literal["believed", "unconfirmed", "frozen", "withdrawn", "rejected"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -57,15 +57,18 @@ def judge(
     """
     tables = {metric: _in_order(table) for metric, table in readings.items()}
     ids = sorted({id_ for _, sizes in tables.values() for id_ in sizes})
-    panels = {metric: _panel(metric, table, sizes, ids) for metric, (table, sizes) in tables.items()}
+    weighed = {metric: _weighed(metric, table, sizes) for metric, (table, sizes) in tables.items()}
+    panels = {metric: _panel(metric, *table, weighed[metric], ids) for metric, table in tables.items()}
     panels = {metric: panel for metric, panel in panels.items() if len(panel.value)}
     found = dict(zip(panels, _findings(list(panels.values()), _positions(neighbours, ids)), strict=True))
     judged = {}
     for metric, (table, _) in tables.items():
         codes = found.get(metric, np.empty(0, np.int8))
         if len(codes) < table.height:
-            codes, given = np.full(table.height, _WITHDRAWN, np.int8), codes
-            codes[table["value"].is_not_null().to_numpy()] = given
+            codes = np.append(codes, 0)[
+                weighed[metric].cumsum() - 1
+            ]  # An echo shares its original's verdict.
+            codes[table["value"].is_null().to_numpy()] = _WITHDRAWN
         rows = pl.Series(codes.astype(np.uint32))
         judged[metric] = table.with_columns(_VERDICTS.gather(rows), _REASON.gather(rows))
     return judged
@@ -104,11 +107,29 @@ def _in_order(table: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     return table, dict(zip(ids, runs["len"], strict=True))
 
 
-def _panel(metric: Metric, table: pl.DataFrame, sizes: Mapping[str, int], ids: Sequence[str]) -> Panel:
+def _weighed(metric: Metric, table: pl.DataFrame, sizes: Mapping[str, int]) -> Flags:
+    """The readings that are evidence: neither withdrawn, nor an echo.
+
+    An archive and a live feed may each bring an hourly count, stamped at different minutes. The second is no sign
+    of a standstill, and does not bear out a jump.
+    """
+    value, time_us = table["value"].cast(pl.Float64).to_numpy(), column_to_us(table["time"])
+    weighed, first = ~np.isnan(value), firsts(np.array(list(sizes.values()), np.int64))
+    if METRICS[metric].counts_people and not METRICS[metric].adds_up:
+        at = np.flatnonzero(value[1:] == value[:-1]) + 1
+        own = first.searchsorted(at, "right")
+        start, end = first[own - 1], first[own]
+        hourly = time_us[end - 1] - time_us[start] >= (end - start - 1) * HOUR_US * 0.75
+        weighed[at[(at > start) & hourly & (time_us[at] // HOUR_US == time_us[at - 1] // HOUR_US)]] = False
+    return weighed
+
+
+def _panel(
+    metric: Metric, table: pl.DataFrame, sizes: Mapping[str, int], weighed: Flags, ids: Sequence[str]
+) -> Panel:
     first = firsts(np.array([sizes.get(id_, 0) for id_ in ids], np.int64))
-    if table["value"].has_nulls():
-        first = firsts(table["value"].is_not_null().to_numpy())[first]
-        table = table.drop_nulls("value")
+    if not weighed.all():
+        first, table = firsts(weighed)[first], table.filter(weighed)
     return Panel(
         first,
         table["time"].dt.cast_time_unit("us").to_physical().to_numpy() // SECOND_US,
