@@ -49,7 +49,7 @@ class StayFeatures(NamedTuple):
     revoked_at_s: NDArray[np.int64]
     listed: NDArray[np.bool_]
     new_at_the_start: NDArray[np.bool_]
-    """A stranger in the feed's first days, as all the staff are."""
+    """A stranger in the log's first days, as all the staff are."""
 
 
 def prior_factors(hospitals: int) -> NDArray[np.float64]:
@@ -66,7 +66,7 @@ def describe(
     calendar: MarkCalendar,
     rules: CountingRules,
 ) -> StayFeatures:
-    """`began_s` is the feed's first ping."""
+    """`began_s` is the log's first ping."""
     # Only row numbers are joined and sorted. The columns are wide, and are gathered a slice at a time.
     pairs = (
         partial_stays.lazy()

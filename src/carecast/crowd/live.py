@@ -48,7 +48,7 @@ class LiveDay(NamedTuple):
 
 def days_of(window: Window) -> list[LiveDay]:
     calendar, complete, marks = window.calendar, window.complete, window.new_marks
-    # Just after a feed begins or resumes, partial stays miss nearly everyone. That says nothing of the hour of day.
+    # Just after a log begins or resumes, partial stays miss nearly everyone. That says nothing of the hour of day.
     usual = complete & np.roll(complete, 1) & (calendar.marks_s >= window.volume.first_s + SILENCE_S)
     numbers = calendar.day_of(calendar.marks_s[marks.start : marks.stop])
     days = []
@@ -126,7 +126,7 @@ class _Examples:
         def typical(number: int) -> NDArray[np.bool_]:
             day, part = days[number], self._weeks[number]
             stood = _stood(rows.last_s[part], rows.revoked_at_s[part], day)
-            # Staff are unmasked all at once only when a feed begins, so that is not learned from.
+            # Staff are unmasked all at once only when a log begins, so that is not learned from.
             unmasked = rows.new_at_the_start[part] & (rows.listed[part] | ~stood)
             teaches = day.usual[rows.mark[part] - day.week.start] & ~unmasked
             _add_outcomes(rows.levels[part], rows.outcome[part] * (stood & teaches), self.found[number])

@@ -1,6 +1,6 @@
 """How phones space their pings, and what a stay of a given length looks like through a phone of a given pace.
 
-A phone's gaps are taken as log-normal. Their spread is one number for the whole feed: near 0 for clockwork, and over
+A phone's gaps are taken as log-normal. Their spread is one number for the whole log: near 0 for clockwork, and over
 1 for a phone that alternates between chatter and long silence. Between those, `RANDOM` stands for exponential gaps.
 No formula gives what such a phone shows of a stay, so that is tabulated from a fixed pseudo-random run of gaps.
 """

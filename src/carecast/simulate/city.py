@@ -28,7 +28,7 @@ class Scenario(Section, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class City:
+class SimulatedCity:
     pings: pl.DataFrame
     visits: pl.DataFrame
     truth: pl.DataFrame
@@ -37,7 +37,7 @@ class City:
     """The `kind` of person behind each `uid`."""
 
 
-def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> City:
+def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> SimulatedCity:
     """The days up to `end`, which is zone-aware, as they would be known at that moment."""
     rng = np.random.default_rng(scenario.seed)
     first_day = (end - timedelta(seconds=1)).date() - timedelta(days=scenario.days - 1)
@@ -85,7 +85,7 @@ def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> Ci
     sent = pl.concat(pings).filter(pl.col("time_s").is_between(start_s, end_s)).sort("time_s", "uid", "lat")
     sent = sent.filter(pl.any_horizontal(pl.col("time_s", "uid").ne_missing(pl.col("time_s", "uid").shift())))
     zone = str(end.tzinfo)
-    return City(
+    return SimulatedCity(
         pings=sent.select(
             "uid", pl.col("lat", "lon").round(6), _time("time_s", zone).alias("timestamp"), "accuracy"
         ),

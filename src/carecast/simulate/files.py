@@ -11,7 +11,7 @@ from carecast.errors import InputError
 from carecast.hospitals import Hospitals
 from carecast.reports.geojson import write_hospitals
 from carecast.reports.tables import write_table
-from carecast.simulate.city import City, Scenario, simulate_city
+from carecast.simulate.city import Scenario, SimulatedCity, simulate_city
 from carecast.simulate.streets import write_streets
 from carecast.simulate.town import made_up_hospitals
 
@@ -32,7 +32,7 @@ _MOST_HOSPITAL_DAYS = 5000
 @dataclass
 class Simulated:
     hospitals: Hospitals
-    city: City
+    city: SimulatedCity
     roads: Path | None = None
     transit: Path | None = None
 

@@ -83,7 +83,7 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None)
 
 def first_ping_s(session: Session, source: KnownSource) -> int:
     options, rules = source.options("pings"), session.store.settings(CountingRules)
-    # A shard may well have no ping at a hospital, so it is read as one of a feed that is known to be good.
+    # A shard may well have no ping at a hospital, so it is read as one of a log that is known to be good.
     found = read_sightings(
         source.origins,
         options,

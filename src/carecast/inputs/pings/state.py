@@ -172,7 +172,7 @@ def forget_devices(session: Session, ids: Sequence[str]) -> int:
 def forget_everyone(session: Session, span: PingSpan) -> None:
     for dataset in (*STATE, _FORGOTTEN):
         session.blocks(dataset).replace(dataset.schema.to_frame())
-    # The feed begins again after its last ping, or the next ingest would count the old hours from nothing. An odd
+    # The log begins again after its last ping, or the next ingest would count the old hours from nothing. An odd
     # second is no hour mark, which would be counted as empty.
     begins_s = (span.last_s + 1) | 1
     session.save_record(PingSpan.record, PingSpan(begins_s, span.last_s, begins_s))
