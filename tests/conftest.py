@@ -52,3 +52,11 @@ def cli(monkeypatch, capsys):
         return subprocess.CompletedProcess(arguments, stopped.value.code, out, err)
 
     return run
+
+
+@pytest.fixture
+def publisher():
+    from tests.publisher import publishing
+
+    with publishing() as server:
+        yield server

@@ -17,8 +17,20 @@ import msgspec
 import polars as pl
 import pytest
 
+from carecast.workspace import Workspace
+from tests.publisher import reply
+
 DOCS = Path(__file__).parents[1] / "docs"
 MEASURED = r"\d+\.\d+|\d+(?=%)"
+MINISTRY_FILE = "/professionnels/statistiques/documents/urgences/Releve_horaire_urgences_7jours_nbpers.csv"
+
+
+def eventually(found):
+    for _ in range(600):
+        if result := found():
+            return result
+        time.sleep(0.2)
+    pytest.fail("it never happened")
 
 
 def blocks(page):
@@ -39,10 +51,10 @@ def assert_printed(line, printed):
 
 
 class Reader:
-    """Someone who follows a guide. A server runs until the next one starts."""
+    """Someone who follows a guide. A server runs until the next one starts. `publisher` is its internet."""
 
-    def __init__(self, cli, servers):
-        self.cli, self.servers = cli, servers
+    def __init__(self, cli, servers, publisher):
+        self.cli, self.servers, self.publisher = cli, servers, publisher
         self.printed, self.names, self.answers, self.address = "", {}, [], None
 
     def follow(self, page):
@@ -57,6 +69,7 @@ class Reader:
             elif language == "toml":
                 (path,) = Path().glob("*/carecast.toml")
                 settings = tomllib.loads(path.read_text("utf-8"))
+                block = re.sub(r"https?://[^/]+", self.publisher.url, block)
                 for table, values in tomllib.loads(block).items():
                     settings.setdefault(table, {}).update(values)
                 path.write_bytes(msgspec.toml.encode(settings))
@@ -90,10 +103,10 @@ class Reader:
 
 
 @pytest.fixture
-def reader(cli, tmp_path, monkeypatch):
+def reader(cli, tmp_path, monkeypatch, publisher):
     monkeypatch.chdir(tmp_path)
     with ExitStack() as servers:
-        yield Reader(cli, servers)
+        yield Reader(cli, servers, publisher)
 
 
 def test_tomorrows_arrivals(reader, data):
@@ -117,13 +130,16 @@ def test_a_wait_report_and_live_predictions(reader, data):
 def test_a_public_site(reader, data):
     for path in (data / "quebec").iterdir():
         Path(path.name).symlink_to(path)
+    published = Path("feed/2025-04-30T23.csv").read_bytes().replace(b"2025-04-30T23", b"2025-05-01T00")
+    reader.publisher.pages[MINISTRY_FILE] = reply(published)
     reader.follow("guides/public-site.md")
     (answer,) = reader.answers
     assert [entry["as_of"][:16] for entry in answer["hospitals"]] == ["2025-04-30T23:45"] * 3
     assert all(entry["crowding"] > 0 and entry["wait_min"] is None for entry in answer["hospitals"])
     live = reader.get("/hospitals/12475976")
     assert all(words in live for words in ("Urgences Québec", "CC BY 4.0", "no recent data"))
-    assert Path("quebec-inbox/series").is_dir()
+    (polled,) = eventually(lambda: Workspace("quebec").ingests().filter(sources="ministry").to_dicts())
+    assert polled["added"] > 100
 
 
 def test_the_examples_on_the_simulated_city(reader, cli):

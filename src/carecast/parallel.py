@@ -6,6 +6,7 @@ two callers enter it at once, as a server's handlers and Polars' workers do.
 
 import operator
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -53,6 +54,20 @@ def ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Res
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def in_background(work: Callable[[], Result], name: str) -> Future[Result]:
+    """On a thread that the program does not wait for when it ends, as it would for a pool's."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return outcome
 
 
 def spans(length: int, at_least: int, threads: int = 0) -> list[slice]:

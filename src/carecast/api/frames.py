@@ -28,7 +28,7 @@ else:
     Frame = TypeVar("Frame")
 
 Table: TypeAlias = Frame | pl.LazyFrame | FilePath | Sequence[Frame | pl.LazyFrame | FilePath]
-"""A file, folder, glob, database URL or frame, or a list of those. A `Frame` comes back: pandas for pandas."""
+"""A file, folder, glob, URL or frame, or a list of those. A `Frame` comes back: pandas for pandas."""
 
 
 def like(result: pl.DataFrame, given: Any) -> Any:

@@ -32,7 +32,8 @@ _SHAPES = {
 @with_read_options(visits=True)
 def check(
     sources: Annotated[
-        list[str], typer.Argument(metavar="FILE", help="Files, folders, globs, - or a database URL.")
+        list[str],
+        typer.Argument(metavar="FILE", help="Files, folders, globs, -, a web address or a database URL."),
     ],
     options: Any,
     kind: Annotated[

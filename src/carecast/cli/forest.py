@@ -19,7 +19,8 @@ forest = typer.Typer(help="Train and use a small, fast forest on any table.", no
 app.add_typer(forest, name="forest")
 
 Table = Annotated[
-    str, typer.Argument(metavar="TABLE", help="A file, a database URL, or - for standard input.")
+    str,
+    typer.Argument(metavar="TABLE", help="A file, a web address, a database URL, or - for standard input."),
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved forest.")]
 _SHOWN_ROWS = 20

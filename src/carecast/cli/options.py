@@ -21,7 +21,9 @@ Output = Annotated[
 ]
 Sources = Annotated[
     list[str],
-    typer.Argument(metavar="PATH", help="Files, folders, globs, - for standard input, or a database URL."),
+    typer.Argument(
+        metavar="PATH", help="Files, folders, globs, - for standard input, a web address or a database URL."
+    ),
 ]
 HospitalsFile = Annotated[
     str,

@@ -140,6 +140,8 @@ def status(
         ):
             if ids:
                 say(f"{feed.metric}, {state}: {some_of([found.hospitals[known] for known in ids], _NAMED)}.")
+    for name, polled in found.polled.items():
+        say(f"The feed {name} is {polled.state(found.now)}. {polled.problem or ''}".strip())
     for note in found.notes:
         say(note)
 

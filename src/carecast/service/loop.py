@@ -15,6 +15,7 @@ from carecast.errors import InputError, WorkspaceError
 from carecast.service.inbox import Inbox, InboxSettings
 from carecast.service.intake import Intake
 from carecast.service.jobs import Site, update_workspace
+from carecast.service.polling import Poller, feeds_of
 from carecast.service.state import State
 from carecast.service.worker import JobError, Worker
 from carecast.times import HOUR_S, moment
@@ -72,6 +73,7 @@ class Service:
         self._workspace, self._site, self._root, self._now = workspace, site, root, now
         self._settings_file = workspace.folder / SETTINGS_FILE
         self._settings_ns = self._misplaced = 0
+        self._poller = Poller(workspace, site, root)
         self._look_around()
         self._state = State.load(root / _STATE_FILE)
         self._pauses: dict[str, tuple[float, float]] = {}
@@ -87,9 +89,9 @@ class Service:
         """Files that have only just come get their time to prove complete."""
         with suppress(OSError):  # The round meets it again, and reports it.
             time.sleep(max(self.inbox.quiet_in_s(feed, time.time()) for feed in self.inbox.feeds))
-        return self.round(0)
+        return self.round(0, await_feeds=True)
 
-    def round(self, update_gap_s: float) -> Round:
+    def round(self, update_gap_s: float, await_feeds: bool = False) -> Round:
         self._failed = False
         readable = self._attempt("inbox", self._look_around)
         with closing(Worker(self.inbox.settings.job_limit_min * 60)) as worker:
@@ -100,8 +102,9 @@ class Service:
                 self._attempt("done", partial(self.inbox.expire_done, datetime.now(UTC)))
             if not self._failed:
                 self._state.tries.clear()
+            self._attempt("feeds", partial(self._poller.step, worker, await_feeds))
             self._attempt("update", partial(self._update_if_due, worker, update_gap_s))
-        return Round(intake.set_aside, self._failed)
+        return Round(intake.set_aside, self._failed or self._poller.failing)
 
     def _attempt(self, name: str, step: Callable[[], None]) -> bool:
         """A step that fails holds up no other, and is tried again after pauses that double."""
@@ -122,7 +125,9 @@ class Service:
 
     def _look_around(self) -> None:
         if (changed_ns := self._settings_file.stat().st_mtime_ns) != self._settings_ns:
-            settings = Workspace(self._workspace.folder).settings(InboxSettings)
+            reopened = Workspace(self._workspace.folder)
+            settings = reopened.settings(InboxSettings)
+            self._poller.follow(feeds_of(reopened))
             self.inbox, self._settings_ns = Inbox(self._root, settings, self._settings_file), changed_ns
         before, self._misplaced = self._misplaced, self.inbox.misplaced()
         if self._misplaced > before:

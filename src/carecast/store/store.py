@@ -98,6 +98,20 @@ class Store:
     def settings(self, section: type[AnySection]) -> AnySection:
         return section.parse(self._settings.get(section.table, {}), str(self._settings_path))
 
+    def named_settings(self, section: type[AnySection]) -> dict[str, AnySection]:
+        """Of a section that is written once for each name, as [TABLE.NAME]."""
+        named, found = self._settings.get(section.table, {}), {}
+        if not isinstance(named, dict) or not all(isinstance(values, dict) for values in named.values()):
+            raise InputError(f"Give each a name, as in [{section.table}.NAME].", source=self._settings_path)
+        for name, values in named.items():
+            try:
+                found[name] = section.parse(values)
+            except InputError as error:
+                raise InputError(
+                    f"[{section.table}.{name}]: ", error.cause, source=self._settings_path
+                ) from None
+        return found
+
     @cached_property
     def key(self) -> bytes:
         """The secret behind the keyed hashes."""

@@ -37,6 +37,10 @@ def query_batches(database: Database, options: ReadOptions, rows: int = 200_000)
             elif engine.name == "postgresql":
                 connection.exec_driver_sql("SET TRANSACTION READ ONLY")
                 _times_as_text(connection)
+                if database.timeout_s:
+                    connection.exec_driver_sql(
+                        f"SET LOCAL statement_timeout = {database.timeout_s * 1000:.0f}"
+                    )
             plain = connection.execution_options(stream_results=True, no_parameters=True)
             result = plain.exec_driver_sql(options.query)
             names = named(list(result.keys())).names
@@ -80,9 +84,9 @@ def _times_as_text(connection: sa.Connection) -> None:
 
 
 def _engine(database: Database) -> sa.Engine:
-    if database.url.lower().startswith(("http", "ftp", "s3:", "gs:", "file:")):
+    if database.url.lower().startswith(("ftp", "sftp", "s3:", "gs:", "file:")):
         raise InputError(
-            "Web addresses are not read. Download the file, or pipe it in and give - as its name."
+            "Only http and https addresses are fetched. Download the file, or pipe it in and give - as its name."
         )
     try:
         url = sa.make_url(database.url)

@@ -1,4 +1,4 @@
-"""What a user points at (files, folders, globs, standard input, databases, frames), opened as bytes."""
+"""What a user points at (files, folders, globs, standard input, addresses, frames), opened as bytes."""
 
 import bz2
 import glob
@@ -25,13 +25,14 @@ import polars as pl
 from carecast.errors import InputError
 
 Source: TypeAlias = Any
-"""A path, folder, glob, "-", database URL, pandas or Polars frame, or a list of those."""
+"""A path, folder, glob, "-", web address, database URL, pandas or Polars frame, or a list of those."""
 
 MAX_TABLE_BYTES = 2 << 30
 """Of a table that is read whole, once expanded. Pings are streamed, and have no such limit."""
 MAX_EXPANSION = 250
 """Real exports shrink 3 to 30 times. This is checked once `FREE_EXPANSION_BYTES` have come out."""
 FREE_EXPANSION_BYTES = 32 << 20
+DOWNLOAD_S = 900.0
 
 _PACKINGS = {
     b"\x1f\x8b": "gzip",
@@ -151,6 +152,8 @@ class Database:
     url: str = field(repr=False)
     name: str = "the database"
     """Never the URL, which may hold a password."""
+    timeout_s: float | None = None
+    """PostgreSQL itself gives the query up after this long."""
 
 
 @dataclass
@@ -200,6 +203,8 @@ def _expand(source: Source) -> list[Origin]:
     text = os.fspath(source)
     if text == "-":
         return _piped(sys.stdin.buffer, "standard input")
+    if is_web_address(text):
+        return _downloaded(text)
     if _URL.match(text):
         return [Database(text)]
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for "~$book.xlsx")
@@ -225,6 +230,18 @@ def _expand(source: Source) -> list[Origin]:
     if not matches:
         raise InputError("No such file. Check the name and the folder.", source=text)
     return [origin for match in matches if Path(match).exists() for origin in _expand(match)]
+
+
+def is_web_address(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def _downloaded(url: str) -> list[Origin]:
+    from carecast.tabular.download import Address, download, host_of
+
+    spool = tempfile.NamedTemporaryFile(prefix="carecast-")  # noqa: SIM115
+    download(Address(url, DOWNLOAD_S, MAX_TABLE_BYTES), spool)
+    return spooled(spool, host_of(url))
 
 
 def _piped(pipe: IO[bytes], name: str) -> list[Origin]:

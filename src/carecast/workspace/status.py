@@ -12,6 +12,7 @@ from carecast.series.feeds import feeds
 from carecast.series.history import extent
 from carecast.store.store import Session, Store
 from carecast.travel.storage import timetable_problems
+from carecast.workspace.feeds import Polled, polls
 from carecast.workspace.travel import open_travel
 
 
@@ -42,6 +43,8 @@ class Status:
     visits: int
     feeds: list[FeedStatus]
     notes: list[str]
+    polled: dict[str, Polled]
+    """The feeds by address, as the service last left them."""
 
 
 def status(store: Store, now: datetime) -> Status:
@@ -55,7 +58,8 @@ def status(store: Store, now: datetime) -> Status:
             if first <= now < first + timedelta(days=rules.window_days):
                 notes.append(warm_up_note(first.astimezone(store.zone), rules))
         names = {hospital.id: hospital.name for hospital in session.hospitals}
-        return Status(now, names, stored_visits(session), found, notes)
+        polled = {name: state for name, (state, _) in polls(session).items()}
+        return Status(now, names, stored_visits(session), found, notes, polled)
 
 
 def _feed(session: Session, metric: Metric, now: datetime) -> FeedStatus | None:

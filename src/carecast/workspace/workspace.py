@@ -30,6 +30,7 @@ from carecast.workspace.access import Keys
 from carecast.workspace.asking import Asking
 from carecast.workspace.catalog import EXPORTS, SETTINGS, TABLES
 from carecast.workspace.console import Figures
+from carecast.workspace.feeds import FeedRecords
 from carecast.workspace.migration import Progress, open_store
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Workspace(Asking):
         self.folder, self.region, self.zone = self.store.folder, self.store.region, self.store.zone
         self.settings_file = self.folder / SETTINGS_FILE
         self.keys = Keys(self.folder)
+        self.feeds = FeedRecords(self.store)
         self.notes: list[str] = []
         """After `create`, sentences on the roads and the timetable."""
 
@@ -107,6 +109,9 @@ class Workspace(Asking):
     def settings(self, section: type[AnySection]) -> AnySection:
         """As the settings file was when the workspace was opened."""
         return self.store.settings(section)
+
+    def named_settings(self, section: type[AnySection]) -> dict[str, AnySection]:
+        return self.store.named_settings(section)
 
     def version(self) -> int:
         """Grows with each change that an answer could depend on."""
