@@ -73,7 +73,7 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
     now = moment(None, zone("UTC")).replace(second=0, microsecond=0)
     timezone = busy_timezone(now)
     now = now.astimezone(zone(timezone))
-    scenario = Scenario(days=14, phone_share=0.4)
+    scenario = Scenario(days=14, phone_share=0.4, bed_delay_h=3)
     say(f"Everything below is simulated, in a city where it is now {now:%H:%M} (UTC{now:%z}).\n")
     made = write_city(inputs, now, scenario)
     say(

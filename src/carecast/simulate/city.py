@@ -24,6 +24,8 @@ class Scenario(Section, frozen=True, kw_only=True):
     """How often the median phone wakes and sends a burst of pings."""
     phone_share: Annotated[float, Meta(gt=0, le=1)] = 0.7
     """The share of people whose phone is in the feed."""
+    bed_delay_h: Annotated[float, Meta(ge=0, le=48)] = 0.0
+    """How much longer full wards keep an admitted patient in the department, on average."""
     seed: Annotated[int, Meta(ge=0)] = 0
 
 
@@ -54,7 +56,8 @@ def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> Si
         if campus.is_empty:
             continue
         doctors = int(np.clip(hospital.doctors or _USUAL_DOCTORS * rng.lognormal(0, 0.4), 2, 40))
-        log = patients.visits(hours, doctors, rng).with_columns(hospital_id=pl.lit(hospital.id))
+        log = patients.visits(hours, doctors, rng, scenario.bed_delay_h)
+        log = log.with_columns(hospital_id=pl.lit(hospital.id))
         stays = log.select(person=pl.int_range(pl.len()), start_s="arrived_s", end_s="gone_s")
         inside = phones.spots(campus, -np.inf, 0, rng)
         crowds = {
@@ -135,10 +138,13 @@ def _visit_log(log: pl.DataFrame, start_s: int, end_s: int, zone: str) -> pl.Dat
         .select(
             visit_id=pl.format("sim-visit-{}", pl.int_range(pl.len())),
             hospital_id="hospital_id",
-            priority="priority",
+            priority=pl.when(pl.col("triaged_s") <= end_s).then("priority"),
             arrived_at=_time("arrived_s", zone),
             started_at=by_the_end("started_s"),
             ended_at=pl.when(seen).then(by_the_end("gone_s")),
             left_at=pl.when(~seen).then(by_the_end("gone_s")),
+            triaged_at=by_the_end("triaged_s"),
+            decided_at=by_the_end("decided_s"),
+            outcome=pl.when(pl.coalesce("decided_s", "gone_s") <= end_s).then("outcome"),
         )
     )

@@ -10,10 +10,13 @@ _BY_HOUR = np.array([3, 2, 2, 2, 2, 3, 5, 9, 15, 18, 17, 15, 12, 13, 14, 13, 11,
 _BY_WEEKDAY = np.array([1.08, 1.02, 1.0, 1.0, 1.0, 0.95, 0.9])
 _CONSULTATION_S = 15 * 60
 _URGENT_SHARE = 0.2
+_TRIAGE_S = 6 * 60
 
 
-def visits(hours: pl.Series, doctors: float, rng: np.random.Generator) -> pl.DataFrame:
-    """One hospital's visits over the local `hours`. Times are epoch seconds; `gone_s` is leaving the campus."""
+def visits(
+    hours: pl.Series, doctors: float, rng: np.random.Generator, bed_delay_h: float = 0
+) -> pl.DataFrame:
+    """One hospital's visits over the local `hours`. Times are epoch seconds; `gone_s` ends the visit."""
     usual = _BY_HOUR[hours.dt.hour().to_numpy()] / _BY_HOUR.max()
     on_duty = np.ceil(doctors * (usual + np.roll(usual, 1)) / 2 - 0.3).clip(min=1)
     day = np.arange(len(hours)) // 24
@@ -31,9 +34,38 @@ def visits(hours: pl.Series, doctors: float, rng: np.random.Generator) -> pl.Dat
     seen = started_s >= 0
     tests_s = (12 * 60 + rng.lognormal(np.log(40 * 60), 0.85, count)).clip(max=9 * 3600).astype(np.int64)
     gone_s = np.where(seen, started_s + consultation_s + tests_s, arrived_s + patience_s)
+
+    # With a stream of their own, triage and outcomes leave the rest of a seed's city as it is.
+    (own,) = rng.spawn(1)
+    triaged_s = arrived_s + own.gamma(2, _TRIAGE_S / 2, count).astype(np.int64)
+    outcome = np.where(seen, _outcomes(urgent, tests_s, own), "left")
+    admitted = outcome == "admitted"
+    decided_s = gone_s - (tests_s * own.uniform(0.4, 0.8, count)).astype(np.int64)
+    gone_s += admitted * own.exponential(bed_delay_h * 3600, count).astype(np.int64)
     return pl.DataFrame(
-        {"priority": np.where(urgent, 1, 2), "arrived_s": arrived_s, "started_s": started_s, "gone_s": gone_s}
-    ).with_columns(pl.col("started_s").replace(-1, None))
+        {
+            "priority": np.where(urgent, 1, 2),
+            "arrived_s": arrived_s,
+            "triaged_s": np.minimum(triaged_s, np.where(seen, started_s, gone_s)),
+            "started_s": started_s,
+            "decided_s": np.where(admitted, decided_s, -1),
+            "gone_s": gone_s,
+            "outcome": outcome,
+        }
+    ).with_columns(pl.col("started_s", "decided_s").replace(-1, None))
+
+
+def _outcomes(
+    urgent: NDArray[np.bool_], tests_s: NDArray[np.int64], rng: np.random.Generator
+) -> NDArray[np.str_]:
+    """The urgent, and those whose tests take long, are the likelier to be admitted."""
+    odds = np.where(urgent, 0.5, 0.06) * (tests_s / 3600) ** 2
+    draw, rare = rng.random((2, len(urgent)))
+    return np.select(
+        [rare < 0.004 * urgent, rare < 0.015, draw < odds / (1 + odds)],
+        ["died", "transferred", "admitted"],
+        "discharged",
+    )
 
 
 def _queue(
