@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from carecast.inputs.declaration import Ingest
 from carecast.inputs.visits.log import ingest_visits
 from carecast.products import forecasts, waits
 from carecast.products.declaration import Updated
@@ -26,7 +27,7 @@ def put_readings(session, metric, rows):
 
 
 def put_visits(session, visits):
-    return ingest_visits(session, 0, visits, Report())
+    return ingest_visits(session, Ingest(0, None, None), visits, Report())
 
 
 def issue_forecasts(workspace, now):

@@ -80,7 +80,10 @@ def calls(setup, cases, folder):
 
 def routes(cases, folder):
     """The server's start, up to its first answer, and then each route."""
-    key = _run([*CARECAST, "keys", "add", "sweep"], folder)[1].split()[0]
+    keys = {
+        role: _run([*CARECAST, "keys", "add", role, "--role", role], folder)[1].split()[0]
+        for role in ("view", "upload")
+    }
     words, started_s = [*CARECAST, "serve", "--port", "0", "--now", NOW], time.perf_counter()
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, cwd=folder, env=_environment()) as server:
         try:
@@ -92,22 +95,24 @@ def routes(cases, folder):
             costs = [Cost(time.perf_counter() - started_s, _cpu_s(server.pid), _peak_mb(server.pid))]
             for case in cases:
                 with _watching(server.pid, costs):
-                    _ask(connection, case, key, folder)
-                again_s = statistics.median(_ask(connection, case, key, folder) for _ in range(_REPEATS))
+                    _ask(connection, case, keys, folder)
+                again_s = statistics.median(_ask(connection, case, keys, folder) for _ in range(_REPEATS))
                 costs[-1] = costs[-1]._replace(again_s=again_s)
             return costs
         finally:
             server.terminate()
 
 
-def _ask(connection, case, key, folder):
+def _ask(connection, case, keys, folder):
     """The seconds that an answer takes."""
     method, path = case.name.split()
     for placeholder, value in _PLACEHOLDERS.items():
         path = path.replace(placeholder, value)
-    headers, body = {"Accept-Encoding": "gzip"}, case.body and case.body.replace("{key}", key)
-    if not path.endswith("sign-in"):
-        headers["Authorization"] = f"Bearer {key}"
+    headers, body = {"Accept-Encoding": "gzip"}, case.body and case.body.replace("{key}", keys["view"])
+    if path in ("/api/v1/series", "/api/v1/visits"):
+        headers["Authorization"] = f"Bearer {keys['upload']}"
+    elif path.startswith(("/ops", "/api/v1/readings")) and not path.endswith("sign-in"):
+        headers["Authorization"] = f"Bearer {keys['view']}"
     if body and body.startswith("@"):
         body = (folder / body[1:]).read_bytes()
     elif body:

@@ -129,6 +129,10 @@ class InputError(CarecastError, ValueError):
     """Bad input."""
 
 
+class NotAllowedError(InputError):
+    """A key lacks the role or the hospital for this. Nothing was changed."""
+
+
 class WorkspaceError(CarecastError):
     """The workspace is missing, busy, damaged or from a later release."""
 

@@ -90,7 +90,7 @@ def write_workspace(folder, scratch):
         assert not workspace.update(now).failures
     for name in EXPORTS:
         workspace.export(name).write_parquet(folder / f"{name}.parquet")
-    expected = {"access key": workspace.keys.add("sample"), "travel": travel_min(workspace)}
+    expected = {"access key": workspace.keys.add("sample", "view"), "travel": travel_min(workspace)}
     shutil.make_archive(folder / "workspace", "zip", workspace.folder)
     return expected
 

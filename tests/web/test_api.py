@@ -69,7 +69,7 @@ def test_every_kind_of_answer_on_a_city(city):
 
 def test_uploads_need_a_key_and_show_at_once(tmp_path):
     made = workspace(tmp_path)
-    site, key = client(made), {"Authorization": f"Bearer {made.keys.add('feed')}"}
+    site, key = client(made), {"Authorization": f"Bearer {made.keys.add('feed', 'upload')}"}
     for path in ("series?metric=present", "series?metric=nonsense", "visits"):
         for headers in ({}, {"Authorization": "Bearer wrong"}):
             assert site.post(f"/api/v1/{path}", content=CSV, headers=headers).status_code == 401
@@ -189,7 +189,12 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_its_schema(own_cit
             "--checks",
             checks,
         ]
-        command += ["--header", f"Authorization: Bearer {own_city.keys.add('test')}", "--max-examples", "15"]
+        command += [
+            "--header",
+            f"Authorization: Bearer {own_city.keys.add('test', 'upload')}",
+            "--max-examples",
+            "15",
+        ]
         command += ["--seed", "1", "--phases", "examples,coverage,fuzzing", "--no-shrink"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -31,7 +31,7 @@ def sign_in(client, key, page="/ops", **options):
 
 
 def test_every_route_and_every_other_address_refuses_a_request_without_a_key(client, workspace):
-    key = workspace.keys.add("desk")
+    key = workspace.keys.add("desk", "view")
     routes = [(route.path, route.methods) for route in iter_route_contexts(client.app.routes)]
     asked = {
         (method, re.sub(r"\{table\}", "readings", re.sub(r"\{\w+:path\}", "a", path)))
@@ -52,15 +52,17 @@ def test_every_route_and_every_other_address_refuses_a_request_without_a_key(cli
 
 
 def test_keys_are_kept_as_hashes_for_their_owner_alone(workspace, cli):
-    key = cli("keys", "add", "desk", "-w", workspace.folder).stdout.strip()
+    key = cli("keys", "add", "desk", "--role", "view", "-w", workspace.folder).stdout.strip()
     files = [path for path in workspace.folder.rglob("*") if path.is_file()]
     assert len(key) > 64 and not any(key[-20:].encode() in path.read_bytes() for path in files)
     folder = workspace.folder / KEYS_FOLDER
     assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())] == [0o700, 0o600]
     assert "desk" in cli("keys", "list", "-w", workspace.folder).stdout
     for words, problem in (
-        (("add", "desk"), "already"),
-        (("add", "../x"), "cannot name"),
+        (("add", "desk", "--role", "view"), "already"),
+        (("add", "../x", "--role", "view"), "cannot name"),
+        (("add", "x"), "--role"),
+        (("add", "x", "--role", "view", "--hospital", "b"), "No hospital"),
         (("rotate", "x"), "no key"),
     ):
         assert problem in cli("keys", *words, "-w", workspace.folder, fails=True).stderr
@@ -68,8 +70,8 @@ def test_keys_are_kept_as_hashes_for_their_owner_alone(workspace, cli):
 
 @pytest.mark.parametrize("change", ["rotate", "revoke"])
 def test_a_changed_key_ends_its_sessions_and_no_others_without_a_restart(client, workspace, cli, change):
-    key, other = workspace.keys.add("desk"), TestClient(client.app)
-    sign_in(client, key), sign_in(other, workspace.keys.add("other"))
+    key, other = workspace.keys.add("desk", "view"), TestClient(client.app)
+    sign_in(client, key), sign_in(other, workspace.keys.add("other", "view"))
     assert client.get("/ops").status_code == 200
     printed = cli("keys", change, "desk", "-w", workspace.folder).stdout.strip()
     assert client.get("/ops").status_code == client.get("/ops", headers=bearer(key)).status_code == 401
@@ -78,7 +80,7 @@ def test_a_changed_key_ends_its_sessions_and_no_others_without_a_restart(client,
 
 
 def test_a_damaged_key_file_opens_nothing_and_locks_nobody_else_out(client, workspace):
-    damaged, sound = workspace.keys.add("a"), workspace.keys.add("b")
+    damaged, sound = workspace.keys.add("a", "view"), workspace.keys.add("b", "view")
     (workspace.folder / KEYS_FOLDER / "a.json").write_bytes(b'{"name": "\xff"}')
     assert [client.get("/ops", headers=bearer(key)).status_code for key in (damaged, sound)] == [401, 200]
 
@@ -96,7 +98,7 @@ def test_the_printed_link_needs_no_key_and_both_it_and_its_session_expire(client
 
 
 def test_the_cookie_is_hidden_from_scripts_and_secure_behind_https(client, workspace):
-    key = workspace.keys.add("desk")
+    key = workspace.keys.add("desk", "view")
     plain = sign_in(client, key).headers["Set-Cookie"]
     assert {"HttpOnly", "SameSite=lax", "Path=/ops"} <= set(plain.split("; "))
     assert "Secure" not in plain and key not in plain
@@ -108,14 +110,34 @@ def test_the_cookie_is_hidden_from_scripts_and_secure_behind_https(client, works
     ("page", "reached"), [("/ops/scores?days=7",) * 2, ("//elsewhere.test/ops/", "/ops"), ("/opsx", "/ops")]
 )
 def test_signing_in_leads_only_into_the_console(client, workspace, page, reached):
-    assert sign_in(client, workspace.keys.add("desk"), page).headers["Location"] == reached
+    assert sign_in(client, workspace.keys.add("desk", "view"), page).headers["Location"] == reached
 
 
 def test_a_cookie_alone_writes_nothing_and_is_worthless_after_signing_out(client, workspace):
-    sign_in(client, workspace.keys.add("desk"))
+    sign_in(client, workspace.keys.add("desk", "view"))
     cookie = {"Cookie": f"{auth.COOKIE}={client.cookies[auth.COOKIE]}"}
-    for path in ("/api/v1/series", "/api/v1/visits", "/ops/sign-out"):
+    for path in ("/api/v1/series", "/api/v1/visits"):
         assert client.post(path, headers=cookie).status_code == 401
-    token = re.search(r'name="form_token" value="(.+?)"', client.get("/ops").text)[1]
-    client.post("/ops/sign-out", data={"form_token": token})
+    assert "out of date" in client.post("/ops/any-form", data={"form_token": "x"}).text
+    client.post("/ops/sign-out")
     assert not client.cookies and client.get("/ops", headers=cookie).status_code == 401
+
+
+def test_signing_out_in_an_older_tab_ends_both_sessions(client, workspace):
+    key, cookies = workspace.keys.add("desk", "view"), []
+    for _ in range(2):
+        sign_in(client, key)
+        token = re.search(r'name="form_token" value="(.+?)"', client.get("/ops").text)[1]
+        cookies.append((token, {"Cookie": f"{auth.COOKIE}={client.cookies[auth.COOKIE]}"}))
+    client.post("/ops/sign-out", data={"form_token": cookies[0][0]})
+    assert not client.cookies
+    assert [client.get("/ops", headers=cookie).status_code for _, cookie in cookies] == [401, 401]
+
+
+def test_the_console_s_errors_use_its_own_page(client, workspace, monkeypatch):
+    sign_in(client, workspace.keys.add("desk", "view"))
+    monkeypatch.setattr(type(workspace), "figures", None)
+    for path, status in (("scores?days=x", 422), ("hospitals/b", 404), ("nothing", 404), ("scores", 500)):
+        answer = client.get(f"/ops/{path}")
+        assert answer.status_code == status and "Go to the overview" in answer.text
+        assert "Sign out" in answer.text and "Find a hospital" not in answer.text

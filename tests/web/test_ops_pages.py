@@ -46,11 +46,11 @@ def province(tmp_path_factory):
     store(workspace, "silent", VALUES[:-9], MARK - 9 * HOUR)
     for hours in (25, 0):
         workspace.update(NOW - hours * HOUR)
-    return workspace, workspace.keys.add("desk")
+    return workspace, workspace.keys.add("desk", "view")
 
 
 def console(workspace, key=None, now=NOW):
-    key = key or workspace.keys.add("desk")
+    key = key or workspace.keys.add("desk", "view")
     return TestClient(create_app(workspace, now), headers={"Authorization": f"Bearer {key}"})
 
 
@@ -106,7 +106,8 @@ def test_new_data_shows_at_once_and_a_mistake_in_the_settings_is_explained(tmp_p
     with (tmp_path / SETTINGS_FILE).open("a") as file:
         file.write("[surges]\nhours = 99\n")
     assert (
-        "hours must be at most 24" in console(Workspace(tmp_path), workspace.keys.add("b")).get("/ops").text
+        "hours must be at most 24"
+        in console(Workspace(tmp_path), workspace.keys.add("b", "view")).get("/ops").text
     )
 
 
@@ -190,7 +191,7 @@ def test_the_pages_and_the_record_survive_a_clock_change_at_midnight(tmp_path, d
         assert not workspace.update(change + hours * HOUR).failures
     with workspace.store.read() as session:
         assert daily_scores(session, change + 76 * HOUR, 7)["cases"].sum() == 3 * 5
-    key = workspace.keys.add("desk")
+    key = workspace.keys.add("desk", "view")
     assert "gap" not in console(workspace, key, change - 2 * HOUR).get("/ops/hospitals/a").text
     client = console(workspace, key, change + 76 * HOUR)
     for page in ("hospitals/a?days=7", "hospitals/a?days=91", "scores"):

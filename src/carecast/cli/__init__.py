@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from carecast.actors import acting
 from carecast.cli import (
     check,
     count,
@@ -83,7 +84,8 @@ def main() -> None:
     warnings.simplefilter("always", CarecastWarning)
     warnings.showwarning = show_warning
     try:
-        app()
+        with acting("command line"):
+            app()
     except CarecastError as error:
         fail(error.message)
         sys.exit(1)

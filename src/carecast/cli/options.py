@@ -11,6 +11,12 @@ WorkspaceDir = Annotated[
         "--workspace", "-w", metavar="DIR", envvar="CARECAST_WORKSPACE", help="The workspace's folder."
     ),
 ]
+Only = Annotated[
+    Literal["console", "patients"] | None,
+    typer.Option(
+        help="Serve only the console and the keyed API, or only the patients' pages and the public API."
+    ),
+]
 Now = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Replay history as of this ISO time; local, unless it has an offset."),

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from carecast.cli.options import Engine, Master, Now, WorkspaceDir
+from carecast.cli.options import Engine, Master, Now, Only, WorkspaceDir
 from carecast.errors import CarecastError, InputError
 
 app = typer.Typer()
@@ -39,6 +39,7 @@ def run(
     serve: Annotated[bool, typer.Option(help="Serve the site and the API.")] = True,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port to listen on.")] = 8000,
+    only: Only = None,
     once: Annotated[
         bool,
         typer.Option(
@@ -79,7 +80,7 @@ def run(
             if serve:
                 from carecast.web.server import serving
 
-                url = stack.enter_context(serving(place, host, port))
+                url = stack.enter_context(serving(place, host, port, only=only))
             _log.info("started", extra={"inbox": service.inbox.root, "url": url})
             service.forever()
     except KeyboardInterrupt:

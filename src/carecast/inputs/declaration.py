@@ -1,12 +1,13 @@
 """What a kind of input declares, and what an ingest is given and gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 import polars as pl
 
+from carecast.errors import NotAllowedError, Option, some_of
 from carecast.inputs.sources import KnownSource
 from carecast.settings import Section
 from carecast.store.store import Session, Store
@@ -14,12 +15,28 @@ from carecast.store.tables import Table
 from carecast.tabular.options import Report
 
 
-class Ingest(NamedTuple):
+@dataclass
+class Ingest:
     """One that is under way. The rows that it stores carry its `id`."""
 
     id: int
     source: KnownSource
     now: datetime
+    only: Collection[str] | None = None
+    """The hospitals that its sender may store for, if not all."""
+    hospitals: set[str] = field(default_factory=set)
+    """Those claimed so far."""
+
+    def claim(self, hospital_ids: Iterable[str]) -> None:
+        """Call before anything of these registered hospitals is read or stored."""
+        self.hospitals.update(hospital_ids)
+        if self.only is not None and (others := sorted(self.hospitals.difference(self.only))):
+            raise NotAllowedError(
+                f"This key is only for {some_of(list(self.only))}, and there are rows of {some_of(others)}. "
+                "Nothing was stored. Leave them out of the file, or pick rows with ",
+                Option("where"),
+                ".",
+            )
 
 
 @dataclass

@@ -108,6 +108,7 @@ def _add(
     if reading.frame.is_empty():
         return Ingested(metric, report)
     rows = _registered(reading.frame, session.hospitals, hospital_id, report)
+    ingest.claim(rows["hospital_id"].unique())
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
     past = _not_in_future(rows, ingest.now, session.store.zone, report)
     if reading.arrivals is not None:

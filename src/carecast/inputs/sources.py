@@ -1,5 +1,6 @@
 """A workspace remembers how a source was read, and knows the source again by its header."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from carecast.metrics import METRICS
@@ -36,8 +37,15 @@ def take_back(session: Session, changes: list[Remembered]) -> None:
 class KnownSource:
     """One ingest's sources. Options are kept for each `purpose`: pings, visits, or a series' metric."""
 
-    def __init__(self, session: Session, sources: Source, given: ReadOptions) -> None:
+    def __init__(
+        self, session: Session, sources: Source, given: ReadOptions, only: Collection[str] | None = None
+    ) -> None:
+        """A sender who is limited to `only` these hospitals has options of their own, over the workspace's.
+
+        Otherwise they could change how another hospital's files with the same header are read.
+        """
         self.origins = origins(sources)
+        self._own = "" if only is None else f" for {', '.join(sorted(only))}"
         self._session, self.given = session, given
         self._record, self._mappings = self._recognise()
         self._recalled = ReadOptions()
@@ -57,10 +65,17 @@ class KnownSource:
         return f"sources/{plain or header_signature(self.origins, self.given, KINDS)}", {}
 
     def _kept(self, header: str) -> dict[str, ReadOptions]:
-        return self._session.record(f"sources/{header}", dict[str, ReadOptions]) or {}
+        each = [
+            self._session.record(name, dict[str, ReadOptions]) for name in self._names(f"sources/{header}")
+        ]
+        return {purpose: kept for mappings in each for purpose, kept in (mappings or {}).items()}
 
     def _openings(self) -> list[ReadOptions]:
-        return self._session.record(_OPENINGS, list[ReadOptions]) or []
+        each = [self._session.record(name, list[ReadOptions]) for name in self._names(_OPENINGS)]
+        return [known for openings in each for known in openings or []]
+
+    def _names(self, record: str) -> list[str]:
+        return [record, record + self._own] if self._own else [record]
 
     @property
     def purposes(self) -> list[str]:
@@ -93,7 +108,7 @@ class KnownSource:
         self._mappings = {name: kept for name, kept in self._mappings.items() if name != purpose} | {
             purpose: after
         }
-        self._session.save_record(self._record, self._mappings)
-        self.remembered.append(Remembered(self._record, purpose, before, after))
+        self._session.save_record(self._record + self._own, self._mappings)
+        self.remembered.append(Remembered(self._record + self._own, purpose, before, after))
         if (opened := opening(after)) not in (ReadOptions(), *self._openings()):
-            self._session.save_record(_OPENINGS, [opened, *self._openings()][:_MOST_OPENINGS])
+            self._session.save_record(_OPENINGS + self._own, [opened, *self._openings()][:_MOST_OPENINGS])

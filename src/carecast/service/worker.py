@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,10 +15,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from carecast import logs
+from carecast.actors import acting
 from carecast.errors import CarecastError, InputError
 from carecast.parallel import give_way
 
 Result = TypeVar("Result")
+
+OUT_OF_TIME, OUT_OF_MEMORY = "out of time", "out of memory"
+_MEMORY_SHARE = 0.7
+_WATCH_S = 0.02
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 class JobError(Exception):
@@ -37,7 +44,7 @@ class OutageError(JobError):
 
 
 class CrashError(JobError):
-    """The job died, ran out of time, or failed in a way that nobody foresaw."""
+    """The job died, ran out of time or memory, or failed in a way that nobody foresaw."""
 
 
 class Worker:
@@ -45,13 +52,26 @@ class Worker:
 
     def __init__(self, limit_s: float) -> None:
         self._limit_s = limit_s
+        self.memory_bytes = int(_MEMORY_SHARE * os.sysconf("SC_PHYS_PAGES") * _PAGE_BYTES)
+        """A job that holds more is killed. Address space is no measure: Polars reserves far more than it uses."""
         self._child: tuple[BaseProcess, Connection] | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._child is not None and self._child[0].is_alive()
+
+    def resident_bytes(self) -> int:
+        """0 where there is no /proc to tell."""
+        with suppress(OSError):
+            if child := self._child:
+                return int(Path(f"/proc/{child[0].pid}/statm").read_text().split()[1]) * _PAGE_BYTES
+        return 0
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
         process, pipe = self._child or self._start()
         try:
             pipe.send(partial(job, *arguments))
-            outcome = pipe.recv() if pipe.poll(self._limit_s) else CrashError({"error": "out of time"})
+            outcome = self._wait(pipe)
         except (EOFError, OSError):
             process.join()
             # SIGTERM is somebody stopping the service, and says nothing of the input.
@@ -71,10 +91,19 @@ class Worker:
             process.join()
             pipe.close()
 
+    def _wait(self, pipe: Connection) -> Any:
+        due_s = time.monotonic() + self._limit_s
+        while not pipe.poll(_WATCH_S):
+            if self.resident_bytes() > self.memory_bytes:
+                return CrashError({"error": OUT_OF_MEMORY})
+            if time.monotonic() > due_s:
+                return CrashError({"error": OUT_OF_TIME})
+        return pipe.recv()
+
     def _start(self) -> tuple[BaseProcess, Connection]:
         context = multiprocessing.get_context("spawn")  # A fork would copy the server's threads' locks.
         pipe, far_end = context.Pipe()
-        process = context.Process(target=_work, args=(far_end,))
+        process = context.Process(target=_work, args=(far_end,), daemon=True)
         process.start()
         far_end.close()
         self._child = process, pipe
@@ -97,8 +126,9 @@ def _work(pipe: Connection) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     threading.Thread(target=_end_with_parent, daemon=True).start()
     pipe.send(None)
-    while True:
-        pipe.send(_outcome(lambda: pipe.recv()()))
+    with acting("service"), suppress(BrokenPipeError):
+        while True:
+            pipe.send(_outcome(lambda: pipe.recv()()))
 
 
 def _outcome(job: Callable[[], Any]) -> Any:

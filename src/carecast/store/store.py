@@ -35,6 +35,7 @@ PARTS = (
     LINK_FILE,
     KEY_FILE,
     "keys",
+    "audit.jsonl",
     "travel",
 )
 """Everything of carecast's in a workspace's folder."""

@@ -5,21 +5,28 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from carecast.errors import InputError, WorkspaceBusyError
+from carecast.errors import InputError, NotAllowedError, WorkspaceBusyError
 from carecast.recommend.safety import opening
 from carecast.recommend.wording import sentences
 from carecast.web.api import PREFIX
 from carecast.web.api.schemas import Problem
-from carecast.web.patients import error_page
+from carecast.web.ops.auth import HOME
+from carecast.web.ops.problems import problem_page
+from carecast.web.patients import embed, error_page
 
 
 async def refusal(request: Request, error: Exception) -> Response:
     status, detail, headers = _explain(error)
-    if not request.scope["path"].startswith(PREFIX):
-        response: Response = error_page(request, status)
-    else:
+    path, only = request.scope["path"], request.app.state.only
+    if path.startswith(PREFIX):
         guidance = sentences(opening(request.app.state.live.workspace.region, False))
         response = Response(msgspec.json.encode(Problem(detail, guidance)), status, None, "application/json")
+    elif only == "console" or (only is None and f"{path}/".startswith(f"{HOME}/")):
+        response = problem_page(request, status, detail)
+    elif path.startswith(embed.PREFIX):
+        response = embed.framed_page(request, status)
+    else:
+        response = error_page(request, status)
     response.headers.update(headers)
     return response
 
@@ -30,7 +37,7 @@ def _explain(error: Exception) -> tuple[int, str, dict[str, str]]:
     if isinstance(error, RequestValidationError):
         return 422, " ".join(f"{each['loc'][-1]}: {each['msg']}." for each in error.errors()), {}
     if isinstance(error, InputError):
-        return 422, str(error), {}
+        return 403 if isinstance(error, NotAllowedError) else 422, str(error), {}
     # These messages name files of the server.
     if isinstance(error, WorkspaceBusyError):
         return 503, "Another writer holds the workspace. Nothing was changed.", {"Retry-After": "60"}

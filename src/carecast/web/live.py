@@ -20,11 +20,13 @@ from carecast.travel.storage import FOLDER as TRAVEL_FOLDER
 from carecast.web.settings import WebSettings
 from carecast.workspace import SETTINGS_FILE, Workspace
 from carecast.workspace.public import Published
+from carecast.workspace.true_figures import TrueFigures
 
 _POLL_S = 0.5
 _RETRY_S = 10.0
 _RELOAD_S = 600.0
 """Predicted waits move on with the clock, even when nothing is ingested."""
+_TRUE_FIGURES_S = 60
 _GIVE_UP_S = 3600.0
 
 _log = logging.getLogger(__name__)
@@ -50,7 +52,8 @@ class Live:
         self._unsaved = False
         self._kept: dict[Hashable, bytes] = {}
         self._kept_for: tuple[Published, float] | None = None
-        self._loading, self._making = threading.Lock(), threading.Lock()
+        self._true: tuple[object, TrueFigures] | None = None
+        self._loading, self._making, self._loading_true = threading.Lock(), threading.Lock(), threading.Lock()
 
     def now(self) -> datetime:
         """Never before the data was loaded, even if the machine's clock is set back."""
@@ -76,6 +79,15 @@ class Live:
             if key not in self._kept:
                 self._kept[key] = make()
             return self._kept[key]
+
+    def true_figures(self) -> TrueFigures:
+        """Loaded only when a key asks, and again after a change or a minute. It waits, so call it from a thread."""
+        with self._loading_true:
+            workspace, now = self.workspace, self.now()
+            stamp = (workspace, workspace.version(), now.timestamp() // _TRUE_FIGURES_S)
+            if self._true is None or self._true[0] != stamp:
+                self._true = stamp, workspace.true_figures(now)
+            return self._true[1]
 
     def refresh(self) -> None:
         """Load the workspace again if it has changed, or has not been read for a while."""

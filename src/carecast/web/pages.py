@@ -37,11 +37,17 @@ _templates.globals.update(static_url=static_url, hospital_url=hospital_url)
 def render(
     request: Request, template: str, status: int = 200, language: PageLanguage = ENGLISH, **context: Any
 ) -> HTMLResponse:
-    """Besides `context`, a template gets `request`, `site_title`, `region`, `language` and `_` to translate."""
+    """Besides `context`, a template gets `request`, `site_title`, `region`, `language` and `_` to translate.
+
+    In the console, `visitor` is the session, and `limited` the hospitals of a key that is not for all.
+    """
     live = request.app.state.live
     page = _templates.get_template(template).render(
         {"site_title": live.settings.title, "region": live.workspace.region, **context},
         request=request,
+        visitor=getattr(request.state, "visitor", None),
+        limited=key.hospitals if (key := getattr(request.state, "key", None)) else None,
+        has_patients_site=request.app.state.only != "console",
         language=language,
         _=language.say,
     )

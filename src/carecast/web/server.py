@@ -7,12 +7,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
 from carecast.web.app import create_app
+from carecast.web.connections import Connection, room_for_connections
 from carecast.web.ops.auth import sign_in_link
+from carecast.web.settings import Only
 from carecast.web.sockets import address_of, listen
 from carecast.workspace import Workspace
 
@@ -26,9 +29,10 @@ def serve(
     listener: socket.socket,
     now: str | datetime | None,
     on_ready: Callable[[str, str], object],
+    only: Only = None,
 ) -> None:
     """Until interrupted. `on_ready` is given the site's address and a link that signs in to the console."""
-    app = create_app(workspace, now)
+    app = create_app(workspace, now, only)
     # While the data reloads, a request would wait 5 ms each time that it gives up the interpreter lock.
     sys.setswitchinterval(0.0005)
     on_ready(address_of(listener), address_of(listener) + sign_in_link(app))
@@ -37,11 +41,15 @@ def serve(
 
 @contextmanager
 def serving(
-    workspace: Workspace, host: str = "127.0.0.1", port: int = 0, now: str | datetime | None = None
+    workspace: Workspace,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    now: str | datetime | None = None,
+    only: Only = None,
 ) -> Iterator[str]:
     """Serve on a thread, and give the address."""
     with listen(host, port) as listener:
-        server = _server(create_app(workspace, now))
+        server = _server(create_app(workspace, now, only))
         thread = threading.Thread(target=server.run, args=([listener],), name="carecast-web", daemon=True)
         thread.start()
         try:
@@ -57,6 +65,7 @@ def _server(app: FastAPI) -> uvicorn.Server:
     gc.freeze()
     config = uvicorn.Config(
         app,
+        http=partial(Connection, {}, room_for_connections()),  # type: ignore[arg-type]
         access_log=False,
         log_config=None,
         log_level="warning",

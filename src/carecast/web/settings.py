@@ -1,6 +1,6 @@
 """What a workspace can set about its site, and the fixed limits on requests."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import msgspec
@@ -10,6 +10,9 @@ from carecast.settings import Section
 
 BODY_BYTES = 16 << 10
 UPLOAD_BYTES = 256 << 20
+
+Only = Literal["console", "patients"] | None
+"""The half of the site that a server is kept to."""
 
 
 class WebSettings(Section, frozen=True, kw_only=True):
@@ -24,6 +27,8 @@ class WebSettings(Section, frozen=True, kw_only=True):
     burst: Annotated[int, msgspec.Meta(ge=1)] = 500
     requests_per_s: Annotated[float, msgspec.Meta(gt=0)] = 50
     """One address may send `burst` requests at once, and then this many."""
+    upload_memory_mb: Annotated[int, msgspec.Meta(ge=256)] = 2048
+    """For the process that reads an upload."""
 
     def __post_init__(self) -> None:
         url = self.tile_url

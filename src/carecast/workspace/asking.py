@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from carecast.recommend.snapshot import Snapshot
     from carecast.travel import Mode, Route, Travel
     from carecast.workspace.public import Published
+    from carecast.workspace.true_figures import TrueFigures
 
 When = str | datetime | None
 
@@ -123,6 +124,12 @@ class Asking:
         from carecast.workspace.public import Published
 
         return Published.load(self.store, moment(now, self.store.zone), self.travel)
+
+    def true_figures(self, now: When = None) -> "TrueFigures":
+        """As `published`, with nothing hidden."""
+        from carecast.workspace.true_figures import TrueFigures
+
+        return TrueFigures.load(self.store, moment(now, self.store.zone), self.travel)
 
     def routes_opened(self) -> "RoutesOpened":
         from carecast.workspace.routes_opened import load_routes_opened

@@ -80,7 +80,7 @@ class Published:
     def load(cls, store: Store, now: datetime, travel: Travel | None = None) -> Self:
         few_up_to = store.settings(Disclosure).few_up_to
         with store.read() as session:
-            long_stays = _long_stays(session, now, few_up_to)
+            long_stays = long_stays_of(session, now, few_up_to)
         return cls(load_snapshot(store, now, public=True, travel=travel), long_stays)
 
     def conditions(self, position: int, now: datetime, service: str | None = None) -> PublicConditions:
@@ -144,7 +144,7 @@ class Published:
         )
 
 
-def _long_stays(session: Session, now: datetime, few_up_to: int) -> dict[str, LongStays]:
+def long_stays_of(session: Session, now: datetime, few_up_to: int) -> dict[str, LongStays]:
     """From whole days that are over and settled, so that no hour's count can be had as a difference."""
     end = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC) - timedelta(days=1)
     overs = [f"over_{hours}h" for hours in _STAY_HOURS]

@@ -1,7 +1,10 @@
 """What a workspace holds, and how fresh it is."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+
+import polars as pl
 
 from carecast.crowd.rules import CountingRules, warm_up_note
 from carecast.inputs.pings.span import PingSpan
@@ -47,10 +50,11 @@ class Status:
     """The feeds by address, as the service last left them."""
 
 
-def status(store: Store, now: datetime) -> Status:
+def status(store: Store, now: datetime, only: Collection[str] | None = None) -> Status:
+    """With `only`, the feeds are those of these hospitals."""
     now = now.astimezone(store.zone)
     with store.read() as session:
-        found = [feed for metric in METRICS if (feed := _feed(session, metric, now))]
+        found = [feed for metric in METRICS if (feed := _feed(session, metric, now, only))]
         notes = timetable_problems(open_travel(session), now)
         if span := session.record(PingSpan.record, PingSpan):
             rules = store.settings(CountingRules)
@@ -62,15 +66,16 @@ def status(store: Store, now: datetime) -> Status:
         return Status(now, names, stored_visits(session), found, notes, polled)
 
 
-def _feed(session: Session, metric: Metric, now: datetime) -> FeedStatus | None:
-    if (found := extent(session, metric, now)).is_empty():
+def _feed(session: Session, metric: Metric, now: datetime, only: Collection[str] | None) -> FeedStatus | None:
+    found = extent(session, metric, now).filter(only is None or pl.col("hospital_id").is_in(only))
+    if found.is_empty():
         return None
     first, last = found["first"].sort()[0], found["last"].sort()[-1]
     issued_at = session.table(FORECASTS, metric=metric).latest(now)
     feed = FeedStatus(metric, int(found["rows"].sum()), first, last, issued_at, [], [], [], [], [], [], {})
     latest, reporting = feeds(session, metric, now), set(found["hospital_id"])
     for hospital_id in session.hospitals.in_service:
-        if own := latest.get(hospital_id):
+        if (own := latest.get(hospital_id)) and (only is None or hospital_id in only):
             getattr(feed, own.state).append(hospital_id)
             feed.reasons |= {hospital_id: own.reason} if own.reason else {}
         elif hospital_id in reporting:

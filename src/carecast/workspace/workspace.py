@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import polars as pl
 
-from carecast.errors import CarecastWarning, InputError, Message, Option, WorkspaceError, joined
+from carecast.errors import CarecastWarning, InputError, Message, Option, WorkspaceError, joined, plural
 from carecast.files import FilePath
 from carecast.hospitals import Hospitals
 from carecast.inputs import INPUTS, ledger
@@ -28,6 +28,7 @@ from carecast.tabular.sources import Source
 from carecast.times import moment
 from carecast.workspace.access import Keys
 from carecast.workspace.asking import Asking
+from carecast.workspace.audit import Audit
 from carecast.workspace.catalog import EXPORTS, SETTINGS, TABLES
 from carecast.workspace.console import Figures
 from carecast.workspace.feeds import FeedRecords
@@ -56,7 +57,7 @@ class Workspace(Asking):
         super().__init__(open_store(folder, progress))
         self.folder, self.region, self.zone = self.store.folder, self.store.region, self.store.zone
         self.settings_file = self.folder / SETTINGS_FILE
-        self.keys = Keys(self.folder)
+        self.keys, self.audit = Keys(self.folder, lambda: self.hospitals.ids), Audit(self.folder)
         self.feeds = FeedRecords(self.store)
         self.notes: list[str] = []
         """After `create`, sentences on the roads and the timetable."""
@@ -118,21 +119,31 @@ class Workspace(Asking):
         return self.store.version()
 
     def ingest(
-        self, kind: str, source: Source, *, now: When = None, warn: bool = True, **options: Any
+        self,
+        kind: str,
+        source: Source,
+        *,
+        now: When = None,
+        warn: bool = True,
+        only: Collection[str] | None = None,
+        **options: Any,
     ) -> list[Ingested]:
         """Add "series", "visits" or "pings" in one transaction. Rows that are left out raise a warning, with `warn`.
 
-        `options` are the reading options, and those of the kind: `metric`, `hospital` and `overwrite`.
+        `options` are the reading options, and those of the kind: `metric`, `hospital` and `overwrite`. With `only`,
+        a source that has rows of any other hospital is refused.
         """
         declared = _chosen({each.name: each for each in INPUTS}, kind, "kind of input")
         own = {name: options.pop(name) for name in declared.options if name in options}
         reading = ReadOptions.parse(options)
         with self.store.write() as session:
-            ingest = Ingest(
-                ledger.next_id(session), KnownSource(session, source, reading), moment(now, self.zone)
-            )
+            known = KnownSource(session, source, reading, only)
+            ingest = Ingest(ledger.next_id(session), known, moment(now, self.zone), only)
             parts = declared.ingest(session, ingest, **own)
             ledger.record(session, declared, ingest, own, parts, datetime.now(UTC))
+        added, updated = sum(part.added for part in parts), sum(part.updated for part in parts)
+        what = f"ingest {ingest.id} of {kind}: {added:,} added, {updated:,} updated"
+        self.audit.note("upload", what, ingest.hospitals)
         if warn:
             _warn([note for part in parts for note in part.report.left_out(chosen=False) + part.report.notes])
         return parts
@@ -160,6 +171,7 @@ class Workspace(Asking):
                     "back to a backup with carecast restore."
                 )
             undone = declared.undo(session, row["id"])
+        self.audit.note("undo", f"ingest {row['id']} of {declared.name}")
         if declared.person:
             self._erase(declared)
         return row["id"], undone
@@ -186,13 +198,14 @@ class Workspace(Asking):
         if required and rows.is_empty():
             remedy = Message("Try an earlier ", Option("since")) if since else export.remedy
             raise WorkspaceError(f"There are no {table} to export. ", remedy, ".")
+        self.audit.note("download", f"{table}: {plural(rows.height, 'row')}")
         return rows
 
-    def status(self, now: When = None) -> "Status":
+    def status(self, now: When = None, only: Collection[str] | None = None) -> "Status":
         """What the workspace holds, and which hospitals have no recent data."""
         from carecast.workspace.status import status
 
-        return status(self.store, moment(now, self.zone))
+        return status(self.store, moment(now, self.zone), only)
 
     def watch(self, now: When = None) -> Watch:
         """Each hospital against its surge threshold."""
@@ -217,6 +230,8 @@ class Workspace(Asking):
         assert declared.forget
         with self.store.write() as session:
             found = declared.forget(session, read.to_list(), hospital)
+        named = [hospital] if hospital in self.hospitals.ids else None
+        self.audit.note("forget", f"{plural(read.len(), f'{person} id')}, {found:,} found", named)
         return Forgotten(found, self._erase(declared))
 
     @property
@@ -242,6 +257,7 @@ class Workspace(Asking):
         from carecast.workspace.backup import back_up
 
         back_up(self.store, Path(path))
+        self.audit.note("backup")
 
     @classmethod
     def restore(
@@ -257,7 +273,9 @@ class Workspace(Asking):
         from carecast.workspace.backup import restore
 
         restore(Path(backup), Path(folder), replace, database, progress)
-        return cls(folder)
+        restored = cls(folder)
+        restored.audit.note("restore")
+        return restored
 
     def _erase(self, declared: Input) -> bool:
         return self.store.erase([table for table in declared.tables if table.personal])

@@ -31,7 +31,7 @@ def _ingest(session: Session, ingest: Ingest, hospital: str | None = None) -> li
 
     source = ingest.source
     readings, whole = read_each(source.origins, read_visits, source.options("visits"))
-    parts = [ingest_visits(session, ingest.id, each.frame, each.report, hospital) for each in readings]
+    parts = [ingest_visits(session, ingest, each.frame, each.report, hospital) for each in readings]
     if not any(part.added + part.updated + part.unchanged for part in parts) and any(
         UNREGISTERED in part.report.rejected for part in parts
     ):

@@ -6,7 +6,7 @@ from datetime import UTC
 import polars as pl
 
 from carecast.errors import InputError, Option
-from carecast.inputs.declaration import Ingested
+from carecast.inputs.declaration import Ingest, Ingested
 from carecast.inputs.forgotten import REASON, marks_of
 from carecast.inputs.visits.derived import derive
 from carecast.inputs.visits.tables import FORGOTTEN, OVERRULED, VERSIONS, VISITS, note_change, placed
@@ -34,26 +34,27 @@ _ID_THAT_DAY = pl.col("visit_id") ^ pl.col("time").dt.date().cast(pl.Int64).abs(
 
 
 def ingest_visits(
-    session: Session, ingest: int, visits: pl.DataFrame, report: Report, hospital_id: str | None = None
+    session: Session, ingest: Ingest, visits: pl.DataFrame, report: Report, hospital_id: str | None = None
 ) -> Ingested:
     """Add one export. Pass each file on its own: in one export, identical rows with no id are two people."""
     summary = Ingested("visits", report)
     whole = _stored_form(session, visits, hospital_id, report)
     registered = whole.filter(pl.col("hospital_id").is_in(session.hospitals.ids))
+    ingest.claim(registered["hospital_id"].unique())
     report.reject(UNREGISTERED, whole.height - registered.height)
     allowed = _without_forgotten(session, registered)
     report.reject(REASON, registered.height - allowed.height)
     summary.unchanged = allowed.height
     if allowed.is_empty():
         return summary
-    delivery = note_export(session, ingest, whole, sorted(allowed["hospital_id"].unique()))
+    delivery = note_export(session, ingest.id, whole, sorted(allowed["hospital_id"].unique()))
     if not delivery.hospitals:
         return summary
 
     export = allowed.filter(pl.col("hospital_id").is_in(delivery.hospitals))
     known, overruled = _candidates(session, export), session.table(OVERRULED).read(matched_from(export))
     rows = numbered(session, delivery, export)
-    merged, folded = fold_in(known, rows, overruled, ingest)
+    merged, folded = fold_in(known, rows, overruled, ingest.id)
     session.table(VISITS).remove(without(known, merged))
     session.table(VISITS).insert(without(merged, known))
     if folded.overruled.height:
@@ -66,7 +67,7 @@ def ingest_visits(
     report.notes += VisitLog.of(export).explain_missing_waits()
     if folded.changed.height:
         note_change(session, folded.added)
-        around = derive(session, folded.changed, ingest)
+        around = derive(session, folded.changed, ingest.id)
         report.notes += explain_presumed_gone(
             around, int(column_to_ms(export["time"]).min())
         ) + explain_reused_ids(merged)

@@ -15,8 +15,9 @@ COMPONENTS: dict[str, Any] = {}
 
 _REFUSALS = {
     401: "No valid key was sent.",
+    403: "The key lacks the role, or the hospital.",
     404: "There is no such hospital.",
-    413: "The body is too large.",
+    413: "The body is too large, or needs too much memory or time to read.",
     422: "The request is not valid. `detail` says why.",
     429: "Too many requests. `Retry-After` says how long to wait.",
     503: "The workspace is busy or cannot be reached.",

@@ -105,18 +105,31 @@ class HospitalList(Answered):
     hospitals: list[Listed]
 
 
+class Latest(Struct):
+    """One metric's true value now. It is null if the last reading, at `as_of`, is too old or is not believed."""
+
+    value: float | None
+    as_of: datetime
+
+
+class Crowding(PublicConditions, frozen=True, kw_only=True):
+    """How one hospital stands. What is unknown is null. With a `view` key, `metrics` has each one that it reports."""
+
+    metrics: dict[Metric, Latest] | msgspec.UnsetType = msgspec.UNSET
+
+
 class HospitalDetail(Answered):
     """`usual_week` is the usual count, by day from Monday and by local hour."""
 
     hospital: Listed
-    conditions: PublicConditions
+    conditions: Crowding
     today: list["Counted"]
     usual_week: list[list[Count | None]]
     long_stays: LongStays | None
 
 
 class CrowdingList(Answered):
-    hospitals: list[PublicConditions]
+    hospitals: list[Crowding]
 
 
 class Counted(Struct):
@@ -169,6 +182,21 @@ class WaitList(Answered):
 
     hospitals: list[Wait]
     next: int | None
+
+
+class Reading(Struct):
+    """As it is stored. A null `value` was withdrawn. `verdict` says whether it is believed, and `reason` why not."""
+
+    time: datetime
+    metric: Metric
+    value: float | None
+    verdict: str
+    reason: str | None
+
+
+class ReadingList(Answered):
+    hospital_id: str
+    readings: list[Reading]
 
 
 class Ingested(Struct):

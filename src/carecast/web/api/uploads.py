@@ -1,33 +1,39 @@
 """Keyed uploads. A body is a file, in any form that `carecast ingest` reads."""
 
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping
-from tempfile import NamedTemporaryFile
+from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.security import HTTPBearer
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from carecast.errors import InputError, Option, worded
+from carecast.service.uploads import UPLOAD_LIMIT_S, spool
+from carecast.service.worker import OUT_OF_MEMORY, OUT_OF_TIME, JobError, OutageError
 from carecast.tabular.options import ReadOptions, named_pairs
-from carecast.tabular.sources import Origin, spooled
+from carecast.web.access import Holder
 from carecast.web.api.coding import described, encoded
 from carecast.web.api.schemas import Ingested
-from carecast.web.live import Current, Live
-from carecast.web.ops.auth import require_key
 from carecast.web.settings import UPLOAD_BYTES
+from carecast.workspace.access import Key
 
-_KEY = HTTPBearer(scheme_name="key", description="From `carecast keys add`.", auto_error=False)
 _FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_DESCRIBED: dict[str, Any] = described(Ingested, None, 401, 413, 503) | {
+_DESCRIBED: dict[str, Any] = described(Ingested, None, 401, 403, 413, 503) | {
     "openapi_extra": {"requestBody": {"required": True, "content": _FILE}}
 }
 
 _PARAMETERS = {"columns": "column", "outcomes": "outcome", "hospital": "hospital_id"}
+_TURN_S = 60
+_WAITING_BYTES = 4 * UPLOAD_BYTES
+_LATER = {"Retry-After": "60"}
 
-router = APIRouter(
-    tags=["Uploads"], dependencies=[Depends(_KEY), Depends(require_key)], max_body_size=UPLOAD_BYTES
-)
+_log = logging.getLogger(__name__)
+
+router = APIRouter(tags=["Uploads"], max_body_size=UPLOAD_BYTES)
 
 
 def in_query_terms(text: str) -> str:
@@ -84,54 +90,96 @@ async def _options(
     )
 
 
-async def _file(request: Request) -> AsyncIterator[list[Origin]]:
-    """The body, in a private file that is gone when the request ends."""
-    if request.headers.get("Content-Type", "").startswith("multipart/"):
-        raise InputError("Send the file itself as the body, as curl --data-binary @FILE does.")
-    with NamedTemporaryFile(prefix="carecast-") as spool:
-        async for part in request.stream():
-            spool.write(part)
-        try:
-            yield spooled(spool, "the upload")
-        except InputError as error:
-            raise InputError(in_query_terms(error.message)) from None
+class Waiting:
+    """Uploads that wait for the worker. They hold no thread, which patients' pages need, and only so much disk."""
+
+    def __init__(self) -> None:
+        self._turn, self._bytes = asyncio.Lock(), 0
+
+    @asynccontextmanager
+    async def turn(self, request: Request) -> AsyncIterator[Path]:
+        """Gives the body as a file, once all of it has come and the uploads before it are done."""
+        busy = HTTPException(503, "Other uploads are being read. Nothing was changed. Send it again.", _LATER)
+        with spool() as file:
+            size = 0
+            try:
+                async for part in request.stream():
+                    size, self._bytes = size + len(part), self._bytes + len(part)
+                    if self._bytes > _WAITING_BYTES:
+                        raise busy
+                    file.write(part)
+                file.flush()
+                try:
+                    async with asyncio.timeout(_TURN_S):
+                        await self._turn.acquire()
+                except TimeoutError:
+                    raise busy from None
+                try:
+                    yield Path(file.name)
+                finally:
+                    self._turn.release()
+            finally:
+                self._bytes -= size
 
 
 _Options = Annotated[ReadOptions, Depends(_options)]
-_File = Annotated[list[Origin], Depends(_file, scope="function")]
+_Owner = Annotated[str | None, Query(description="Whose rows they are, if the file has no hospital column.")]
 
 
 @router.post("/series", **_DESCRIBED)
-def series(
-    live: Current,
+async def series(
+    request: Request,
+    holder: Holder,
     options: _Options,
-    file: _File,
     metric: Literal["present", "waiting", "arrivals", "wait_min"] | None = None,
-    hospital_id: Annotated[
-        str | None, Query(description="The owner of a series with no such column.")
-    ] = None,
+    hospital_id: _Owner = None,
     overwrite: Annotated[bool, Query(description="Also put back values that were since corrected.")] = False,
 ) -> Response:
     """Add published counts or waits. Sending a file again changes nothing."""
-    return _ingest(
-        live, "series", file, metric=metric, hospital=hospital_id, overwrite=overwrite, **options.keywords
+    return await _ingest(
+        request,
+        holder,
+        "series",
+        metric=metric,
+        hospital=hospital_id,
+        overwrite=overwrite,
+        **options.keywords,
     )
 
 
 @router.post("/visits", **_DESCRIBED)
-def visits(live: Current, options: _Options, file: _File) -> Response:
+async def visits(request: Request, holder: Holder, options: _Options, hospital_id: _Owner = None) -> Response:
     """Add an export of visits. Exports may overlap: a later row updates the same visit."""
-    return _ingest(live, "visits", file, **options.keywords)
+    return await _ingest(request, holder, "visits", hospital=hospital_id, **options.keywords)
 
 
-def _ingest(live: Live, kind: str, file: list[Origin], **options: Any) -> Response:
-    total = Ingested()
-    for part in live.workspace.ingest(kind, file, warn=False, **options):
-        total.added += part.added
-        total.updated += part.updated
-        total.unchanged += part.unchanged
-        for reason, rows in part.report.rejected.items():
-            total.skipped[in_query_terms(reason)] = total.skipped.get(in_query_terms(reason), 0) + rows
-        total.notes += map(in_query_terms, part.report.notes)
-    live.keep_up()
-    return encoded(total)
+async def _ingest(request: Request, key: Key, kind: str, **options: Any) -> Response:
+    if request.headers.get("Content-Type", "").startswith("multipart/"):
+        raise InputError("Send the file itself as the body, as curl --data-binary @FILE does.")
+    state = request.app.state
+    live, memory_mb = state.live, state.live.settings.upload_memory_mb
+    try:
+        async with state.waiting.turn(request) as body:
+            stored = await run_in_threadpool(
+                state.uploader.store, live.workspace.folder, key, kind, body, options, memory_mb << 20
+            )
+    except InputError as error:
+        raise type(error)(in_query_terms(error.message)) from None
+    except JobError as error:
+        _log.error("upload failed", extra={"key": key.name, **error.details})
+        raise _failure(error, memory_mb) from None
+    await run_in_threadpool(live.keep_up)
+    skipped = {in_query_terms(reason): rows for reason, rows in stored.skipped.items()}
+    notes = [in_query_terms(note) for note in stored.notes]
+    return encoded(Ingested(stored.added, stored.updated, stored.unchanged, skipped, notes))
+
+
+def _failure(error: JobError, memory_mb: int) -> HTTPException:
+    limits = {OUT_OF_MEMORY: f"{memory_mb:,} MB of memory", OUT_OF_TIME: f"{UPLOAD_LIMIT_S // 60} minutes"}
+    if limit := limits.get(error.details["error"]):
+        return HTTPException(
+            413, f"Reading the upload takes over {limit}. Split it, and send all of the parts."
+        )
+    if isinstance(error, OutageError):
+        return HTTPException(503, "The upload cannot be stored now. Send it again.", _LATER)
+    return HTTPException(500, "Reading the upload failed on our side. Try carecast check on the file.")

@@ -1,6 +1,7 @@
 """What the console's pages share: figures that take a while to work out, ranges of time, and lines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from datetime import datetime, time
 from threading import Lock
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from fastapi import Request
 
 from carecast.web.charts import Line
 from carecast.workspace import Workspace
+from carecast.workspace.console import Watch
 
 Figures = TypeVar("Figures")
 
@@ -20,17 +22,29 @@ _KEPT_S = 300
 _working = Lock()
 
 
-def kept(request: Request, job: Callable[[Workspace, datetime], Figures]) -> Figures:
+def watched(request: Request) -> Watch:
+    """The key's hospitals against their thresholds."""
+    seen = kept(request, Workspace.watch)
+    return replace(seen, hospitals=own_rows(request, seen.hospitals), hours=own_rows(request, seen.hours))
+
+
+def own_rows(request: Request, rows: pl.DataFrame) -> pl.DataFrame:
+    """Those of the key's hospitals."""
+    only = request.state.key.hospitals
+    return rows if only is None else rows.filter(pl.col("hospital_id").is_in(only))
+
+
+def kept(request: Request, job: Callable[..., Figures], *arguments: Hashable) -> Figures:
     """`job`'s result for now. It is worked out again when the data or settings change, and every five minutes."""
     live, state = request.app.state.live, request.app.state
     with _working:
         workspace, now = live.workspace, live.now()
         stamp = (workspace, workspace.version(), now.timestamp() // _KEPT_S)
         results: dict[object, tuple[object, Any]] = getattr(state, "ops_figures", {})
-        if job not in results or results[job][0] != stamp:
-            results[job] = stamp, job(workspace, now)
+        if (asked := (job, arguments)) not in results or results[asked][0] != stamp:
+            results[asked] = stamp, job(workspace, now, *arguments)
             state.ops_figures = results
-        return results[job][1]
+        return results[asked][1]
 
 
 def ranges(hospitals: int) -> dict[int, str]:

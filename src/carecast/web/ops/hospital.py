@@ -7,13 +7,13 @@ from datetime import datetime
 import polars as pl
 from fastapi import HTTPException, Request, Response
 
+from carecast.errors import plural
 from carecast.metrics import Metric
 from carecast.reports.tables import csv_bytes
 from carecast.web.charts import Line, line_chart
-from carecast.web.ops.figures import kept, line_of, nearest_range, ranges
+from carecast.web.ops.figures import line_of, nearest_range, ranges, watched
 from carecast.web.ops.overview import heat_strips, hour_marks
 from carecast.web.pages import render
-from carecast.workspace import Workspace
 from carecast.workspace.console import WATCHED, Figures, Watch, mean_scores
 
 _HOURLY_DAYS = 28
@@ -21,7 +21,7 @@ _HOURLY_DAYS = 28
 
 
 def hospital(request: Request, hospital_id: str, days: int = 2) -> Response:
-    seen = kept(request, Workspace.watch)
+    seen = watched(request)
     own, now = _row(seen, hospital_id), seen.now
     days = nearest_range(days, seen.hospitals.height)
     daily = days > _HOURLY_DAYS
@@ -64,13 +64,14 @@ def hospital(request: Request, hospital_id: str, days: int = 2) -> Response:
 
 
 def download(request: Request, table: str, hospital: str, days: int = 2) -> Response:
-    seen = kept(request, Workspace.watch)
+    seen = watched(request)
     _row(seen, hospital)
     if table not in _TABLES:
         raise HTTPException(404, f"The downloads are: {', '.join(_TABLES)}.")
     workspace = request.app.state.live.workspace
     with workspace.figures(seen.now, nearest_range(days, seen.hospitals.height), hospital) as figures:
         rows = _TABLES[table](figures)
+    workspace.audit.note("download", f"{table}: {plural(rows.height, 'row')}", [hospital])
     label = "simulated-" * workspace.region.simulated + re.sub(r"[^A-Za-z0-9]+", "_", hospital)[:60]
     headers = {"Content-Disposition": f'attachment; filename="{label}-{table}.csv"'}
     return Response(csv_bytes(rows), headers=headers, media_type="text/csv")

@@ -8,9 +8,8 @@ import polars as pl
 from fastapi import Request, Response
 
 from carecast.matching import matches
-from carecast.web.ops.figures import kept
+from carecast.web.ops.figures import watched
 from carecast.web.pages import render
-from carecast.workspace import Workspace
 from carecast.workspace.console import WARNINGS, WATCHED, Watch
 
 PAGE_ROWS = 120
@@ -24,7 +23,7 @@ NO_REGION = "No region"
 
 
 def overview(request: Request, q: str = "", region: str = "", show: str = "", page: int = 1) -> Response:
-    seen = kept(request, Workspace.watch)
+    seen = watched(request)
     everyone = seen.hospitals.with_columns(pl.col("region").fill_null(NO_REGION)).sort(
         pl.col("alert").cast(_ALERTS),
         -pl.col("value") / pl.col("threshold").clip(1),

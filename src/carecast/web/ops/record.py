@@ -5,8 +5,9 @@ from datetime import timedelta
 import polars as pl
 from fastapi import Request, Response
 
+from carecast.web.access import Holder
 from carecast.web.charts import line_chart
-from carecast.web.ops.figures import kept, line_of, nearest_range, ranges
+from carecast.web.ops.figures import kept, line_of, nearest_range, own_rows, ranges, watched
 from carecast.web.ops.overview import SILENT
 from carecast.web.pages import render
 from carecast.workspace import Workspace
@@ -20,7 +21,7 @@ def scores(request: Request, days: int = 28) -> Response:
     size = len(live.published.snapshot.hospitals)
     days = nearest_range(days, size)
     with live.workspace.figures(live.now(), days) as figures:
-        daily = figures.scores(days)
+        daily = own_rows(request, figures.scores(days))
     leads, by_day = mean_scores(daily, "subject", "lead_min"), mean_scores(daily, "subject", "time")
     totals = {row["subject"]: row for row in mean_scores(daily, "subject").iter_rows(named=True)}
     subjects = []
@@ -38,8 +39,8 @@ def scores(request: Request, days: int = 28) -> Response:
     )
 
 
-def feeds(request: Request) -> Response:
-    seen, found = kept(request, Workspace.watch), kept(request, Workspace.status)
+def feeds(request: Request, holder: Holder) -> Response:
+    seen, found = watched(request), kept(request, Workspace.status, holder.hospitals)
     with request.app.state.live.workspace.figures(seen.now, 1) as figures:
         webhook = figures.deliveries()
     set_for = {id_ for thresholds in seen.settings.thresholds.values() for id_ in thresholds}
@@ -51,5 +52,5 @@ def feeds(request: Request) -> Response:
         silent=seen.hospitals.filter(SILENT).sort("as_of", "name", descending=[True, False], nulls_last=True),
         current=set(seen.hospitals["hospital_id"]),
         webhook=webhook,
-        strangers=sorted(set_for - set(found.hospitals)),
+        strangers=[] if holder.hospitals else sorted(set_for - set(found.hospitals)),
     )
