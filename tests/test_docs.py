@@ -107,11 +107,7 @@ def test_the_manual_has_each_route():
     told = {
         shape(path) for path in re.findall(r"[` ](/[^`?\s]*)", text("http.md", "website.md", "console.md"))
     }
-    routers = [
-        module.router
-        for module in vars(web).values()
-        if inspect.ismodule(module) and hasattr(module, "router")
-    ]
+    routers = web.routers(None)
     paths = {shape(route.path) for router in routers for route in iter_route_contexts(router.routes)}
     assert "/api/v1/recommendations" in paths
     assert paths - told - {"/ops/", "/ops/{}"} == set()  # The overview again, and its "not found".

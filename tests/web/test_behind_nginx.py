@@ -1,10 +1,10 @@
 """The shipped nginx site over HTTPS on loopback, before a workspace on PostgreSQL."""
 
-import os
 import re
 import socket
 import ssl
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -33,21 +33,21 @@ def nginx(program, folder, upstream):
     scratch = "".join(
         f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
-    # nginx takes over a socket that is named in NGINX, so no other program can have taken the port meanwhile.
-    with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
-        listener.setblocking(False)
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
-        site = site.replace("listen 443", f"listen {address}")
-        (folder / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; {limits} http {{ access_log off; {scratch}\n{site} }}"
-        )
-        command = [program("nginx", "/usr/sbin"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-        environment = os.environ | {"NGINX": f"{listener.fileno()};"}
-        with subprocess.Popen(command, env=environment, pass_fds=[listener.fileno()]) as process:
-            try:
-                yield f"https://{address}", ssl.create_default_context(cafile=certificate)
-            finally:
-                process.terminate()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    site = site.replace("listen 443", f"listen {address}")
+    (folder / "nginx.conf").write_text(
+        f"daemon off; pid pid; {limits} http {{ access_log off; {scratch}\n{site} }}"
+    )
+    command = [program("nginx", "/usr/sbin"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
+    with subprocess.Popen(command) as process:
+        try:
+            while not (folder / "pid").exists():  # It is written once nginx holds the port.
+                assert process.poll() is None
+                time.sleep(0.02)
+            yield f"https://{address}", ssl.create_default_context(cafile=certificate)
+        finally:
+            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def proxied(program, new_postgres, tmp_path_factory):
     with (
         serving(made, now=NOON) as upstream,
         nginx(program, folder, upstream) as (url, trust),
-        httpx2.Client(base_url=url, verify=trust, trust_env=False, timeout=60) as browser,
+        httpx2.Client(base_url=url, verify=trust, trust_env=False, timeout=15) as browser,
     ):
         yield made, browser
 

@@ -42,7 +42,7 @@ def create_app(workspace: Workspace, now: str | datetime | None = None, only: On
     app.state.live, app.state.meters = live, monitoring.Meters(live)
     app.state.only, app.state.reads_noted_s = only, {}
     app.state.uploader, app.state.waiting = uploader, Waiting()
-    for router in _routers(only):
+    for router in routers(only):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("carecast.web", "static")]), "static")
     for kind in (HTTPException, RequestValidationError, CarecastError):
@@ -54,7 +54,7 @@ def create_app(workspace: Workspace, now: str | datetime | None = None, only: On
     return app
 
 
-def _routers(only: Only) -> list[APIRouter]:
+def routers(only: Only) -> list[APIRouter]:
     both = [monitoring.router, reference.router]
     if only == "console":
         return [api.keyed_figures, api.private, *both, ops.router, ops.front_door]
