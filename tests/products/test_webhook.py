@@ -1,11 +1,17 @@
 import json
+import ssl
+import subprocess
 import threading
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import requests
 
-from carecast.products import webhook
+from carecast.products import addresses, webhook
 from carecast.products.forecasts import Forecasting
 from carecast.products.surges import Surges
 from carecast.workspace import Workspace
@@ -34,15 +40,26 @@ class Receiver(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture
-def receiver(monkeypatch):
+@contextmanager
+def receiving(monkeypatch, tls=None):
     monkeypatch.setenv("no_proxy", "*")
     with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.requests, server.status, server.meanwhile = [], 204, lambda: None
-        server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}/{SECRET}"
+        print("Receiving on port", server.server_port)  # noqa: T201
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    with receiving(monkeypatch) as server:
         yield server
-        server.shutdown()
 
 
 class Ward:
@@ -80,7 +97,10 @@ def test_it_fires_once_for_a_wavering_surge_and_again_after_hours_of_calm(ward, 
     ward.hours(21, 23, 22, 75)
     assert episodes(receiver) == ["a@2025-03-20T11:00:00Z", "a@2025-03-20T20:00:00Z"]
     body = receiver.requests[0][1]
-    assert body["text"] == "Surge warning\n&lt;!channel&gt; Ward: present is 70, over its threshold of 60."
+    assert (
+        body["text"]
+        == "Surge warning\n&lt;!channel&gt; Ward: present was 70 at 07:00, over its threshold of 60."
+    )
     assert body["surges"][0].items() >= {"name": "<!channel> Ward", "value": 70, "alert": "over"}.items()
 
 
@@ -106,7 +126,7 @@ def test_a_failure_is_tried_again_and_a_redirect_is_not_followed(ward, receiver,
 
 
 def test_a_silent_receiver_is_given_up_on(ward, receiver, monkeypatch):
-    monkeypatch.setattr(webhook, "TIMEOUT_S", 0.05)
+    monkeypatch.setattr(addresses, "TIMEOUT_S", 0.05)
     released = threading.Event()
     receiver.meanwhile = released.wait
     ward.hours(70)
@@ -120,6 +140,116 @@ def test_while_it_sends_the_workspace_is_free_and_a_second_update_does_not_repea
     receiver.meanwhile = lambda: second.append(webhook.warn_of_surges(Workspace(ward.folder).store, ward.now))
     ward.hours(70)
     assert second == [[]] and len(receiver.requests) == 1
+
+
+def test_a_retried_message_gives_the_time_of_its_figure(ward, receiver):
+    receiver.status = 500
+    ward.hours(70)
+    receiver.status = 200
+    ward.hours(float("nan"))
+    assert "present was 70 at 06:00" in receiver.requests[1][1]["text"]
+
+
+def test_an_unsent_message_is_dropped_once_the_surge_has_passed_and_a_new_one_is_sent(ward, receiver):
+    receiver.status = 500
+    ward.hours(61)
+    receiver.status = 200
+    ward.hours(45, 30)
+    assert len(receiver.requests) == 1
+    ward.hours(65)
+    with Workspace(ward.folder).store.read() as session:
+        outcomes = [each.problem for each in webhook.deliveries(session).recent]
+    assert outcomes == [None, "dropped, since the surge had passed", "the webhook answered 500"]
+
+
+def test_an_address_that_fails_does_not_make_another_hear_twice(tmp_path, receiver, monkeypatch):
+    monkeypatch.setattr(webhook, "_PRESENT", timedelta.max)
+    receiver.meanwhile = lambda: setattr(receiver, "status", 500 if len(receiver.requests) == 2 else 200)
+    Ward(tmp_path, (f"{receiver.url}/1", f"{receiver.url}/2")).hours(70, 71, 72)
+    assert [path[-1] for path, _ in receiver.requests] == ["1", "2", "2"]
+
+
+def test_the_test_message_goes_over_tls_only_to_a_trusted_receiver(tmp_path, cli, program, monkeypatch):
+    pem = tmp_path / "receiver.pem"
+    making = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=receiver"
+    making += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [program("openssl"), *making.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    with receiving(monkeypatch, context) as server:
+        workspace = workspace_of(tmp_path / "w", ["a"], Surges(webhook_url=server.url))
+        refused = cli("test-warning", "-w", workspace.folder, fails=True)
+        assert "SSLCertVerificationError" in refused.stdout and server.requests == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        assert "accepted" in cli("test-warning", "-w", workspace.folder).stdout
+    assert server.requests[0][1].items() >= {"test": True, "surges": []}.items()
+    with workspace.store.read() as session:
+        state = webhook.deliveries(session)
+    assert [bool(each.problem) for each in state.recent] == [False, True]
+    assert SECRET not in repr([state, refused])
+
+
+@pytest.fixture
+def transport(monkeypatch):
+    """Stands in for the network, so that no service is contacted."""
+
+    def send(_adapter, request, **_):
+        sent.append(request)
+        answer = requests.Response()
+        answer.status_code, answer._content = send.status, b"ok"
+        return answer
+
+    sent = []
+    send.status, send.sent = 200, sent
+    monkeypatch.setattr("requests.adapters.HTTPAdapter.send", send)
+    monkeypatch.setattr("socket.getaddrinfo", lambda *_, **__: pytest.fail("A host was looked up."))
+    return send
+
+
+TEAMS = "/workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sp=%2Ftriggers%2Fmanual%2Frun&sv=1.0&sig=s3cret"
+
+
+@pytest.mark.parametrize(
+    ("address", "needs"),
+    [
+        (f"https://prod-01.westus.logic.azure.com:443{TEAMS}", "attachments"),
+        (
+            f"https://a.b.environment.api.powerplatform.com:443/powerautomate/automations/direct{TEAMS}",
+            "attachments",
+        ),
+        ("https://chat.googleapis.com/v1/spaces/AAAA/messages?key=k-1&token=s3cret%3D", "text"),
+        ("https://discord.com/api/webhooks/123/s3cret", "content"),
+        ("https://hooks.slack.com/services/T1/B2/s3cret", "attachments"),
+    ],
+)
+def test_a_chat_services_own_address_gets_the_body_that_it_takes(transport, caplog, address, needs):
+    lines = ["@everyone <!channel> Ward: present was 70", "Last"]
+    assert addresses.send(address, "Surge warning", lines, {"surges": []}) is None
+    (request,) = transport.sent
+    given, used = (urlsplit(url) for url in (address, request.url))
+    assert (used.hostname, used.path, parse_qs(used.query)) == (
+        given.hostname,
+        given.path,
+        parse_qs(given.query),
+    )
+    body = json.loads(request.body)
+    assert needs in body and "surges" not in body and "present was 70" in repr(body) and "Last" in repr(body)
+    assert "@everyone" not in repr(body) and "<!channel>" not in repr(body)
+    transport.status = 404
+    assert addresses.send(address, "Surge warning", lines, {}) == "the service answered 404"
+    assert "s3cret" not in caplog.text
+
+
+def test_mail_goes_to_the_addresses_server(transport):
+    with mock.patch("smtplib.SMTP") as smtp:
+        smtp.return_value.sendmail.return_value = {}
+        address = "mailtos://me:s3cret@example.org?smtp=mail.example.org&to=ops@example.org"
+        assert addresses.send(address, "Surge warning", ["Ward: present was 70"], {}) is None
+    _, to, text = smtp.return_value.sendmail.call_args.args
+    assert smtp.call_args.args[0] == "mail.example.org" and to == ["ops@example.org"]
+    assert "Subject: Surge warning" in text and smtp.return_value.starttls.called
 
 
 def test_a_replay_sends_nothing(tmp_path, receiver):

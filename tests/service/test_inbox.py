@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from carecast.errors import InputError
-from carecast.service.inbox import Inbox, InboxSettings
+from carecast.service.inbox import Inbox
+from carecast.workspace.raw_files import InboxSettings, expire_done
 
 NOW = datetime(2025, 3, 3, tzinfo=UTC)
 
@@ -78,14 +79,25 @@ def test_nothing_is_overwritten_and_a_file_that_changed_while_it_was_read_stays(
         (batch,) = inbox.batches(feed(inbox, "visits"), time.time())
         if second == 2:
             (tmp_path / "visits/a.csv").write_text("a newer export")
-        inbox.put_away(batch, NOW + timedelta(seconds=second))
+        inbox.put_away(batch, NOW + timedelta(seconds=second), "stored")
     assert len(list(tmp_path.glob("done/*/*/visits/a.csv"))) == 2
     assert (tmp_path / "visits/a.csv").read_text() == "a newer export"
 
 
-def test_only_ingested_files_expire_and_only_when_asked(tmp_path):
-    put(tmp_path, "done/2025-02-20/a", "done/2025-03-01/b", "set-aside/2025-02-20/c")
-    opened(tmp_path).expire_done(NOW)
-    assert len(list(tmp_path.glob("*/2025*/*"))) == 3
-    opened(tmp_path, keep_done_days=2).expire_done(NOW)
-    assert sorted(path.name for path in tmp_path.glob("*/2025*/*")) == ["b", "c"]
+@pytest.mark.parametrize(
+    ("days", "gone"), [(None, {"week"}), (2, {"week", "nearly", "earlier"}), (30, set())]
+)
+def test_files_that_were_stored_whole_go_after_a_week_and_an_earlier_releases_only_when_asked(
+    tmp_path, days, gone
+):
+    files = [
+        "done/2025-02-23/235959.000000-stored/visits/week",
+        "done/2025-02-24/000001.000000-stored/visits/nearly",
+        "done/2025-02-20/100000.000000/visits/earlier",
+        "done/2025-02-20/100001.000000-rows-left-out/visits/mendable",
+        "done/mine/100000.000000-stored/own",
+        "set-aside/2025-02-20/100000.000000/visits/bad",
+    ]
+    put(tmp_path, *files)
+    expire_done(tmp_path, InboxSettings(keep_done_days=days), NOW)
+    assert {Path(name).name for name in files if not (tmp_path / name).exists()} == gone

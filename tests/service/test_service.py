@@ -24,13 +24,13 @@ from carecast.errors import InputError, WorkspaceBusyError, WorkspaceError
 from carecast.inputs.visits.tables import VISITS
 from carecast.service import loop as service
 from carecast.service import worker as service_worker
-from carecast.service.inbox import InboxSettings
 from carecast.service.loop import hours_begun, open_service
 from carecast.service.worker import CrashError, JobError, OutageError, RefusedError, Worker
 from carecast.settings import Region
 from carecast.store.store import Store
 from carecast.tabular.datum import from_wgs84
 from carecast.workspace import Workspace
+from carecast.workspace.raw_files import InboxSettings, expire_done
 from tests.logs import HOSPITALS, INSIDE, log, stay
 
 PINGS = log(stay("device-4711", 3, 5), stay("b", 3.5, 9), stay("c", 20, 22)).sort("timestamp")
@@ -193,20 +193,51 @@ def test_a_mistake_in_the_settings_is_not_blamed_on_a_file_and_mending_it_needs_
     assert_counts_whole(workspace)
 
 
-def test_a_file_that_takes_the_whole_service_down_is_set_aside_at_the_third_start(
-    tmp_path, inbox, monkeypatch
-):
-    def note_state(*_, **__):
-        states.append((inbox / ".run.json").read_bytes())
-        raise WorkspaceBusyError("Stands in for the kill.")
+def test_a_file_is_not_blamed_for_kills_of_the_service(tmp_path, inbox, monkeypatch):
+    def killed(*_):
+        states.append(state.read_bytes() if state.exists() else b"")
+        raise KeyboardInterrupt
 
-    workspace, states = made(tmp_path), []
+    workspace, states, state = made(tmp_path), [], inbox / ".run.json"
     (inbox / "series/present/a.csv").write_text(SERIES)
-    monkeypatch.setattr(Workspace, "ingest", note_state)
-    for _ in range(2):
-        assert once(workspace).set_aside == 0
-        (inbox / ".run.json").write_bytes(states[-1])
-    assert once(workspace).set_aside == 1 and len(states) == 2
+    with monkeypatch.context() as patch:
+        patch.setattr(InProcess, "run", killed)
+        for _ in range(3):
+            with pytest.raises(KeyboardInterrupt):
+                once(workspace)
+            state.write_bytes(states[-1])  # As a kill would leave it, with no clean-up.
+    assert once(workspace) == (0, False) and names(inbox / "done") == ["a.csv"]
+
+
+def test_a_file_whose_own_job_dies_twice_is_set_aside(tmp_path, inbox, monkeypatch, caplog):
+    (inbox / "series/present/a.csv").write_text(SERIES)
+    monkeypatch.setattr(Workspace, "ingest", lambda *_, **__: 1 / 0)
+    assert once(made(tmp_path)).set_aside == 1 and len(logged(caplog, "job crashed")) == 2
+
+
+def test_forget_and_status_say_what_raw_files_remain_and_when_they_go(tmp_path, inbox, cli):
+    workspace, inbox = made(tmp_path), tmp_path / "elsewhere"
+    head, row = "hospital_id,visit_id,arrived_at,started_at\n", "west,{},2025-03-03T10:00,2025-03-03T10:10\n"
+    for name, text in {
+        "visits/repeats.csv": head + row.format(1) * 2,
+        "visits/stranger.csv": head + row.format(2) + row.format(3).replace("west", "nowhere"),
+        "visits/empty.csv": "",
+        "done/2025-01-01/100000.000000/visits/old.csv": head,
+    }.items():
+        (inbox / name).parent.mkdir(parents=True, exist_ok=True)
+        (inbox / name).write_text(text)
+    with open_service(workspace, inbox, "2025-03-04T00:10") as running:
+        running.once()
+    week_on = datetime.now(UTC) + timedelta(days=7)
+    said = " ".join(cli("forget", "visit", "1", "--hospital", "west", "-w", workspace.folder).stdout.split())
+    assert f"deletes the last copy on {week_on:%Y-%m-%d}" in said
+    for text in (said, " ".join(cli("status", "-w", workspace.folder).stdout.split())):
+        assert all(
+            part in text for part in ("3 raw files", "1 set aside", "1 with rows", "1 kept by an earlier")
+        )
+    expire_done(inbox, InboxSettings(), week_on)
+    assert names(inbox / "done") == ["old.csv", "stranger.csv"]
+    assert "last copy" not in " ".join(workspace.raw_files())
 
 
 def test_updates_come_on_the_hour_and_after_new_data(tmp_path, inbox, caplog):

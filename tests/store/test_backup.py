@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 import time
 import zipfile
@@ -7,6 +9,7 @@ import numpy as np
 import pytest
 
 from carecast.errors import InputError
+from carecast.scratch import scratch_folder
 from carecast.series.tables import COUNTS
 from carecast.simulate.streets import write_streets
 from carecast.workspace import Workspace
@@ -130,6 +133,46 @@ def test_a_backup_overwrites_only_a_backup(tmp_path):
     for name in ("carecast.db", "hash.key", "."):
         with pytest.raises(InputError, match="not overwritten"):
             workspace.backup(tmp_path / name)
+
+
+def test_a_backup_never_overwrites_another_workspaces(tmp_path):
+    make(tmp_path / "one", None).backup(file := tmp_path / "nightly.zip")
+    before = file.read_bytes()
+    with pytest.raises(InputError, match="another workspace"):
+        make(tmp_path / "two", None).backup(file)
+    assert file.read_bytes() == before
+
+
+KILLED = """
+import os, sys
+from carecast.workspace import Workspace
+home, file, new, other = sys.argv[1:]
+for call, ending, work in (
+    ("replace", "next.zip", lambda: Workspace(home).backup(other + "/next.zip")),
+    ("rename", "carecast.toml", lambda: Workspace.restore(file, new)),
+):
+    if not os.fork():
+        real = getattr(os, call)
+        setattr(os, call, lambda old, to: os._exit(9) if str(to).endswith(ending) else real(old, to))
+        work()
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_what_a_killed_backup_or_restore_leaves_goes_at_the_next_start(tmp_path):
+    home, file, new, other = (tmp_path / name for name in ("a/home", "one.zip", "b/new", "c"))
+    make(home, None).backup(file)
+    new.parent.mkdir()
+    other.mkdir()
+    subprocess.run([sys.executable, "-c", KILLED, home, file, new, other], check=True, timeout=120)
+    assert (new / "hash.key").exists() and list(other.rglob("carecast.db"))
+    with scratch_folder(home) as in_use:
+        Workspace(home)
+        assert in_use.exists()
+    assert not list(other.iterdir())
+    Workspace.restore(file, new)
+    assert not list(tmp_path.rglob(".carecast-*"))
 
 
 def test_a_bad_backup_touches_nothing(tmp_path):

@@ -119,7 +119,8 @@ def test_issues_are_thinned_and_expire(tmp_path):
         assert session.table(SCORES).read()["time"].min() == NOW + (9 - 7) * DAY
 
 
-def test_old_visits_expire_and_their_series_stay(tmp_path):
+def test_old_visits_expire_and_their_series_stay(tmp_path, monkeypatch):
+    monkeypatch.setattr("carecast.inputs.visits.expiry.GRACE", 0 * DAY)
     workspace = workspace_in(tmp_path, Retention(visits_days=35), first=None)
     log = walk_in_log(56, 0, timezone="UTC").gather_every(100).with_columns(hospital_id=pl.lit("a"))
     (ingested,) = workspace.ingest("visits", log, warn=False)

@@ -128,7 +128,8 @@ def test_a_table_about_people_expires_and_is_erased():
     assert len({table.name for table in TABLES}) == len(TABLES) > len(PRODUCTS)
 
 
-def test_every_table_of_visits_lets_go_of_a_forgotten_and_of_an_expired_one(tmp_path):
+def test_every_table_of_visits_lets_go_of_a_forgotten_and_of_an_expired_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("carecast.inputs.visits.expiry.GRACE", timedelta(0))
     made = carecast.Workspace.create(tmp_path, HOSPITALS, "UTC")
     log = visit_log(["first", "second"])
     for export in (log, log.with_columns(ended_at=at(9))):

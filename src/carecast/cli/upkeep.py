@@ -1,4 +1,4 @@
-"""carecast backup, restore and forget"""
+"""carecast backup, restore, forget and test-warning"""
 
 import sys
 from getpass import getpass
@@ -11,7 +11,7 @@ from carecast.cli.console import say
 from carecast.cli.opening import migrating, open_workspace
 from carecast.cli.options import WorkspaceDir
 from carecast.cli.workspace import DatabaseUrl
-from carecast.errors import InputError, WorkspaceError, plural
+from carecast.errors import CarecastError, InputError, WorkspaceError, plural
 
 app = typer.Typer()
 
@@ -96,12 +96,29 @@ def forget(
     if done.found:
         newer = " Its newer pings are stored as any others are." * (kind == "device")
         say(f"Files that overlap will not bring the {kind} back.{newer}")
-    say("This does not reach backups or source files, nor the inbox's done and set-aside folders.")
+    for sentence in ("This does not reach backups or source files.", *place.raw_files()):
+        say(sentence)
     if not done.erased:
         raise WorkspaceError(
             "The deleted rows are still in the database's files, because a long read, a full disk or a lack of rights "
             "kept them there. Put that right, and run this again."
         )
+
+
+@app.command("test-warning")
+def send_test_warning(workspace: WorkspaceDir = Path()) -> None:
+    """Send a test message to each address that surge warnings go to.
+
+    \b
+    Example:
+      carecast test-warning -w quebec
+    """
+    tries = open_workspace(workspace).send_test_warning()
+    for each in tries:
+        say(f"{each.to}: " + (f"not delivered: {each.problem}." if each.problem else "accepted."))
+    if any(each.problem for each in tries):
+        raise CarecastError("Check webhook_url under [surges] in the settings, and run this again.")
+    say("Look for the message: a service may accept one and then not show it.")
 
 
 def _ask_for_ids(kind: str) -> list[str]:

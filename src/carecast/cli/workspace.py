@@ -57,8 +57,8 @@ def init(
     """
     import msgspec
 
-    from carecast.service.inbox import InboxSettings
     from carecast.workspace import Workspace
+    from carecast.workspace.raw_files import InboxSettings
 
     registry = load_hospitals(hospitals, own_options=True, **msgspec.to_builtins(options))
     made = Workspace.create(
@@ -142,7 +142,7 @@ def status(
                 say(f"{feed.metric}, {state}: {some_of([found.hospitals[known] for known in ids], _NAMED)}.")
     for name, polled in found.polled.items():
         say(f"The feed {name} is {polled.state(found.now)}. {polled.problem or ''}".strip())
-    for note in found.notes:
+    for note in (*found.notes, *found.warnings):
         say(note)
 
 

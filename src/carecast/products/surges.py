@@ -41,7 +41,8 @@ class Surges(Section, frozen=True, kw_only=True):
     """A surge is rarely more likely than not until it has begun."""
     rare_share: Annotated[float, msgspec.Meta(ge=0.001, le=0.5)] = 0.02
     """A default threshold is the level that the hospital passed in this share of recent hours."""
-    webhook_url: str = ""
+    webhook_url: str | tuple[str, ...] = ""
+    """Where warnings go: a webhook, a chat service or a mailbox, or a list of them."""
     thresholds: dict[Metric, dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e6)]]] = {}  # noqa: RUF012
     """Metric to hospital id to threshold. With the metric named, it is never held against another unit."""
 

@@ -1,10 +1,14 @@
 """How long a workspace keeps what is not hourly history."""
 
+from datetime import timedelta
 from typing import Annotated
 
 import msgspec
 
 from carecast.settings import Section
+
+GRACE = timedelta(days=30)
+"""No visit expires so soon after it was stored, however old it is."""
 
 
 class Retention(Section, frozen=True, kw_only=True):

@@ -2,47 +2,30 @@
 
 import os
 import re
-import shutil
 import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from stat import S_ISREG
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import msgspec
 
 from carecast.errors import CarecastError, InputError
-from carecast.settings import Section
 from carecast.tabular.options import ReadOptions
+from carecast.workspace.raw_files import DONE, REASON_ENDING, SET_ASIDE, Fate, InboxSettings, batch_folder
 
 SeriesMetric = Literal["present", "waiting", "arrivals", "wait_min"]
 
 KINDS = ("pings", "visits", "series")
-DONE, SET_ASIDE = "done", "set-aside"
-_REASON = ".reason.txt"
 _NO_DATA = re.compile(
     r"^([._#]|~\$|readme|thumbs\.db$|desktop\.ini$)|(~|\.(lock|swp|crc|md5|sha\d*|ok|done|reason\.txt))$",
     re.I,
 )
 _UNFINISHED = re.compile(r"\.(te?mp|part|partial|filepart|crdownload|download|uploading|_copying_)$", re.I)
 _LONGEST_NAME = 240
-
-
-class InboxSettings(Section, frozen=True, kw_only=True):
-    table = "inbox"
-
-    quiet_s: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 30
-    """A file is complete once it has not changed for this long."""
-    shards_wait_min: Annotated[float, msgspec.Meta(ge=0, le=1440)] = 20
-    """The longest that complete pings wait for others that are still arriving."""
-    job_limit_min: Annotated[float, msgspec.Meta(gt=0, le=10_080)] = 60
-    keep_done_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] | None = None
-    """Ingested files are deleted after this long. By default they never are."""
-    folders: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (msgspec copies an empty default)
-    """`FolderOptions`, by a folder's path in the inbox."""
 
 
 class FolderOptions(ReadOptions, frozen=True, kw_only=True, omit_defaults=True):
@@ -136,30 +119,23 @@ class Inbox:
         names = [path.name for path in self.root.iterdir() if not _NO_DATA.search(path.name)]
         return len(set(names) - {*KINDS, DONE, SET_ASIDE, "lost+found"})
 
-    def put_away(self, files: Sequence[Delivery], now: datetime, reason: str | None = None) -> Path | None:
+    def put_away(
+        self, files: Sequence[Delivery], now: datetime, fate: Fate, reason: str | None = None
+    ) -> Path | None:
         """Move files to a new folder, so that none is overwritten. One that has changed stays, to be read again."""
         files = [file for file in files if Delivery.of(file.path) == file]
         if not files:
             return None
-        folder = (
-            self.root / (DONE if reason is None else SET_ASIDE) / f"{now.astimezone(UTC):%Y-%m-%d/%H%M%S.%f}"
-        )
+        folder = batch_folder(self.root, now, fate)
         folder.mkdir(parents=True)
         for file in files:
             target = folder / file.path.relative_to(self.root)
             target.parent.mkdir(parents=True, exist_ok=True)
             if reason is not None:
                 name = target.name if len(os.fsencode(target.name)) <= _LONGEST_NAME else "file"
-                target.with_name(name + _REASON).write_text(reason + "\n", "utf-8", errors="replace")
+                target.with_name(name + REASON_ENDING).write_text(reason + "\n", "utf-8", errors="replace")
             file.path.rename(target)
         return folder
-
-    def expire_done(self, now: datetime) -> None:
-        if self.settings.keep_done_days is not None:
-            first_kept = now.astimezone(UTC) - timedelta(days=self.settings.keep_done_days)
-            for day in (self.root / DONE).glob("[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"):
-                if day.name < f"{first_kept:%Y-%m-%d}":
-                    shutil.rmtree(day)
 
     def _is_quiet(self, file: Delivery, now_s: float) -> bool:
         return abs(now_s - file.touched_s) >= self.settings.quiet_s  # The clock may have been set back.

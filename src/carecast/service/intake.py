@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
 _TRIES = 2
+_OUTLIVE_S = 1.0
+"""A kill of the whole service may reach its job first."""
 _CRASHED = (
     "Reading this file crashed twice, or ran out of memory or time. The log says which. Try carecast check on it, "
     "and split it if it is large."
@@ -39,8 +41,8 @@ class Intake:
     site: jobs.Site
     inbox: Inbox
     worker: Worker
-    tries: dict[str, int]
-    save_tries: Callable[[], None]
+    crashes: dict[str, int]
+    save_crashes: Callable[[], None]
     set_aside: int = 0
 
     def take_all(self, feed: Feed) -> None:
@@ -78,7 +80,9 @@ class Intake:
             if len(files) == 1:
                 self._set_aside(feed, files[0], error)
             return len(files) == 1
-        kept_in = self.inbox.put_away(files, datetime.now(UTC))
+        kept_in = self.inbox.put_away(
+            files, datetime.now(UTC), "rows-left-out" if told["mendable"] else "stored"
+        )
         about = {"feed": feed.folder, "files": len(files), "kept_in": kept_in}
         level = logging.INFO if told["rows"] > sum(told["left_out"].values()) else logging.WARNING
         _log.log(level, "ingested", extra=about | told | {"took_s": round(time.monotonic() - started_s, 2)})
@@ -87,26 +91,21 @@ class Intake:
     def _run(
         self, feed: Feed, files: Sequence[Delivery], job: Callable[..., Result], *arguments: Any
     ) -> Result:
-        """A try is written down before it begins, so that it counts even if it takes the whole service down."""
+        """A file is blamed only when its own job died and the service lived."""
         key = blake2b(repr((job.__name__, list(files))).encode(), digest_size=8).hexdigest()
-        while (tried := self.tries.get(key, 0)) < _TRIES:
-            crashed = False
+        while self.crashes.get(key, 0) < _TRIES:
             try:
-                self.tries[key] = tried + 1
-                self.save_tries()
                 return self.worker.run(job, self.site, feed, *arguments)
             except CrashError as error:
-                crashed = True
                 _log.error("job crashed", extra={"feed": feed.folder, "files": len(files), **error.details})
-            finally:
-                if not crashed:
-                    del self.tries[key]
-                    self.save_tries()
+                time.sleep(_OUTLIVE_S if "exit_code" in error.details else 0)
+                self.crashes[key] = self.crashes.get(key, 0) + 1
+                self.save_crashes()
         raise CrashError({"reason": _CRASHED})
 
     def _set_aside(self, feed: Feed, file: Delivery, error: JobError) -> None:
         reason = error.details["reason"]
         advice = _ADVICE.format(folder=feed.folder, settings=self.site.folder.resolve() / SETTINGS_FILE)
-        if kept_in := self.inbox.put_away([file], datetime.now(UTC), f"{reason}\n\n{advice}"):
+        if kept_in := self.inbox.put_away([file], datetime.now(UTC), "set-aside", f"{reason}\n\n{advice}"):
             self.set_aside += 1
             _log.error("set aside", extra={"feed": feed.folder, "kept_in": kept_in, "reason": reason})

@@ -1,5 +1,6 @@
 """What the service's worker does. Each job opens the workspace anew, and returns only what may be logged."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,11 @@ from carecast.workspace import SETTINGS_FILE, Workspace
 Fields = dict[str, Any]
 
 _LOGGED_AS = {"pings": {"added": "new_hours", "updated": "revised_hours"}, "series": {"updated": "corrected"}}
+_NO_LOSS = re.compile(
+    r"exact duplicate|a repeat of|a total,|a note,|no value|not chosen|carecast forget|since corrected"
+    r"|more confident is used|covers only in part"
+)
+"""The reasons for leaving a row out that no mending would change. Any other keeps its file."""
 
 
 class Site(NamedTuple):
@@ -37,6 +43,7 @@ def ingest_files(site: Site, feed: Feed, paths: Sequence[Path], now: datetime) -
     told = {
         "rows": sum(part.report.rows for part in parts),
         "left_out": dict(left_out),
+        "mendable": sum(rows for reason, rows in left_out.items() if not _NO_LOSS.search(reason)),
         "notes": list(dict.fromkeys(for_log(note) for part in parts for note in part.report.notes)),
     }
     names = _LOGGED_AS.get(feed.kind, {})

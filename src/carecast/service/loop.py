@@ -12,7 +12,7 @@ from typing import NamedTuple, NoReturn
 
 from carecast import logs
 from carecast.errors import InputError, WorkspaceError
-from carecast.service.inbox import Inbox, InboxSettings
+from carecast.service.inbox import Inbox
 from carecast.service.intake import Intake
 from carecast.service.jobs import Site, update_workspace
 from carecast.service.polling import Poller, feeds_of
@@ -20,6 +20,7 @@ from carecast.service.state import State
 from carecast.service.worker import JobError, Worker
 from carecast.times import HOUR_S, moment
 from carecast.workspace import SETTINGS_FILE, Workspace
+from carecast.workspace.raw_files import InboxSettings, default_inbox, expire_done, note_inbox
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _LOCK_FILE, _STATE_FILE = ".run.lock", ".run.json"
 _POLL_S = 2.0
 _UPDATE_GAP_S = 300
 """New data brings an update no sooner than this after the last."""
+_EXPIRY_GAP_S = 60
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5.0, 300.0
 
 
@@ -46,7 +48,7 @@ def open_service(
 ) -> Iterator["Service"]:
     """Holds the workspace and the inbox against a second service. `inbox` is beside the workspace by default."""
     home = workspace.folder.resolve()
-    root = inbox.resolve() if inbox else home.with_name(f"{home.name}-inbox")
+    root = inbox.resolve() if inbox else default_inbox(home)
     if root.is_relative_to(home) or home.is_relative_to(root):
         raise InputError(
             "The inbox and the workspace must not lie one inside the other, since raw files are never kept in a "
@@ -63,6 +65,7 @@ def open_service(
                 raise WorkspaceError(
                     f"Another carecast run is using {folder}. Stop that one first."
                 ) from None
+        note_inbox(home, root)
         yield Service(
             workspace, Site(workspace.folder, engine, master), root, lambda: moment(now, workspace.zone)
         )
@@ -78,7 +81,7 @@ class Service:
         self._state = State.load(root / _STATE_FILE)
         self._pauses: dict[str, tuple[float, float]] = {}
         """For each step that is failing, its last pause and that pause's end, on a clock that cannot be set."""
-        self._failed = False
+        self._failed, self._expire_at_s = False, 0.0
 
     def forever(self) -> NoReturn:
         while True:
@@ -95,13 +98,14 @@ class Service:
         self._failed = False
         readable = self._attempt("inbox", self._look_around)
         with closing(Worker(self.inbox.settings.job_limit_min * 60)) as worker:
-            intake = Intake(self._site, self.inbox, worker, self._state.tries, self._save)
+            intake = Intake(self._site, self.inbox, worker, self._state.crashes, self._save)
             for feed in self.inbox.feeds if readable else ():
                 self._attempt(str(feed.folder), partial(intake.take_all, feed))
             if readable:  # Whatever else fails: this may be what frees the disk.
-                self._attempt("done", partial(self.inbox.expire_done, datetime.now(UTC)))
-            if not self._failed:
-                self._state.tries.clear()
+                self._attempt("done", self._expire_done)
+            if self._state.crashes and not self._failed:
+                self._state.crashes.clear()
+                self._attempt("state", self._save)
             self._attempt("feeds", partial(self._poller.step, worker, await_feeds))
             self._attempt("update", partial(self._update_if_due, worker, update_gap_s))
         return Round(intake.set_aside, self._failed or self._poller.failing)
@@ -133,6 +137,12 @@ class Service:
         if self._misplaced > before:
             _log.warning("not in pings, visits or series, so not read", extra={"entries": self._misplaced})
 
+    def _expire_done(self) -> None:
+        """By the machine's clock, so that a mistyped `now` deletes nothing."""
+        if time.monotonic() >= self._expire_at_s:
+            expire_done(self._root, self.inbox.settings, datetime.now(UTC))
+            self._expire_at_s = time.monotonic() + _EXPIRY_GAP_S
+
     def _update_if_due(self, worker: Worker, gap_s: float) -> None:
         """The workspace's version also shows what came by upload, or by hand."""
         now, last_s = self._now(), self._state.updated_s
@@ -145,7 +155,9 @@ class Service:
         self._failed |= bool(told["failures"])
         told |= {"missed_hours": max(hours - 1, 0), "took_s": round(time.monotonic() - started_s, 2)}
         _log.log(logging.ERROR if told["failures"] else logging.INFO, "updated", extra=told)
-        self._state.updated_s, self._state.version = now.timestamp(), version
+        # A warning that did not arrive must not wait for the next hour.
+        self._state.version = None if told.get("unsent_warnings") else version
+        self._state.updated_s = now.timestamp()
         self._save()
 
     def _save(self) -> None:

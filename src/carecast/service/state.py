@@ -13,8 +13,8 @@ class State(msgspec.Struct, kw_only=True):
     """When the last update began."""
     version: int | None = None
     """The workspace's, as that update left it. Any other means that there is new data."""
-    tries: dict[str, int] = {}
-    """For a digest of each job, how often it was begun and did not come back."""
+    crashes: dict[str, int] = {}
+    """For a digest of each job, how often the service saw it die."""
 
     @classmethod
     def load(cls, path: Path) -> Self:

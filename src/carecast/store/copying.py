@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from carecast.errors import WorkspaceError
+from carecast.scratch import move_out, scratch_folder, sweep
 from carecast.store.database import Database, Transaction
 from carecast.store.link import Link, postgres
 from carecast.store.schema import IDENTITY, MODELS, RECORDS, VERSION, create_tables, require_empty
@@ -18,16 +18,12 @@ _COPIED = {RECORDS: f"name NOT IN ('{IDENTITY}', '{VERSION}')", MODELS: "1 = 1",
 
 
 @contextmanager
-def scratch_folder(near: Path) -> Iterator[Path]:
-    """Private to its owner, and on the same disk as the folder `near`, which need not exist."""
-    parent = next(folder for folder in (near, *near.absolute().parents) if folder.is_dir())
-    with TemporaryDirectory(prefix=".carecast-", dir=parent) as scratch:
-        yield Path(scratch)
-
-
-@contextmanager
 def built_aside(folder: Path, tables: Collection[Table], database_url: str | None = None) -> Iterator[Path]:
-    """Yields where to build a SQLite workspace. If that succeeds it moves to `folder`, and its content to the URL."""
+    """Yields where to build a SQLite workspace. If that succeeds it moves to `folder`, and its content to the URL.
+
+    The settings file moves last: it is what makes the folder a workspace.
+    """
+    sweep(folder, *folder.absolute().parents)
     _require_free(folder)
     if server := None if database_url is None else postgres(database_url):
         with server.transaction(write=False) as transaction:  # Find out before the slow part.
@@ -44,9 +40,9 @@ def built_aside(folder: Path, tables: Collection[Table], database_url: str | Non
                 transaction.execute(f"INSERT INTO {RECORDS} VALUES (?, ?)", [IDENTITY, link.id])
                 (scratch / DATABASE_FILE).unlink()
                 link.write(scratch)
-                _move(scratch, folder, undo)
+                move_out(scratch, folder, SETTINGS_FILE, undo)
         else:
-            _move(scratch, folder, undo)
+            move_out(scratch, folder, SETTINGS_FILE, undo)
         undo.pop_all()
 
 
@@ -88,12 +84,3 @@ def _require_free(folder: Path) -> None:
         raise WorkspaceError(f"{folder} already holds a workspace. Choose another folder.")
     if taken := [part for part in PARTS if (folder / part).exists()]:
         raise WorkspaceError(f"{folder} already has {', '.join(taken)}. Choose another folder.")
-
-
-def _move(scratch: Path, folder: Path, undo: ExitStack) -> None:
-    if not folder.is_dir():
-        folder.mkdir(parents=True)
-        undo.callback(folder.rmdir)
-    # The settings file goes last: it is what makes the folder a workspace.
-    for part in sorted(scratch.iterdir(), key=lambda part: part.name == SETTINGS_FILE):
-        undo.callback(part.rename(folder / part.name).rename, part)

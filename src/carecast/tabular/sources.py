@@ -11,6 +11,7 @@ import re
 import shutil
 import sys
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ import msgspec
 import polars as pl
 
 from carecast.errors import InputError
+from carecast.scratch import scratch_folder
 
 Source: TypeAlias = Any
 """A path, folder, glob, "-", web address, database URL, pandas or Polars frame, or a list of those."""
@@ -239,7 +241,10 @@ def is_web_address(text: str) -> bool:
 def _downloaded(url: str) -> list[Origin]:
     from carecast.tabular.download import Address, download, host_of
 
-    spool = tempfile.NamedTemporaryFile(prefix="carecast-")  # noqa: SIM115
+    held = ExitStack()
+    folder = held.enter_context(scratch_folder(Path(tempfile.gettempdir())))
+    spool = (folder / "piped").open("w+b")
+    weakref.finalize(spool, held.close)
     download(Address(url, DOWNLOAD_S, MAX_TABLE_BYTES), spool)
     return spooled(spool, host_of(url))
 

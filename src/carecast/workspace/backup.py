@@ -1,12 +1,13 @@
 """A backup is one zip file of a SQLite workspace, whichever database it was taken from."""
 
+import os
 import shutil
 import zipfile
 from pathlib import Path
 
 from carecast.errors import CarecastError, InputError, Option, WorkspaceError
-from carecast.files import replacing
-from carecast.store.copying import built_aside, replace_content, scratch_folder, write_snapshot
+from carecast.scratch import scratch_folder
+from carecast.store.copying import built_aside, replace_content, write_snapshot
 from carecast.store.store import DATABASE_FILE, KEY_FILE, SETTINGS_FILE, Store
 from carecast.travel.storage import FOLDER, SOURCE_FILES
 from carecast.workspace.catalog import TABLES
@@ -19,21 +20,24 @@ _NEEDED = (SETTINGS_FILE, KEY_FILE, DATABASE_FILE)
 
 
 def back_up(store: Store, path: Path) -> None:
-    """Waits for no writer. An earlier backup at `path` is replaced only by a whole new one."""
-    if path.exists() and not _is_backup(path):
-        raise InputError("This is not a backup, so it was not overwritten. Choose another name.", source=path)
-    key = store.key
-    with scratch_folder(path.parent) as scratch:
+    """Waits for no writer. Only an earlier backup of the same workspace is replaced, and only by a whole new one."""
+    _require_own(store, path)
+    with scratch_folder(path.parent, noted_in=store.folder) as scratch:
         write_snapshot(store, TABLES, scratch / DATABASE_FILE)
-        with replacing(path) as written:
-            written.touch(mode=0o600)
-            with zipfile.ZipFile(written, "w", strict_timestamps=False) as archive:
+        (written := scratch / "backup.zip").touch(mode=0o600)
+        with written.open("wb") as file:
+            with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
                 archive.comment = _MARK
                 for name in (*SOURCE_FILES, SETTINGS_FILE):
                     if (store.folder / name).exists():
                         archive.write(store.folder / name, name)
-                archive.writestr(KEY_FILE, key.hex())
+                archive.writestr(KEY_FILE, store.key.hex())
                 archive.write(scratch / DATABASE_FILE, DATABASE_FILE)
+            file.flush()
+            os.fsync(file.fileno())
+        _require_own(store, path)  # Two workspaces' nightly jobs may have begun together.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        written.replace(path)
 
 
 def restore(path: Path, folder: Path, replace: bool, database_url: str | None, progress: Progress) -> None:
@@ -81,12 +85,19 @@ def _key_if_sound(store: Store, otherwise: bytes) -> bytes:
         return otherwise
 
 
-def _is_backup(path: Path) -> bool:
+def _require_own(store: Store, path: Path) -> None:
+    """A workspace is known by its key."""
+    own = store.key.hex().encode()
     try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.comment == _MARK
-    except (zipfile.BadZipFile, IsADirectoryError):
-        return False
+        with zipfile.ZipFile(path) as archive, archive.open(KEY_FILE) as member:
+            key = member.read(len(own)) if archive.comment == _MARK else None
+    except FileNotFoundError:
+        return
+    except (zipfile.BadZipFile, IsADirectoryError, KeyError, EOFError, RuntimeError):
+        key = None
+    if key != own:
+        what = "not a backup" if key is None else "a backup of another workspace"
+        raise InputError(f"This is {what}, so it was not overwritten. Choose another name.", source=path)
 
 
 def _unpack(path: Path, scratch: Path, progress: Progress) -> Store:

@@ -5,6 +5,7 @@ Format 1 kept each long table as Parquet blocks in a table `blocks`, and records
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from datetime import UTC, datetime
 from io import BytesIO
 from os import PathLike
 
@@ -12,7 +13,7 @@ import msgspec
 import polars as pl
 
 from carecast.hospitals import Hospital
-from carecast.inputs.visits.tables import LAST_NUMBER, VERSIONS, placed
+from carecast.inputs.visits.tables import LAST_NUMBER, MIGRATED_AT, VERSIONS, placed
 from carecast.metrics import METRICS
 from carecast.store.blocks import PADDING
 from carecast.store.schema import FORMAT, MODELS, RECORDS, create_tables, format_of
@@ -82,6 +83,7 @@ def _from_format_1(session: Session, on_progress: Callable[[float], None]) -> No
             session.table(tables[_TABLE_OF[family]]).insert(_converted(family, metric, rows))
         on_progress((done := done + size) / total)
     session.save_record(LAST_NUMBER, visits + 1)
+    session.save_record(MIGRATED_AT, datetime.now(UTC))
     sql.execute("DROP TABLE blocks")
     sql.execute("DROP TABLE documents")
 

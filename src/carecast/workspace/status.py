@@ -8,6 +8,7 @@ import polars as pl
 
 from carecast.crowd.rules import CountingRules, warm_up_note
 from carecast.inputs.pings.span import PingSpan
+from carecast.inputs.visits.expiry import expiry_notice
 from carecast.inputs.visits.tables import stored_visits
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import FORECASTS
@@ -16,6 +17,7 @@ from carecast.series.history import extent
 from carecast.store.store import Session, Store
 from carecast.travel.storage import timetable_problems
 from carecast.workspace.feeds import Polled, polls
+from carecast.workspace.raw_files import raw_file_notes
 from carecast.workspace.travel import open_travel
 
 
@@ -46,6 +48,8 @@ class Status:
     visits: int
     feeds: list[FeedStatus]
     notes: list[str]
+    warnings: list[str]
+    """Of data that is about to be erased."""
     polled: dict[str, Polled]
     """The feeds by address, as the service last left them."""
 
@@ -63,7 +67,15 @@ def status(store: Store, now: datetime, only: Collection[str] | None = None) -> 
                 notes.append(warm_up_note(first.astimezone(store.zone), rules))
         names = {hospital.id: hospital.name for hospital in session.hospitals}
         polled = {name: state for name, (state, _) in polls(session).items()}
-        return Status(now, names, stored_visits(session), found, notes, polled)
+        return Status(
+            now,
+            names,
+            stored_visits(session),
+            found,
+            notes + raw_file_notes(store),
+            expiry_notice(session),
+            polled,
+        )
 
 
 def _feed(session: Session, metric: Metric, now: datetime, only: Collection[str] | None) -> FeedStatus | None:

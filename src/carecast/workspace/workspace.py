@@ -16,9 +16,12 @@ from carecast.hospitals import Hospitals
 from carecast.inputs import INPUTS, ledger
 from carecast.inputs.declaration import Ingest, Ingested, Input, Undone
 from carecast.inputs.sources import KnownSource
+from carecast.inputs.visits.expiry import expiry_notice
 from carecast.products import PRODUCTS
 from carecast.products.declaration import Updated
 from carecast.products.surges import Watch, watch
+from carecast.products.webhook import Delivery, send_test
+from carecast.scratch import sweep
 from carecast.settings import Region, Section
 from carecast.store.copying import built_aside
 from carecast.store.store import PARTS, SETTINGS_FILE, Store
@@ -33,6 +36,7 @@ from carecast.workspace.catalog import EXPORTS, SETTINGS, TABLES
 from carecast.workspace.console import Figures
 from carecast.workspace.feeds import FeedRecords
 from carecast.workspace.migration import Progress, open_store
+from carecast.workspace.raw_files import raw_file_notes
 
 if TYPE_CHECKING:
     from carecast.workspace.registry import Registry
@@ -54,6 +58,7 @@ class Workspace(Asking):
 
     def __init__(self, folder: FilePath = ".", progress: Progress = nullcontext) -> None:  # type: ignore[assignment]
         """Open the workspace in `folder`, and migrate it if an earlier release wrote it."""
+        sweep(Path(folder), *Path(folder).absolute().parents)
         super().__init__(open_store(folder, progress))
         self.folder, self.region, self.zone = self.store.folder, self.store.region, self.store.zone
         self.settings_file = self.folder / SETTINGS_FILE
@@ -211,6 +216,19 @@ class Workspace(Asking):
         """Each hospital against its surge threshold."""
         with self.store.read() as session:
             return watch(session, moment(now, self.zone))
+
+    def send_test_warning(self) -> list[Delivery]:
+        """Send a test message to each address that surge warnings go to. One that failed has a `problem`."""
+        return send_test(self.store)
+
+    def coming_expiry(self) -> list[str]:
+        """A warning, if visits are soon to be erased as too old."""
+        with self.store.read() as session:
+            return expiry_notice(session)
+
+    def raw_files(self) -> list[str]:
+        """Sentences on the files in the service's inbox, which `forget` does not reach, and on when they go."""
+        return raw_file_notes(self.store, expiring=True)
 
     @contextmanager
     def figures(self, now: When, days: int, hospital_id: str | None = None) -> Iterator[Figures]:

@@ -43,7 +43,7 @@ def _ingest(session: Session, ingest: Ingest, hospital: str | None = None) -> li
         )
     whole.notes.clear()  # Each part has its own.
     source.remember("visits", whole)
-    parts[-1].report.notes += whole.notes + expiry_notice(session)
+    parts[-1].report.notes += whole.notes + expiry_notice(session, ingest.id)
     return parts
 
 

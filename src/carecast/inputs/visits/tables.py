@@ -69,6 +69,8 @@ LAST_NUMBER = "visits/last_number"
 UNDONE = "visits/undone"
 """The ingests whose undoing changed the log, in the order that they were undone."""
 EXPIRED_BEFORE = "visits/expired_before"
+MIGRATED_AT = "visits/migrated_at"
+"""It stands for when release 0.1.0's visits were stored, which is not known."""
 _COUNT = "visits/count"
 _REVISION = "visits/revision"
 

@@ -43,6 +43,7 @@ def overview(request: Request, q: str = "", region: str = "", show: str = "", pa
         request,
         "ops/overview.html",
         seen=seen,
+        expiring=request.app.state.live.workspace.coming_expiry(),
         total=next(iter(roll_up(area.with_columns(region=pl.lit("")), seen.hours, "region")), None),
         warnings=area.filter(_WARNED).head(_CARDS).to_dicts(),
         regions=regions if everyone["region"].n_unique() > 1 else [],
