@@ -10,6 +10,7 @@ import typer
 
 from carecast.actors import acting
 from carecast.cli import (
+    board,
     check,
     count,
     demo,
@@ -45,6 +46,7 @@ for _module in (
     count,
     forecast,
     waits,
+    board,
     forest,
     simulate,
     workspace,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from carecast.cli.board import show_boards
 from carecast.cli.console import say
 from carecast.cli.ingest import show_pings, show_visits
 from carecast.cli.recommend import show_ranking
@@ -88,10 +89,14 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
         workspace.update(now.astimezone(UTC) - timedelta(hours=hours))
     show_update(workspace.update(now))
 
+    say("\nWho is here now, from the visit log:\n")
+    show_boards(workspace.boards(now=now, predict=False), now, simulated=True)
+
     lat, lon = CENTRE[0] + 0.008, CENTRE[1] + 0.012
     say(f"\nWhere to go by car from {lat:.3f},{lon:.3f}, at {now:%H:%M} in the simulated city:\n")
     show_ranking(workspace.answer(Request(lat=lat, lon=lon, mode="car", limit=5), now))
     say(f"\nTry:\n  carecast recommend -w {folder} --from {lat:.3f},{lon:.3f} --mode transit --need children")
     say(f"  carecast route -w {folder} --from {lat:.3f},{lon:.3f} --to {made.hospitals.ids[0]}")
+    say(f"  carecast board -w {folder} --hospital {made.hospitals.ids[0]} --now {now:%Y-%m-%dT%H:%M}")
     say(f"  carecast status -w {folder}")
     return workspace, now

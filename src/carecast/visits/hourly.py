@@ -77,7 +77,7 @@ def _counts(log: VisitLog, rows: Ints, start_ms: int, end_ms: int) -> Iterator[t
         if closing.records_ends:
             warm_up_ms = closing.patience_ms // 3 + max(closing.care_ms // 3, closing.median_care_ms)
             known = covered_ms[part] >= min(warm_up_ms, _LONGEST_WARM_UP_MS)
-            known &= ~_ends_stopped(log, own, times, closing.care_ms)
+            known &= ~ends_stopped(log, own, times, closing.care_ms)
             present = came - np.sort(closing.present_until(log, own)).searchsorted(times, "right")
             yield "present", times[known], present[known]
 
@@ -99,7 +99,7 @@ def _coverage(log: VisitLog, rows: Ints, arrived: Ints) -> tuple[Ints, Ints, Int
     return hours[opens & closes], marks, marks - firsts[firsts.searchsorted(marks, "right") - 1]
 
 
-def _ends_stopped(log: VisitLog, rows: Ints, times: Ints, care_ms: int) -> Flags:
+def ends_stopped(log: VisitLog, rows: Ints, times: Ints, care_ms: int) -> Flags:
     """Whether patients have gone on starting, for longer than care takes, since the last recorded end."""
     rows = rows[log.seen[rows]]
     started, finished = np.sort(log.started[rows]), np.sort(log.finished[rows])

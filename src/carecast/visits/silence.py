@@ -73,15 +73,15 @@ def _trusted_until(log: VisitLog, rows: Ints, now: int) -> int:
     latest = arrived[-_MISSED_LIVE - 1 :].tolist()
     for before, resumed in pairwise(latest):
         missed_from = max(before, resumed - _REFILL_MS)
-        if resumed > max(now - _REFILL_MS, _overdue_at(arrived, missed_from, _ARRIVALS_LAG_MS)):
+        if resumed > max(now - _REFILL_MS, overdue_at(arrived, missed_from, _ARRIVALS_LAG_MS)):
             return before
-    until = _overdue_at(arrived, latest[-1], _ARRIVALS_LAG_MS)
+    until = overdue_at(arrived, latest[-1], _ARRIVALS_LAG_MS)
     if len(started) and np.sum(arrived > started[-1]) >= _MISSED_LIVE:
-        return min(until, _overdue_at(started, int(started[-1]), _STARTS_LAG_MS))
+        return min(until, overdue_at(started, int(started[-1]), _STARTS_LAG_MS))
     return until
 
 
-def _overdue_at(events: Ints, since: int, lag_ms: int) -> int:
+def overdue_at(events: Ints, since: int, lag_ms: int) -> int:
     """The time by which `_MISSED_LIVE` more events would usually have followed `since`, or `lag_ms` if later."""
     events = events[events <= since]
     if len(events) <= _MISSED_LIVE:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import polars as pl
 
+from carecast.boards.board import BoardSettings
 from carecast.inputs import INPUTS
 from carecast.inputs.declaration import Export
 from carecast.inputs.ledger import INGESTS
@@ -24,6 +25,7 @@ TABLES = (HOSPITALS, INGESTS, READINGS, *(table for part in INPUTS + PRODUCTS fo
 SETTINGS: tuple[type[Section], ...] = (
     *(section for part in INPUTS + PRODUCTS for section in part.settings),
     RankingSettings,
+    BoardSettings,
     Disclosure,
 )
 EXPORTS = {"hospitals": Export(_hospitals, "Add one first")} | {

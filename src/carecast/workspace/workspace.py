@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import polars as pl
 
+from carecast.boards.tables import Board, BoardTables, board_tables
 from carecast.errors import CarecastWarning, InputError, Message, Option, WorkspaceError, joined, plural
 from carecast.files import FilePath
 from carecast.hospitals import Hospitals
@@ -18,6 +19,7 @@ from carecast.inputs.declaration import Ingest, Ingested, Input, Undone
 from carecast.inputs.sources import KnownSource
 from carecast.inputs.visits.expiry import expiry_notice
 from carecast.products import PRODUCTS
+from carecast.products.boards import live_boards
 from carecast.products.declaration import Updated
 from carecast.products.surges import Watch, watch
 from carecast.products.webhook import Delivery, send_test
@@ -229,6 +231,17 @@ class Workspace(Asking):
     def raw_files(self) -> list[str]:
         """Sentences on the files in the service's inbox, which `forget` does not reach, and on when they go."""
         return raw_file_notes(self.store, expiring=True)
+
+    def board(self, hospital: str | None = None, now: When = None) -> BoardTables[pl.DataFrame]:
+        """Who is here now: the tables `hospitals`, `priorities` and `patients`, of one hospital or all with a log."""
+        return board_tables(self.boards(None if hospital is None else [hospital], now), self.region.timezone)
+
+    def boards(
+        self, hospitals: Collection[str] | None = None, now: When = None, *, predict: bool = True
+    ) -> list[Board]:
+        """The same, as an object for each hospital. Without `predict`, the wait model is not loaded."""
+        with self.store.read() as session:
+            return live_boards(session, moment(now, self.zone), hospitals, predict)
 
     @contextmanager
     def figures(self, now: When, days: int, hospital_id: str | None = None) -> Iterator[Figures]:

@@ -144,7 +144,7 @@ def _train(
         )
     else:
         slot = min(set(range(_KEPT_MODELS)) - {attempt.slot for attempt in attempts})
-        model = FittedWaits.fit(visits, moments=["walk_in"]).to_bytes()
+        model = FittedWaits.fit(visits, moments=["walk_in", "waiting"]).to_bytes()
         note = f"Trained the wait model on {learned:,} waits."
     events = np.concatenate([log.arrived, log.started, log.ended, log.left])
     attempt = Attempt(

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from carecast.boards.tables import Board
 from carecast.metrics import Metric
 from carecast.recommend.answers import Entry, Preference
 from carecast.travel import Mode, Place
@@ -99,6 +100,10 @@ class Listed(Struct):
 class Answered(Struct, kw_only=True):
     time: datetime
     simulated: bool
+
+
+class BoardList(Answered):
+    boards: list[Board]
 
 
 class HospitalList(Answered):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import RedirectResponse
 
 from carecast.web.access import KEEPS_TO_HOSPITALS, Holder
-from carecast.web.ops import audit, auth, hospital, overview, record
+from carecast.web.ops import audit, auth, board, hospital, overview, record
 
 
 async def _not_found(_holder: Holder) -> None:
@@ -19,6 +19,8 @@ _OWN = [KEEPS_TO_HOSPITALS]
 _guarded.get("", dependencies=_OWN)(overview.overview)
 _guarded.get("/", dependencies=_OWN)(overview.overview)
 _guarded.get("/hospitals/{hospital_id:path}")(hospital.hospital)
+_guarded.get("/board")(board.boards)
+_guarded.get("/board/{hospital_id:path}")(board.board)
 _guarded.get("/downloads/{table}.csv")(hospital.download)
 _guarded.get("/scores", dependencies=_OWN)(record.scores)
 _guarded.get("/feeds")(record.feeds)

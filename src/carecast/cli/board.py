@@ -1,0 +1,200 @@
+"""carecast board"""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from carecast.cli.console import say, show_table
+from carecast.cli.options import Now, WorkspaceDir
+from carecast.cli.reading import show_report, with_read_options
+from carecast.errors import InputError
+
+if TYPE_CHECKING:
+    from carecast.boards.tables import Board
+    from carecast.tabular.options import ReadOptions
+
+app = typer.Typer()
+
+
+@app.command()
+@with_read_options(without=("datum",), visits=True)
+def board(
+    options: "ReadOptions",
+    visits: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[VISITS]", help="Visit logs. Without any, the workspace's is used."),
+    ] = None,
+    folder: WorkspaceDir = Path(),
+    hospital: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this one, with its patients.")
+    ] = None,
+    now: Now = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PRIORITY=MIN", help="With VISITS: the wait after which one is overdue. Repeatable."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Write the patients: .csv, .parquet, .json or .xlsx."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")] = False,
+) -> None:
+    """Who is here now: present, waiting and boarding, as of the log's latest event.
+
+    \b
+    Examples:
+      carecast board -w city
+      carecast board -w city --hospital north
+      carecast board visits.csv --now 2025-04-30T14:00 --target 2=10 --target 3=60
+    """
+    import msgspec
+
+    from carecast.boards.tables import board_tables
+    from carecast.reports.tables import check_writable, write_table
+    from carecast.tabular.options import ReadOptions, named_pairs
+
+    check_writable(output, *(visits or ()))
+    simulated = False
+    if visits:
+        from carecast.api.boards import draw_boards
+        from carecast.boards.board import BoardSettings
+
+        settings = BoardSettings.parse({"targets_min": named_pairs(target, "--target PRIORITY=MIN")})
+        boards, time, timezone, report = draw_boards(visits, options, now, hospital, settings)
+        show_report(report, err=as_json)
+    else:
+        from carecast.cli.opening import open_workspace
+        from carecast.times import moment
+
+        if target or options != ReadOptions():
+            raise InputError(
+                "--target and the reading options go with VISITS. A workspace has its targets in its settings."
+            )
+        workspace = open_workspace(folder)
+        time, timezone, simulated = (
+            moment(now, workspace.zone),
+            workspace.region.timezone,
+            workspace.region.simulated,
+        )
+        boards = workspace.boards(None if hospital is None else [hospital], time)
+    if as_json:
+        typer.echo(msgspec.json.encode({"time": time, "simulated": simulated, "boards": boards}))
+    else:
+        show_boards(boards, time, simulated)
+    if output:
+        write_table(board_tables(boards, timezone).patients, output)
+        say(f"Wrote {output}", err=as_json)
+
+
+def show_boards(boards: list["Board"], now: datetime, simulated: bool = False) -> None:
+    """A row for each hospital. One alone also gets its queues and its patients."""
+    from carecast.boards.wording import STATES, clock, duration, explain_state, with_no_figure
+
+    say(f"At {now:%a} {now.day} {now:%b %Y, %H:%M}" + ", simulated" * simulated + ":")
+    if not boards:
+        say(
+            "There is no visit from the last four weeks. Add some with carecast ingest visits, or go back with --now."
+        )
+        return
+    header = [
+        "Present",
+        "Waiting",
+        "Overdue",
+        "Longest wait",
+        "Boarding",
+        "Over 4 h",
+        "Soon",
+        "Over 12 h",
+        "Soon",
+    ]
+    rows = [
+        (
+            *(
+                each.hospital_id,
+                STATES[each.state],
+                clock(each.as_of, now),
+                each.present,
+                each.waiting,
+                each.overdue,
+            ),
+            *(
+                duration(each.longest_wait_min),
+                each.boarding,
+                each.over_4h,
+                each.soon_4h,
+                each.over_12h,
+                each.soon_12h,
+            ),
+        )
+        for each in boards
+    ]
+    show_table(["Hospital", "Log", "As of", *header], rows)
+    for each in boards:
+        for sentence in filter(None, [" ".join(explain_state(each, now)), *each.notes]):
+            say(f"{each.hospital_id}: {sentence}")
+    for sentence in dict.fromkeys(sentence for each in boards for sentence in with_no_figure(each)):
+        say(sentence)
+    if len(boards) == 1:
+        _show_patients(boards[0], now)
+
+
+def _show_patients(own: "Board", now: datetime) -> None:
+    from carecast.boards.wording import STAGES, clock, duration
+
+    def listed(title: str, header: list[str], rows: list[tuple[object, ...]]) -> None:
+        if rows:
+            used = [at for at in range(len(header)) if any(row[at] is not None for row in rows)]
+            say(f"\n{title}:")
+            show_table([header[at] for at in used], [[row[at] for at in used] for row in rows])
+
+    listed(
+        "Waiting by priority",
+        ["Priority", "Waiting", "Overdue", "Longest wait", "Target"],
+        [
+            (
+                each.priority or "None yet",
+                each.waiting,
+                each.overdue,
+                duration(each.longest_wait_min),
+                duration(each.target_min),
+            )
+            for each in own.priorities
+        ],
+    )
+    listed(
+        "Waiting, the overdue first",
+        ["Arrived", "Booked for", "Priority", "Service", "Waited", "Expected start", ""],
+        [
+            (
+                *(clock(each.arrived_at, now), clock(each.scheduled_at, now), each.priority, each.service),
+                *(
+                    duration(each.waited_min),
+                    clock(each.expected_start, now),
+                    "Overdue" if each.overdue else "",
+                ),
+            )
+            for each in own.patients
+            if each.stage == "waiting"
+        ],
+    )
+    listed(
+        "Soon to pass four or twelve hours",
+        ["Arrived", "Priority", "Stage", "Passes", "At"],
+        [
+            (
+                clock(each.arrived_at, now),
+                each.priority,
+                STAGES[each.stage],
+                f"{each.passes_h} h",
+                clock(each.passes_at, now),
+            )
+            for each in sorted(own.patients, key=lambda each: (each.passes_at or now).timestamp())
+            if each.passes_h
+        ],
+    )

@@ -1,0 +1,72 @@
+"""A workspace's live boards. They are drawn from the visits when they are asked for, and nothing is stored."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from carecast.boards.board import BoardSettings, draw_board
+from carecast.boards.tables import Board
+from carecast.errors import InputError, Private, some_of
+from carecast.inputs.visits.tables import VISITS, stored_visits
+from carecast.products.waits.training import RECENT, attempt_by, model_of
+from carecast.store.store import Session
+from carecast.tables import visits_schema
+from carecast.times import TICK, to_ms
+from carecast.visits.log import LONGEST_STAY_MS
+from carecast.visits.unclosed import EVIDENCE_MS
+
+_ENOUGH_VISITS = 1500
+"""So many show how a log closes its visits. A hospital with fewer in the last days is read further back."""
+_WARD_SHARE = 0.01
+_BOOKED_AHEAD = timedelta(days=1)
+
+
+def live_boards(
+    session: Session, now: datetime, hospitals: Collection[str] | None, predict: bool
+) -> list[Board]:
+    """Of these hospitals, or else of all that have a visit from the last four weeks."""
+    known, moment = session.hospitals.in_service, to_ms(now)
+    if unknown := sorted(set(hospitals or ()) - set(known)):
+        raise InputError(
+            "No hospital in service has the id ",
+            Private(some_of(unknown), "given"),
+            ". See carecast hospitals list.",
+        )
+    ids = [id_ for id_ in known if hospitals is None or id_ in hospitals]
+    visits, settings = recent_visits(session, now, ids), session.store.settings(BoardSettings)
+    attempt = attempt_by(session, moment) if predict and visits else None
+    model = attempt and model_of(session, attempt)
+    modelled = attempt.hospitals if attempt and model and "waiting" in model.predictors else []
+    nobody = visits_schema(session.timezone).to_frame()
+    return [
+        draw_board(id_, visits.get(id_, nobody), moment, settings, model if id_ in modelled else None)
+        for id_ in ids
+        if hospitals is not None or id_ in visits
+    ]
+
+
+def recent_visits(session: Session, now: datetime, ids: list[str]) -> dict[str, pl.DataFrame]:
+    """By hospital, the fewest that a census needs, so that its cost does not grow with the log."""
+    if not ids or not stored_visits(session):
+        return {}
+    now = now.astimezone(UTC)
+    unused = ("as_of", "time", "number", "ingest", "visit_id")
+    columns = [name for name in VISITS.columns if name not in unused]
+
+    def read(hospitals: list[str], start: datetime, end: datetime) -> pl.DataFrame:
+        return session.table(VISITS, hospital_id=hospitals).read(start, end, columns)
+
+    edges = [now - timedelta(milliseconds=span_ms) for span_ms in (LONGEST_STAY_MS, EVIDENCE_MS)]
+    visits = read(ids, now - RECENT, now + _BOOKED_AHEAD + TICK)
+    counted = dict(
+        visits.filter(pl.col("arrived_at") <= now.astimezone(session.store.zone))["hospital_id"]
+        .value_counts()
+        .rows()
+    )
+    if few := [id_ for id_ in ids if counted.get(id_, 0) < _ENOUGH_VISITS]:
+        visits = pl.concat([read(few, edges[1], now - RECENT), visits])
+    shares = visits.group_by("hospital_id").agg(pl.col("long_stay").mean())
+    for id_ in shares.filter(pl.col("long_stay") >= _WARD_SHARE)["hospital_id"]:
+        visits = pl.concat([read([id_], edges[0], edges[1] if id_ in few else now - RECENT), visits])
+    return {str(id_): own for (id_,), own in visits.partition_by("hospital_id", as_dict=True).items()}

@@ -1,0 +1,41 @@
+"""The live board: every hospital in a line, and one on a page of its own."""
+
+from fastapi import HTTPException, Request, Response
+
+from carecast.boards import wording
+from carecast.boards.board import BoardSettings
+from carecast.boards.tables import Board
+from carecast.web.access import Holder
+from carecast.web.live import Current, Live
+from carecast.web.pages import render
+from carecast.workspace.access import Key
+
+
+def boards(request: Request, live: Current, holder: Holder, wall: bool = False) -> Response:
+    return _page(request, live, "ops/boards.html", wall, boards=boards_of(live, holder, predict=False))
+
+
+def board(request: Request, live: Current, hospital_id: str, wall: bool = False) -> Response:
+    if hospital_id not in live.published.positions:
+        raise HTTPException(404, "No hospital has this id, or it is retired.")
+    (own,) = live.workspace.boards([hospital_id], live.now())
+    return _page(request, live, "ops/board.html", wall, board=own)
+
+
+def boards_of(live: Live, key: Key, predict: bool) -> list[Board]:
+    """Of the key's hospitals that have a visit log."""
+    ids = None if key.hospitals is None else [id_ for id_ in live.published.positions if key.covers(id_)]
+    return [each for each in live.workspace.boards(ids, live.now(), predict=predict) if each.state != "none"]
+
+
+def _page(request: Request, live: Live, template: str, wall: bool, **context: object) -> Response:
+    return render(
+        request,
+        template,
+        now=live.now(),
+        wall=wall,
+        names={hospital.id: hospital.name for hospital in live.published.snapshot.hospitals},
+        soon_min=live.workspace.settings(BoardSettings).soon_min,
+        wording=wording,
+        **context,
+    )
