@@ -60,6 +60,7 @@ BENCHMARKS = {
         ]
     ),
     "web": Benchmark(["{data}"]),
+    "staying_up": Benchmark(["{data}"]),
     "judgment": Benchmark(["{data}"]),
     "surges": Benchmark(["{data}"]),
     "crashes": Benchmark([""]),
