@@ -54,11 +54,13 @@ def children(pid):
 
 
 def beside(work, url, pid):
-    """Asks for a ranking, each time on a new connection, until `work` is done."""
+    """Asks for a ranking, from an address of its own and each time on a new connection, until `work` is done."""
     took_ms, errors, server_mb, worker_mb = [], 0, 0, 0
     with (
         ThreadPoolExecutor() as pool,
-        httpx2.Client(headers={"Connection": "close"}, trust_env=False) as patient,
+        httpx2.Client(
+            headers={"Connection": "close", "X-Forwarded-For": "192.0.2.1"}, trust_env=False
+        ) as patient,
     ):
         started_s, job = time.perf_counter(), pool.submit(work)
         while not job.done():

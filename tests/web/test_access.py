@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from carecast.web.access import keyed
+from carecast.web.access import KEEPS_TO_HOSPITALS, keyed
 from carecast.web.app import create_app
 from carecast.web.ops.auth import GuardedRoute
 from tests.web.sites import HERE, NOON, workspace
@@ -102,7 +102,10 @@ def test_a_new_route_is_closed_to_a_limited_key_unless_it_names_the_hospital(mad
         router = APIRouter(prefix=prefix, **rule)
         router.get("/all")(lambda: None)
         router.get("/one")(lambda hospital_id=None: None)
+        router.get("/nested", dependencies=[KEEPS_TO_HOSPITALS, Depends(lambda hospital: None)])(lambda: None)
         app.include_router(router)
+        limited = TestClient(app, headers=keys["view-a"])
+        assert [limited.get(f"{prefix}/nested?hospital={id_}").status_code for id_ in "ab"] == [200, 403]
         asked = ["all", "all?hospital_id=a", "one", "one?hospital_id=a", "one?hospital_id=a&hospital_id=b"]
         for holder, expected in (
             ("view-a", [403, 403, 403, 200, 403]),

@@ -125,3 +125,18 @@ def test_the_body_of_a_killed_upload_goes_at_the_next_start(tmp_path, monkeypatc
     assert len(list(scratch.iterdir())) == 1
     with client(made):
         assert not list(scratch.iterdir())
+
+
+def test_a_server_with_few_open_files_outlasts_more_stalled_clients_than_that(tmp_path):
+    workspace(tmp_path)
+    command = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", sys.executable, "-m", "carecast", "serve"]
+    command += ["-w", tmp_path, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server, ExitStack() as held:
+        held.callback(server.terminate)
+        url = server.stdout.readline().split()[-1].rstrip("/")
+        assert recommend(url) == 200
+        for sent in STALLS * 150:
+            with suppress(ConnectionError):
+                held.enter_context(connect(url, sent))
+        time.sleep(0.2)  # While it is out of files, the system itself refuses newcomers.
+        assert recommend(url) == 200

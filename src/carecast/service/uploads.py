@@ -81,8 +81,12 @@ class Uploader:
         return outcome
 
     def close(self) -> None:
+        """An upload that is under way is cut short, and stores nothing."""
         self._closed = True
+        while not self._busy.acquire(timeout=0.05):
+            self._worker.interrupt()
         self._worker.close()
+        self._busy.release()
 
 
 def _load_readers() -> None:

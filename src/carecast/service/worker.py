@@ -83,6 +83,11 @@ class Worker:
             raise outcome
         return outcome
 
+    def interrupt(self) -> None:
+        """From another thread: make the job that is under way fail as an outage."""
+        if child := self._child:
+            child[0].terminate()
+
     def close(self) -> None:
         """A job that is cut short stores nothing, since each is a transaction."""
         if self._child:

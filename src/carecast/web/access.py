@@ -3,7 +3,7 @@
 In the console a key needs the role `view`. In the API it needs `view` to read, and `upload` for any other method.
 A key that is limited to some hospitals reaches a route in two cases only:
 
-- The route has a parameter `hospital_id` or `hospital`, and the request names one of the key's hospitals in it.
+- The route or a dependency has a parameter `hospital_id` or `hospital`, and it names one of the key's hospitals.
 - The route takes a `Holder`, and so undertakes to keep to `holder.hospitals`.
 
 So a new route that gives no thought to this is closed to such a key.
@@ -89,17 +89,13 @@ Viewer = Annotated[Key | None, _MAY_BE_VIEWER]
 
 
 def _check_hospitals(request: Request, key: Key) -> None:
-    declared = request.scope["route"].dependant
-    named = [
-        request.path_params[each.alias] for each in declared.path_params if each.alias in _HOSPITAL_PARAMETERS
-    ]
-    for parameter in declared.query_params:
-        named += (
-            request.query_params.getlist(parameter.alias) if parameter.alias in _HOSPITAL_PARAMETERS else []
-        )
-    needs = list(declared.dependencies)
-    for need in needs:
+    needs, named = [request.scope["route"].dependant], []
+    for need in needs:  # The route, and then all that it depends on.
         needs += need.dependencies
+        for name in _HOSPITAL_PARAMETERS & {each.alias for each in need.path_params}:
+            named.append(request.path_params[name])
+        for name in _HOSPITAL_PARAMETERS & {each.alias for each in need.query_params}:
+            named += request.query_params.getlist(name)
     if not named and not any(need.call in (_holder, _viewer) for need in needs):
         raise NotAllowedError("This covers every hospital, and the key is limited to some.")
     key.require_hospitals(named)

@@ -72,7 +72,7 @@ class Connection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         super().on_response_complete()
         self._unsent = self.transport.get_write_buffer_size()
-        self._allow(PATIENCE_S if self._unsent else self.timeout_keep_alive)
+        self._allow(PATIENCE_S if self._unsent or self.cycle.more_body else self.timeout_keep_alive)
 
     def _is_clients_turn(self) -> bool:
         """Otherwise we are working on its request, and the time is ours."""
