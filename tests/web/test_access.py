@@ -60,13 +60,13 @@ def site(made, keys):
         yield site
 
 
-def walk(site, hospital, headers):
+def walk(site, hospital, headers, query=True):
     """Asks every route about `hospital`, in whichever way it takes one."""
     for route in iter_route_contexts(site.app.routes):
         pattern = re.sub(r"\{\w+:path\}", "{id}", route.path or "")
         path = pattern.format(id=hospital, table="readings")
         for method in (route.methods or set()) & {"GET", "POST"} if pattern not in DOORS else ():
-            named = {"hospital": hospital, "hospital_id": hospital}
+            named = {"hospital": hospital, "hospital_id": hospital} if query else {}
             yield method, pattern, site.request(method, path, params=named, headers=headers)
 
 
@@ -91,6 +91,12 @@ def test_every_route_gives_each_key_its_own_and_no_more(site, keys, holder):
                 assert OTHER not in answer.text and "way%2F7" not in answer.text, asked
                 assert not (foreign and "download" in pattern) or status == 403
     assert seen > PUBLIC | {"/ops", "/ops/audit", "/api/v1/series", "/api/v1/readings"}
+
+
+def test_no_route_shows_a_limited_key_another_hospital_when_none_is_named(site, keys):
+    for method, pattern, answer in walk(site, "a", keys["view-a"], query=False):
+        if pattern not in PUBLIC or (method == "GET" and "/api/" in pattern):
+            assert answer.status_code < 500 and OTHER not in answer.text.replace("%2F", "/"), pattern
 
 
 def test_a_new_route_is_closed_to_a_limited_key_unless_it_names_the_hospital(made, keys):
