@@ -141,3 +141,11 @@ def test_the_console_s_errors_use_its_own_page(client, workspace, monkeypatch):
         answer = client.get(f"/ops/{path}")
         assert answer.status_code == status and "Go to the overview" in answer.text
         assert "Sign out" in answer.text and "Find a hospital" not in answer.text
+
+
+def test_a_download_after_the_session_has_ended_says_so_and_starts_after_signing_in(client, workspace):
+    key, file = workspace.keys.add("desk", "view"), "/ops/downloads/readings.csv?hospital=a"
+    refused = client.get(file)
+    assert refused.status_code == 401 and "nothing was downloaded" in refused.text and file in refused.text
+    assert sign_in(client, key, file).headers["Refresh"] == f"0; url={file}"
+    assert "attachment" in client.get(file).headers["Content-Disposition"]

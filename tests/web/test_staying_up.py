@@ -140,3 +140,11 @@ def test_a_server_with_few_open_files_outlasts_more_stalled_clients_than_that(tm
                 held.enter_context(connect(url, sent))
         time.sleep(0.2)  # While it is out of files, the system itself refuses newcomers.
         assert recommend(url) == 200
+
+
+def test_an_upload_with_no_room_for_its_body_is_told_to_come_again(tmp_path, monkeypatch):
+    made = workspace(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    key = {"Authorization": f"Bearer {made.keys.add('feed', 'upload')}"}
+    answer = client(made).post(SERIES, content=CSV, headers=key)
+    assert (answer.status_code, answer.headers["Retry-After"]) == (503, "60")

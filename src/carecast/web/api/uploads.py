@@ -29,6 +29,7 @@ _DESCRIBED: dict[str, Any] = described(Ingested, None, 401, 403, 413, 503) | {
 _PARAMETERS = {"columns": "column", "outcomes": "outcome", "hospital": "hospital_id"}
 _TURN_S = 60
 _WAITING_BYTES = 4 * UPLOAD_BYTES
+_NOT_NOW = "The upload cannot be stored now. Send it again."
 _LATER = {"Retry-After": "60"}
 
 _log = logging.getLogger(__name__)
@@ -165,6 +166,9 @@ async def _ingest(request: Request, key: Key, kind: str, **options: Any) -> Resp
             )
     except InputError as error:
         raise type(error)(in_query_terms(error.message)) from None
+    except OSError as error:  # No room for the body.
+        _log.error("upload failed", extra={"key": key.name}, exc_info=error)
+        raise HTTPException(503, _NOT_NOW, _LATER) from None
     except JobError as error:
         _log.error("upload failed", extra={"key": key.name, **error.details})
         raise _failure(error, memory_mb) from None
@@ -181,5 +185,5 @@ def _failure(error: JobError, memory_mb: int) -> HTTPException:
             413, f"Reading the upload takes over {limit}. Split it, and send all of the parts."
         )
     if isinstance(error, OutageError):
-        return HTTPException(503, "The upload cannot be stored now. Send it again.", _LATER)
+        return HTTPException(503, _NOT_NOW, _LATER)
     return HTTPException(500, "Reading the upload failed on our side. Try carecast check on the file.")
