@@ -67,7 +67,7 @@ def test_failures_are_reported_and_the_rest_is_stored(tmp_path, monkeypatch, cap
     workspace = workspace_in(tmp_path, first=-200)
     monkeypatch.setattr(Auto, "predict", predict)
     monkeypatch.setattr(forecasts, "by_hour", by_hour)
-    monkeypatch.setattr("carecast.products.phone_scales.hourly_readings", lambda *_: 1 / 0)
+    monkeypatch.setattr("carecast.products.phone_scales.counts_table", lambda *_: 1 / 0)
     with caplog.at_level(logging.ERROR):
         failures = workspace.update(NOW).failures
     assert {(record.stage, record.hospital_id) for record in caplog.records} >= {
