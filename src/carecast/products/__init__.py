@@ -1,5 +1,12 @@
 """What an update makes. Each product declares itself in one module, and is listed here in the order of making."""
 
-from carecast.products import forecasts, phone_scales, scores, waits, webhook
+from carecast.products import forecasts, performance, phone_scales, scores, waits, webhook
 
-PRODUCTS = (phone_scales.PRODUCT, forecasts.PRODUCT, waits.PRODUCT, scores.PRODUCT, webhook.PRODUCT)
+PRODUCTS = (
+    performance.PRODUCT,
+    phone_scales.PRODUCT,
+    forecasts.PRODUCT,
+    waits.PRODUCT,
+    scores.PRODUCT,
+    webhook.PRODUCT,
+)

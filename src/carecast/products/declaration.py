@@ -30,6 +30,8 @@ class Product:
     """Its part of an update, as in "The scoring failed"."""
     update: Callable[[Store, datetime, Updated], None]
     """It works from a snapshot, and then stores its part in one short transaction. Run again, it changes nothing."""
+    before_expiry: bool = False
+    """It keeps something of rows that are about to be erased."""
     tables: tuple[Table, ...] = ()
     settings: tuple[type[Section], ...] = ()
     exports: Mapping[str, Export] = field(default_factory=dict)

@@ -29,8 +29,12 @@ def _environment() -> "Environment":
     )
 
 
+def rendered(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)
+
+
 def write_page(path: FilePath, template: str, *, title: str, verdict: str, **values: Any) -> None:
     check_output(path, endings=PAGE_FORMATS)
-    page = _environment().get_template(template).render(title=title, verdict=verdict, **values)
+    page = rendered(template, title=title, verdict=verdict, **values)
     with replacing(path) as scratch:
         scratch.write_text(page, "utf-8")

@@ -41,6 +41,7 @@ from carecast.workspace.migration import Progress, open_store
 from carecast.workspace.raw_files import raw_file_notes
 
 if TYPE_CHECKING:
+    from carecast.workspace.performance import Performance
     from carecast.workspace.registry import Registry
     from carecast.workspace.status import Status
 
@@ -188,13 +189,19 @@ class Workspace(Asking):
         at, done = moment(now, self.zone), Updated()
         for section in SETTINGS:  # A mistake in the settings is the user's to mend first.
             self.settings(section)
+
+        def make(before_expiry: bool) -> None:
+            for product in PRODUCTS:
+                if product.before_expiry == before_expiry:
+                    with done.failures.stage(product.stage):
+                        product.update(self.store, at, done)
+
+        make(before_expiry=True)
         for declared in INPUTS:
             if declared.expire:
                 with done.failures.stage(f"expiry of {declared.person}s"):
                     done.notes += declared.expire(self.store, at)
-        for product in PRODUCTS:
-            with done.failures.stage(product.stage):
-                product.update(self.store, at, done)
+        make(before_expiry=False)
         return done
 
     def export(self, table: str, since: When = None, *, required: bool = False) -> pl.DataFrame:
@@ -207,6 +214,28 @@ class Workspace(Asking):
             raise WorkspaceError(f"There are no {table} to export. ", remedy, ".")
         self.audit.note("download", f"{table}: {plural(rows.height, 'row')}")
         return rows
+
+    def performance(
+        self,
+        by: str = "week",
+        split: str | None = None,
+        hospitals: Sequence[str] | None = None,
+        now: When = None,
+    ) -> pl.DataFrame:
+        """The table of `carecast.performance`, with the periods whose visits have expired."""
+        return self.measures(by, split, hospitals, now).table()
+
+    def measures(
+        self,
+        by: str = "week",
+        split: str | None = None,
+        hospitals: Sequence[str] | None = None,
+        now: When = None,
+    ) -> "Performance":
+        """What gives that table, a report's review of one period, and the actual waits."""
+        from carecast.workspace.performance import Performance
+
+        return Performance(self.store, moment(now, self.zone), by, split, hospitals)
 
     def status(self, now: When = None, only: Collection[str] | None = None) -> "Status":
         """What the workspace holds, and which hospitals have no recent data."""

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from carecast.inputs.visits.tables import EXPIRED_BEFORE, VISITS
+from carecast.inputs.visits.tables import EXPIRED_BEFORE, VISITS, note_changed_from
 from carecast.series.tables import READINGS
 from carecast.store.store import Session
 from carecast.store.tables import without
@@ -21,6 +21,7 @@ def derive(session: Session, changed: pl.DataFrame, ingest: int | None) -> Visit
     """Work out again every hour that the changed visits can bear on. Returns the visits around them."""
     ids = changed["hospital_id"].unique().to_list()
     start_ms, end_ms = span_affected(VisitLog.of(changed))
+    note_changed_from(session, ids, from_ms(start_ms + LOOKS_AHEAD_MS))
     log = VisitLog.of(_visits_around(session, ids, start_ms, end_ms))
     series = hourly_series(log, start_ms, end_ms)
     now = pl.concat(rows.with_columns(metric=pl.lit(metric)) for metric, rows in series.items())

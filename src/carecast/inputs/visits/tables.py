@@ -1,6 +1,6 @@
 """The visit log's tables, and the few numbers that are kept beside them."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -71,6 +71,8 @@ UNDONE = "visits/undone"
 EXPIRED_BEFORE = "visits/expired_before"
 MIGRATED_AT = "visits/migrated_at"
 """It stands for when release 0.1.0's visits were stored, which is not known."""
+CHANGED_FROM = "visits/changed_from"
+"""For each hospital, the first day with a visit that has changed since the measures were last counted."""
 _COUNT = "visits/count"
 _REVISION = "visits/revision"
 
@@ -91,6 +93,12 @@ def stored_visits(session: Session) -> int:
 def visits_revision(session: Session) -> int:
     """It grows whenever the log changes."""
     return session.record(_REVISION, int) or 0
+
+
+def note_changed_from(session: Session, ids: list[str], since: datetime) -> None:
+    day = since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    noted = session.record(CHANGED_FROM, dict[str, datetime]) or {}
+    session.save_record(CHANGED_FROM, noted | {id_: min(day, noted.get(id_, day)) for id_ in sorted(ids)})
 
 
 def note_change(session: Session, added: int) -> None:

@@ -1,0 +1,1 @@
+"""A department's standard measures for each day, week or month, and whether they have really changed."""
