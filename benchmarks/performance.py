@@ -45,7 +45,7 @@ def department(start, days, doctors=3, seed=0, hospital="north", zone=ZONE):
 
 
 def shares(rng, weeks=26, persistence=0.0, spread=0.25, shift=0.0, spike=0.0):
-    """Four-hour shares near 75% of 2,000 visits. `shift` moves the last eight weeks, and `spike` the last, in spreads."""
+    """Four-hour shares near 75% of 2,000 visits. `shift` moves the last eight weeks, and `spike` the last one."""
     noise = rng.normal(size=weeks)
     for week in range(1, weeks):
         noise[week] = persistence * noise[week - 1] + np.sqrt(1 - persistence**2) * noise[week]

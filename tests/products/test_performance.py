@@ -1,4 +1,5 @@
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from unittest import mock
 
 import polars as pl
 import pytest
@@ -26,8 +27,9 @@ def workspace(tmp_path, monkeypatch):
     return new_workspace(tmp_path, hospitals, [Region(timezone=ZONE), Retention(visits_days=35)])
 
 
-def updated(workspace):
-    assert not workspace.update().failures
+def updated(workspace, grace_days=0):
+    with mock.patch("carecast.inputs.visits.expiry.GRACE", timedelta(grace_days)):
+        assert not workspace.update().failures
     return workspace
 
 
@@ -42,17 +44,28 @@ def test_figures_outlast_their_visits_and_an_old_export_sent_again_does_not_shri
     assert updated(workspace).export("visits").height < LOG.height / 2
     assert_as_from(LOG, workspace)
     assert_frame_equal(workspace.export("performance"), carecast.performance(LOG))
+    assert_as_from(LOG, updated(workspace))
     before = everything(workspace)
     after = everything(updated(workspace))
     assert all(before[table.name].equals(after[table.name]) for table in performance.TABLES)
 
-    workspace.ingest("visits", LOG.filter(DAY < date(2025, 2, 1)).gather_every(2))
+    workspace.ingest("visits", LOG.filter(date(2025, 2, 1) > DAY).gather_every(2))
+    assert_as_from(LOG, workspace)
+    assert_as_from(LOG, updated(workspace))
+
+
+def test_undoing_a_wrong_file_of_expired_days_brings_their_figures_back(workspace):
+    workspace.ingest("visits", LOG)
+    january = LOG.filter(DAY.dt.month() == 1).with_columns(visit_id=None)
+    updated(workspace).ingest("visits", pl.concat([january, january]))
+    assert updated(workspace, grace_days=30).performance("month")["visits"][0] == 2 * january.height
+    workspace.undo()
     assert_as_from(LOG, workspace)
     assert_as_from(LOG, updated(workspace))
 
 
 def test_late_exports_undo_and_forget_show_at_once_and_after_an_update(workspace):
-    log = LOG.filter(DAY >= date(2025, 3, 12))
+    log = LOG.filter(date(2025, 3, 12) <= DAY)
     late = pl.col("visit_id").str.ends_with("7")
     wrong = log.head(300).with_columns(
         pl.col("arrived_at").dt.offset_by("-1d"), visit_id="x" + pl.col("visit_id")

@@ -64,7 +64,7 @@ def walk(site, hospital, headers, query=True):
     """Asks every route about `hospital`, in whichever way it takes one."""
     for route in iter_route_contexts(site.app.routes):
         pattern = re.sub(r"\{\w+:path\}", "{id}", route.path or "")
-        path = pattern.format(id=hospital, table="readings")
+        path = pattern.format(id=hospital, table="readings", file="waits.csv")
         for method in (route.methods or set()) & {"GET", "POST"} if pattern not in DOORS else ():
             named = {"hospital": hospital, "hospital_id": hospital} if query else {}
             yield method, pattern, site.request(method, path, params=named, headers=headers)

@@ -9,6 +9,7 @@ import typer
 from carecast.cli.board import show_boards
 from carecast.cli.console import say
 from carecast.cli.ingest import show_pings, show_visits
+from carecast.cli.performance import show_review
 from carecast.cli.recommend import show_ranking
 from carecast.cli.serve import HOST, PORT, serve_until_stopped
 from carecast.cli.workspace import show_update
@@ -58,6 +59,7 @@ def busy_timezone(now: datetime) -> str:
 
 def _build(folder: Path) -> tuple["Workspace", datetime]:
     from carecast.recommend.answers import Request
+    from carecast.reports.performance import write_report
     from carecast.settings import zone
     from carecast.simulate.city import Scenario
     from carecast.simulate.files import NOTICE_FILE, write_city
@@ -91,6 +93,12 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
 
     say("\nWho is here now, from the visit log:\n")
     show_boards(workspace.boards(now=now, predict=False), now, simulated=True)
+
+    week = workspace.measures(now=now)
+    say("\nHow last week went:\n")
+    show_review(review := week.review(), week.table(), simulated=True)
+    write_report(inputs / "performance.html", review, timezone, simulated=True)
+    say(f"The full report is in {inputs / 'performance.html'}, and under Performance in the console.")
 
     lat, lon = CENTRE[0] + 0.008, CENTRE[1] + 0.012
     say(f"\nWhere to go by car from {lat:.3f},{lon:.3f}, at {now:%H:%M} in the simulated city:\n")

@@ -156,7 +156,9 @@ def _feed_row(feed: "FeedStatus") -> list[Any]:
 def export(
     table: Annotated[
         str,
-        typer.Argument(help="hospitals, readings, series, visits, counts, forecasts, waits or scores."),
+        typer.Argument(
+            help="hospitals, readings, series, visits, counts, forecasts, waits, scores, performance or actual_waits."
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help=".csv, .parquet, .json or .xlsx")

@@ -18,6 +18,8 @@ _POINT_Z, _SHIFT_Z = 3.0, 3.5
 """The bar for a shift is higher because it is looked for at every period."""
 _SHORTEST_LEVEL = 4
 _FEWEST_OF_A_WEEKDAY = 3
+_WEEKDAYS_SPREAD = 0.85
+"""Weekdays get centres of their own if that leaves under this share of the spread."""
 _MOST_PERSISTENCE = 0.8
 _LEAST_SPREAD = 0.02
 """Of a duration's logarithm. Times are often recorded to the minute, so a median can repeat exactly."""
@@ -57,8 +59,8 @@ def control(
 ) -> Control | None:
     """Limits for whole periods in order, or None if they are too few.
 
-    `sizes` are the visits behind each share or duration, or the days behind each count. With `weekdays`, each has a
-    centre of its own.
+    `sizes` are the visits behind each share or duration, or the days behind each count. With `weekdays`, each may
+    have a centre of its own.
     """
     if (count := len(values)) < FEWEST_PERIODS:
         return None
@@ -66,10 +68,12 @@ def control(
     sizes = np.ones(count) if sizes is None else sizes
     per = sizes if unit == "count" else 1
     scaled = forth(values / per)
+    weights, least = (sizes / sizes.mean(), _LEAST_SPREAD) if unit == "minutes" else (sizes, 1.0)
     design = np.ones((count, 1))
     if weekdays is not None and np.unique(weekdays, return_counts=True)[1].min() >= _FEWEST_OF_A_WEEKDAY:
-        design = (weekdays[:, None] == np.unique(weekdays)).astype(float)
-    weights, least = (sizes / sizes.mean(), _LEAST_SPREAD) if unit == "minutes" else (sizes, 1.0)
+        by_weekday, every = (weekdays[:, None] == np.unique(weekdays)).astype(float), np.ones(count, bool)
+        one, each = (_spread(_fit(scaled, weights, own, every), every, 0) for own in (design, by_weekday))
+        design = by_weekday if each < _WEEKDAYS_SPREAD * one else design
 
     usual = _without_outliers(scaled, weights, design, least)
     shift_at = _shift(scaled, weights, design, usual, least)
@@ -117,12 +121,13 @@ def _shift(values: Floats, weights: Floats, design: Floats, usual: Flags, least:
     count = len(values)
     if not usual[-3:].any():  # Outliers in a row, at the end, may be how the new level begins.
         usual = usual | (np.arange(count) >= count - 3)
-    fits = {
-        start: _fit(values, weights, np.column_stack([design, np.arange(count) >= start]), usual)
-        for start in range(_SHORTEST_LEVEL, count - _SHORTEST_LEVEL + 1)
-    }
-    start = min(fits, key=lambda start: _spread(fits[start], usual, 0))
-    fit, before = fits[start], _fit(values, weights, design, usual).residuals[usual]
+    before = _fit(values, weights, design, usual).residuals[usual]
+    # A step takes from the squared residuals in line with the part of it that the design cannot explain.
+    starts, root = np.arange(_SHORTEST_LEVEL, count - _SHORTEST_LEVEL + 1), np.sqrt(weights)[:, None]
+    steps, known = (root * (np.arange(count)[:, None] >= starts))[usual], (root * design)[usual]
+    steps -= known @ np.linalg.pinv(known) @ steps
+    start = int(starts[np.argmax((before @ steps) ** 2 / np.sum(steps**2, axis=0).clip(1e-12))])
+    fit = _fit(values, weights, np.column_stack([design, np.arange(count) >= start]), usual)
     after = fit.residuals[usual]
     persistence = after[1:] @ after[:-1] / max(after @ after, 1e-12)
     # Residuals from levels that were fitted to them understate it.

@@ -8,17 +8,19 @@ import numpy as np
 import polars as pl
 
 from carecast.errors import InputError, Option
-from carecast.measures.control import Control, control
+from carecast.measures.control import FEWEST_PERIODS, Control, control
 from carecast.measures.standard import MEASURES, WHOLE, Measure, days_in, first_day, period_of
 from carecast.measures.table import explain_counts, explain_left_out, performance_table
 from carecast.measures.tallies import Tallies
 
 CHARTED = {"day": 56, "week": 26, "month": 24}
 """How many periods a chart has, and its limits come from."""
+_NEARLY_ALL = 0.99
 
 
 class Trend(NamedTuple):
     measure: Measure
+    by: str
     rows: pl.DataFrame
     """The periods that have it: `period, value, partial`, and where limits apply, `centre, low, high, signal`."""
     control: Control | None
@@ -35,6 +37,8 @@ class Site(NamedTuple):
     groups: pl.DataFrame
     """The same for each priority or service, if that was asked for."""
     trends: list[Trend]
+    charted: list[Trend]
+    """The same, or while there are too few whole periods for limits, the trends of the days."""
     hours: pl.DataFrame
     """`day, hour, gone, breaches`."""
     notes: list[str]
@@ -72,19 +76,23 @@ def review(
     table = table.filter(pl.col("period").is_between(first_day(chosen, by, 1 - CHARTED[by]), chosen))
     inside = pl.col("day").is_between(chosen, first_day(chosen, by, 1), closed="left")
     own = tallies._replace(days=tallies.days.filter(inside), hours=tallies.hours.filter(inside))
-    days, groups = performance_table(own, "day"), performance_table(own, by, split)
+    end, groups = first_day(chosen, by, 1), performance_table(own, by, split)
+    lately = pl.col("day").is_between(first_day(end, "day", -CHARTED["day"]), end, closed="left")
+    days = performance_table(tallies._replace(days=tallies.days.filter(lately)), "day")
     sites = []
     for (hospital,), rows in table.group_by("hospital_id", maintain_order=True):
         here = pl.col("hospital_id") == hospital
         notes = explain_left_out(rows.filter(period=chosen)) + explain_counts(own.days.filter(here))
+        trends, short = _trends(rows, by), (~rows["partial"]).sum() < FEWEST_PERIODS
         sites.append(
             Site(
                 hospital,
                 (names or {}).get(hospital, hospital),
                 rows,
-                days.filter(here),
+                days.filter(here, pl.col("period") >= chosen),
                 groups.filter(here) if split else groups.clear(),
-                [_trend(rows, measure, by) for measure in MEASURES if rows[measure.name].count()],
+                trends,
+                _trends(days.filter(here), "day") if short else trends,
                 own.hours.filter(here),
                 notes,
             )
@@ -111,6 +119,10 @@ def _last_ended(tallies: Tallies, by: str, periods: list[date]) -> date:
     return max(set(ended["period"]) & set(periods), default=periods[-1])
 
 
+def _trends(periods: pl.DataFrame, by: str) -> list[Trend]:
+    return [_trend(periods, measure, by) for measure in MEASURES if periods[measure.name].count()]
+
+
 def _trend(periods: pl.DataFrame, measure: Measure, by: str) -> Trend:
     """A partial period is drawn, but it neither sets the limits nor is judged by them."""
     size = days_in(pl.col("period"), by) if measure.unit == "count" else pl.col(measure.cases)
@@ -124,7 +136,12 @@ def _trend(periods: pl.DataFrame, measure: Measure, by: str) -> Trend:
         for name in ("centre", "low", "high", "signal")
     }
     judged = pl.DataFrame({"period": whole["period"], **limits}).fill_nan(None)
+    last = periods.row(-1, named=True)
+    if measure.name != "visits" and 0 < last["gone"] < _NEARLY_ALL * last["visits"]:
+        # Those who are still there have the longest stays, and the likeliest admissions.
+        flattered = (pl.col("period") == last["period"]) & (pl.col("signal") == (measure.better or -1))
+        judged = judged.with_columns(signal=pl.when(flattered).then(0).otherwise("signal"))
     shift_from = whole["period"][found.shift_at] if found and found.shift_at else None
     return Trend(
-        measure, rows.join(judged, on="period", how="left", maintain_order="left"), found, shift_from
+        measure, by, rows.join(judged, on="period", how="left", maintain_order="left"), found, shift_from
     )

@@ -68,35 +68,33 @@ def tally(visits: pl.DataFrame, steps: Sequence[str] = STEPS, splits: Sequence[s
     arrived = pl.col("arrived_at")
     long_ago = arrived.max().over("hospital_id") - arrived > timedelta(milliseconds=LONGEST_OPEN_MS)
     rows = (
-        visits.with_columns(long_ago=long_ago)
-        .select("hospital_id", "day", *SPLITS, _WAIT, _BOARDING, hour=arrived.dt.hour(), **_TESTS)
-        .lazy()
+        visits.lazy()
+        .with_columns(pl.col("hospital_id", *splits).cast(pl.Categorical))  # Quicker to group by.
+        .with_columns(long_ago=long_ago)
+        .select("hospital_id", "day", *splits, _WAIT, _BOARDING, arrived, **_TESTS)
+        .with_columns(period_of(pl.col("day"), step).alias(step) for step in steps)
+        .collect()
     )
 
-    def grouped(split: str, *keys: str | pl.Expr, **values: pl.Expr) -> pl.LazyFrame:
-        found = rows.group_by("hospital_id", *keys, *[split] * (split != WHOLE)).agg(
-            visits=pl.len(), **values
-        )
-        label = pl.lit(None, pl.String) if split == WHOLE else pl.col(split)
-        return found.with_columns(split=pl.lit(split), label=label).drop(split, strict=False)
+    def grouped(rows: pl.DataFrame, split: str, key: pl.Expr, *values: pl.Expr) -> pl.DataFrame:
+        found = rows.group_by("hospital_id", key, *[split] * (split != WHOLE)).agg(values)
+        label = pl.lit(None) if split == WHOLE else pl.col(split)
+        return found.with_columns(split=pl.lit(split), label=label.cast(pl.String)).drop(split, strict=False)
 
-    sums = {name: pl.col(name).sum() for name in _TESTS}
-    days, quantiles, hours = pl.collect_all(
-        [
-            pl.concat(grouped(split, "day", **sums) for split in (WHOLE, *splits)),
-            pl.concat(
-                grouped(split, period_of(pl.col("day"), step).alias("period"), **QUANTILES).with_columns(
-                    step=pl.lit(step)
-                )
-                for step in steps
-                for split in (WHOLE, *splits)
-            ),
-            rows.filter("gone").group_by("hospital_id", "day", "hour").agg(pl.col("gone", "breaches").sum()),
-        ]
+    count = pl.len().alias("visits")
+    kinds = rows.group_by("hospital_id", "day", *splits).agg(count, pl.col(*_TESTS).sum())
+    days = pl.concat(grouped(kinds, split, pl.col("day"), pl.col(COUNTS).sum()) for split in (WHOLE, *splits))
+    each = [value.alias(name) for name, value in QUANTILES.items()]
+    quantiles = pl.concat(
+        grouped(rows, split, pl.col(step).alias("period"), count, *each).with_columns(step=pl.lit(step))
+        for step in steps
+        for split in (WHOLE, *splits)
     )
-    return Tallies(_with_flags(days, visits), quantiles, hours).each(
-        lambda frame: frame.cast({pl.UInt32: pl.Int64, pl.Int8: pl.Int64})
+    hours = rows.group_by("hospital_id", "day", hour=arrived.dt.hour()).agg(pl.col("gone", "breaches").sum())
+    found = Tallies(days, quantiles, hours.filter(pl.col("gone") > 0)).each(
+        lambda frame: frame.cast({pl.UInt32: pl.Int64, pl.Int8: pl.Int64}).cast({"hospital_id": pl.String})
     )
+    return found._replace(days=_with_flags(found.days, rows))
 
 
 def _with_flags(days: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFrame:

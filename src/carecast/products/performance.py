@@ -1,16 +1,18 @@
 """The standard measures, kept after the visits that they were counted from have expired.
 
-What has changed since the last update is counted again whenever the figures are read, so they never lag the log.
+The tallies are stored in two layers. One mirrors the visit log, and what has changed since the last update is counted
+again whenever it is read. The other is final: a day moves there once its visits have expired.
 """
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
 from carecast.errors import plural
 from carecast.inputs.declaration import Export
-from carecast.inputs.visits.tables import CHANGED_FROM, EXPIRED_BEFORE, VISITS, stored_visits
+from carecast.inputs.visits.tables import CHANGED_FROM, ERASED_WEEKS, VISITS, stored_visits
 from carecast.measures.coverage import NEARBY_DAYS
 from carecast.measures.durations import actual_waits, durations
 from carecast.measures.standard import SPLITS, STEPS, WHOLE, first_day, period_of
@@ -26,7 +28,7 @@ from carecast.visits.log import known_at
 
 
 def _table(name: str, key: tuple[str, ...], **values: object) -> Table:
-    return Table(name, dict.fromkeys(key, pl.String) | values, key, unique=False)
+    return Table(name, dict.fromkeys(key, pl.String) | values | {"final": pl.Boolean}, key, unique=False)
 
 
 TABLES = (
@@ -54,15 +56,20 @@ _PERIOD = ["hospital_id", "step", "period"]
 _ByHospital = dict[str, datetime]
 
 
+class _Layers(NamedTuple):
+    final: Tallies
+    current: Tallies
+
+
 def tallies_at(
     session: Session, ids: Sequence[str], now: datetime | None = None, splits: Sequence[str] = SPLITS
 ) -> Tallies:
     """These hospitals' tallies. With `now`, nothing that happened later is in them."""
     due = {id_: since for id_, since in _due(session).items() if id_ in ids}
-    kept = _kept(session, list(ids), splits)
+    layers = _sealed(session, _stored(session, list(ids), splits), _erased(session))
     if now and session.table(VISITS, hospital_id=list(ids)).count(now + TICK):
         due = _earliest(due, dict.fromkeys(ids, now))
-    found = _counted_again(session, kept, due, now, splits) if due else kept
+    found = _merged(layers.final, _counted_again(session, layers.current, due, now, splits))
     if now is None:
         return found
     today = now.astimezone(session.store.zone).date()
@@ -79,7 +86,7 @@ def stored_waits(
 ) -> pl.DataFrame:
     """The actual waits of those who arrived in a range, with ids hashed."""
     # A visit is stored under its arrival, or else its appointment.
-    rows = session.table(VISITS, hospital_id=list(ids or session.hospitals.ids)).read(
+    rows = session.table(VISITS, hospital_id=session.hospitals.ids if ids is None else list(ids)).read(
         start, end, visits_schema(None).names()
     )
     rows = known_at(rows, to_ms(now)) if now else rows
@@ -98,65 +105,101 @@ def _earliest(one: _ByHospital, other: _ByHospital) -> _ByHospital:
     return one | {id_: min(since, one.get(id_, since)) for id_, since in other.items()}
 
 
-def _kept(session: Session, ids: list[str], splits: Sequence[str] = SPLITS) -> Tallies:
-    return Tallies(
-        *(
-            session.table(
-                table, hospital_id=ids, **({"split": [WHOLE, *splits]} if "split" in table.key else {})
+def _erased(session: Session) -> list[datetime]:
+    return session.record(ERASED_WEEKS, list[datetime]) or []
+
+
+def _stored(session: Session, ids: list[str], splits: Sequence[str] = SPLITS) -> _Layers:
+    def read(table: Table) -> pl.DataFrame:
+        where = {"hospital_id": ids} | ({"split": [WHOLE, *splits]} if "split" in table.key else {})
+        return session.table(table, **where).read().with_columns(pl.col(table.key[1]).str.to_date("%Y-%m-%d"))
+
+    both = [read(table) for table in TABLES]
+    return _Layers(
+        *(Tallies(*(rows.filter(final=final).drop("final") for rows in both)) for final in (True, False))
+    )
+
+
+def _sealed(session: Session, layers: _Layers, weeks: list[datetime]) -> _Layers:
+    """With the days of these erased weeks made final, and the quantiles of every period that holds one."""
+    if not weeks:
+        return layers
+    moments = [timedelta(hours=hours) for hours in range(0, 7 * 24, 12)] + [timedelta(weeks=1) - TICK]
+    days = {(week + after).astimezone(session.store.zone).date() for week in weeks for after in moments}
+    going = pl.col("day").is_in(list(days))
+    holds_one = pl.any_horizontal(
+        (pl.col("step") == step) & pl.col("period").is_in([first_day(day, step) for day in days])
+        for step in STEPS
+    )
+    (final, current), standing = layers, _merged(*layers)
+    return _Layers(
+        Tallies(
+            *(
+                pl.concat([was.filter(~chosen), now.filter(chosen)])
+                for was, now, chosen in zip(final, standing, (going, holds_one, going), strict=True)
             )
-            .read()
-            .with_columns(pl.col(table.key[1]).str.to_date("%Y-%m-%d"))
-            for table in TABLES
-        )
+        ),
+        current._replace(days=current.days.filter(~going), hours=current.hours.filter(~going)),
     )
 
 
 def _counted_again(
     session: Session, kept: Tallies, due: _ByHospital, now: datetime | None, splits: Sequence[str] = SPLITS
 ) -> Tallies:
+    """The current layer, with all that the changes can bear on."""
+    if not due:
+        return kept
     zone, nearby = session.store.zone, timedelta(NEARBY_DAYS + 1)
     since = min(due.values()).astimezone(zone).date() - nearby
-    read_from = min(first_day(since, "month"), since - nearby)
+    start = datetime.combine(min(first_day(since, "month"), since - nearby), time(), zone)
     columns = [name for name in visits_schema(None) if name != "visit_id"]
-    visits = session.table(VISITS, hospital_id=list(due)).read(
-        datetime.combine(read_from, time(), zone), None, columns
-    )
+    visits = session.table(VISITS, hospital_id=list(due)).read(start, None, columns)
     fresh = tally(durations(known_at(visits, to_ms(now)) if now else visits), STEPS, splits)
+    own = pl.col("hospital_id").is_in(list(due))
+    days = own & (pl.col("day") >= since)
+    periods = own & (
+        pl.col("period") >= pl.col("step").replace_strict({step: first_day(since, step) for step in STEPS})
+    )
+    return Tallies(
+        *(
+            pl.concat([was.filter(~redone), found.filter(redone).select(was.columns)])
+            for was, found, redone in zip(kept, fresh, (days, periods, days), strict=True)
+        )
+    )
 
-    edge = session.record(EXPIRED_BEFORE, datetime)
-    expired = pl.col("day") <= ((edge - TICK).astimezone(zone).date() if edge else date.min)
-    redone = pl.col("hospital_id").is_in(list(due)) & (pl.col("day") >= since)
-    was, found = (each.days.filter(redone, split=WHOLE) for each in (kept, fresh))
-    # What is left or sent again of an expired day replaces it only if it is as complete.
-    both = was.filter(expired).join(found, on=_DAY, how="left", suffix="_now")
+
+def _merged(final: Tallies, current: Tallies) -> Tallies:
+    """What is left or sent again of an expired day stands in for it only if it is as complete."""
+    if final.days.is_empty():
+        return current
+    both = final.days.filter(split=WHOLE).join(current.days.filter(split=WHOLE), _DAY, "left", suffix="_now")
     complete = (pl.col("visits_now") >= pl.col("visits")) & (pl.col("whole_now") >= pl.col("whole"))
-    final = both.filter(~complete.fill_null(False))
-    days = pl.concat([was, found], how="diagonal").select(_DAY).join(final, on=_DAY, how="anti")
-    merged = _replaced(kept.days, fresh.days, days)
-
-    sites = merged.filter(split=WHOLE)
+    standing = both.filter(~complete.fill_null(False)).select(_DAY)
+    days = _replaced(current.days, final.days, standing)
     totals = pl.concat(
-        sites.group_by("hospital_id", period=period_of(pl.col("day"), step))
+        days.filter(split=WHOLE)
+        .group_by("hospital_id", period=period_of(pl.col("day"), step))
         .agg(pl.col("visits").sum())
         .with_columns(step=pl.lit(step))
         for step in STEPS
-    ).filter(pl.col("visits") > 0)
-    # Quantiles do not add up, so they are replaced only where every visit of the period is at hand.
-    at_hand = fresh.quantiles.filter(split=WHOLE).join(totals, on=[*_PERIOD, "visits"], how="semi")
-    quantiles = _replaced(kept.quantiles, fresh.quantiles, at_hand.select(_PERIOD))
+    )
+    # Quantiles do not add up, so the current ones stand only where they are of every visit of the period.
+    exact = current.quantiles.filter(split=WHOLE).join(totals, [*_PERIOD, "visits"], "semi")
+    periods = final.quantiles.select(_PERIOD).join(exact, _PERIOD, "anti")
     return Tallies(
-        merged, quantiles.join(totals, on=_PERIOD, how="semi"), _replaced(kept.hours, fresh.hours, days)
+        days,
+        _replaced(current.quantiles, final.quantiles, periods),
+        _replaced(current.hours, final.hours, standing),
     )
 
 
-def _replaced(kept: pl.DataFrame, fresh: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
-    on = keys.columns
-    return pl.concat([kept.join(keys, on, how="anti"), fresh.join(keys, on, how="semi").select(kept.columns)])
+def _replaced(rows: pl.DataFrame, others: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([rows.join(keys, keys.columns, "anti"), others.join(keys, keys.columns, "semi")])
 
 
 def _update(store: Store, _now: datetime, done: Updated) -> None:
     with store.read() as session:
-        if not _due(session):
+        if not (_due(session) or _erased(session)):
             return
     # The changes are taken on first, so that those that come during the counting are left for the next update.
     with store.write(quiet=True) as session:
@@ -164,21 +207,31 @@ def _update(store: Store, _now: datetime, done: Updated) -> None:
         session.save_record(_DUE, due)
         session.save_record(CHANGED_FROM, {})
     with store.read() as session:
-        kept = _kept(session, list(due))
-        found = _counted_again(session, kept, due, None) if due else kept
+        weeks = _erased(session)
+        stored = _stored(session, session.hospitals.ids if weeks else list(due))
+        final, current = _sealed(session, stored, weeks)
+        current = _counted_again(session, current, due, None)
     with store.write() as session:
-        for table, before, after in zip(TABLES, kept, found, strict=True):
-            hospital, day = table.key[:2]
-            before, after = (rows.cast({day: pl.String}) for rows in (before, after))
-            changed = pl.concat([without(before, after), without(after, before)])
-            for (id_,), days in changed.group_by(hospital):
-                where = {hospital: id_, day: days[day].unique().to_list()}
-                session.table(table, **where).delete()
-                session.table(table).insert(after.join(days, on=[hospital, day], how="semi"))
+        for is_final, was, now in zip((True, False), stored, (final, current), strict=True):
+            for table, before, after in zip(TABLES, was, now, strict=True):
+                _store_changes(session, table, is_final, before, after)
+        if weeks:
+            session.save_record(ERASED_WEEKS, _erased(session)[len(weeks) :])
         if session.record(_DUE, _ByHospital) == due:
             session.save_record(_DUE, {})
-    if hospitals := found.days["hospital_id"].n_unique():
-        done.summary.append(f"Kept the performance figures of {plural(hospitals, 'hospital')}.")
+    if hospitals := current.days.filter(pl.col("hospital_id").is_in(list(due)))["hospital_id"].n_unique():
+        done.summary.append(f"Counted the performance of {plural(hospitals, 'hospital')}.")
+
+
+def _store_changes(
+    session: Session, table: Table, final: bool, before: pl.DataFrame, after: pl.DataFrame
+) -> None:
+    hospital, day = table.key[:2]
+    before, after = (rows.cast({day: pl.String}) for rows in (before, after))
+    for (id_,), changed in pl.concat([without(before, after), without(after, before)]).group_by(hospital):
+        rows = session.table(table, final=final, **{hospital: id_, day: changed[day].unique().to_list()})
+        rows.delete()
+        rows.insert(after.join(changed, [hospital, day], "semi"))
 
 
 def _weeks(session: Session, since: datetime | None) -> pl.DataFrame:

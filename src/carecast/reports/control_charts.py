@@ -14,7 +14,7 @@ from carecast.measures.review import Trend
 from carecast.measures.standard import first_day
 
 _HEIGHT, _TOP, _BASE = 140, 12, 118
-_MINUTE_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)
+_MINUTE_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
 
 
 def figure(value: float | None, unit: str) -> str:
@@ -33,15 +33,19 @@ def figure(value: float | None, unit: str) -> str:
     return f"{round(value)} min" if hours < 2 else f"{hours} h {minutes:02} min"
 
 
-def control_chart(trend: Trend, by: str, name_of: Callable[[date], str]) -> Markup:
+def control_chart(trend: Trend, name_of: Callable[[date], str]) -> Markup:
     measure, rows = trend.measure, {row["period"]: row for row in trend.rows.iter_rows(named=True)}
     periods = [min(rows)]
     while periods[-1] < max(rows):
-        periods.append(first_day(periods[-1], by, 1))
+        periods.append(first_day(periods[-1], trend.by, 1))
     width = 100 / len(periods)
     x = {period: (slot + 0.5) * width for slot, period in enumerate(periods)}
-    drawn = [row[name] for row in rows.values() for name in ("value", "low", "high") if row[name] is not None]
-    y, axis = _axis(min(drawn), max(drawn), measure.unit)
+    values = [row["value"] for row in rows.values()]
+    limits = [row[side] for row in rows.values() for side in ("low", "high") if row[side] is not None]
+    # The wide limits of a period with few visits must not flatten the line.
+    room = max(values) - min(values) or math.inf
+    least, most = max(min(values + limits), min(values) - room), min(max(values + limits), max(values) + room)
+    y, axis = _axis(least, most, measure.unit)
 
     bands, lines, points = [], [], []
     for period, row in rows.items():
@@ -104,7 +108,7 @@ def _axis(least: float, most: float, unit: str) -> tuple[Callable[[float], float
         first, last = (first - 1, last) if first else (0, 1)
 
     def y(value: float) -> float:
-        return _BASE - (_BASE - _TOP) * (value * scale / step - first) / (last - first)
+        return _BASE - (_BASE - _TOP) * min(max((value * scale / step - first) / (last - first), 0), 1)
 
     parts = []
     for value in (tick * step for tick in range(first, last + 1)):

@@ -1,6 +1,7 @@
 """The performance report in words and pictures. A file and the console show the same body."""
 
 from datetime import date, timedelta
+from functools import partial
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 MOST_SITES = 60
 """The rest are only in the table of sites."""
 _EARLIER = 4
+_NEWS_FOR = 12
+"""After so many periods, a new level is simply the usual one."""
 _BLOCK_H = 4
 _SHADED_FROM = 5
 """A share of fewer visits than this says too little to be given a colour."""
@@ -109,8 +112,8 @@ def verdict(review: Review) -> str:
     if all(row["within_4h"] is not None for row in rows):
         share = sum(row["within_4h"] * row["gone"] for row in rows) / sum(row["gone"] for row in rows)
         text += f" {figure(share, 'share')} of visits ended within four hours."
-    if partial := sum(row["partial"] for row in rows):
-        text += f" The log has only part of the {review.by} at {partial:,} of them."
+    if part := sum(row["partial"] for row in rows):
+        text += f" The log has only part of the {review.by} at {part:,} of them."
     if changed := [site.name for site in review.sites if changes(site, review)]:
         text += f" There is a real change at {', '.join(changed[:5])}{' and others' * (len(changed) > 5)}."
     return text
@@ -128,7 +131,7 @@ def changes(site: Site, review: Review) -> dict[str, tuple[str, str]]:
             value, low, high = (figure(last[name], measure.unit) for name in ("value", "low", "high"))
             text = f"{measure.title}: {value}, {side} the usual range of {low} to {high}."
             found[measure.name] = _tone(measure, last["signal"]), text
-        elif trend.shift_from:
+        elif trend.shift_from and trend.shift_from > first_day(last["period"], review.by, -_NEWS_FOR):
             was, now = trend.control.levels
             text = (
                 f"{measure.title}: {'higher' if now > was else 'lower'} since {_short(trend.shift_from, review.by)}, "
@@ -160,7 +163,7 @@ def _verdict(site: Site, review: Review) -> str:
     if not any(trend.control for trend in site.trends):
         return f"{text} Telling a real change from chance takes {FEWEST_PERIODS} whole {by}s, and there are fewer."
     if not (count := len(changes(site, review))):
-        return f"{text} Every measure is within its usual range."
+        return f"{text} No measure shows a real change."
     return f"{text} {'One measure shows' if count == 1 else f'{count} measures show'} a real change."
 
 
@@ -174,21 +177,24 @@ def _site(site: Site, review: Review) -> dict[str, Any]:
     by_period = {each["period"]: each for each in site.periods.iter_rows(named=True)}
     earlier = [first_day(review.period, by, -back) for back in range(1, _EARLIER + 1)]
     columns = [review.period, *(period for period in earlier if period >= min(by_period))]
+    found = changes(site, review)
+    signalled = {trend.measure.name for trend in site.trends if trend.rows["signal"][-1]}
     return {
         "name": site.name,
         "verdict": _verdict(site, review),
-        "changes": changes(site, review),
+        "changes": found,
         "measures": [each for each in MEASURES if row[each.name] is not None],
         "trends": [
             trend
             for trend in site.trends
             if any(by_period.get(p, {}).get(trend.measure.name) is not None for p in columns)
         ],
+        "outside": {name: told for name, told in found.items() if name in signalled},
         "usual": {trend.measure.name: _usual(trend, review.period) for trend in site.trends},
         "columns": [(_short(period, by), by_period.get(period)) for period in columns],
         "charts": [
-            (trend, control_chart(trend, by, lambda period: _short(period, by)))
-            for trend in site.trends
+            (trend, control_chart(trend, partial(_short, by=trend.by)))
+            for trend in site.charted
             if trend.rows.height > 2
         ],
         "days": [(f"{day['period']:%a} {_short(day['period'], 'day')}", day) for day in site.days.to_dicts()],

@@ -6,7 +6,14 @@ import polars as pl
 
 from carecast.errors import plural
 from carecast.inputs.ledger import INGESTS, next_id
-from carecast.inputs.visits.tables import EXPIRED_BEFORE, MIGRATED_AT, TABLES, VISITS, note_change
+from carecast.inputs.visits.tables import (
+    ERASED_WEEKS,
+    EXPIRED_BEFORE,
+    MIGRATED_AT,
+    TABLES,
+    VISITS,
+    note_change,
+)
 from carecast.series.retention import GRACE, Retention
 from carecast.store.store import Session
 from carecast.times import DAY_MS, TICK, WEEK_MS, from_ms, to_ms
@@ -34,6 +41,7 @@ def expire_visits(session: Session, now: datetime) -> int:
     expired, reached = int(going["visits"].sum()), going["week"][-1] + _WEEK
     note_change(session, -expired)
     session.save_record(EXPIRED_BEFORE, max(reached, session.record(EXPIRED_BEFORE, datetime) or reached))
+    session.save_record(ERASED_WEEKS, [*(session.record(ERASED_WEEKS, list[datetime]) or []), *going["week"]])
     return expired
 
 

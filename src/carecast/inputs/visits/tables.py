@@ -73,6 +73,8 @@ MIGRATED_AT = "visits/migrated_at"
 """It stands for when release 0.1.0's visits were stored, which is not known."""
 CHANGED_FROM = "visits/changed_from"
 """For each hospital, the first day with a visit that has changed since the measures were last counted."""
+ERASED_WEEKS = "visits/erased_weeks"
+"""The starts of the weeks whose visits have expired since then."""
 _COUNT = "visits/count"
 _REVISION = "visits/revision"
 
