@@ -148,6 +148,6 @@ def test_the_command_reports_a_bad_week_and_the_hours_of_its_breaches(weeks, tmp
     expected = (log["started_at"] - log["arrived_at"]).dt.total_seconds() / 60
     assert pl.read_csv(waits)["wait_min"].to_list() == pytest.approx(expected.to_list())
 
-    assert "real change" not in cli("performance", file, "--period", "2025-04-02").stdout
+    assert "No measure shows" in cli("performance", file, "--period", "2025-04-02").stdout
     assert "no visits in that week" in cli("performance", file, "--period", "2024-01-01", fails=True).stderr
     assert '--column "service=THEIRS"' in cli("performance", file, "--split", "service", fails=True).stderr

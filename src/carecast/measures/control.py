@@ -129,7 +129,7 @@ def _shift(values: Floats, weights: Floats, design: Floats, usual: Flags, least:
     start = int(starts[np.argmax((before @ steps) ** 2 / np.sum(steps**2, axis=0).clip(1e-12))])
     fit = _fit(values, weights, np.column_stack([design, np.arange(count) >= start]), usual)
     after = fit.residuals[usual]
-    persistence = after[1:] @ after[:-1] / max(after @ after, 1e-12)
+    persistence = after[1:] @ after[:-1] / max(float(after @ after), 1e-12)
     # Residuals from levels that were fitted to them understate it.
     persistence = np.clip(persistence + (3 + 6 * persistence) / len(after), 0, _MOST_PERSISTENCE)
     gain = max(before @ before - after @ after, 0) * (1 - persistence) / (1 + persistence)

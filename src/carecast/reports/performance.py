@@ -198,7 +198,7 @@ def _site(site: Site, review: Review) -> dict[str, Any]:
             if trend.rows.height > 2
         ],
         "days": [(f"{day['period']:%a} {_short(day['period'], 'day')}", day) for day in site.days.to_dicts()],
-        "groups": [(group[review.split] or "Not recorded", group) for group in site.groups.to_dicts()],
+        "groups": [(group[str(review.split)] or "Not recorded", group) for group in site.groups.to_dicts()],
         "breaches": _breaches(site.hours) if row["within_4h"] is not None else None,
         "notes": site.notes,
     }

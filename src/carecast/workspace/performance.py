@@ -46,7 +46,7 @@ class Performance:
     def waits(self, period: date | None = None) -> pl.DataFrame:
         """Each visit's actual wait, in the period that starts on that day or in all, unless it has expired."""
         start, end = (
-            period and datetime.combine(first_day(period, self._by, later), time(), self._store.zone)
+            datetime.combine(first_day(period, self._by, later), time(), self._store.zone) if period else None
             for later in (0, 1)
         )
         with self._store.read() as session:
