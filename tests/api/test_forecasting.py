@@ -98,7 +98,7 @@ def test_longer_steps_keep_their_hours_over_a_change():
     ("options", "message"),
     [
         ({"horizon": 0}, "horizon"),
-        ({"horizon": 10**9}, "two weeks"),
+        ({"horizon": 10**9}, "13 weeks"),
         ({"model": "arima"}, "Choose from"),
         ({"quantiles": [90]}, "share"),
         ({"holidays": "CA-XX"}, "QC"),

@@ -249,13 +249,17 @@ def check_horizon(horizon: int, grid: Grid) -> None:
 
 
 def _too_far(horizon: int, grid: Grid) -> str:
-    limit = "eight weeks" if grid.per_day == 1 else "two weeks"
+    limit = "a year" if grid.per_day == 1 else "13 weeks"
     return f"{horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}"
 
 
 def _reach(grid: Grid) -> int:
-    """The longest horizon, and the longest silence before the start, in steps."""
-    # An hour more, for the fortnight in which the clocks go back.
+    """The longest horizon, in steps."""
+    # An hour more, for the weeks in which the clocks go back.
+    return 366 if grid.per_day == 1 else 91 * grid.per_day + HOUR_US // grid.step_us
+
+
+def _longest_silence(grid: Grid) -> int:
     return 56 if grid.per_day == 1 else 14 * grid.per_day + HOUR_US // grid.step_us
 
 
@@ -267,7 +271,7 @@ def _live_history(
     believed, doubt = (readings, None) if request.judged else readings.believed()
     history = believed.history(grid, request.adds_up)
     silent_days = (first_number - history.end) / grid.per_day
-    if first_number - history.end > _reach(grid):
+    if first_number - history.end > _longest_silence(grid):
         raise Unsuitable(doubt or f"its last reading is {silent_days:,.0f} days before the start")
     if len(history.values) < grid.per_day:
         raise Unsuitable("it has less than a day of readings")
