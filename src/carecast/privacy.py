@@ -21,6 +21,15 @@ def keyed_hashes(ids: pl.Series, key: bytes) -> pl.Series:
     return ids.replace_strict(distinct, hashes, default=None, return_dtype=pl.UInt64)
 
 
+def keyed_hash(id_: str, key: bytes) -> str:
+    """One id's hash, as `hash_text` writes it.
+
+    >>> keyed_hash("a", b"key") == hash_text(keyed_hashes(pl.Series(["a"]), b"key")).item()
+    True
+    """
+    return blake2b(id_.encode(errors="replace"), key=key, digest_size=8).digest()[::-1].hex()
+
+
 def hash_text(hashes: pl.Series) -> pl.Series:
     """As 16 hexadecimal digits, which is how a table or an export shows them.
 

@@ -13,7 +13,7 @@ from carecast.errors import InputError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.inputs.visits.log import remove_visits
 from carecast.inputs.visits.tables import VISITS
-from carecast.readers.visits import ONE_HOSPITAL
+from carecast.readers.columns import ONE_HOSPITAL
 from carecast.settings import Region
 from carecast.times import to_ms
 from carecast.visits.log import known_at

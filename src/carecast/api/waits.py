@@ -11,8 +11,9 @@ import polars as pl
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.errors import CarecastError, InputError, Option
 from carecast.model_files import Packed, Saveable
+from carecast.readers.columns import ONE_HOSPITAL
 from carecast.readers.remembered import reused, signature_under, to_remember
-from carecast.readers.visits import ONE_HOSPITAL, read_visits
+from carecast.readers.visits import read_visits
 from carecast.spark.engines import use_engine
 from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.sources import origins

@@ -9,7 +9,7 @@ import typer
 from carecast.cli.console import cell, say, show_table
 from carecast.cli.options import Output
 from carecast.cli.reading import show_report, with_read_options
-from carecast.errors import InputError, plural
+from carecast.errors import InputError, plural, some_of
 from carecast.metrics import METRICS, Metric
 
 if TYPE_CHECKING:
@@ -24,8 +24,12 @@ Facts = dict[str, str]
 _SHAPES = {
     "long": "one row a reading",
     "wide": "one column a hospital",
+    "events": "one row an event",
+    "messages": "from messages",
+    "Encounters": "from Encounters",
     "arrivals": "counted from a list of arrivals",
 }
+_UNITS = {"wide": "Cells", "messages": "Messages", "Encounters": "Resources"}
 
 
 @app.command()
@@ -84,7 +88,7 @@ def check(
         "Kind": kind + (f", {_SHAPES[report.shape]}" if report.shape else ""),
         "Source": found[0].name if len(found) == 1 else f"{len(found):,} files",
         "Saved as": "; ".join(report.forms),
-        "Cells" if report.shape == "wide" else "Rows": used,
+        _UNITS.get(report.shape or "", "Rows"): used,
         **({"Date order": report.date_order} if report.date_order else {}),
     }
     for name, fact in (lines | facts).items():
@@ -97,6 +101,8 @@ def check(
     elif report.columns:
         say()
         show_table(["Read as", "Column"], report.columns.items())
+    if "HL7 v2" in report.forms:
+        _show_candidates(found, options)
     say()
     show_report(report)
     if not report.rejected:
@@ -152,15 +158,42 @@ def _visits(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Rea
 
     from carecast.readers.visits import read_visits
 
-    reading = read_visits(found, options)
+    reading = read_visits(found, options, strict=False)
     frame = reading.frame.with_columns(time=pl.coalesce("arrived_at", "scheduled_at"))
+    if reading.report.shape or frame.is_empty():
+        facts["Visits"] = cell(frame.height)
+    if frame.is_empty():
+        return reading
     facts["Hospitals"] = cell(frame["hospital_id"].n_unique())
+    if reading.report.shape:
+        facts["Hospitals"] += f" ({some_of(frame['hospital_id'].unique().sort().to_list(), 3)})"
+    if frame["outcome"].count():
+        counted = (
+            frame["outcome"].fill_null("not known").value_counts().sort("count", "outcome", descending=True)
+        )
+        facts["Outcomes"] = ", ".join(f"{count:,} {outcome}" for outcome, count in counted.rows())
     early = (frame["started_at"] < frame["arrived_at"]).sum()
     facts["Starts"] = (
         f"{frame['started_at'].null_count():,} visits have none; {early:,} start before they arrive"
     )
     facts |= _span(frame["time"]) | _gaps(frame, timedelta(days=1), "visit")
     return reading
+
+
+def _show_candidates(found: "list[Origin]", options: "ReadOptions") -> None:
+    from carecast.readers.hl7_survey import candidates
+
+    named = candidates(found, options)
+    if (later := named.filter(named["later"] > 0)).height:
+        say("\nThese come after the arrival, so each could stand for a time:")
+        rows = [(name, visits, after, int(minutes)) for name, visits, after, minutes in later.head(40).rows()]
+        show_table(["Event or field", "Visits", "After arrival", "Median minutes"], rows)
+    if others := named.filter(named["later"] == 0)["name"].to_list():
+        say(f"\nNot seen to come after the arrival: {some_of(others, 60)}.")
+    if named.height and "started_at" not in options.columns:
+        say(
+            "\nNo standard field holds the time first seen. For waits, name yours, as in --column started_at=PV1-7."
+        )
 
 
 def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":

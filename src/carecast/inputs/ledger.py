@@ -29,6 +29,7 @@ INGESTS = Table(
     bookkeeping=True,
 )
 """`options` is JSON, and so is `remembered`: what the ingest changed in the options that are kept for its header."""
+_LIVE = "live visits"
 
 
 def next_id(session: Session) -> int:
@@ -60,6 +61,26 @@ def record(
         "remembered": _json(ingest.source.remembered),
     }
     session.table(INGESTS).insert(pl.DataFrame([row]))
+
+
+def running(session: Session, kind: str, feed: str, options: str, at: datetime) -> int:
+    """The id under which a live feed stores today. It has a new one each day, and after an undo."""
+    midnight = at.replace(hour=0, minute=0, second=0, microsecond=0)
+    table = session.table(INGESTS, kind=kind, subject=_LIVE, sources=feed, options=options)
+    if (going := table.read(midnight).filter(pl.col("undone_at").is_null())).height:
+        return going["id"][-1]
+    row = {"id": next_id(session), "ingested_at": at.replace(microsecond=0), "remembered": "[]"}
+    table.insert(pl.DataFrame([row | dict.fromkeys(("added", "updated", "unchanged", "left_out"), 0)]))
+    return row["id"]  # type: ignore[return-value]
+
+
+def add_to(session: Session, ingest: int, part: Ingested) -> None:
+    session.transaction.change(
+        INGESTS.name,
+        f"UPDATE {INGESTS.name} SET added = added + ?, updated = updated + ?, unchanged = unchanged + ?, "
+        "left_out = left_out + ? WHERE id = ?",
+        [part.added, part.updated, part.unchanged, part.report.rejected.total(), ingest],
+    )
 
 
 def ingests(session: Session, since: datetime | None = None) -> pl.DataFrame:

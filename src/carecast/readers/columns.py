@@ -6,6 +6,9 @@ from carecast.metrics import METRICS, Metric
 from carecast.tables import VISIT_TIMES
 from carecast.tabular.names import Kind, bare_key, key
 
+ONE_HOSPITAL = "hospital"
+"""The id of the hospital in a log that names none."""
+
 _HOSPITAL = (
     "unique_id hospital_code site_id facility_id | hospital site facility hopital 医院 "
     "| hospital_name site_name facility_name hosp_name"
@@ -79,6 +82,18 @@ VISITS = Kind(
     times=VISIT_TIMES,
     optional=("date", "wait_min", "triaged_at", "decided_at", "outcome"),
     by_stem=True,
+)
+EVENTS = Kind(
+    "event",
+    {
+        "visit_id": f"case_id case_concept_name | {VISITS.aliases['visit_id']} | case",
+        "event": "activity event_type event_name activity_name concept_name | event_code step",
+        "time": "timestamp time_timestamp event_time event_timestamp event_datetime datetime occurred_at "
+        f"| start_timestamp start_time | complete_timestamp end_time | {_CLOCK}",
+        **{ours: VISITS.aliases[ours] for ours in ("hospital_id", "service", "priority", "outcome", "date")},
+    },
+    times=("time",),
+    optional=("date", "service", "priority", "outcome"),
 )
 HOSPITALS = Kind(
     "hospitals",

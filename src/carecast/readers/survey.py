@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 import polars as pl
 
 from carecast.readers.columns import HOSPITALS, KINDS, PINGS, SERIES, VISITS
+from carecast.readers.event_table import is_event_table
 from carecast.readers.geojson import is_geojson
-from carecast.tabular.formats import header_of, is_pbf
+from carecast.tabular.formats import header_of, holds_events, is_pbf
 from carecast.tabular.names import Kind
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import File, Origin
@@ -17,6 +18,8 @@ def kind_of(origin: Origin, options: ReadOptions) -> str | None:
     """By the columns' names. None leaves it open: a series need not have any name that we know."""
     if isinstance(origin, File) and (is_pbf(origin) or is_geojson(origin)):
         return "hospitals"
+    if isinstance(origin, File) and holds_events(origin, options):
+        return "visits"
     header = header_of(origin, options, KINDS)
 
     def has(kind: Kind, ours: str) -> bool:
@@ -24,7 +27,7 @@ def kind_of(origin: Origin, options: ReadOptions) -> str | None:
 
     if has(SERIES, "value") and "value" in options.columns:
         return "series"
-    if has(VISITS, "wait_min") and has(VISITS, "arrived_at"):
+    if is_event_table(header, options) or (has(VISITS, "wait_min") and has(VISITS, "arrived_at")):
         return "visits"
     if has(VISITS, "started_at") and (has(VISITS, "arrived_at") or has(VISITS, "scheduled_at")):
         return "visits"

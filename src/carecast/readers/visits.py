@@ -1,23 +1,26 @@
 """Visit logs. Rows are typed and tallied; whether a visit's times make sense together is not judged here."""
 
+from collections.abc import Sequence
 from datetime import date
 
 import polars as pl
 
-from carecast.errors import InputError, Message, Option
+from carecast.errors import InputError, Message, Option, joined
 from carecast.parallel import thread_map
-from carecast.readers.columns import KINDS, VISITS
+from carecast.readers.columns import KINDS, ONE_HOSPITAL, VISITS
+from carecast.readers.event_sources import EventSources, read_events
+from carecast.readers.event_table import EventTable, is_event_table, read_event_table
 from carecast.readers.series_values import read_figures
 from carecast.readers.unused import note_unused
 from carecast.tables import VISIT_TIMES, visits_schema
 from carecast.tabular.cells import as_ids, as_labels, as_text, label_text, spread
-from carecast.tabular.formats import load
+from carecast.tabular.formats import holds_events, load
 from carecast.tabular.names import map_columns, missing_column, naming
-from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.records import nested
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
-from carecast.tabular.sources import Origin, Source, origins
+from carecast.tabular.sources import File, Origin, Source, origins
 from carecast.tabular.stamps import Stamps, time_form
 from carecast.tabular.times import (
     TIME_REMEDY,
@@ -30,8 +33,6 @@ from carecast.tabular.times import (
 from carecast.tabular.zones import place, second_pass
 from carecast.times import DAY_US, HOUR_US, MINUTE_US, as_times
 from carecast.visits.outcomes import Outcomes
-
-ONE_HOSPITAL = "hospital"
 
 _LABELS = ("visit_id", "hospital_id", "service", "priority", "outcome")
 _PLACEHOLDER_DATES = (
@@ -58,10 +59,45 @@ _EARLIEST_H = {
 before the arrival is thus a faulty row, and not a wait of nearly a day."""
 
 
-def read_visits(sources: Source, options: ReadOptions) -> Reading:
-    """Visits in the order of the input. Rows with no visit id are never merged."""
-    parts, report = read_each(origins(sources), _read_one, options)
-    frame = stack([part.frame for part in parts])
+def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -> Reading:
+    """Logs' visits in the order of the input, then those of events. Rows with no visit id are never merged.
+
+    Unless `strict`, messages that give no visit are only counted.
+    """
+    parts, events, report = read_logs(origins(sources), options, each=False)
+    if events:
+        parts.append(read_events(events))
+        report.add(parts[-1].report)
+    whole = Reading(stack([part.frame for part in parts]), report)
+    if strict and whole.frame.is_empty():
+        events.check_readable()
+        raise InputError(joined(["No visits are left.", *report.left_out(), *report.notes]))
+    return _tidied(whole)
+
+
+def read_logs(
+    found: Sequence[Origin], options: ReadOptions, each: bool = True
+) -> tuple[list[Reading], EventSources, Report]:
+    """The logs with one row a visit, all sources of events, and the report on the logs.
+
+    With `each`, every log is made ready to stand alone.
+    """
+    files = [origin for origin in found if isinstance(origin, File) and holds_events(origin, options)]
+    others = [origin for origin in found if all(origin is not file for file in files)]
+    readings = read_each(others, _read_one, options)[0] if others else []
+    logs = [_tidied(one) if each else one for one in readings if not isinstance(one, EventTable)]
+    report = Report()
+    for log in logs:
+        report.add(log.report)
+    return (
+        logs,
+        EventSources(files, [one for one in readings if isinstance(one, EventTable)], options),
+        report,
+    )
+
+
+def _tidied(reading: Reading) -> Reading:
+    frame, report = reading.frame, reading.report
     if frame["visit_id"].count() and frame["visit_id"].hash().n_unique() < frame.height:
         distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
         report.reject("an exact duplicate of another visit, id included", frame.height - distinct.height)
@@ -72,6 +108,8 @@ def read_visits(sources: Source, options: ReadOptions) -> Reading:
 
 def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     sheet = load(origin, options, KINDS)
+    if is_event_table(sheet.header, options):
+        return read_event_table(sheet, options)
     mapping = map_columns(VISITS, sheet.header, options.columns, sheet.source)
     if "wait_min" in options.columns and "started_at" not in options.columns:
         mapping.pop("started_at", None)

@@ -18,6 +18,7 @@ from carecast.hospitals import Hospital, Hospitals
 from carecast.settings import Region, Section, zone
 from carecast.store.blocks import Blocks, Dataset
 from carecast.store.database import WRITER_WAIT_S, Transaction
+from carecast.store.journal import FOLDER as JOURNAL
 from carecast.store.link import LINK_FILE, linked_database
 from carecast.store.registry import HOSPITALS, hospital_rows, hospitals_of
 from carecast.store.schema import MODELS, RECORDS, VERSION, create_tables
@@ -37,6 +38,7 @@ PARTS = (
     "keys",
     "audit.jsonl",
     "travel",
+    JOURNAL,
 )
 """Everything of carecast's in a workspace's folder."""
 

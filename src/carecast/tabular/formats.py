@@ -1,5 +1,6 @@
 """Any source as a sheet. A file's format is told from its content, since names often mislead."""
 
+import codecs
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +29,8 @@ from carecast.tabular.sources import (
 )
 from carecast.tabular.text import Text
 
-Format = Literal["parquet", "excel", "json", "jsonl", "arff", "delimited"]
+Format = Literal["parquet", "excel", "json", "jsonl", "arff", "hl7", "delimited"]
+_HL7 = re.compile(rb"\x0b?(?:MSH|FHS|BHS)([^\w\s,;])[^\w\s]{2,5}(?:\1|[\r\n])")
 
 
 def format_of(file: File, options: ReadOptions | None = None) -> Format:
@@ -42,11 +44,28 @@ def format_of(file: File, options: ReadOptions | None = None) -> Format:
             "This is a database. Give it as sqlite:///PATH, with ", Option("query"), ".", source=file.name
         )
     start = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if _HL7.match(start):
+        return "hl7"
     if re.match(rb'\[\s*[{\]]|\{\s*["\n]|(?:(?://|#|```).*\n)+\{\s*"', start):
         return "jsonl" if is_json_lines(start) and not (options and options.records) else "json"
     if re.match(rb"<(?:!doctype|html|\?xml|table)", start, re.IGNORECASE):
         raise InputError("This is a web page or XML, not a table. Save it as CSV or .xlsx.", source=file.name)
     return "arff" if re.search(rb"(?im)^@relation\s", start) else "delimited"
+
+
+def is_fhir(file: File) -> bool:
+    start = file.head(1 << 18).lstrip(b"\xef\xbb\xbf \t\r\n")
+    return start.startswith((b"{", b"[")) and re.search(rb'"resourceType"\s*:\s*"[A-Z]', start) is not None
+
+
+def holds_events(file: File, options: ReadOptions) -> bool:
+    """Whether it is HL7 or FHIR. Whoever says where its records are means FHIR to be read as a plain table."""
+    return format_of(file) == "hl7" or (not options.records and is_fhir(file))
+
+
+def wide_encoding(file: File) -> str | None:
+    """For a format that names its own character set, in a header that is plain ASCII in all others."""
+    return "utf-16" if file.head(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else None
 
 
 def is_pbf(file: File) -> bool:
@@ -79,6 +98,8 @@ def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sh
                 inside = records_inside(frame.row(0, named=True)) if frame.height else None
             sheet = typed_sheet(frame, origin.name, "JSON Lines" if form == "jsonl" else "JSON")
             return replace(sheet, guess=text.guess, records=inside)
+        case "hl7":
+            raise InputError("These are HL7 messages, which can be read only as visits.", source=origin.name)
         case "arff":
             return _arff(origin, options)
     text_file = Delimited(origin, options, kinds)
@@ -110,7 +131,13 @@ def header_of(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) 
 
 def header_signature(sources: Source, options: ReadOptions, kinds: Sequence[Kind] = ()) -> str:
     """The same for every export of one feed: a digest of the first table's column names, in any order."""
-    names = sorted(map(key, header_of(origins(sources)[0], options, kinds)))
+    first = origins(sources)[0]
+    if isinstance(first, File) and holds_events(first, options):
+        # Messages have no header, so they are known by the facility that sends them.
+        sender = re.search(rb"MSH([^\w\s])(?:.*?\1){2}(.*?)\1", first.head(4096).replace(b"\0", b""))
+        names = ["FHIR"] if is_fhir(first) else ["HL7", sender[2].hex() if sender else ""]
+    else:
+        names = sorted(map(key, header_of(first, options, kinds)))
     return sha256("\n".join(names).encode()).hexdigest()[:16]
 
 

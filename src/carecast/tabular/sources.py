@@ -44,7 +44,7 @@ _PACKINGS = {
     b"\x04\x22\x4d\x18": "lz4",
 }
 _TABLE_NAME = re.compile(
-    r"\.(csv|tsv|tab|txt|dat|data|psv|xlsx|xlsm|xlsb|xls|ods|parquet|pq|jsonl|ndjson|json|arff|gz|bz2|xz|zst|lz4|zip)$",
+    r"\.(csv|tsv|tab|txt|dat|data|psv|xlsx|xlsm|xlsb|xls|ods|parquet|pq|jsonl|ndjson|json|arff|hl7|er7|gz|bz2|xz|zst|lz4|zip)$",
     re.IGNORECASE,
 )
 _URL = re.compile(r"[A-Za-z][\w+]+://")
@@ -218,7 +218,7 @@ def _expand(source: Source) -> list[Origin]:
             if _TABLE_NAME.search(child.name)
             and child.is_file()
             and not any(part.startswith((".", "_", "~$")) for part in child.relative_to(path).parts)
-            and not child.name.lower().startswith("readme")
+            and not child.name.lower().startswith(("readme", "license"))
         ]
         if not inside:
             raise InputError("The folder has no tables, such as .csv or .parquet files.", source=text)

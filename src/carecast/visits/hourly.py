@@ -1,9 +1,9 @@
 """Hourly arrivals, patients waiting and patients present, for the hours that a log covers.
 
-They depend on the visits alone, and not on which export brought which.
+They depend on the visits and on when a live feed was connected, and not on which export brought which.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,6 +13,7 @@ from carecast.arrays import Flags, Ints, groups
 from carecast.metrics import Metric
 from carecast.tables import series_schema
 from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_from_ms, from_ms
+from carecast.visits.connections import Connections, Span, joined
 from carecast.visits.log import LONGEST_STAY_MS, VisitLog
 from carecast.visits.silence import unbroken_runs
 from carecast.visits.unclosed import EVIDENCE_MS, Closing
@@ -31,12 +32,18 @@ _STARTS_WITHOUT_ENDS = 20
 
 
 def hourly_series(
-    log: VisitLog, start_ms: int = -NEVER_MS, end_ms: int = NEVER_MS
+    log: VisitLog,
+    start_ms: int = -NEVER_MS,
+    end_ms: int = NEVER_MS,
+    connected: Mapping[str, Sequence[Span]] | None = None,
 ) -> dict[Metric, pl.DataFrame]:
     """Arrivals in each hour from `start_ms` to before `end_ms`, and those waiting and present at its start."""
     series = {metric: [series_schema(log.timezone).to_frame()] for metric in DERIVED}
     for hospital, rows in log.by_hospital().items():
-        for metric, times, values in _counts(log, rows[np.argsort(log.arrived[rows])], start_ms, end_ms):
+        spans = (connected or {}).get(hospital, ())
+        for metric, times, values in _counts(
+            log, rows[np.argsort(log.arrived[rows])], start_ms, end_ms, spans
+        ):
             frame = pl.DataFrame({"time": column_from_ms(times, log.timezone), "value": values.astype(float)})
             series[metric].append(frame.select(pl.lit(hospital).alias("hospital_id"), pl.all()))
     return {metric: pl.concat(parts) for metric, parts in series.items()}
@@ -51,12 +58,14 @@ def span_affected(changed: VisitLog) -> tuple[int, int]:
     return int(came.min()) - LOOKS_AHEAD_MS, int(last.max()) + LOOKS_BACK_MS
 
 
-def _counts(log: VisitLog, rows: Ints, start_ms: int, end_ms: int) -> Iterator[tuple[Metric, Ints, Ints]]:
+def _counts(
+    log: VisitLog, rows: Ints, start_ms: int, end_ms: int, spans: Sequence[Span]
+) -> Iterator[tuple[Metric, Ints, Ints]]:
     """Times and values at one hospital, whose `rows` are in order of arrival."""
     arrived = log.arrivals_so_far(rows)
     if not len(arrived):
         return
-    hours, marks, covered_ms = _coverage(log, rows, arrived)
+    hours, marks, covered_ms = _coverage(log, rows, arrived, Connections.of(spans, arrived))
     hours = hours[(hours >= start_ms) & (hours < end_ms)]
     yield "arrivals", hours, arrived.searchsorted(hours + HOUR_MS) - arrived.searchsorted(hours)
 
@@ -82,7 +91,7 @@ def _counts(log: VisitLog, rows: Ints, start_ms: int, end_ms: int) -> Iterator[t
             yield "present", times[known], present[known]
 
 
-def _coverage(log: VisitLog, rows: Ints, arrived: Ints) -> tuple[Ints, Ints, Ints]:
+def _coverage(log: VisitLog, rows: Ints, arrived: Ints, connections: Connections) -> tuple[Ints, Ints, Ints]:
     """The hours that the log covers whole, the hour marks that it reaches, and for how long it has run at each."""
     runs = [_hour_of(run[[0, -1]], log.timezone) for run in unbroken_runs(arrived)]
     hours = np.concatenate([np.arange(first, last + 1, HOUR_MS) for first, last in runs])
@@ -96,7 +105,19 @@ def _coverage(log: VisitLog, rows: Ints, arrived: Ints) -> tuple[Ints, Ints, Int
     lively = events.searchsorted(quiet_from) < events.searchsorted(hours + HOUR_MS + _EDGE_MS)
     closes = ~np.isin(hours, lasts) | (lively & (arrived.searchsorted(hours + HOUR_MS - _EDGE_MS) < end))
     marks = np.union1d(hours[opens], hours[closes] + HOUR_MS)
-    return hours[opens & closes], marks, marks - firsts[firsts.searchsorted(marks, "right") - 1]
+    hours = hours[opens & closes]
+    for since, until in connections.live:
+        within = np.arange(_hour_of(np.array([since + HOUR_MS - 1]), log.timezone)[0], until + 1, HOUR_MS)
+        hours, marks = np.union1d(hours, within[:-1]), np.union1d(marks, within)
+    for down, up in connections.outages:
+        hours, marks = (
+            hours[(hours + HOUR_MS <= down) | (hours >= up)],
+            marks[(marks <= down) | (marks >= up)],
+        )
+    begun = np.array(
+        [since for since, _ in joined([*zip(firsts, lasts + HOUR_MS, strict=True), *connections.live])]
+    )
+    return hours, marks, marks - begun[begun.searchsorted(marks, "right") - 1]
 
 
 def ends_stopped(log: VisitLog, rows: Ints, times: Ints, care_ms: int) -> Flags:

@@ -1,12 +1,27 @@
 """How a visit ended, and the words that hospitals use for it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from carecast.errors import InputError, Message, Option, Private, some_of
 
 OUTCOMES = ("admitted", "discharged", "transferred", "left", "died")
+DISPOSITIONS = {
+    form: outcome
+    for outcome, codes in {
+        "discharged": (1, 6, 8, 50),
+        "transferred": (2, 3, 4, 5, 43, 51, 61, 62, 63, 64, 65, 66, 70),
+        "left": (7,),
+        "admitted": (9,),
+        "died": (20, 40, 41, 42),
+        "": (30,),
+    }.items()
+    for code in codes
+    for form in (f"{code}", f"{code:02}")
+}
+"""The codes of PV1-36, as hospitals in the United States bill them. In a table a number may mean anything."""
 
+_MOST_UNKNOWN = 100
 _WORDS = {
     "admitted": r"(?!.*(?:other|another|transfer))(?:admit|admitted|admission)\b.*|inpatient|hospitali[sz]ed",
     "discharged": r"discharged?(?: (?:to )?home.*)?|(?:sent )?home(?: or self care)?|treated and released",
@@ -47,6 +62,16 @@ class Outcomes:
         if found is None and plain:
             self.unknown.add(word)
         return found
+
+    def of_any(self, words: Sequence[str]) -> str | None:
+        """For a code and the texts that spell it out. Only the first is reported if none is known."""
+        before = set(self.unknown)
+        for word in filter(_plain, words):
+            if (found := self(word)) or _plain(word) in self._known:
+                self.unknown = before
+                return found
+        self.unknown = before | {word for word in words[:1] if _plain(word) and len(before) < _MOST_UNKNOWN}
+        return None
 
     def explain_unknown(self) -> list[str]:
         """A sentence, if any word was not understood."""

@@ -26,6 +26,7 @@ from carecast.products.webhook import Delivery, send_test
 from carecast.scratch import sweep
 from carecast.settings import Region, Section
 from carecast.store.copying import built_aside
+from carecast.store.journal import Journal
 from carecast.store.store import PARTS, SETTINGS_FILE, Store
 from carecast.tabular.cells import as_ids
 from carecast.tabular.options import ReadOptions
@@ -41,6 +42,7 @@ from carecast.workspace.migration import Progress, open_store
 from carecast.workspace.raw_files import raw_file_notes
 
 if TYPE_CHECKING:
+    from carecast.inputs.visits.live import MessageFeed
     from carecast.workspace.performance import Performance
     from carecast.workspace.registry import Registry
     from carecast.workspace.status import Status
@@ -156,6 +158,22 @@ class Workspace(Asking):
             _warn([note for part in parts for note in part.report.left_out(chosen=False) + part.report.notes])
         return parts
 
+    def message_feed(
+        self, name: str = "MLLP", hospital: str | Mapping[str, str] | None = None, **options: Any
+    ) -> "MessageFeed":
+        """Takes HL7 messages one at a time, each durably. They become visits with `fold_messages`."""
+        from carecast.inputs.visits.live import MessageFeed
+
+        return MessageFeed(self.store, name, hospital, ReadOptions.parse(options))
+
+    def fold_messages(self, now: When = None) -> list[Ingested]:
+        """Fold into visits what message feeds have taken since the last time. Each feed is one ingest a day."""
+        if Journal(self.folder).is_empty():
+            return []
+        from carecast.inputs.visits.live import fold_journal
+
+        return fold_journal(self.store, moment(now, self.zone))
+
     def first_ping_s(self, source: Source, **options: Any) -> int:
         """Read pings as an ingest would, and store nothing."""
         from carecast.inputs.pings.ingest import first_ping_s
@@ -170,6 +188,7 @@ class Workspace(Asking):
 
     def undo(self, ingest: int | str = "last") -> tuple[int, Undone]:
         """Take out an ingest of series or visits, as if it had never happened. Returns its id, and what changed."""
+        self.fold_messages()
         with self.store.write() as session:
             row = ledger.mark_undone(session, ingest, datetime.now(UTC))
             declared = next(each for each in INPUTS if each.name == row["kind"])
@@ -196,6 +215,8 @@ class Workspace(Asking):
                     with done.failures.stage(product.stage):
                         product.update(self.store, at, done)
 
+        with done.failures.stage("folding of messages"):
+            self.fold_messages()
         make(before_expiry=True)
         for declared in INPUTS:
             if declared.expire:
@@ -288,6 +309,7 @@ class Workspace(Asking):
         if (read := as_ids(given, "the ids").drop_nulls().unique()).is_empty():
             raise InputError("No id was given. Type one at the prompt, or send one a line to standard input.")
         assert declared.forget
+        self.fold_messages()
         with self.store.write() as session:
             found = declared.forget(session, read.to_list(), hospital)
         named = [hospital] if hospital in self.hospitals.ids else None
@@ -316,6 +338,7 @@ class Workspace(Asking):
     def backup(self, path: FilePath) -> None:
         from carecast.workspace.backup import back_up
 
+        self.fold_messages()
         back_up(self.store, Path(path))
         self.audit.note("backup")
 

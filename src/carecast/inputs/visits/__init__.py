@@ -1,20 +1,19 @@
 """Visit logs, and the hourly series that follow from them."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 import polars as pl
 
 from carecast.errors import InputError, Option
-from carecast.inputs.declaration import Export, Ingest, Ingested, Input
+from carecast.inputs.declaration import Export, Ingest, Ingested, Input, Undone
 from carecast.inputs.visits.expiry import expire_visits, expiry_notice
 from carecast.inputs.visits.log import (
     UNREGISTERED,
     ingest_visits,
     remove_visits,
 )
-from carecast.inputs.visits.tables import TABLES, VISITS
-from carecast.inputs.visits.versions import undo
+from carecast.inputs.visits.tables import EVENTS, TABLES, VISITS
 from carecast.privacy import hash_text
 from carecast.series.retention import Retention
 from carecast.store.store import Session, Store
@@ -26,11 +25,11 @@ def _ingest(session: Session, ingest: Ingest, hospital: str | None = None) -> li
 
     `hospital` owns a log that has no hospital column.
     """
-    from carecast.readers.visits import read_visits
-    from carecast.tabular.several import read_each
+    from carecast.inputs.visits.messages import ingest_events
+    from carecast.readers.visits import read_logs
 
     source = ingest.source
-    readings, whole = read_each(source.origins, read_visits, source.options("visits"))
+    readings, events, whole = read_logs(source.origins, source.options("visits"))
     parts = [ingest_visits(session, ingest, each.frame, each.report, hospital) for each in readings]
     if not any(part.added + part.updated + part.unchanged for part in parts) and any(
         UNREGISTERED in part.report.rejected for part in parts
@@ -41,15 +40,29 @@ def _ingest(session: Session, ingest: Ingest, hospital: str | None = None) -> li
             Option("columns", {"hospital_id": "THEIRS"}),
             ", or see carecast hospitals add.",
         )
+    if events:
+        parts.append(ingest_events(session, ingest, events, hospital))
+        whole.add(parts[-1].report)
     whole.notes.clear()  # Each part has its own.
     source.remember("visits", whole)
     parts[-1].report.notes += whole.notes + expiry_notice(session, ingest.id)
     return parts
 
 
+def _undo(session: Session, ingest: int) -> Undone:
+    from carecast.inputs.visits.messages import undo
+
+    return undo(session, ingest)
+
+
 def _expire(store: Store, now: datetime) -> list[str]:
+    from carecast.inputs.visits.events import expire_idle_events
+
     with store.write() as session:
         expired = expire_visits(session, now)
+        idle = expire_idle_events(session, min(now, datetime.now(UTC)), store.settings(Retention).visits_days)
+    if idle and not expired:
+        store.erase([EVENTS])
     if not expired:
         return []
     store.erase([table for table in TABLES if table.personal])
@@ -83,7 +96,7 @@ INPUT = Input(
     tables=TABLES,
     settings=(Retention,),
     exports={"visits": Export(_visits, "Ingest visits first")},
-    undo=undo,
+    undo=_undo,
     person="visit",
     expire=_expire,
     forget=_forget,

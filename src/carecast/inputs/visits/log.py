@@ -9,9 +9,20 @@ from carecast.errors import InputError, Option
 from carecast.inputs.declaration import Ingest, Ingested
 from carecast.inputs.forgotten import REASON, marks_of
 from carecast.inputs.visits.derived import derive
-from carecast.inputs.visits.tables import FORGOTTEN, OVERRULED, VERSIONS, VISITS, note_change, placed
+from carecast.inputs.visits.events import beneath_messages, with_aliases
+from carecast.inputs.visits.tables import EVENTS as VISIT_EVENTS
+from carecast.inputs.visits.tables import (
+    FORGOTTEN,
+    OVERRULED,
+    SHADOWED,
+    VERSIONS,
+    VISITS,
+    note_change,
+    placed,
+)
 from carecast.inputs.visits.versions import (
     MATCHED_BACK,
+    Delivery,
     fold_in,
     keep_rows,
     matched_from,
@@ -19,6 +30,7 @@ from carecast.inputs.visits.versions import (
     numbered,
 )
 from carecast.privacy import hash_text, keyed_hashes
+from carecast.readers.columns import ONE_HOSPITAL
 from carecast.store.store import Session
 from carecast.store.tables import without
 from carecast.tables import VISIT_TIMES, visits_schema
@@ -42,7 +54,7 @@ def ingest_visits(
     registered = whole.filter(pl.col("hospital_id").is_in(session.hospitals.ids))
     ingest.claim(registered["hospital_id"].unique())
     report.reject(UNREGISTERED, whole.height - registered.height)
-    allowed = _without_forgotten(session, registered)
+    allowed = without_forgotten(session, registered)
     report.reject(REASON, registered.height - allowed.height)
     summary.unchanged = allowed.height
     if allowed.is_empty():
@@ -52,6 +64,15 @@ def ingest_visits(
         return summary
 
     export = allowed.filter(pl.col("hospital_id").is_in(delivery.hospitals))
+    with beneath_messages(session, hash_text(export["visit_id"].drop_nulls().unique()).to_list(), ingest.id):
+        _fold_export(session, ingest, delivery, export, summary)
+    return summary
+
+
+def _fold_export(
+    session: Session, ingest: Ingest, delivery: Delivery, export: pl.DataFrame, summary: Ingested
+) -> None:
+    report = summary.report
     known, overruled = _candidates(session, export), session.table(OVERRULED).read(matched_from(export))
     rows = numbered(session, delivery, export)
     merged, folded = fold_in(known, rows, overruled, ingest.id)
@@ -75,36 +96,38 @@ def ingest_visits(
         report.notes.append(
             f"{folded.outdated:,} rows disagree with a later export or a correction, which was kept."
         )
-    return summary
 
 
 def remove_visits(session: Session, hospital_id: str, visit_ids: Sequence[str]) -> int:
     """Remove them for good, and count their hours again. Returns how many of the ids the workspace held."""
     wanted = pl.DataFrame({"hospital_id": hospital_id, "visit_id": visit_ids})
-    theirs = hash_text(_hashes(session, wanted)).to_list()
+    named = hash_text(_hashes(session, wanted)).to_list()
+    theirs = with_aliases(session, named)
     removed = session.table(VISITS, visit_id=theirs).read()
-    if removed.is_empty():
+    delivered = pl.concat(
+        session.table(table, visit_id=theirs).read(columns=["visit_id", "time"])
+        for table in (VISITS, VERSIONS, VISIT_EVENTS)
+    )
+    if delivered.is_empty():
         return 0
-    delivered = session.table(VERSIONS, visit_id=theirs).read(columns=["visit_id", "time"])
-    for table in (VISITS, OVERRULED, VERSIONS):
+    for table in (VISITS, OVERRULED, VERSIONS, VISIT_EVENTS, SHADOWED):
         session.table(table, visit_id=theirs).delete()
     # A number that is used again and again will be somebody else's tomorrow, so only its past days are barred.
     reused = pl.col("visit_id").is_in(removed.filter(pl.len().over("visit_id") > 1)["visit_id"].implode())
-    barred = pl.concat([removed.select("visit_id", "time"), delivered]).select(
-        "time", pl.when(reused).then(_ID_THAT_DAY).otherwise("visit_id")
-    )
+    barred = delivered.select("time", pl.when(reused).then(_ID_THAT_DAY).otherwise("visit_id"))
     weeks = column_from_ms(column_to_ms(barred["time"]) // WEEK_MS * WEEK_MS, "UTC")
     marks = pl.DataFrame([weeks.alias("time"), marks_of(session, barred["visit_id"])])
     session.table(FORGOTTEN).upsert(marks.unique())
-    derive(session, removed, None)
-    note_change(session, -removed.height)
-    return removed["visit_id"].n_unique()
+    if removed.height:
+        derive(session, removed, None)
+        note_change(session, -removed.height)
+    return len(set(named).intersection(hash_text(delivered["visit_id"])))
 
 
 def _candidates(session: Session, export: pl.DataFrame) -> pl.DataFrame:
     """The stored visits that the export's rows may be versions of. One with no id cannot have moved far."""
     ids, since = export["visit_id"].drop_nulls().unique(), matched_from(export)
-    named = session.table(VISITS, visit_id=hash_text(ids).to_list()).read(since)
+    named = session.table(VISITS, visit_id=hash_text(ids).to_list()).read(since).filter(pl.col("number") > 0)
     if not export["visit_id"].has_nulls():
         return named
     table = session.table(VISITS, hospital_id=export["hospital_id"].unique().to_list())
@@ -115,8 +138,6 @@ def _candidates(session: Session, export: pl.DataFrame) -> pl.DataFrame:
 def _stored_form(
     session: Session, visits: pl.DataFrame, hospital_id: str | None, report: Report
 ) -> pl.DataFrame:
-    from carecast.readers.visits import ONE_HOSPITAL
-
     ids = session.hospitals.ids
     unnamed = pl.col("hospital_id").is_null() | (pl.col("hospital_id") == ONE_HOSPITAL)
     if visits.select(unnamed.all()).item() and (hospital_id or ONE_HOSPITAL not in ids):
@@ -149,7 +170,7 @@ def _hashes(session: Session, visits: pl.DataFrame) -> pl.Series:
     return keyed_hashes(named, session.store.key)
 
 
-def _without_forgotten(session: Session, visits: pl.DataFrame) -> pl.DataFrame:
+def without_forgotten(session: Session, visits: pl.DataFrame) -> pl.DataFrame:
     if (marks := session.table(FORGOTTEN).read()["mark"]).is_empty():
         return visits
     ids = visits.select("visit_id", that_day=_ID_THAT_DAY)

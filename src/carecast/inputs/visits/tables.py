@@ -62,7 +62,29 @@ Those of release 0.1.0 have only a time and a digest, and a hospital unless they
 FORGOTTEN = Table("forgotten_visits", {"time": TIME, "mark": pl.UInt64}, key=("time", "mark"), personal=True)
 """`time` is the start of the week in which the visit was stored."""
 
-TABLES = (VISITS, OVERRULED, VERSIONS, EXPORTS, FORGOTTEN)
+EVENTS = Table(
+    "visit_events",
+    {"visit_id": pl.UInt64, "number": pl.Int64, "link": pl.UInt64, "hospital_id": pl.String, "time": TIME}
+    | {"ingest": pl.Int64, "emergency": pl.Boolean, "classes": pl.String, "event": pl.String},
+    key=("visit_id", "number"),
+    index="link",
+    personal=True,
+    bookkeeping=True,
+)
+"""`event` is a hashed `Event` as JSON, and `classes` are those that were asked for when it was read."""
+SHADOWED = Table(
+    "shadowed_visits", VISITS.columns, key=VISITS.key, index="visit_id", personal=True, bookkeeping=True
+)
+"""The rows that exports gave of visits that messages also tell of."""
+CONNECTIONS = Table(
+    "feed_connections",
+    {"hospital_id": pl.String, "since": TIME, "ingest": pl.Int64, "time": TIME},
+    key=("hospital_id", "since", "ingest"),
+    bookkeeping=True,
+)
+"""A live feed was connected from `since` until `time`."""
+
+TABLES = (VISITS, OVERRULED, VERSIONS, EXPORTS, FORGOTTEN, EVENTS, SHADOWED, CONNECTIONS)
 
 LAST_NUMBER = "visits/last_number"
 """Exports and their rows are numbered from one sequence."""

@@ -1,0 +1,309 @@
+"""What one HL7 v2 message says of a visit."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from zlib import crc32
+
+from carecast.errors import InputError, Private
+from carecast.readers.classes import class_of, meets, other_conditions
+from carecast.readers.clock import Clock
+from carecast.readers.hl7 import NULL, MalformedError, decoded, delimiters, time_of
+from carecast.readers.hl7_fields import Field, first
+from carecast.tables import VISIT_TIMES
+from carecast.tabular.names import naming
+from carecast.tabular.options import NOT_CHOSEN, ReadOptions
+from carecast.times import DAY_MS
+from carecast.visits.events import DELETED, INPATIENT, Event, Marks, Step, key_of
+from carecast.visits.outcomes import DISPOSITIONS, Outcomes
+
+LABELS = {
+    "visit_id": "PV1-19",
+    "hospital_id": "MSH-4",
+    "class": "PV1-2",
+    "service": "PV1-10",
+    "priority": "OBX:11283-9",
+    "outcome": "PV1-36",
+}
+NO_VISIT = "no visit number"
+LONGEST_LABEL = 100
+
+_STEPS = {
+    f"{kind}^{trigger}": step
+    for kind, triggers, step in (
+        ("ADT", "A04", Step.ARRIVAL),
+        ("ADT", "A01 A06", Step.ADMISSION),
+        ("ADT", "A02 A09 A10", Step.MOVE),
+        ("ADT", "A08 A15 A16 A25 A26 A54", Step.UPDATE),
+        ("ADT", "A14", Step.DECISION),
+        ("ADT", "A03", Step.DEPARTURE),
+        ("ADT", "A42 A50", Step.MERGE),
+        ("ADT", "A05", Step.BOOKING),
+        ("ADT", "A38", Step.CANCEL_BOOKING),
+        ("ADT", "A11", Step.CANCEL_ADMISSION),
+        ("ADT", "A07", Step.CANCEL_INPATIENT),
+        ("ADT", "A12 A32 A33", Step.CANCEL_MOVE),
+        ("ADT", "A27", Step.CANCEL_DECISION),
+        ("ADT", "A13", Step.CANCEL_DEPARTURE),
+        ("ADT", "A23", Step.DELETION),
+        ("SIU", "S12 S13 S14 S26", Step.BOOKING),
+        ("SIU", "S15 S16 S17", Step.CANCEL_BOOKING),
+        ("ORM", "O01", Step.ORDER),
+        ("OMG", "O19", Step.ORDER),
+        ("OMI", "O23", Step.ORDER),
+    )
+    for trigger in triggers.split()
+}
+_BOOKED_AT = {
+    "SIU": [Field.named(name) for name in ("TQ1-7", "SCH-11.4", "AIS-4")],
+    "ADT": [Field.named(name) for name in ("PV2-8", "PV1-44")],
+    "": [Field.named(name) for name in ("OBR-36", "TQ1-7", "ORC-7.4", "OBR-27.4")],
+}
+_SCH, _ORC, _MODALITY, _PRIOR_VISIT = map(Field.named, ("SCH-1", "ORC-1", "OBR-24", "MRG-5"))
+_ORDER_ENDS = ("CA", "OC", "CR", "DC", "OD", "DR")
+_KIND = re.compile(r"[A-Z][A-Z\d]{2}(?:\^[A-Z][A-Z\d]\d)?")
+_COUNTER = re.compile(r"\D*(?:\d+[-._:])*\d*?(\d{1,4})", re.ASCII)
+_PADDING = [""] * 46
+_MOST_TIMES = 20_000
+
+
+class MessageReader:
+    """Reads only the fields that make a visit. `owner` gives the hospital's id for the name in a message."""
+
+    def __init__(self, options: ReadOptions, clock: Clock, owner: Callable[[str], str]) -> None:
+        self.outcomes = Outcomes(options.outcomes, DISPOSITIONS)
+        self.hospital_id: str | None = None
+        """Of the last message, even if that was of another kind."""
+        self._clock, self._owner, self._encoding = clock, owner, options.encoding
+        self._times: dict[str, int | None] = {"": None, NULL: DELETED}
+        self.unzoned: set[str] = set()
+        """With no time zone given, the visits that had no offset in MSH-7."""
+        self._has_zone = bool(options.timezone)
+        self._meanings: dict[str, str] = {}
+        given = {ours.lower(): theirs for ours, theirs in options.columns.items()}
+        if unknown := given.keys() - {*LABELS, *VISIT_TIMES}:
+            raise InputError(
+                "HL7 messages have no ",
+                Private(f'"{min(unknown)}"', "such column"),
+                ". Write ",
+                naming("NAME", "FIELD"),
+                f", where NAME is one of: {', '.join([*LABELS, *VISIT_TIMES])}.",
+            )
+        self.columns = LABELS | {"arrived_at": "PV1-44", "ended_at": "PV1-45"} | given
+        fields = {ours: Field.named(self.columns[ours]) for ours in LABELS}
+        self._own = {
+            ours: field if ours == "visit_id" else field.as_label("columns")
+            for ours, field in fields.items()
+            if ours in given
+        }
+        self._priority = fields["priority"]
+        self._named = [
+            (ours, Field.named(name))
+            for ours in VISIT_TIMES
+            if ours in given
+            for name in given[ours].split("|")
+        ]
+        self._triggers = {field.trigger for _, field in self._named}
+        self._only_named: dict[str, tuple[int, bool] | None] = dict.fromkeys(
+            given.keys() & (set(VISIT_TIMES) - {"started_at", "left_at"})
+        )
+        self._conditions = [
+            (each, fields.get(each.column) or Field.named(each.column)) for each in other_conditions(options)
+        ]
+        for _, field in self._conditions:
+            field.as_label("where")
+        self._senders = [each for each, field in self._conditions if field == fields["hospital_id"]]
+
+    def read(self, message: bytes) -> Event | str:
+        """The event in a `tidied` message, or the reason that it has none. Raises `MalformedError`."""
+        self.hospital_id = None
+        text = decoded(message, self._encoding)
+        marks = delimiters(text)
+        separator, own = marks[0], self._own
+        head, _, body = text.partition("\r")
+        msh = head.split(separator)
+        if len(msh) < 9 or not msh[8]:
+            raise MalformedError("no message type in MSH-9")
+        named = own["hospital_id"].value(text, marks) if "hospital_id" in own else first(msh[3], marks)
+        if self._senders and not all(meets(each, named) for each in self._senders):
+            return NOT_CHOSEN
+        hospital_id = self.hospital_id = self._owner(named[:LONGEST_LABEL])
+
+        evn, pv1 = (
+            _fields(text, "\rEVN" + separator, separator),
+            _fields(text, "\rPV1" + separator, separator),
+        )
+        family = msh[8][:3]
+        trigger = msh[8][4:7] or first(evn[1], marks) or ("O01" if family == "ORM" else "")
+        kind = f"{family}^{trigger}"
+        step = _STEPS.get(kind) or (Step.UPDATE if trigger in self._triggers else None)
+        if step is None:
+            if not _KIND.fullmatch(kind := kind.rstrip("^")):
+                raise MalformedError("no message type in MSH-9")
+            return f"a kind of message that changes no visit ({kind})"
+
+        offset = msh[6].partition(marks[1])[0].strip()[-5:]
+        offset = offset if offset[:1] in ("+", "-") else ""
+        time = self._time
+        sent = time(msh[6], marks, "")
+        recorded = time(evn[2], marks, offset) if evn[2] != msh[6] else sent
+        recorded = sent if recorded is None or recorded == DELETED else recorded
+        if recorded is None or recorded == DELETED:
+            raise MalformedError("no time in MSH-7 or EVN-2")
+        at = time(evn[6], marks, offset) if evn[6] and evn[6] != NULL else None
+        number = own["visit_id"].value(text, marks) if "visit_id" in own else first(pv1[19], marks)
+        number = "" if number == NULL else number
+        control = msh[9] if len(msh) > 9 else ""
+        counter = None if control.isdecimal() else _COUNTER.fullmatch(control[:60])
+        event = Event(
+            step,
+            hospital_id,
+            key_of(hospital_id, number),
+            at or recorded,
+            recorded,
+            sent or recorded,
+            int(control[-4:]) if control.isdecimal() else int(counter[1]) if counter else 0,
+            crc32(body.rstrip().encode(errors="replace")),
+            class_of(own["class"].value(text, marks) if "class" in own else first(pv1[2], marks)),
+        )
+        if step <= Step.BOOKING or step is Step.CANCEL_BOOKING:
+            booking = self._plan(event, family, text, marks, offset)
+            if booking and not number:
+                number, event.visit, event.loose = booking, key_of(hospital_id, booking), True
+        elif step is Step.MERGE:
+            event.link = key_of(hospital_id, _PRIOR_VISIT.value(text, marks))
+        if not number:
+            if family == "ADT" and not pv1[0]:
+                raise MalformedError("no PV1 segment")
+            raise MalformedError(NO_VISIT)
+        if family == "ADT" and step > Step.BOOKING:
+            event.came = time(pv1[44], marks, offset) if pv1[44] else None
+            event.went = time(pv1[45], marks, offset) if pv1[45] else None
+            event.place = crc32(first(pv1[3], marks).encode(errors="replace")) or None
+            if trigger == "A06":
+                event.patient_class = INPATIENT
+        if event.step < Step.CANCEL_BOOKING:
+            self._label(event, pv1, text, marks)
+            event.marks = self._marks(event, trigger, pv1, text, marks, offset)
+        if not (offset or self._has_zone):
+            self.unzoned.add(event.visit)
+        if self._conditions:
+            values = ((each, field.value(text, marks)) for each, field in self._conditions)
+            event.chosen = all((value or not each.value) and meets(each, value) for each, value in values)
+        return event
+
+    def _plan(self, event: Event, family: str, text: str, marks: str, offset: str) -> str:
+        """Fill in a booking or an order. Returns its own number."""
+        numbers = []
+        if family == "SIU":
+            numbers = _SCH.segment_in(text, marks)[1:3]
+        elif family != "ADT":
+            orc = _ORC.segment_in(text, marks) + _PADDING
+            numbers, control = orc[2:4], first(orc[1], marks)
+            if control in _ORDER_ENDS or first(orc[5], marks) in ("CA", "DC"):
+                event.step = Step.CANCEL_BOOKING
+            elif control not in ("NW", "SN"):
+                event.step = Step.BOOKING
+            if orc[9] != NULL:
+                event.at = self._time(orc[9], marks, offset) or event.at
+            event.service = _MODALITY.value(text, marks).strip('"')[:LONGEST_LABEL] or None
+        for field in _BOOKED_AT.get(family, _BOOKED_AT[""]):
+            event.scheduled = self._time(field.value(text, marks), marks, offset)
+            if event.scheduled is not None:
+                break
+        number = next((found for each in numbers if (found := first(each, marks).strip('"'))), "")
+        event.link = key_of(event.hospital_id, f"\x1f{family == 'SIU'}\x1f{number}") if number else None
+        return number
+
+    def _label(self, event: Event, pv1: list[str], text: str, marks: str) -> None:
+        own = self._own
+        if "service" in own:
+            event.service = _label(own["service"].value(text, marks))
+        elif pv1[10]:
+            event.service = _label(first(pv1[10], marks))
+        if "outcome" in own:
+            word, spelled = own["outcome"].value(text, marks), ""
+        else:
+            word, spelled = first(pv1[36], marks), pv1[36].partition(marks[1])[2]
+        if word:
+            if word not in self._meanings:
+                if len(self._meanings) > _MOST_TIMES:
+                    self._meanings.clear()
+                self._meanings[word] = (
+                    self.outcomes.of_any([word[:LONGEST_LABEL], first(spelled, marks)]) or ""
+                )
+            event.outcome = self._meanings[word]
+
+    def _marks(
+        self, event: Event, trigger: str, pv1: list[str], text: str, marks: str, offset: str
+    ) -> Marks | None:
+        """The priority and its time, and the times that the site has named."""
+        found = dict(self._only_named)
+        if "priority" in self._own or "11283-9" in text:
+            fields = self._priority.segment_in(text, marks)
+            event.priority = _label(self._priority.part(fields, marks))
+            if event.priority is not None and "triaged_at" not in found:
+                stated = self._stated(
+                    (fields + _PADDING)[14] if self._priority.code else "", event, marks, offset
+                )
+                found["triaged_at"] = (stated or event.at if event.priority else DELETED, False)
+        for column, field in self._named:
+            if field.trigger not in (None, trigger) or found.get(column):
+                continue
+            if field.segment is None:
+                found[column] = (event.at, False)
+                continue
+            fields = pv1 if field.segment == "PV1" else field.segment_in(text, marks)
+            if field.position >= len(fields) or not (whole := fields[field.position]):
+                continue
+            value = field.part(fields, marks)
+            if field.equals:
+                if value.upper() == field.equals:
+                    found[column] = (event.at, False)
+            elif value == NULL:
+                found[column] = (DELETED, False)
+            elif stated := self._stated(value, event, marks, offset):
+                found[column] = (stated, True)
+            elif value or (field.component is None and whole.strip(marks + " ")):
+                observed = self._stated((fields + _PADDING)[14], event, marks, offset) if field.code else None
+                found[column] = (observed or event.at, False)
+        return found or None
+
+    def _stated(self, value: str, event: Event, marks: str, offset: str) -> int | None:
+        """The time that a field holds, if it holds one. A doctor's number could only look like one of another year."""
+        if len(value) >= 12 and value[:12].isdecimal():
+            with suppress(MalformedError):
+                time = self._time(value, marks, offset)
+                return time if time is not None and abs(time - event.recorded) < 366 * DAY_MS else None
+        return None
+
+    def _time(self, field: str, marks: str, offset: str) -> int | None:
+        """`offset` is that of MSH-7, which holds for every time that has none."""
+        known = field + offset if offset and field and field != NULL else field
+        if known in self._times:
+            return self._times[known]
+        text = first(field, marks)
+        if text == NULL:
+            return DELETED
+        has_own = not offset or not text or "+" in text or "-" in text or text.endswith("Z")
+        written = time_of(text if has_own else text + offset)
+        if len(self._times) > _MOST_TIMES:
+            self.forget_times()
+        self._times[known] = time = written and self._clock.ms(written)  # type: ignore[assignment]
+        return time  # type: ignore[return-value]
+
+    def forget_times(self) -> None:
+        self._times = {"": None, NULL: DELETED}
+
+
+def _fields(text: str, start: str, separator: str) -> list[str]:
+    """Of the first segment that begins so. Those that it lacks are empty."""
+    if (at := text.find(start) + 1) == 0:
+        return _PADDING
+    end = text.find("\r", at)
+    fields = (text[at:end] if end > 0 else text[at:]).split(separator, 60)
+    return fields + _PADDING if len(fields) < len(_PADDING) else fields
+
+
+def _label(value: str) -> str | None:
+    return "" if value == NULL else value[:LONGEST_LABEL] or None
