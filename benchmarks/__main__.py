@@ -64,6 +64,7 @@ BENCHMARKS = {
     "staying_up": Benchmark(["{data}"]),
     "judgment": Benchmark(["{data}"]),
     "surges": Benchmark(["{data}"]),
+    "public_clock": Benchmark(["{data}"]),
     "crashes": Benchmark([""]),
     "long_run": Benchmark(["{data} simulated", "{data} quebec"]),
     "sweep": Benchmark([""]),

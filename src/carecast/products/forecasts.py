@@ -12,6 +12,8 @@ import polars as pl
 from carecast.errors import Message, Option, plural
 from carecast.forecasting.distribution import chance_above, quantile_column
 from carecast.inputs.declaration import Export
+from carecast.inputs.marks import CountsAtMark
+from carecast.inputs.visits.tables import stored_visits
 from carecast.metrics import METRICS, Metric
 from carecast.products.declaration import Product, Updated
 from carecast.products.issues import keep_issue, latest_issue
@@ -112,7 +114,9 @@ class _Forecaster:
             settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True, judged=True
         )
         with store.read() as session:
-            self._judged = judgment(session, now)
+            self._judged = self._at_mark = judgment(session, now)
+            if stored_visits(session):
+                self._at_mark = judgment(CountsAtMark(session, now).over(session), now)
 
     def make(self, metric: Metric, hospital_ids: Sequence[str]) -> _Made:
         with self._store.read() as session:
@@ -126,7 +130,7 @@ class _Forecaster:
         # A forecast follows all the true counts behind it. Even whether there is one depends on them.
         if any(limits.values()) and (telling := small_among(readings, limits)):
             theirs = pl.col("hospital_id").is_in(list(telling))
-            hidden = self._judged.public
+            hidden = self._at_mark.public
             afresh, _ = self._forecast(metric, hidden.readings(metric).filter(theirs), hidden)
             public = pl.concat([public.filter(~theirs), afresh])
         return _Made(rows, public.with_columns(few_up_to=limit), skipped)

@@ -24,8 +24,6 @@ from carecast.workspace.true_figures import TrueFigures
 
 _POLL_S = 0.5
 _RETRY_S = 10.0
-_RELOAD_S = 600.0
-"""Predicted waits move on with the clock, even when nothing is ingested."""
 _TRUE_FIGURES_S = 60
 _GIVE_UP_S = 3600.0
 
@@ -45,7 +43,7 @@ class Live:
         self.workspace, self.settings = workspace, workspace.settings(WebSettings)
         self._fixed = None if now is None else moment(now, workspace.zone)
         self._stamp = self._read_stamp()
-        self.published = workspace.published(now)
+        self.published = workspace.published(self._clock())
         self.failing = False
         """Whether the last try at reading the workspace failed."""
         self._opened = workspace.routes_opened()
@@ -90,15 +88,18 @@ class Live:
             return self._true[1]
 
     def refresh(self) -> None:
-        """Load the workspace again if it has changed, or has not been read for a while."""
+        """Load the workspace again if it has changed, and at each quarter-hour mark."""
         with self._loading:
             stamp = self._read_stamp()
-            if stamp == self._stamp and self._age_s() < _RELOAD_S and not self.failing:
+            step, now = self.published.step, self._clock()
+            if stamp == self._stamp and step and step.holds_at(now) and not self.failing:
                 return
             same_files = stamp.files == self._stamp.files
             workspace = self.workspace if same_files else Workspace(self.workspace.folder)
             settings = workspace.settings(WebSettings)
-            self.published = workspace.published(self._clock())
+            # A clock that stands still never reaches a mark, and new settings may hide more.
+            holding = same_files and not self._fixed
+            self.published = workspace.published(now, self.published if holding else None)
             self.workspace, self.settings, self._stamp = workspace, settings, stamp
             self.failing = False
 

@@ -1,5 +1,6 @@
 """/health and /metrics. Neither says anything of a patient or of a count."""
 
+import threading
 from collections.abc import Iterator
 
 from fastapi import APIRouter, Request, Response
@@ -10,21 +11,25 @@ from prometheus_client import (
     Histogram,
     Metric,
     ProcessCollector,
+    disable_created_metrics,
     generate_latest,
 )
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from carecast.times import QUARTER_S
 from carecast.web.live import Current, Live
 from carecast.workspace.feed_ages import feed_ages_s
 
 _BUCKETS_S = (0.002, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10)
+_PERSONAL_UPLOADS = ("/visits", "/pings")
 
 router = APIRouter(tags=["Monitoring"])
 
 
 class Meters(Collector):
     def __init__(self, live: Live) -> None:
+        disable_created_metrics()  # Each would give the moment of its route's first request.
         self._live, self.registry = live, CollectorRegistry()
         self._requests = Histogram(
             "carecast_request_seconds",
@@ -33,14 +38,39 @@ class Meters(Collector):
             buckets=_BUCKETS_S,
             registry=self.registry,
         )
-        ProcessCollector(registry=self.registry)
+        self._process = ProcessCollector(registry=None)
+        self._step, self._process_then = self._step_now(), list(self._process.collect())
+        self._uploads: list[tuple[str, int, float]] = []
+        self._turning = threading.Lock()
         self.registry.register(self)
 
     def note(self, route: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, status).observe(seconds)
+        if route.endswith(_PERSONAL_UPLOADS):
+            with self._turning:
+                self._turn()
+                self._uploads.append((route, status, seconds))
+        else:
+            self._requests.labels(route, status).observe(seconds)
+
+    def exposition(self) -> bytes:
+        with self._turning:
+            self._turn()
+        return generate_latest(self.registry)
+
+    def _step_now(self) -> float:
+        return self._live.now().timestamp() // QUARTER_S
+
+    def _turn(self) -> None:
+        """An upload, and the work that it causes, may be one patient's event. So they show only after the next mark."""
+        if (step := self._step_now()) != self._step:
+            self._step, self._process_then = step, list(self._process.collect())
+            for route, status, seconds in self._uploads:
+                self._requests.labels(route, status).observe(seconds)
+            self._uploads.clear()
 
     def collect(self) -> Iterator[Metric]:
         live, snapshot = self._live, self._live.published.snapshot
+        yield from self._process_then
         yield GaugeMetricFamily("carecast_workspace_readable", "0 while it cannot be read", not live.failing)
         hospitals = GaugeMetricFamily("carecast_hospitals", "By the state of their data", labels=["data"])
         for state, count in _freshness(live).items():
@@ -72,7 +102,7 @@ def health(live: Current) -> Response:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(request: Request) -> Response:
     """Request times, the state of the feeds and the process's memory, for Prometheus."""
-    return Response(generate_latest(request.app.state.meters.registry), media_type=CONTENT_TYPE_LATEST)
+    return Response(request.app.state.meters.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
 def _freshness(live: Live) -> dict[str, int]:

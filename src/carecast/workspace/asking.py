@@ -119,11 +119,13 @@ class Asking:
         """Lines to draw."""
         return self.travel.streets(south, west, north, east)
 
-    def published(self, now: When = None) -> "Published":
-        """All that the public may see. Nothing is fitted for it."""
+    def published(self, now: When = None, after: "Published | None" = None) -> "Published":
+        """All that the public may see. Figures from visits or pings stay as in `after` until the next mark."""
         from carecast.workspace.public import Published
 
-        return Published.load(self.store, moment(now, self.store.zone), self.travel)
+        return (after.renewed if after else Published.load)(
+            self.store, moment(now, self.store.zone), self.travel
+        )
 
     def true_figures(self, now: When = None) -> "TrueFigures":
         """As `published`, with nothing hidden."""

@@ -17,11 +17,13 @@ from carecast.series.disclosure import Count, Disclosure, hidden, shown
 from carecast.series.tables import counts_table
 from carecast.store.store import Session, Store
 from carecast.travel import Travel
+from carecast.workspace.public_clock import Step
 from carecast.workspace.snapshots import load_snapshot
 
 _STAYS_SPAN = timedelta(days=28)
 _STAY_HOURS = (2, 4, 6)
 _FEWEST_STAYS = 50
+_DRIFTING = (("wait_min", "wait_min_q10", "wait_min_q90"), ("crowding", "crowding_word"))
 
 
 class PublicConditions(Conditions, frozen=True, kw_only=True):
@@ -69,8 +71,10 @@ class HospitalProfile(msgspec.Struct, frozen=True):
 
 
 class Published:
-    def __init__(self, snapshot: Snapshot, long_stays: dict[str, LongStays]) -> None:
-        self.snapshot, self.long_stays = snapshot, long_stays
+    def __init__(
+        self, snapshot: Snapshot, long_stays: dict[str, LongStays], step: Step | None = None
+    ) -> None:
+        self.snapshot, self.long_stays, self.step = snapshot, long_stays, step
         self.positions = {h.id: position for position, h in enumerate(snapshot.hospitals) if not h.retired}
         self._hours_s = Clock.at(snapshot.now).hours_s[: PAST_H + 1]
         self._everyone = lru_cache(maxsize=4)(self._make_conditions)
@@ -78,10 +82,18 @@ class Published:
 
     @classmethod
     def load(cls, store: Store, now: datetime, travel: Travel | None = None) -> Self:
-        few_up_to = store.settings(Disclosure).few_up_to
         with store.read() as session:
-            long_stays = long_stays_of(session, now, few_up_to)
-        return cls(load_snapshot(store, now, public=True, travel=travel), long_stays)
+            step = Step(session, now)
+            at = step.mark.astimezone(now.tzinfo)
+            long_stays = long_stays_of(session, at, store.settings(Disclosure).few_up_to)
+        return cls(load_snapshot(store, now, public=True, travel=travel, step=step), long_stays, step)
+
+    def renewed(self, store: Store, now: datetime, travel: Travel | None = None) -> Self:
+        """With what has been stored since, except that figures from visits or pings wait for the next mark."""
+        if not (self.step and self.step.hospital_ids and self.step.holds_at(now)):
+            return self.load(store, now, travel)
+        snapshot = load_snapshot(store, now, public=True, travel=travel, step=self.step)
+        return type(self)(snapshot, self.long_stays, self.step)
 
     def conditions(self, position: int, now: datetime, service: str | None = None) -> PublicConditions:
         return self._everyone(self.minute(now), service)[position]
@@ -107,6 +119,7 @@ class Published:
     def _make_conditions(self, now_s: float, service: str | None) -> list[PublicConditions]:
         counts, everyone = self.snapshot.crowding.counts, []
         exact = self.snapshot.conditions_of(np.arange(len(counts.latest)), self.snapshot.time(now_s), service)
+        self._hold_still(exact, service)
         for own, few_up_to, as_of_s in zip(
             exact, counts.few_up_to.tolist(), counts.as_of_s.tolist(), strict=True
         ):
@@ -115,6 +128,18 @@ class Published:
                 found.update(count=shown(own.count, few_up_to), count_as_of=self.snapshot.time(as_of_s))
             everyone.append(PublicConditions(**found))
         return everyone
+
+    def _hold_still(self, everyone: list[Conditions], service: str | None) -> None:
+        """Between marks, a figure from visits or pings does not drift along its forecast."""
+        if self.step and (
+            rows := [row for id_, row in self.positions.items() if id_ in self.step.hospital_ids]
+        ):
+            at_load = self.snapshot.conditions_of(np.array(rows), None, service)
+            for row, then in zip(rows, at_load, strict=True):
+                for names in _DRIFTING:
+                    if None not in (getattr(then, names[0]), getattr(everyone[row], names[0])):
+                        held = {name: getattr(then, name) for name in names}
+                        everyone[row] = msgspec.structs.replace(everyone[row], **held)
 
     def _make_profile(self, position: int, now_s: float, service: str | None) -> HospitalProfile:
         waits = self.snapshot.waits(service)

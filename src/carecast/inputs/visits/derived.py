@@ -52,7 +52,7 @@ def forget_connections(session: Session, ingest: int) -> None:
 
 
 def _derive(session: Session, ids: list[str], start_ms: int, end_ms: int, ingest: int | None) -> VisitLog:
-    log = VisitLog.of(_visits_around(session, ids, start_ms, end_ms))
+    log = VisitLog.of(visits_around(session, ids, start_ms, end_ms))
     connected: dict[str, list[tuple[int, int]]] = {}
     spans = session.table(CONNECTIONS, hospital_id=ids).read(from_ms(start_ms - LOOKS_BACK_MS))
     for hospital, since, until in spans.select("hospital_id", pl.col("since", "time").dt.epoch("ms")).rows():
@@ -72,7 +72,7 @@ def _derive(session: Session, ids: list[str], start_ms: int, end_ms: int, ingest
     return log
 
 
-def _visits_around(session: Session, ids: list[str], start_ms: int, end_ms: int) -> pl.DataFrame:
+def visits_around(session: Session, ids: list[str], start_ms: int, end_ms: int) -> pl.DataFrame:
     """Of the visits from before the last weeks, only long stays count, and on a ward those that are still open."""
     columns = [name for name in (*visits_schema(None), "long_stay") if name != "visit_id"]
     recent, oldest = from_ms(start_ms - LOOKS_BACK_MS), from_ms(start_ms - LOOKS_BACK_MS - LONGEST_STAY_MS)

@@ -1,9 +1,10 @@
 """Waits from the visit log: retrain when that is due, and keep what is predicted."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from carecast.errors import plural
 from carecast.inputs.declaration import Export
+from carecast.inputs.marks import VisitsAtMark
 from carecast.inputs.visits.tables import stored_visits
 from carecast.products.declaration import Product, Updated
 from carecast.products.waits.expected import TABLES, Waits, issue_waits, issued_waits
@@ -17,8 +18,10 @@ def _update(store: Store, now: datetime, done: Updated) -> None:
         with store.read() as session:
             if not stored_visits(session):
                 return
+            # The public's waits come from this model too, so it must not know the last day's exact times.
+            view = VisitsAtMark(session, now, exact_after=timedelta(days=1))
             training = train_if_due(
-                session, now, settings.retrain_days, settings.history_weeks, done.failures
+                view, view.mark, settings.retrain_days, settings.history_weeks, done.failures
             )
         if training:
             with store.write() as session:

@@ -83,6 +83,13 @@ def expected_waits(session: Session, now: datetime) -> pl.DataFrame:
     return _expected(session, now, GRID_MIN, Failures(), recalibrate=False).waits if ready is None else ready
 
 
+def calibrated_waits(session: Session, now: datetime) -> pl.DataFrame:
+    """As `expected_waits`, but from the session's own visits alone: an update's waits and ranges are not used."""
+    if not stored_visits(session):
+        return _expected_schema(session.timezone).to_frame()
+    return _expected(session, now, GRID_MIN, Failures(), recalibrate=True).waits
+
+
 def issued_waits(
     session: Session,
     start: datetime | None = None,

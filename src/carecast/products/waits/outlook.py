@@ -17,11 +17,13 @@ from carecast.waits.constants import WAIT_COLUMNS
 _GAP_S = 1800
 
 
-def load_waits(session: Session, now: datetime, posted: Outlook | None) -> dict[str | None, Outlook]:
+def load_waits(
+    session: Session, now: datetime, posted: Outlook | None, expected: pl.DataFrame | None = None
+) -> dict[str | None, Outlook]:
     """By service, with None for any. The visit log's waits win over `posted` ones that are no newer."""
     size, now_s = len(session.hospitals), now.timestamp()
     waits = (
-        expected_waits(session, now)
+        (expected_waits(session, now) if expected is None else expected)
         .drop_nulls("wait_min")
         .with_columns(pl.col("as_of", "trusted_until").dt.epoch("s"))
     )
