@@ -131,3 +131,15 @@ def _parsed(given: str | date, after_year: int) -> datetime:
 
 def _local(time: datetime, zone: ZoneInfo) -> datetime:
     return time.replace(tzinfo=zone) if time.tzinfo is None else time.astimezone(zone)
+
+
+def clock_text(time: datetime | None, now: datetime) -> str | None:
+    """With the day, unless that is today.
+
+    >>> [clock_text(datetime(2025, 3, day, 1, 30), datetime(2025, 3, 12, 23)) for day in (12, 13, 1)]
+    ['01:30', 'Thu 01:30', '1 Mar 2025, 01:30']
+    """
+    if time is None:
+        return None
+    days = abs((time.date() - now.date()).days)
+    return f"{time.day} {time:%b %Y, %H:%M}" if days > 6 else f"{time:%a %H:%M}" if days else f"{time:%H:%M}"

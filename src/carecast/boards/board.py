@@ -110,6 +110,7 @@ def _waiting(census: Census, as_of: int, settings: BoardSettings, model: "Fitted
     seen = np.flatnonzero(log.seen & (log.started > as_of - WEEK_MS))
     seen = seen[np.lexsort([turn[seen], log.started[seen]])]
     delay, levels = (log.started - turn)[seen], [log.level(depth) for depth in (2, 1, 0)]
+    has_priority = np.array([kind.priority is not None for kind in log.kinds])
     for code, own in groups(log.kind[census.waiting]):
         rows = census.waiting[own]
         alike = (delay[level[log.kind[seen]] == level[code]] for level in levels)
@@ -118,7 +119,10 @@ def _waiting(census: Census, as_of: int, settings: BoardSettings, model: "Fitted
             found.overdue_from[rows] = turn[rows] + target_min * MINUTE_MS
         elif len(delays):
             found.overdue_from[rows] = turn[rows] + max(np.quantile(delays, _USUAL_SHARE), 0)
-        for row in rows if census.state == "live" else ():
+        # Before triage a patient may be seen at once or last, and no one time is likely.
+        peers = log.kind[seen][levels[1][log.kind[seen]] == levels[1][code]]
+        untriaged = not has_priority[code] and has_priority[peers].sum() > _USUAL_SHARE * len(peers)
+        for row in rows if census.state == "live" and not untriaged else ():
             # Nothing can be said of someone who has already waited longer than all of them.
             if len(longer := delays[delays >= as_of - turn[row]][-_LATEST_WAITS:]):
                 found.expected_start[row] = turn[row] + np.median(longer)

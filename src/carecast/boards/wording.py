@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from carecast.boards.tables import Board
-from carecast.times import to_ms
+from carecast.times import clock_text, to_ms
 
 STATES = {"live": "Live", "silent": "Silent", "incomplete": "Incomplete", "none": "No visits"}
 STAGES = {"waiting": "Waiting", "in_care": "In care", "boarding": "Boarding", "present": "Present"}
@@ -21,18 +21,6 @@ def duration(minutes: float | None) -> str | None:
     return f"{hours // 24:,} days" if hours >= 48 else f"{hours} h {rest:02}" if hours else f"{rest} min"
 
 
-def clock(time: datetime | None, now: datetime) -> str | None:
-    """With the day, unless that is today.
-
-    >>> [clock(datetime(2025, 3, day, 1, 30), datetime(2025, 3, 12, 23)) for day in (12, 13, 1)]
-    ['01:30', 'Thu 01:30', '1 Mar 2025, 01:30']
-    """
-    if time is None:
-        return None
-    days = abs((time.date() - now.date()).days)
-    return f"{time.day} {time:%b %Y, %H:%M}" if days > 6 else f"{time:%a %H:%M}" if days else f"{time:%H:%M}"
-
-
 def explain_state(board: Board, now: datetime) -> tuple[str, ...]:
     """A headline and a sentence, unless the log is live."""
     if board.as_of is None:
@@ -45,7 +33,7 @@ def explain_state(board: Board, now: datetime) -> tuple[str, ...]:
     if board.state == "silent":
         return (
             f"The log has been silent for {duration((to_ms(now) - to_ms(board.as_of)) / 60_000)}.",
-            f"These figures are from {clock(board.as_of, now)}, and are not how things stand now. Check the feed.",
+            f"These figures are from {clock_text(board.as_of, now)}, and are not how things stand now. Check the feed.",
         )
     return ()
 

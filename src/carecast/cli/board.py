@@ -94,7 +94,8 @@ def board(
 
 def show_boards(boards: list["Board"], now: datetime, simulated: bool = False) -> None:
     """A row for each hospital. One alone also gets its queues and its patients."""
-    from carecast.boards.wording import STATES, clock, duration, explain_state, with_no_figure
+    from carecast.boards.wording import STATES, duration, explain_state, with_no_figure
+    from carecast.times import clock_text
 
     say(f"At {now:%a} {now.day} {now:%b %Y, %H:%M}" + ", simulated" * simulated + ":")
     if not boards:
@@ -118,7 +119,7 @@ def show_boards(boards: list["Board"], now: datetime, simulated: bool = False) -
             *(
                 each.hospital_id,
                 STATES[each.state],
-                clock(each.as_of, now),
+                clock_text(each.as_of, now),
                 each.present,
                 each.waiting,
                 each.overdue,
@@ -145,7 +146,8 @@ def show_boards(boards: list["Board"], now: datetime, simulated: bool = False) -
 
 
 def _show_patients(own: "Board", now: datetime) -> None:
-    from carecast.boards.wording import STAGES, clock, duration
+    from carecast.boards.wording import STAGES, duration
+    from carecast.times import clock_text
 
     def listed(title: str, header: list[str], rows: list[tuple[object, ...]]) -> None:
         if rows:
@@ -172,10 +174,15 @@ def _show_patients(own: "Board", now: datetime) -> None:
         ["Arrived", "Booked for", "Priority", "Service", "Waited", "Expected start", ""],
         [
             (
-                *(clock(each.arrived_at, now), clock(each.scheduled_at, now), each.priority, each.service),
+                *(
+                    clock_text(each.arrived_at, now),
+                    clock_text(each.scheduled_at, now),
+                    each.priority,
+                    each.service,
+                ),
                 *(
                     duration(each.waited_min),
-                    clock(each.expected_start, now),
+                    clock_text(each.expected_start, now),
                     "Overdue" if each.overdue else "",
                 ),
             )
@@ -188,11 +195,11 @@ def _show_patients(own: "Board", now: datetime) -> None:
         ["Arrived", "Priority", "Stage", "Passes", "At"],
         [
             (
-                clock(each.arrived_at, now),
+                clock_text(each.arrived_at, now),
                 each.priority,
                 STAGES[each.stage],
                 f"{each.passes_h} h",
-                clock(each.passes_at, now),
+                clock_text(each.passes_at, now),
             )
             for each in sorted(own.patients, key=lambda each: (each.passes_at or now).timestamp())
             if each.passes_h

@@ -9,22 +9,27 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from carecast.boards.census import take_census
 from carecast.metrics import METRICS, Metric
+from carecast.products.boards import recent_visits
 from carecast.products.forecasts import chance_of_passing, latest_forecasts
 from carecast.recommend.crowding import CROWD_METRICS
+from carecast.recommend.settings import RankingSettings
 from carecast.series.belief import judgment
-from carecast.series.feeds import REPLACED_AFTER_S, feeds
+from carecast.series.feeds import REPLACED_AFTER_S, Feed, feeds
 from carecast.series.hourly import by_hour
 from carecast.series.outlook import by_hospital
 from carecast.series.usual import on_ordinary_days
 from carecast.settings import Section
 from carecast.store.store import Session
-from carecast.times import time_type, to_us
+from carecast.times import HOUR_MS, NEVER_MS, from_ms, time_type, to_ms, to_us
 
 Alert = Literal["over", "at_risk", "possible", "calm", "unknown"]
 WARNINGS: tuple[Alert, ...] = ("over", "at_risk")
 WATCHED: tuple[Metric, ...] = (*CROWD_METRICS, "arrivals", "wait_min")
 """A hospital is watched on the metric that its threshold is set for, or else on the first that is fresh."""
+
+_LIVE: tuple[Metric, ...] = ("present", "waiting")
 
 THRESHOLD_WEEKS = 8
 LEAST_THRESHOLD = 5
@@ -53,7 +58,8 @@ class Watch:
     settings: Surges
     hospitals: pl.DataFrame
     """A row for each one that is not retired: `hospital_id, name, region, metric, freshness, reason,
-    stopped, stopped_state, as_of, value, low, high, threshold, threshold_is_set, chance, chance_at, alert`.
+    stopped, stopped_state, as_of, value, low, high, live, threshold, threshold_is_set, forecast_as_of, outrun, chance,
+    chance_at, alert`.
 
     `freshness` is a `FeedState` or "none", and `value` is null unless it is fresh. `stopped` names the metric that it
     would be watched on, had that not failed, and `reason` is then of that one.
@@ -61,6 +67,9 @@ class Watch:
 
     `chance` is that of passing the threshold within the warning's reach, taken as that of the riskiest hour,
     `chance_at`. A crowd lasts for hours, so combining the hours' chances overstates it.
+
+    A `live` value is the board's, counted at the visit log's latest event. `forecast_as_of` is set if the forecast was
+    made from an older reading than the value. It is `outrun` if it would not be calm, had it known the value.
     """
     hours: pl.DataFrame
     """The next 24 of each fresh hospital: `hospital_id, issued_at, time, mean, q10, q90, chance`."""
@@ -80,7 +89,7 @@ def watch(session: Session, now: datetime) -> Watch:
         .group_by("hospital_id")
         .agg(pl.col("chance").max(), chance_at=pl.col("time").get(pl.col("chance").arg_max()))
     )
-    chance = pl.col("chance")
+    chance, outrun = pl.col("chance"), pl.col("outrun").fill_null(False)
     alert = (
         pl.when(pl.col("value") > pl.col("threshold"))
         .then(pl.lit("over"))
@@ -88,7 +97,7 @@ def watch(session: Session, now: datetime) -> Watch:
         .then(pl.lit("at_risk"))
         .when(chance >= settings.warn_chance / 2)
         .then(pl.lit("possible"))
-        .when(chance.is_not_null() & pl.col("stopped").is_null())
+        .when(chance.is_not_null() & pl.col("stopped").is_null() & ~outrun)
         .then(pl.lit("calm"))
         .otherwise(pl.lit("unknown"))
     )
@@ -99,15 +108,21 @@ def watch(session: Session, now: datetime) -> Watch:
     )
     for table in (watched, peaks):
         hospitals = hospitals.join(table, on="hospital_id", how="left", maintain_order="left")
-    return Watch(
-        now, settings, hospitals.with_columns(pl.col("freshness").fill_null("none"), alert=alert), hours
+    # A chance is withheld where it is known to be too low, unless it warns as it is.
+    chance = pl.when(~outrun | (chance >= settings.warn_chance / 2)).then(chance)
+    hospitals = hospitals.with_columns(
+        pl.col("freshness").fill_null("none"), outrun, chance=chance, alert=alert
     )
+    return Watch(now, settings, hospitals, hours)
 
 
 def _latest(session: Session, now: datetime, settings: Surges) -> pl.DataFrame:
     """The metric that each hospital is watched on, and its latest reading."""
     pinned = {id_: metric for metric in reversed(WATCHED) for id_ in settings.thresholds.get(metric, ())}
     each, rows = {metric: feeds(session, metric, now) for metric in WATCHED}, []
+    live = _live_feeds(session, now)
+    for (metric, id_), counted in live.items():
+        each[metric][id_] = counted
     for id_ in session.hospitals.in_service:
         own = {m: each[m][id_] for m in WATCHED if id_ in each[m] and pinned.get(id_, m) == m}
         if not own:
@@ -118,13 +133,32 @@ def _latest(session: Session, now: datetime, settings: Surges) -> pl.DataFrame:
         stopped = first != metric and own[first].failing and missed
         doubt = (own[first].reason, first, own[first].state) if stopped else (feed.reason, None, None)
         value = feed.value if feed.state == "fresh" else None
-        rows.append((id_, metric, feed.state, *doubt, to_us(feed.as_of), value, feed.low, feed.high))
+        reading = to_us(feed.as_of), value, feed.low, feed.high, (metric, id_) in live
+        rows.append((id_, metric, feed.state, *doubt, *reading))
     schema = dict.fromkeys(
         ["hospital_id", "metric", "freshness", "reason", "stopped", "stopped_state"], pl.String
     )
     numbers = dict.fromkeys(["value", "low", "high"], pl.Float64)
-    table = pl.DataFrame(rows, {**schema, "as_of": pl.Int64, **numbers}, orient="row")
+    table = pl.DataFrame(rows, {**schema, "as_of": pl.Int64, **numbers, "live": pl.Boolean}, orient="row")
     return table.cast({"as_of": time_type(session.timezone)})
+
+
+def _live_feeds(session: Session, now: datetime) -> dict[tuple[Metric, str], Feed]:
+    """The counts that come from a visit log, taken at its latest event and not at the last full hour."""
+    judged, stale_ms = judgment(session, now), session.store.settings(RankingSettings).stale_after_h * HOUR_MS
+    derived = {
+        (metric, id_): to_ms(time)
+        for metric in _LIVE
+        for id_, time in judged.latest(metric).filter("derived").select("hospital_id", "time").iter_rows()
+    }
+    found = {}
+    for id_, visits in recent_visits(session, now, sorted({id_ for _, id_ in derived})).items():
+        census = take_census(visits, to_ms(now))
+        for metric, rows in zip(_LIVE, (census.present, census.waiting), strict=True):
+            newer_than = max(derived.get((metric, id_), NEVER_MS), to_ms(now) - stale_ms)
+            if rows is not None and census.as_of is not None and census.as_of >= newer_than:
+                found[metric, id_] = Feed("fresh", None, from_ms(census.as_of), len(rows))
+    return found
 
 
 def _look_ahead(
@@ -139,13 +173,49 @@ def _look_ahead(
         threshold=pl.coalesce(own, "threshold"), threshold_is_set=own.is_not_null()
     )
     ahead_s = pl.col("time").dt.epoch("s") - now.timestamp()
-    hours = latest_forecasts(session, metric, now).filter(ahead_s > 0, ahead_s <= 24 * 3600)
-    hours = hours.join(watched.drop_nulls("value").select("hospital_id", "threshold"), on="hospital_id")
+    readings = watched.drop_nulls("value").select(
+        "hospital_id", "threshold", "value", "live", read_at="as_of"
+    )
+    forecasts = latest_forecasts(session, metric, now).join(readings, on="hospital_id")
+    hours = forecasts.filter(ahead_s > 0, ahead_s <= 24 * 3600).join(
+        _surprises(forecasts), on="hospital_id", how="left"
+    )
     # Measured from each row's own threshold, all rows are done in one call.
     threshold = pl.col("threshold").floor() if METRICS[metric].counts_people else pl.col("threshold")
-    chance = chance_of_passing(hours.select(cs.matches(r"^q\d") - threshold), metric, 0).fill_nan(None)
+    chance, raised = (
+        chance_of_passing(hours.select(cs.matches(r"^q\d") + rise - threshold), metric, 0).fill_nan(None)
+        for rise in (pl.lit(0.0), pl.col("surprise").fill_null(0))
+    )
+    behind = (
+        hours.with_columns(raised=raised)
+        .filter(ahead_s <= settings.hours * 3600, pl.col("surprise").is_not_null())
+        .group_by("hospital_id")
+        .agg(
+            forecast_as_of=pl.col("as_of").first(),
+            outrun=((pl.col("surprise") > 0) & (pl.col("raised") >= settings.warn_chance / 2)).any(),
+        )
+    )
     hours = hours.select("hospital_id", "issued_at", "time", "mean", "q10", "q90", chance=chance)
-    return watched, hours.sort("hospital_id", "time")
+    return watched.join(behind, on="hospital_id", how="left"), hours.sort("hospital_id", "time")
+
+
+def _surprises(forecasts: pl.DataFrame) -> pl.DataFrame:
+    """For each hospital with a reading that its forecast did not know, how far above the forecast that is.
+
+    It is 0 for a reading that the forecast's range allows.
+    """
+    read_at, value = pl.col("read_at"), pl.col("value")
+    # A forecast knows the hour of its last reading, and a published one may be later in that hour.
+    hour = pl.when("live").then(read_at).otherwise(read_at.dt.truncate("1h"))
+    nearest = (pl.col("time") - read_at).abs().arg_min()
+    near = (
+        forecasts.filter((hour > pl.col("as_of")) | (read_at > pl.col("issued_at")))
+        .group_by("hospital_id")
+        .agg(pl.col("value", "mean", "q90").get(nearest))
+    )
+    return near.select(
+        "hospital_id", surprise=pl.when(value > pl.col("q90")).then(value - pl.col("mean")).otherwise(0)
+    )
 
 
 def default_thresholds(session: Session, metric: Metric, now: datetime, rare_share: float) -> pl.DataFrame:

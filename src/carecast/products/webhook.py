@@ -208,9 +208,8 @@ def _sentence(surge: dict[str, Any], now: datetime) -> str:
     if surge["alert"] == "over":
         return f"{start}, over its threshold of {surge['threshold']:g}."
     chance, hour = min(surge["chance"], 0.99), datetime.fromisoformat(surge["chance_at"])
-    return (
-        f"{start}, with a {chance:.0%} chance of passing {surge['threshold']:g}, most likely at {hour:%H:%M}."
-    )
+    day = f" on {hour:%a}" * (hour.date() != as_of.date())
+    return f"{start}, with a {chance:.0%} chance of passing {surge['threshold']:g}, most likely at {hour:%H:%M}{day}."
 
 
 def _update(store: Store, now: datetime, done: Updated) -> None:

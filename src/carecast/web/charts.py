@@ -38,11 +38,13 @@ def line_chart(
     threshold: float | None = None,
     few_up_to: int = 0,
     minutes: bool = False,
+    dated: bool = False,
     language: PageLanguage = ENGLISH,
 ) -> Markup:
     """Lines over time, each with a band if it has `low` and `high`. Empty if there is nothing to draw.
 
-    Counts up to `few_up_to` are marked "few" on the axis. With `minutes`, the axis is one of durations.
+    Counts up to `few_up_to` are marked "few" on the axis. With `minutes`, the axis is one of durations. With
+    `dated`, days are named by their date however few they are.
     """
     if (greatest := _greatest(lines, threshold)) is None:
         return Markup()
@@ -51,7 +53,7 @@ def line_chart(
     start, end = min(times, key=datetime.timestamp), max(times, key=datetime.timestamp)
     x = _across(start, end)
     parts = [axis.drawn(few_up_to, language), _plotted(lines, x, axis.y)]
-    for time, text in _time_ticks(start, end, language):
+    for time, text in _time_ticks(start, end, language, dated):
         parts.append(f'<text x="{x(time):.1f}%" y="{_BASE + 18}">{escape(text)}</text>')
     if threshold is not None:
         parts.append(_rule("threshold", axis.y(threshold)))
@@ -155,14 +157,16 @@ def _plotted(lines: Sequence[Line], x: Callable[[datetime], float], y: Callable[
     return f'<svg viewBox="0 0 100 {_HEIGHT}" preserveAspectRatio="none">{"".join(paths)}</svg>'
 
 
-def _time_ticks(start: datetime, end: datetime, language: PageLanguage) -> Iterator[tuple[datetime, str]]:
-    """On the local clock. Midnight is named by its day."""
+def _time_ticks(
+    start: datetime, end: datetime, language: PageLanguage, dated: bool
+) -> Iterator[tuple[datetime, str]]:
+    """On the local clock. Midnight is named by its weekday or, if that would not do, its date."""
     hours = (end.timestamp() - start.timestamp()) / 3600
     step = next((step for step in _TICK_HOURS if hours / step <= _MOST_TICKS), 24 * math.ceil(hours / 120))
     time = start.replace(hour=0, minute=0, second=0, microsecond=0)
     while time.astimezone(UTC) <= end.astimezone(UTC):
         if time.astimezone(UTC) >= start.astimezone(UTC):
-            style = "%H:%M" if time.hour else "%a" if hours <= 168 else "%d %b"
+            style = "%H:%M" if time.hour else "%a" if hours <= 168 and not dated else "%d %b"
             yield time, language.format_field(time, style)
         time += timedelta(hours=step)
 

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
+from carecast.times import clock_text
 from carecast.web.language import ENGLISH, PageLanguage
 
 
@@ -31,7 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(static_url=static_url, hospital_url=hospital_url)
+_templates.globals.update(static_url=static_url, hospital_url=hospital_url, clock_text=clock_text)
 
 
 def render(

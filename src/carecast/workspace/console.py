@@ -1,17 +1,18 @@
 """The figures behind the operations console. Counts are true, small ones too."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import latest_forecasts
-from carecast.products.scores import WAITS, daily_scores, mean_scores
+from carecast.products.scores import SCORES, WAITS, daily_scores, mean_scores
 from carecast.products.surges import WARNINGS, WATCHED, Watch
 from carecast.products.waits.expected import actual_waits, issued_waits
 from carecast.products.webhook import Deliveries, deliveries
 from carecast.series.belief import BELIEVED, hourly_readings, judgment
 from carecast.series.history import UNSETTLED
+from carecast.series.hourly import by_hour
 from carecast.series.tables import counts_table
 from carecast.store.store import Session
 from carecast.times import TICK
@@ -29,26 +30,45 @@ class Figures:
         self._own = pl.col("hospital_id").is_in(self._ids)
 
     def readings(self) -> pl.DataFrame:
-        """As they are stored, each with its verdict and the reason."""
+        """As they are stored, each with its verdict and the reason. A wait posted as a bound has `low` or `high`."""
         judged = judgment(self._session, self._now)
         each = {metric: judged.back_to(self._session, metric, self._since, self._ids) for metric in METRICS}
-        return pl.concat(
-            rows.select("hospital_id", "time", "value", pl.lit(metric).alias("metric"), "verdict", "reason")
-            for metric, rows in each.items()
+        rows = pl.concat(
+            [own.with_columns(metric=pl.lit(metric)) for metric, own in each.items()], how="diagonal"
+        )
+        return rows.select(
+            "hospital_id",
+            "time",
+            "value",
+            "metric",
+            "verdict",
+            "reason",
+            "low",
+            "high",
         )
 
     def doubted(self) -> pl.DataFrame:
         """The stretches of readings that are not believed, the latest first."""
         alike = ("hospital_id", "metric", "verdict", "reason")
-        time, value = pl.col("time"), pl.col("value")
+        read_at, value = pl.col("time"), pl.col("value")
         rows = self.readings().with_columns(stretch=pl.struct(alike).rle_id()).filter(~BELIEVED)
         stretches = rows.group_by("stretch", *alike).agg(
-            first=time.min(), last=time.max(), readings=pl.len(), lowest=value.min(), highest=value.max()
+            first=read_at.min(),
+            last=read_at.max(),
+            readings=pl.len(),
+            lowest=value.min(),
+            highest=value.max(),
         )
         return stretches.sort("last", "stretch", descending=[True, False]).drop("stretch")
 
     def hourly(self, metric: Metric) -> pl.DataFrame:
         return hourly_readings(self._session, metric, self._now, self._since, self._ids)
+
+    def over_bounds(self) -> pl.DataFrame:
+        """The hours whose latest posted wait had no upper end, with the `value` that it was over."""
+        waits = judgment(self._session, self._now).back_to(self._session, "wait_min", self._since, self._ids)
+        over = pl.when(pl.col("high").is_null()).then("low")
+        return by_hour(waits.filter(BELIEVED).with_columns(value=over), "wait_min").drop_nulls("value")
 
     def forecast(self) -> pl.DataFrame:
         return pl.concat(latest_forecasts(self._session, metric, self._now) for metric in METRICS).filter(
@@ -80,9 +100,19 @@ class Figures:
             wait_min=pl.col("actual_min").median()
         )
 
-    def scores(self, days: int | None = None) -> pl.DataFrame:
-        """By day, by default for a week at least."""
-        return daily_scores(self._session, self._now, days or max(self._days, 7)).filter(self._own)
+    def scores(self) -> pl.DataFrame:
+        """By day, for a week at least."""
+        return daily_scores(self._session, self._now, max(self._days, 7)).filter(self._own)
+
+    def scores_between(self, first: date, last: date) -> pl.DataFrame:
+        """Of those local days, and the ones between."""
+        after = datetime.combine(last + timedelta(days=1), time(), self._session.store.zone)
+        daily = daily_scores(self._session, min(self._now, after.astimezone(UTC)), (last - first).days + 3)
+        return daily.filter(self._own, pl.col("time").dt.date().is_between(first, last))
+
+    def first_scored(self) -> date | None:
+        first = self._session.table(SCORES).summary(end=self._now, by="subject")["first"]
+        return min(first.dt.date(), default=None)
 
     def deliveries(self) -> Deliveries:
         return deliveries(self._session)

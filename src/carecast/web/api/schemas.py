@@ -190,13 +190,18 @@ class WaitList(Answered):
 
 
 class Reading(Struct):
-    """As it is stored. A null `value` was withdrawn. `verdict` says whether it is believed, and `reason` why not."""
+    """As it is stored. A null `value` was withdrawn. `verdict` says whether it is believed, and `reason` why not.
+
+    A wait that was posted as a range or a bound has `low` or `high`: show those. With only `low`, it is "over" that.
+    """
 
     time: datetime
     metric: Metric
     value: float | None
     verdict: str
     reason: str | None
+    low: float | None
+    high: float | None
 
 
 class ReadingList(Answered):

@@ -1,17 +1,20 @@
 """What the console's pages share: figures that take a while to work out, ranges of time, and lines."""
 
-from collections.abc import Callable, Hashable
+import re
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from datetime import datetime, time
 from threading import Lock
 from typing import Any, TypeVar
 
 import polars as pl
-from fastapi import Request
+from fastapi import Request, Response
 
+from carecast.errors import plural
+from carecast.reports.tables import csv_bytes
 from carecast.web.charts import Line
 from carecast.workspace import Workspace
-from carecast.workspace.console import Watch
+from carecast.workspace.console import Watch, mean_scores
 
 Figures = TypeVar("Figures")
 
@@ -66,3 +69,21 @@ def line_of(rows: pl.DataFrame, column: str, daily: bool, style: str = "actual")
     # Days are counted as dates, because some have no midnight.
     times = [datetime.combine(each, time()) if daily else each for each in steps["time"]]
     return Line(times, steps[column].to_list(), style)
+
+
+def scores_by_day(daily: pl.DataFrame) -> pl.DataFrame:
+    days = daily.with_columns(day=pl.col("time").dt.date())
+    return mean_scores(days, "hospital_id", "day", "subject", "lead_min").with_columns(
+        pl.col(pl.Float64).round(3)
+    )
+
+
+def csv_file(
+    request: Request, table: str, label: str, rows: pl.DataFrame, hospitals: Sequence[str] | None
+) -> Response:
+    """A download, which goes into the audit record."""
+    workspace = request.app.state.live.workspace
+    workspace.audit.note("download", f"{table}: {plural(rows.height, 'row')}", hospitals)
+    label = "simulated-" * workspace.region.simulated + re.sub(r"[^A-Za-z0-9-]+", "_", label)[:60]
+    headers = {"Content-Disposition": f'attachment; filename="{label}-{table}.csv"'}
+    return Response(csv_bytes(rows), headers=headers, media_type="text/csv")

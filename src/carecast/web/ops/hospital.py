@@ -1,17 +1,14 @@
 """One hospital in depth, and its downloads."""
 
-import re
 from collections.abc import Callable
 from datetime import datetime
 
 import polars as pl
 from fastapi import HTTPException, Request, Response
 
-from carecast.errors import plural
 from carecast.metrics import Metric
-from carecast.reports.tables import csv_bytes
 from carecast.web.charts import Line, line_chart
-from carecast.web.ops.figures import line_of, nearest_range, ranges, watched
+from carecast.web.ops.figures import csv_file, line_of, nearest_range, ranges, scores_by_day, watched
 from carecast.web.ops.overview import heat_strips, hour_marks
 from carecast.web.pages import render
 from carecast.workspace.console import WATCHED, Figures, Watch, mean_scores
@@ -30,7 +27,10 @@ def hospital(request: Request, hospital_id: str, days: int = 2) -> Response:
         forecasts, doubted = figures.forecast(), figures.doubted()
         for metric in sorted(WATCHED, key=lambda metric: metric != own["metric"].item()):
             if (readings := figures.hourly(metric)).height:
-                lines[metric] = [line_of(readings, "value", daily)]
+                over = figures.over_bounds() if metric == "wait_min" else readings.clear()
+                exact = pl.when(~pl.col("time").is_in(over["time"].implode())).then("value")
+                lines[metric] = [line_of(readings.with_columns(value=exact), "value", daily)]
+                lines[metric] += [line_of(over, "value", daily, "other")] if over.height else []
                 if not daily and own["freshness"].item() == "fresh":
                     lines[metric] += _forecast(forecasts.filter(metric=metric), now)
         counts, waits, waited, scores = (
@@ -59,6 +59,7 @@ def hospital(request: Request, hospital_id: str, days: int = 2) -> Response:
         waited=line_of(waited, "wait_min", daily) if waited.height else None,
         live_error=(both["outpatients_live"] - both["outpatients"]).abs().mean(),
         waits=waits.to_dicts(),
+        scored=(scores["time"].min(), scores["time"].max()),
         scores=mean_scores(scores, "subject").to_dicts(),
     )
 
@@ -71,10 +72,7 @@ def download(request: Request, table: str, hospital: str, days: int = 2) -> Resp
     workspace = request.app.state.live.workspace
     with workspace.figures(seen.now, nearest_range(days, seen.hospitals.height), hospital) as figures:
         rows = _TABLES[table](figures)
-    workspace.audit.note("download", f"{table}: {plural(rows.height, 'row')}", [hospital])
-    label = "simulated-" * workspace.region.simulated + re.sub(r"[^A-Za-z0-9]+", "_", hospital)[:60]
-    headers = {"Content-Disposition": f'attachment; filename="{label}-{table}.csv"'}
-    return Response(csv_bytes(rows), headers=headers, media_type="text/csv")
+    return csv_file(request, table, hospital, rows, [hospital])
 
 
 def _row(seen: Watch, hospital_id: str) -> pl.DataFrame:
@@ -93,17 +91,10 @@ def _forecast(forecasts: pl.DataFrame, now: datetime) -> list[Line]:
     return [Line(times, mean, "forecast", low, high)]
 
 
-def _scores(figures: Figures) -> pl.DataFrame:
-    days = figures.scores().with_columns(day=pl.col("time").dt.date())
-    return mean_scores(days, "hospital_id", "day", "subject", "lead_min").with_columns(
-        pl.col(pl.Float64).round(3)
-    )
-
-
 _TABLES: dict[str, Callable[[Figures], pl.DataFrame]] = {
     "readings": Figures.readings,
     "forecast": Figures.forecast,
     "counts": Figures.counts,
     "waits": Figures.waits,
-    "scores": _scores,
+    "scores": lambda figures: scores_by_day(figures.scores()),
 }
