@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
+from carecast.inputs.visits.derived import note_connection
 from carecast.series.tables import COUNTS
 from carecast.web.app import create_app
 from carecast.web.live import Live
@@ -92,3 +93,11 @@ def test_late_rows_and_updates_wait_for_the_mark_and_published_counts_do_not(tmp
     at(15)
     app.state.live.refresh()
     assert conditions(site)["as_of"] > first["as_of"] and "/visits" in site.get("/metrics").text
+
+
+def test_a_quiet_live_feed_keeps_its_public_count_up_to_the_mark(tmp_path):
+    made, now = workspace(tmp_path), NOON + 70 * MINUTE
+    made.ingest("visits", log(1.2, 4, until=NOON - 100 * MINUTE), now=now, warn=False)
+    with made.store.write() as session:
+        note_connection(session, 1, ["a"], NOON - 600 * MINUTE, now)
+    assert made.published(now).conditions(0, now).count_as_of == NOON + 60 * MINUTE

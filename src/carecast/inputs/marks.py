@@ -10,14 +10,14 @@ from typing import Any
 
 import polars as pl
 
-from carecast.inputs.visits.derived import visits_around
-from carecast.inputs.visits.tables import VISITS, stored_visits
+from carecast.inputs.visits.derived import counted, visits_around
+from carecast.inputs.visits.tables import CONNECTIONS, VISITS, stored_visits
 from carecast.series.belief import RECENT
 from carecast.series.tables import COUNTS, READINGS, counts_table
 from carecast.store.store import Session
 from carecast.store.tables import Rows, Table
 from carecast.times import QUARTER_S, TICK, to_ms
-from carecast.visits.hourly import DERIVED, hourly_series
+from carecast.visits.hourly import DERIVED
 from carecast.visits.log import EVENTS, VisitLog, known_at
 
 STEP = timedelta(seconds=QUARTER_S)
@@ -59,9 +59,15 @@ class VisitsAtMark(Session):
 
     def table(self, table: Table, **where: Any) -> Rows:
         rows = super().table(table, **where)
+        if table is CONNECTIONS:
+            return _Replaced(self, table, where, lambda start, end: self._up_to_mark(rows.read(start, end)))
         if table is not VISITS:
             return rows
         return _Replaced(self, table, where, lambda start, end: self._by_step(rows.read(start, end)))
+
+    def _up_to_mark(self, spans: pl.DataFrame) -> pl.DataFrame:
+        mark = pl.lit(self.mark).dt.convert_time_zone(self.timezone)
+        return spans.filter(pl.col("since") <= mark).with_columns(time=pl.min_horizontal("time", mark))
 
     def _by_step(self, visits: pl.DataFrame) -> pl.DataFrame:
         moved = {
@@ -106,10 +112,7 @@ def _visits_readings(session: Session, mark: datetime) -> pl.DataFrame:
             unlabelled = visits.with_columns(
                 pl.lit(None, pl.String).alias(n) for n in ("service", "priority")
             )
-            series = hourly_series(VisitLog.of(unlabelled), *span)
-            parts += [
-                rows.with_columns(metric=pl.lit(name)).select(_READING) for name, rows in series.items()
-            ]
+            parts.append(counted(view, VisitLog.of(unlabelled), ids, *span).select(_READING))
     return pl.concat(parts).sort("metric", "hospital_id", "time")
 
 

@@ -51,14 +51,19 @@ def forget_connections(session: Session, ingest: int) -> None:
         _derive(session, ids, start_ms - LOOKS_AHEAD_MS, end_ms + LOOKS_BACK_MS, None)
 
 
-def _derive(session: Session, ids: list[str], start_ms: int, end_ms: int, ingest: int | None) -> VisitLog:
-    log = VisitLog.of(visits_around(session, ids, start_ms, end_ms))
+def counted(session: Session, log: VisitLog, ids: list[str], start_ms: int, end_ms: int) -> pl.DataFrame:
+    """The `hospital_id, time, value, metric` of each hour that the log, or a live feed, covers."""
     connected: dict[str, list[tuple[int, int]]] = {}
     spans = session.table(CONNECTIONS, hospital_id=ids).read(from_ms(start_ms - LOOKS_BACK_MS))
     for hospital, since, until in spans.select("hospital_id", pl.col("since", "time").dt.epoch("ms")).rows():
         connected.setdefault(hospital, []).append((since, until))
     series = hourly_series(log, start_ms, end_ms, connected)
-    now = pl.concat(rows.with_columns(metric=pl.lit(metric)) for metric, rows in series.items())
+    return pl.concat(rows.with_columns(metric=pl.lit(metric)) for metric, rows in series.items())
+
+
+def _derive(session: Session, ids: list[str], start_ms: int, end_ms: int, ingest: int | None) -> VisitLog:
+    log = VisitLog.of(visits_around(session, ids, start_ms, end_ms))
+    now = counted(session, log, ids, start_ms, end_ms)
     table = session.table(READINGS, metric=list(DERIVED), source="visits", hospital_id=ids)
     before = table.read(from_ms(start_ms), from_ms(end_ms), now.columns)
     if expired_before := session.record(EXPIRED_BEFORE, datetime):
