@@ -41,7 +41,7 @@ def commands(group, prefix="carecast"):
 
 def test_the_reference_has_each_command_with_its_options_and_no_others():
     shared, *entries = re.split(r"^\| (?=`carecast )", text("reference/commands.md"), flags=re.MULTILINE)
-    listed = {re.match(r"`(carecast(?: [a-z]+(?=[ `]))+)", entry)[1]: words(entry) for entry in entries}
+    listed = {re.match(r"`(carecast(?: [a-z][a-z-]*(?=[ `]))+)", entry)[1]: words(entry) for entry in entries}
     options = {
         name: {flag for each in command.params for flag in each.opts + each.secondary_opts if flag[0] == "-"}
         for name, command in commands(typer.main.get_command(app))

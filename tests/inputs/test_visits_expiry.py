@@ -1,10 +1,12 @@
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import polars as pl
 
 from carecast.inputs.ledger import INGESTS
 from carecast.inputs.visits import INPUT
 from carecast.inputs.visits.tables import MIGRATED_AT
+from carecast.workspace import Workspace
 from tests.web.sites import NOON, client, workspace
 
 DAY = timedelta(days=1)
@@ -51,6 +53,12 @@ def test_migrated_visits_count_as_stored_at_their_migration(tmp_path):
             session.transaction.execute("UPDATE visits SET ingest = NULL")
             session.save_record(MIGRATED_AT, datetime.now(UTC) - days_ago * DAY)
         assert left_after_expiry(made) == left
+
+
+def test_a_migration_starts_the_30_days(tmp_path):
+    backup = Path(__file__).parents[1] / "formats/v1/backup.zip"
+    with Workspace.restore(backup, tmp_path / "old").store.read() as session:
+        assert datetime.now(UTC) - session.record(MIGRATED_AT, datetime) < DAY
 
 
 def test_the_first_expiry_of_a_growing_log_is_announced(tmp_path):

@@ -11,12 +11,13 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import requests
 
-from carecast.products import addresses, webhook
+from carecast.products import sending, webhook
 from carecast.products.forecasts import Forecasting
 from carecast.products.surges import Surges
 from carecast.workspace import Workspace
 from tests.forecasting.made_up import counts
 from tests.products.watched import HOUR, store, workspace_of
+from tests.web.sites import client
 
 SECRET = "s3cret-path"
 
@@ -126,7 +127,7 @@ def test_a_failure_is_tried_again_and_a_redirect_is_not_followed(ward, receiver,
 
 
 def test_a_silent_receiver_is_given_up_on(ward, receiver, monkeypatch):
-    monkeypatch.setattr(addresses, "TIMEOUT_S", 0.05)
+    monkeypatch.setattr(sending, "TIMEOUT_S", 0.05)
     released = threading.Event()
     receiver.meanwhile = released.wait
     ward.hours(70)
@@ -188,7 +189,10 @@ def test_the_test_message_goes_over_tls_only_to_a_trusted_receiver(tmp_path, cli
     with workspace.store.read() as session:
         state = webhook.deliveries(session)
     assert [bool(each.problem) for each in state.recent] == [False, True]
-    assert SECRET not in repr([state, refused])
+    key = {"Authorization": f"Bearer {workspace.keys.add('ops', 'view')}"}
+    page = client(workspace, None).get("/ops/feeds", headers=key).text
+    assert ">Delivered<" in page and ">Not delivered<" in page
+    assert SECRET not in repr([state, refused, page])
 
 
 @pytest.fixture
@@ -226,7 +230,7 @@ TEAMS = "/workflows/0a1b/triggers/manual/paths/invoke?api-version=1&sp=%2Ftrigge
 )
 def test_a_chat_services_own_address_gets_the_body_that_it_takes(transport, caplog, address, needs):
     lines = ["@everyone <!channel> Ward: present was 70", "Last"]
-    assert addresses.send(address, "Surge warning", lines, {"surges": []}) is None
+    assert sending.send(address, "Surge warning", lines, {"surges": []}) is None
     (request,) = transport.sent
     given, used = (urlsplit(url) for url in (address, request.url))
     assert (used.hostname, used.path, parse_qs(used.query)) == (
@@ -238,7 +242,7 @@ def test_a_chat_services_own_address_gets_the_body_that_it_takes(transport, capl
     assert needs in body and "surges" not in body and "present was 70" in repr(body) and "Last" in repr(body)
     assert "@everyone" not in repr(body) and "<!channel>" not in repr(body)
     transport.status = 404
-    assert addresses.send(address, "Surge warning", lines, {}) == "the service answered 404"
+    assert sending.send(address, "Surge warning", lines, {}) == "the service answered 404"
     assert "s3cret" not in caplog.text
 
 
@@ -246,7 +250,7 @@ def test_mail_goes_to_the_addresses_server(transport):
     with mock.patch("smtplib.SMTP") as smtp:
         smtp.return_value.sendmail.return_value = {}
         address = "mailtos://me:s3cret@example.org?smtp=mail.example.org&to=ops@example.org"
-        assert addresses.send(address, "Surge warning", ["Ward: present was 70"], {}) is None
+        assert sending.send(address, "Surge warning", ["Ward: present was 70"], {}) is None
     _, to, text = smtp.return_value.sendmail.call_args.args
     assert smtp.call_args.args[0] == "mail.example.org" and to == ["ops@example.org"]
     assert "Subject: Surge warning" in text and smtp.return_value.starttls.called

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 
 from carecast.errors import CarecastError, InputError
-from carecast.products.addresses import send, service_of
 from carecast.products.declaration import Product, Updated
+from carecast.products.sending import send, service_of
 from carecast.products.surges import WARNINGS, Surges, Watch, watch
 from carecast.store.store import SETTINGS_FILE, Session, Store
 
