@@ -157,7 +157,7 @@ def test_sync_keeps_positions_and_what_the_file_leaves_out(workspace, cli, tmp_p
     ("command", "cause"),
     [
         ("add id=west name=Other lat=39.9 lon=116.3", "taken"),
-        ("add name=Other", "needs"),
+        ("add name=Other lat=45", "needs"),
         ("add name=Other lat=39.9 lon=-116.3", "signs"),
         ("edit west capacity=lots", "cannot be read"),
         ("edit west opening_hours=mornings", "cannot be read"),

@@ -82,14 +82,16 @@ def count(
         say(f"Wrote {plural(counts.height, 'row')} to {output}.")
 
 
-def load_hospitals(source: str, own_options: bool = False, **options: Any) -> "Hospitals":
+def load_hospitals(
+    source: str, own_options: bool = False, unplaced: bool = False, **options: Any
+) -> "Hospitals":
     """`own_options` says that the command's reading options are for this file."""
     from carecast.readers.hospitals import read_hospitals
     from carecast.tabular.options import ReadOptions
 
     reading = ReadOptions.parse(options)
     try:
-        hospitals, report = read_hospitals(source, reading)
+        hospitals, report = read_hospitals(source, reading, unplaced)
     except InputError as error:
         if own_options or not {option.name for option in error.options} & _READING:
             raise

@@ -51,7 +51,7 @@ def show(workspace: WorkspaceDir = Path(), output: Output = None) -> None:
             (
                 h.id,
                 h.name,
-                f"{h.lat:.5f},{h.lon:.5f}",
+                f"{h.lat:.5f},{h.lon:.5f}" if h.placed else None,
                 *map(_value, (h.emergency, h.capacity, h.services)),
                 state,
             )
@@ -139,7 +139,8 @@ def _cells(values: list[str]) -> dict[str, str]:
 def _show_changes(changes: "Changes") -> None:
     for old, new in changes.hospitals:
         if old is None:
-            say(f"Added {new.id}: {new.name}, at {new.lat:.5f},{new.lon:.5f}.")
+            where = f"at {new.lat:.5f},{new.lon:.5f}" if new.placed else "with no position"
+            say(f"Added {new.id}: {new.name}, {where}.")
         elif old.retired != new.retired:
             say(f"{'Retired' if new.retired else 'Reinstated'} {new.id}: {new.name}.")
         else:

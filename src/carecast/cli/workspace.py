@@ -49,7 +49,7 @@ def init(
     ] = "wgs84",
     database: DatabaseUrl = None,
 ) -> None:
-    """Make a workspace for a set of hospitals.
+    """Make a workspace for a set of hospitals. For their own reports, board and beds, a table of names is enough.
 
     \b
     Example:
@@ -60,7 +60,7 @@ def init(
     from carecast.workspace import Workspace
     from carecast.workspace.raw_files import InboxSettings
 
-    registry = load_hospitals(hospitals, own_options=True, **msgspec.to_builtins(options))
+    registry = load_hospitals(hospitals, own_options=True, unplaced=True, **msgspec.to_builtins(options))
     made = Workspace.create(
         folder,
         registry,

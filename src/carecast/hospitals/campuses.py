@@ -31,8 +31,10 @@ class Contacts(NamedTuple):
 
 class Campuses:
     def __init__(self, hospitals: Sequence[Hospital]) -> None:
+        if not any(hospital.placed for hospital in hospitals):
+            raise InputError("No hospital has a position, so no ping can be at one. Give them lat and lon.")
         self.shapes = np.array([campus_shape(hospital) for hospital in hospitals], dtype=object)
-        centre_lat = np.array([hospital.lat for hospital in hospitals], dtype=np.float64)
+        centre_lat = np.array([hospital.lat or 0 for hospital in hospitals], dtype=np.float64)
         self._m2_per_square_degree = np.multiply(*metres_per_degree(centre_lat))
         drawn = np.array([hospital.outline is None for hospital in hospitals], dtype=np.bool_)
         # Rounded, so that equal circles at slightly different latitudes tie and the earlier wins.

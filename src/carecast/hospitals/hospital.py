@@ -1,5 +1,7 @@
 """What is known of one hospital."""
 
+from math import nan
+
 import msgspec
 
 
@@ -8,8 +10,9 @@ class Hospital(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     id: str
     name: str
-    lat: float
-    lon: float
+    lat: float | None = None
+    lon: float | None = None
+    """Both are None for one that is registered only for its own reports, board and beds."""
     outline: bytes | None = None
     """A valid Polygon or MultiPolygon as WKB, in WGS 84 longitude and latitude. (`lat`, `lon`) is inside."""
     radius_m: float | None = None
@@ -28,3 +31,17 @@ class Hospital(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     region: str | None = None
     retired: bool = False
     """It keeps its place in the list and its history, but is never offered to a patient."""
+
+    @property
+    def placed(self) -> bool:
+        return self.lat is not None
+
+    @property
+    def offered(self) -> bool:
+        """Whether patients may be shown it, and sent there."""
+        return self.placed and not self.retired
+
+    @property
+    def point(self) -> tuple[float, float]:
+        """Its latitude and longitude to calculate with, which are NaN if it has none."""
+        return (nan, nan) if self.lat is None or self.lon is None else (self.lat, self.lon)

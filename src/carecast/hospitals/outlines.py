@@ -41,6 +41,8 @@ def area_m2(outline: shapely.Geometry, lat: float) -> float:
 def campus_shape(hospital: Hospital) -> shapely.Geometry:
     if hospital.outline is not None:
         return shapely.from_wkb(hospital.outline)
+    if hospital.lat is None or hospital.lon is None:
+        return shapely.MultiPolygon()
     north, east = metres_per_degree(hospital.lat)
     radius_m = hospital.radius_m or DEFAULT_RADIUS_M
     angle = np.linspace(0, 2 * np.pi, 32, endpoint=False)

@@ -22,6 +22,7 @@ class Hospitals:
         self.in_service = [hospital.id for hospital in self if not hospital.retired]
         self.lat = np.array([hospital.lat for hospital in self], dtype=np.float64)
         self.lon = np.array([hospital.lon for hospital in self], dtype=np.float64)
+        self.placed = ~np.isnan(self.lat)
 
     def __len__(self) -> int:
         return len(self._hospitals)

@@ -1,5 +1,6 @@
 """The rows of a hospitals table, or features' properties, under our names and with our types."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -29,29 +30,38 @@ SCHEMA = pl.Schema(_TYPES)
 """`position` counts the source's rows from 0, those left out too, and `row` is the number that an editor shows.
 `outline` is the cell's text, such as WKT. What the source lacks is null."""
 
+Unplaced = bool | Collection[str]
+"""Whether a table may give no positions at all. As ids, it may have no columns for them, or leave these rows' blank."""
+
 _YES = ("yes", "y", "true", "t", "1", "oui", "vrai", "si", "sí", "ja", "wahr", "x", "是", "有")
 _NO = ("no", "n", "false", "f", "0", "non", "faux", "nein", "falsch", "否", "无")
 
 
-def read_hospital_rows(source: Source, options: ReadOptions, *, features: bool = False) -> Reading:
+def read_hospital_rows(
+    source: Source, options: ReadOptions, *, features: bool = False, unplaced: Unplaced = False
+) -> Reading:
     """One row a hospital, with the columns of `SCHEMA`. Coordinates are as written, in `options.source_datum`.
 
     A row with no name, or with no usable position, is an error: a hospital that went missing unnoticed would
     never be recommended. With `features` the rows are properties, and the caller sees to names and positions.
     """
-    parts, report = read_each(origins(source), partial(_read_one, features=features), options)
+    parts, report = read_each(
+        origins(source), partial(_read_one, features=features, unplaced=unplaced), options
+    )
     return Reading(pl.concat(part.frame for part in parts), report)
 
 
-def _read_one(origin: Origin, options: ReadOptions, features: bool) -> Reading:
+def _read_one(origin: Origin, options: ReadOptions, features: bool, unplaced: Unplaced) -> Reading:
     sheet = load(origin, options, KINDS)
     screen = Screen(sheet, options)
     mapping = {
         ours: names[0]
         for ours, names in map_columns(HOSPITALS, sheet.header, options.columns, sheet.source).items()
     }
+    places = [mapping[ours] for ours in ("lat", "lon", "outline") if ours in mapping]
     if not features:
-        for ours in ("name", *(() if "outline" in mapping else ("lat", "lon"))):
+        needs_point = "outline" not in mapping and (places or unplaced is False)
+        for ours in ("name", *(("lat", "lon") if needs_point else ())):
             if ours not in mapping:
                 raise missing_column(ours, HOSPITALS, sheet.header, sheet.source)
     position = pl.int_range(sheet.frame.height, eager=True)
@@ -60,7 +70,13 @@ def _read_one(origin: Origin, options: ReadOptions, features: bool) -> Reading:
     for ours, theirs in mapping.items():
         typed[ours] = _typed(screen, ours, theirs)
     if not features:
-        _check_rows(screen, typed, mapping)
+        cells = [as_text(sheet.frame[theirs]).is_null().alias(theirs) for theirs in dict.fromkeys(places)]
+        blank = pl.select(pl.all_horizontal(typed["name"].is_not_null(), *cells)).to_series()
+        if isinstance(unplaced, bool):
+            blank &= unplaced and all(each.all() for each in cells)
+        elif places:
+            blank &= typed["id"].is_in(list(unplaced)).fill_null(False)
+        _check_rows(screen, typed, mapping, blank)
     check_usable(screen.report)
     screen.report.columns = mapping
     if not features:
@@ -124,9 +140,11 @@ def _degrees(text: pl.Series, ours: str) -> pl.Series:
     return parts.select(pl.when(negative).then(-size).otherwise(size)).to_series()
 
 
-def _check_rows(screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, str]) -> None:
+def _check_rows(
+    screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, str], unplaced: pl.Series
+) -> None:
     lat, lon, source = typed["lat"], typed["lon"], screen.sheet.source
-    pointless = typed["outline"].is_null() & (lat.is_null() | lon.is_null())
+    pointless = typed["outline"].is_null() & (lat.is_null() | lon.is_null()) & ~unplaced
     screen.drop_furniture(pointless | typed["name"].is_null())
     # Units under the header and remarks under the table have neither a name nor a position.
     screen.leave_out(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -19,7 +19,7 @@ from carecast.matching import folded
 from carecast.readers.columns import HOSPITALS
 from carecast.readers.geojson import Feature, features_of, is_geojson, read_features
 from carecast.readers.hospital_places import centre_of, misplaced, outline_of
-from carecast.readers.hospital_table import read_hospital_rows
+from carecast.readers.hospital_table import Unplaced, read_hospital_rows
 from carecast.readers.osm_tags import OUT_OF_USE, is_out_of_use, with_osm_tags
 from carecast.recommend.hours import parse_hours
 from carecast.recommend.services import EMERGENCY, GENERAL, service_name, sounds_narrow
@@ -49,19 +49,33 @@ class _Row:
     geometry: shapely.Geometry
 
 
-def read_hospitals(source: Source, options: ReadOptions | None = None) -> tuple[Hospitals, Report]:
-    """A hospital that cannot be placed is an error: one that went missing would never be recommended."""
+def read_hospitals(
+    source: Source,
+    options: ReadOptions | None = None,
+    unplaced: Unplaced = False,
+    known: Collection[str] = (),
+) -> tuple[Hospitals, Report]:
+    """A hospital that cannot be placed is an error, unless `unplaced` allows it: it would never be recommended.
+
+    `known` are the ids of those whose positions the caller has already.
+    """
     options, report = options or ReadOptions(), Report()
-    rows = [row for origin in origins(source) for row in _rows(origin, options, report)]
-    fault = misplaced(shapely.bounds([row.geometry for row in rows]), options.timezone)
-    if fault is not None:
-        raise InputError(fault[1], source=rows[fault[0]].place)
+    rows = [row for origin in origins(source) for row in _rows(origin, options, report, unplaced)]
+    mapped = [row for row in rows if not row.geometry.is_empty]
+    if mapped and (fault := misplaced(shapely.bounds([row.geometry for row in mapped]), options.timezone)):
+        raise InputError(fault[1], source=mapped[fault[0]].place)
     remarks: dict[str, list[str]] = {}
     placed: dict[Hospital, str] = {}
     for row in rows:
         placed.setdefault(_hospital(row, options.source_datum, remarks), row.place)
     report.reject("exact duplicate", len(rows) - len(placed))
     hospitals = _with_ids(placed, report)
+    if names := [each.name for each in hospitals if not each.placed and each.id not in known]:
+        report.note(
+            "With no position, these are never shown or offered to patients",
+            Private(f": {listing(names, 3)}"),
+            ". Their own reports, board and beds need none. To offer one, give it lat and lon.",
+        )
     for remark, names in remarks.items():
         report.note(
             remark, Private(f": {listing(names, 3)}"), ".", _NAME_REMEDY if remark == _NAMELESS else ""
@@ -76,10 +90,10 @@ def as_table(hospitals: Hospitals | list[Hospital]) -> pl.DataFrame:
     return pl.DataFrame(columns, strict=False)
 
 
-def _rows(origin: Origin, options: ReadOptions, report: Report) -> list[_Row]:
+def _rows(origin: Origin, options: ReadOptions, report: Report, unplaced: Unplaced) -> list[_Row]:
     features = _features(origin, options, report)
     if features is None:
-        reading = read_hospital_rows(origin, options)
+        reading = read_hospital_rows(origin, options, unplaced=unplaced)
     elif features:
         reading = read_hospital_rows(
             Frame(_properties(features, options), origin.name), options, features=True
@@ -102,7 +116,9 @@ def _rows(origin: Origin, options: ReadOptions, report: Report) -> list[_Row]:
                 continue
             place, geometry = f"{origin.name}, feature {values['position'] + 1}", feature.geometry
             values["id"] = values["id"] or _text(feature.id)
-        if geometry is None or geometry.is_empty:
+        if features is None and values["lat"] is None and not values["outline"]:
+            geometry = shapely.Point()  # The table's reader has allowed it.
+        elif geometry is None or geometry.is_empty:
             geometry = _written_geometry(values, place)
         rows.append(_Row(place, values, geometry))
     if not rows:
@@ -196,7 +212,7 @@ def _hospital(row: _Row, datum: Datum, remarks: dict[str, list[str]]) -> Hospita
         raise InputError(
             "The outline crosses the 180th meridian. Split it there into two parts.", source=row.place
         )
-    centre = centre_of(geometry if outline is None else outline)
+    centre = None if geometry.is_empty else centre_of(geometry if outline is None else outline)
     services = [service_name(part) for text in values["services"] or () for part in text.split("/") if part]
     emergency = values["emergency"]
     if EMERGENCY in services and emergency is None:
@@ -207,10 +223,10 @@ def _hospital(row: _Row, datum: Datum, remarks: dict[str, list[str]]) -> Hospita
     hospital = Hospital(
         id=values["id"] or "",
         name=" ".join((values["name"] or "").replace("\0", " ").split()) or "Unnamed hospital",
-        lat=centre.y,
-        lon=centre.x,
+        lat=None if centre is None else centre.y,
+        lon=None if centre is None else centre.x,
         outline=None if outline is None else outline.wkb,
-        area_m2=None if outline is None else area_m2(outline, centre.y),
+        area_m2=None if outline is None or centre is None else area_m2(outline, centre.y),
         services=tuple(dict.fromkeys(name for name in services if name != EMERGENCY)),
         emergency=emergency,
         **{name: values[name] for name in _AS_GIVEN},
@@ -222,7 +238,9 @@ def _hospital(row: _Row, datum: Datum, remarks: dict[str, list[str]]) -> Hospita
         "Opening hours that are not in OpenStreetMap's syntax, such as Mo-Fr 08:00-18:00, are taken as "
         "unknown": hospital.opening_hours and parse_hours(hospital.opening_hours) is None,
         "With no services given, these are ranked as general hospitals, though their names suggest a "
-        "specialist or a health centre": not values["services"] and sounds_narrow(hospital.name),
+        "specialist or a health centre": hospital.placed
+        and not values["services"]
+        and sounds_narrow(hospital.name),
     }
     for remark, applies in noteworthy.items():
         if applies:
@@ -248,7 +266,7 @@ def _with_ids(placed: dict[Hospital, str], report: Report) -> list[Hospital]:
         if not hospital.id:
             stem = _slug(hospital.name)
             if uses[stem] > 1:
-                stem += "-" + _digest(f"{hospital.lat:.5f},{hospital.lon:.5f}")
+                stem += "-" + _digest("{:.5f},{:.5f}".format(*hospital.point))
             uses[stem] += stem in taken
             id_ = stem if stem not in taken else f"{stem}-{uses[stem] + 1}"
             taken[id_] = place

@@ -72,7 +72,7 @@ class Snapshot:
         self.hours = Hours([h.opening_hours for h in hospitals], now, self.zone, region.holidays)
 
         self.level = np.array([h.level for h in hospitals], np.float64)
-        active = np.array([not h.retired for h in hospitals])
+        active = np.array([h.offered for h in hospitals])
         self.emergency = active & [h.emergency is True for h in hospitals]
         self.maybe_emergency = active & [h.emergency is None for h in hospitals]
         self.narrow = np.array([sounds_narrow(h.name) for h in hospitals])
@@ -80,7 +80,7 @@ class Snapshot:
         self.services: dict[str, NDArray[np.bool_]] = {GENERAL: np.zeros(len(hospitals), bool)}
         for position, hospital in enumerate(hospitals):
             # Every answer, the emergency one too, chooses among those that offer a service.
-            for service in () if hospital.retired else hospital.services:
+            for service in hospital.services if hospital.offered else ():
                 offers = self.services.setdefault(service_name(service), np.zeros(len(hospitals), bool))
                 offers[position] = True
         # The general emergency departments, known or likely.

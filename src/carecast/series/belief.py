@@ -107,7 +107,7 @@ def judgment(session: Session, now: datetime) -> Judgment:
         readings = {metric: history(session, metric, now, now - _JUDGED) for metric in METRICS}
         disclosure = session.store.settings(Disclosure)
         limits = {metric: disclosure.limits(session, metric, now - RECENT) for metric in METRICS}
-        places = tuple((h.id, h.lat, h.lon) for h in session.hospitals if not h.retired)
+        places = tuple((h.id, *h.point) for h in session.hospitals if h.offered)
         _made[session] = Judgment(now, readings, nearest(places), limits)
     return _made[session]
 

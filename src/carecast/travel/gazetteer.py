@@ -41,17 +41,17 @@ class Gazetteer:
         self._towns.pop("", None)
         names = [town.name for town in towns]
 
-        in_service = [hospital for hospital in hospitals if not hospital.retired]
+        offered = [hospital for hospital in hospitals if hospital.offered]
         regions: dict[str, list[tuple[float, float]]] = {}
-        for hospital in in_service:
-            regions.setdefault(hospital.region or "", []).append((hospital.lat, hospital.lon))
+        for hospital in offered:
+            regions.setdefault(hospital.region or "", []).append(hospital.point)
         for region, points in regions.items():
             # Where a town has the name, its centre is the better guess.
             if region and name_key(words_of(region)) not in self._towns:
                 self._places.append(Place(region, "region", *np.median(points, axis=0).tolist()))
                 names.append(region)
-        self._places += [Place(each.name, "hospital", each.lat, each.lon) for each in in_service]
-        names += [f"{each.name} {each.address or ''} {each.region or ''}" for each in in_service]
+        self._places += [Place(each.name, "hospital", *each.point) for each in offered]
+        names += [f"{each.name} {each.address or ''} {each.region or ''}" for each in offered]
 
         self._map = _MapNames(streets) if streets else None
         self._matcher = Matcher(names + (self._map.names if self._map else []))

@@ -65,10 +65,9 @@ class Travel:
 
     def route(self, lat: float, lon: float, position: int, mode: Mode, depart: datetime) -> Route:
         """To the hospital at `position` in the list, taking the time that `times` gives."""
-        if self.hospitals[position].retired:
-            raise InputError(
-                Private(self.hospitals[position].name, "The hospital"), " is retired. Choose another."
-            )
+        if not (asked := self.hospitals[position]).offered:
+            why = "is retired" if asked.retired else "has no position"
+            raise InputError(Private(asked.name, "The hospital"), f" {why}. Choose another.")
         times, spot, plan = self._answer(lat, lon, mode, depart)
         hospital, basis, minutes = (
             self.hospitals[position],
@@ -91,7 +90,7 @@ class Travel:
         elif basis == "roads" and spot and arrive:
             roads = self.roads["walk" if mode == "transit" else mode]
             line, steps = directions(roads, roads.path(spot, position), hospital.name)
-            found = {"line": [(lon, lat), *line, (hospital.lon, hospital.lat)], "steps": steps}
+            found = {"line": [(lon, lat), *line, hospital.point[::-1]], "steps": steps}
             if mode == "transit":
                 metres = round(float(times.distance_km[position]) * 1000, 1)
                 ends: dict[str, Any] = {"depart": depart, "arrive": arrive, "origin": None}
@@ -151,8 +150,8 @@ class Travel:
     def warm_up(self, now: datetime) -> None:
         """Do at once what would otherwise hold up a server's first requests."""
         self.find("a")
-        if self.transit:
-            self.times(self.hospitals.lat[0], self.hospitals.lon[0], "transit", now)
+        if self.transit and self.hospitals.placed.any():
+            self.times(*self.hospitals[int(self.hospitals.placed.argmax())].point, "transit", now)
 
     @cached_property
     def _gazetteer(self) -> Gazetteer:
@@ -206,14 +205,16 @@ class Travel:
                 notes = notes if roads else [Note("walks_estimated")]
             elif note := self.transit.out_of_date(depart) or (plan and Note("no_service")):
                 notes.append(note)
+        placed = self.hospitals.placed
         if routed.any() and not routed.all():
-            notes += [Note("hospital_off_network")] * (_STRAIGHT_LINE in basis)
-            notes += [Note("not_connected")] * (_NO_ROUTE in basis)
+            notes += [Note("hospital_off_network")] * (_STRAIGHT_LINE in basis[placed])
+            notes += [Note("not_connected")] * (_NO_ROUTE in basis[placed])
+        basis[~placed] = _NO_ROUTE
         return _Answer(Times(metres / 1000, seconds / 60, _BASES[basis], tuple(notes)), spot, plan)
 
     def _refusal(self, lat: float, lon: float, straight_m: np.ndarray) -> Note | None:
         """Why a position that is on no street cannot be served, if it cannot."""
-        nearest_km = float(straight_m.min()) / 1000
+        nearest_km = _nearest_km(straight_m)
         if _on_earth(lat, lon) and self._in_region(lat, lon, nearest_km):
             return None
         if _on_earth(lon, lat) and self._in_region(lon, lat):
@@ -222,7 +223,7 @@ class Travel:
 
     def _in_region(self, lat: float, lon: float, nearest_km: float | None = None) -> bool:
         if nearest_km is None:
-            nearest_km = float(distance_m(lat, lon, self.hospitals.lat, self.hospitals.lon).min()) / 1000
+            nearest_km = _nearest_km(distance_m(lat, lon, self.hospitals.lat, self.hospitals.lon))
         if self._region_km is not None:
             return nearest_km <= self._region_km
         least_km, most_km = _REGION_KM
@@ -236,12 +237,17 @@ class Travel:
     @cached_property
     def _widest_gap_km(self) -> float:
         """Where hospitals are far apart, patients are far from them too."""
-        lat, lon = self.hospitals.lat, self.hospitals.lon
+        lat, lon = self.hospitals.lat[self.hospitals.placed], self.hospitals.lon[self.hospitals.placed]
         if len(lat) < 2:
             return 0.0
         return (
             max(np.partition(distance_m(*one, lat, lon), 1)[1] for one in zip(lat, lon, strict=True)) / 1000
         )
+
+
+def _nearest_km(straight_m: np.ndarray) -> float:
+    """Where no hospital has a position, there is no region to be outside."""
+    return float(np.nan_to_num(np.fmin.reduce(straight_m))) / 1000
 
 
 def _on_earth(lat: float, lon: float) -> bool:

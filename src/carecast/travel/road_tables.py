@@ -69,7 +69,7 @@ def _entrance(streets: StreetMap, graph: Graph, mode: int, hospital: Hospital) -
             metres += ~shapely.intersects_xy(shapely.from_wkb(hospital.outline), lon, lat) * _OFF_CAMPUS_M
         return metres
 
-    return find_spot(streets, graph, mode, hospital.lat, hospital.lon, handicap)
+    return find_spot(streets, graph, mode, *hospital.point, handicap) if hospital.placed else None
 
 
 class _Search:

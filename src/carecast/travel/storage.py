@@ -87,7 +87,7 @@ def add_roads(home: Path, hospitals: Hospitals, path: str | PathLike[str]) -> li
 def off_the_roads(travel: Travel, positions: Iterable[int]) -> list[str]:
     """Sentences on those of these hospitals that the road map does not reach."""
     missed: dict[tuple[str, ...], list[str]] = {}
-    for position in positions:
+    for position in filter(travel.hospitals.placed.__getitem__, positions):
         if modes := tuple(mode for mode, roads in travel.roads.items() if roads.entrances[position] is None):
             missed.setdefault(modes, []).append(travel.hospitals[position].name)
     return [
@@ -111,7 +111,9 @@ def add_transit(home: Path, hospitals: Hospitals, path: str | PathLike[str], now
         f"Timetable: {len(timetable.stop_lat):,} stops and {len(timetable.trip_calls):,} trips, "
         f"from {timetable.first_day} to {timetable.last_day}."
     ]
-    if travel.transit and (far := int((travel.transit.links.last_walk_s.min(axis=0) > FIRST_WALK_S).sum())):
+    if travel.transit and (
+        far := int(np.sum(travel.transit.links.last_walk_s.min(axis=0)[hospitals.placed] > FIRST_WALK_S))
+    ):
         told.append(f"Hospitals more than {FIRST_WALK_S // 60} minutes' walk from any stop: {far:,}.")
     return [*told, *report.left_out(), *report.notes, *timetable_problems(travel, now)]
 
@@ -134,11 +136,11 @@ def timetable_problems(travel: Travel, now: datetime) -> list[str]:
 
 def _require_nearby(hospitals: Hospitals, lat: Array, lon: Array, path: str | PathLike[str]) -> None:
     """Another region's file must not replace a good one."""
+    if not hospitals.placed.any():
+        raise InputError("No hospital has a position to travel to. Give them lat and lon first.", source=path)
+    north, east = hospitals.lat[hospitals.placed], hospitals.lon[hospitals.placed]
     nearest_m = distance_m(
-        hospitals.lat,
-        hospitals.lon,
-        hospitals.lat.clip(lat.min(), lat.max()),
-        hospitals.lon.clip(lon.min(), lon.max()),
+        north, east, north.clip(lat.min(), lat.max()), east.clip(lon.min(), lon.max())
     ).min()
     if nearest_m > _ELSEWHERE_M:
         raise InputError(

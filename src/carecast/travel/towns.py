@@ -32,7 +32,9 @@ class Town(_Point):
 
 def towns_near(hospitals: Hospitals, within_km: float) -> list[Town]:
     """Those that a patient most likely means come first: the large, and the near."""
-    sites = np.column_stack((hospitals.lat, hospitals.lon))
+    sites = np.column_stack((hospitals.lat, hospitals.lon))[hospitals.placed]
+    if not len(sites):
+        return []
     towns = _read(tuple(map(tuple, np.unique(sites.round(), axis=0).tolist())), within_km + _ROUNDING_KM)
     away_km = _nearest_km(
         [(town.latitude, town.longitude) for town in towns], np.unique(sites.round(2), axis=0)

@@ -81,7 +81,7 @@ class Transit:
             legs.append(self._ride(plan, ride))
             stop = int(timetable.call_stop[ride.alight])
             here, now_s = self._stop(stop), int(timetable.call_arrive_s[ride.alight]) + ride.offset_s
-        there = _End(hospital.name, hospital.lat, hospital.lon, roads.entrances[position] if roads else None)
+        there = _End(hospital.name, *hospital.point, roads.entrances[position] if roads else None)
         path = roads.path(here.spot, position) if roads and here.spot and there.spot else None
         walk_s, metres = int(links.last_walk_s[stop, position]), links.last_walk_m[stop, position]
         return [*legs, self._walk(plan, here, there, now_s, walk_s, metres, path)]

@@ -76,6 +76,8 @@ class Published:
     ) -> None:
         self.snapshot, self.long_stays, self.step = snapshot, long_stays, step
         self.positions = {h.id: position for position, h in enumerate(snapshot.hospitals) if not h.retired}
+        self.offered = {h.id: position for position, h in enumerate(snapshot.hospitals) if h.offered}
+        """Those of them that the public may see."""
         self._hours_s = Clock.at(snapshot.now).hours_s[: PAST_H + 1]
         self._everyone = lru_cache(maxsize=4)(self._make_conditions)
         self._profile = lru_cache(maxsize=2 * len(snapshot.hospitals))(self._make_profile)

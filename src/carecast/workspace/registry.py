@@ -6,6 +6,7 @@ The list only grows, because the stored presence state names a hospital by its p
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 import shapely
 from msgspec.structs import asdict, replace
@@ -43,8 +44,10 @@ class Registry:
 
     def add(self, values: Mapping[str, str]) -> Changes:
         """`values` are the cells of one row of a hospitals table."""
-        if not values.get("name") or not (values.get("outline") or (values.get("lat") and values.get("lon"))):
-            raise InputError("A hospital needs name=, and either lat= and lon= or outline=.")
+        if not values.get("name") or bool(values.get("lat")) != bool(values.get("lon")):
+            raise InputError(
+                "A hospital needs name=. To be offered to patients, it needs lat= and lon=, or outline=."
+            )
         new, report = _read_cells(self._store, values)
 
         def add(registry: ById) -> list[Hospital]:
@@ -66,7 +69,8 @@ class Registry:
 
         def edit(registry: ById) -> list[Hospital]:
             old = _known(registry, hospital_id)
-            needed = {"id": old.id, "name": old.name, "lat": repr(old.lat), "lon": repr(old.lon)}
+            needed = {"id": old.id, "name": old.name, "lat": "", "lon": ""}
+            needed |= {"lat": repr(old.lat), "lon": repr(old.lon)} if old.placed else {}
             return [_merged(old, _read_cells(self._store, {**needed, **values})[0], values)]
 
         return _change(self._store, edit)
@@ -86,9 +90,11 @@ class Registry:
         dry_run: bool = False,
     ) -> Changes:
         """Add and edit by id. A field that the source has no column for stays as it is."""
-        listed, report = read_hospitals(
-            source, options.over(ReadOptions(timezone=self._store.region.timezone))
-        )
+        with self._store.read() as session:
+            unplaced = [hospital.id for hospital in session.hospitals if not hospital.placed]
+            placed = set(session.hospitals.ids).difference(unplaced)
+        options = options.over(ReadOptions(timezone=self._store.region.timezone))
+        listed, report = read_hospitals(source, options, unplaced, placed)
         listed_ids = set(listed.ids)
 
         def sync(registry: ById) -> list[Hospital]:
@@ -172,7 +178,7 @@ def _read_cells(store: Store, values: Mapping[str, str]) -> tuple[Hospital, Repo
         raise InputError(f'A hospital has no "{unknown[0]}". Its fields are: {", ".join(FIELDS)}.')
     row = pl.DataFrame({name: pl.Series([text or None], dtype=pl.String) for name, text in values.items()})
     options = ReadOptions(timezone=store.region.timezone)
-    (hospital,), report = read_hospitals(Frame(row, "The hospital"), options)
+    (hospital,), report = read_hospitals(Frame(row, "The hospital"), options, unplaced=True)
     for name, text in values.items():
         value = getattr(hospital, name)
         if text and (value is None or (name == "opening_hours" and parse_hours(value) is None)):
@@ -182,13 +188,15 @@ def _read_cells(store: Store, values: Mapping[str, str]) -> tuple[Hospital, Repo
 
 def _merged(old: Hospital, new: Hospital, given: Collection[str]) -> Hospital:
     """`old`, with the fields of `new` that were given, or that follow from those."""
-    blank = asdict(Hospital(id="", name="", lat=0, lon=0))
+    blank = asdict(Hospital(id="", name=""))
     fields = {name: value for name, value in asdict(new).items() if name in given or value != blank[name]}
     if new.outline is not None or "outline" in given:
         same = old.outline is not None and old.outline == new.outline
         fields |= {name: getattr(old if same else new, name) for name in _PLACE}
-    elif old.outline is not None and not shapely.intersects_xy(
-        shapely.from_wkb(old.outline), new.lon, new.lat
+    elif (
+        old.outline is not None
+        and "lat" in fields
+        and not shapely.intersects_xy(shapely.from_wkb(old.outline), *new.point[::-1])
     ):
         raise InputError(
             f"The new position of {old.id} is outside its outline. Give the new outline too, or an empty one."
@@ -197,8 +205,8 @@ def _merged(old: Hospital, new: Hospital, given: Collection[str]) -> Hospital:
 
 
 def _refuse_stray(new: Hospital, before: Hospitals, after: Hospitals) -> None:
-    nearest_m = distance_m(new.lat, new.lon, before.lat, before.lon).min()
-    company = distance_m(new.lat, new.lon, after.lat, after.lon) <= _LONELY_M
+    nearest_m = np.fmin.reduce(distance_m(*new.point, before.lat, before.lon))
+    company = distance_m(*new.point, after.lat, after.lon) <= _LONELY_M
     if nearest_m > _LONELY_M and company.sum() == 1:
         raise InputError(
             f"{new.name} would be {nearest_m / 1000:,.0f} km from the nearest hospital. Check the order and the "
@@ -209,7 +217,7 @@ def _refuse_stray(new: Hospital, before: Hospitals, after: Hospitals) -> None:
 def _refuse_renames(added: list[Hospital], missing: Hospitals) -> None:
     """An id that is made from the name changes with it. The hospital would be listed twice, once with no history."""
     for new in added if len(missing) else ():
-        away_m = distance_m(new.lat, new.lon, missing.lat, missing.lon)
+        away_m = np.nan_to_num(distance_m(*new.point, missing.lat, missing.lon), nan=np.inf)
         if away_m.min() < _SAME_SPOT_M:
             old = missing[int(away_m.argmin())]
             raise InputError(

@@ -95,7 +95,7 @@ class Workspace(Asking):
         if not isinstance(hospitals, Hospitals):
             from carecast.readers.hospitals import read_hospitals
 
-            hospitals, report = read_hospitals(hospitals, ReadOptions(timezone=timezone))
+            hospitals, report = read_hospitals(hospitals, ReadOptions(timezone=timezone), unplaced=True)
             _warn(report.left_out() + report.notes)
         with built_aside(Path(folder), TABLES, database) as scratch:
             store = Store.create(

@@ -28,5 +28,7 @@ def note_change(session: Session, before: Hospitals, after: Hospitals) -> None:
 
 
 def _watched_ids(hospitals: Hospitals) -> set[str]:
+    if not hospitals.placed.any():
+        return set()
     areas_m2 = hospitals.campuses.own_area_m2
     return {h.id for h, area_m2 in zip(hospitals, areas_m2, strict=True) if area_m2 and not h.retired}

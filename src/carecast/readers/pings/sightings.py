@@ -109,7 +109,7 @@ def read_sightings(
     )
     areas_m2 = hospitals.campuses.own_area_m2
     if covered := [
-        h.name for h, area_m2 in zip(hospitals, areas_m2, strict=True) if not (area_m2 or h.retired)
+        h.name for h, area_m2 in zip(hospitals, areas_m2, strict=True) if h.offered and not area_m2
     ]:
         report.note(
             Message(

@@ -45,7 +45,7 @@ async def routes(request: Request, live: Current) -> Response:
     Ask only once the patient has chosen: it counts as someone on the way there.
     """
     query = await decoded(request, RouteQuery)
-    position = position_of(live.published, query.hospital_id)
+    position = position_of(live.published, query.hospital_id, public=True)
     route = live.route(client_of(request.scope), query.lat, query.lon, position, query.mode)
     return encoded(exports.as_json(route))
 

@@ -34,8 +34,10 @@ class _Sight(NamedTuple):
 
     def positions(self, hospital_id: str | None) -> list[int]:
         if hospital_id is not None:
-            return [position_of(self.figures, hospital_id)]
-        return [at for id_, at in self.figures.positions.items() if not self.key or self.key.covers(id_)]
+            return [position_of(self.figures, hospital_id, public=not self.key)]
+        if self.key:
+            return [at for id_, at in self.figures.positions.items() if self.key.covers(id_)]
+        return list(self.figures.offered.values())
 
     def crowding(self, position: int, now: datetime) -> schemas.Crowding:
         fields = msgspec.structs.asdict(self.figures.conditions(position, now))
@@ -54,7 +56,7 @@ _Seen = Annotated[_Sight, Depends(_sight, scope="function")]
 
 @router.get("/hospitals", **described(schemas.HospitalList, None, 401))
 def hospitals(live: Current, seen: _Seen) -> Response:
-    """Every hospital that is not retired."""
+    """Every hospital that is not retired. One with no position is listed only for a `view` key."""
     listed = [_listed(seen.figures.snapshot.hospitals[position]) for position in seen.positions(None)]
     return encoded(schemas.HospitalList(listed, **answered(live)))
 
@@ -63,7 +65,7 @@ def hospitals(live: Current, seen: _Seen) -> Response:
 async def hospital(hospital_id: str, live: Current, seen: _Seen) -> Response:
     """One hospital: now, today so far, its usual week and its long stays."""
     published, now = seen.figures, live.now()
-    position = position_of(published, hospital_id)
+    (position,) = seen.positions(hospital_id)
     profile = published.profile(position, now)
     counts = profile.count or _NOTHING
     return encoded(
@@ -132,8 +134,8 @@ def waits(live: Current, seen: _Seen, hospital_id: _One = None, offset: _Offset 
     return encoded(schemas.WaitList(found, later, **answered(live)))
 
 
-def position_of(published: Published, hospital_id: str) -> int:
-    if hospital_id not in published.positions:
+def position_of(published: Published, hospital_id: str, public: bool = False) -> int:
+    if hospital_id not in (published.offered if public else published.positions):
         raise HTTPException(404, "There is no such hospital. GET /api/v1/hospitals lists them.")
     return published.positions[hospital_id]
 

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 
+from carecast.hospitals import Hospital
 from carecast.web.api.coding import COMPONENTS, encoded
 from carecast.web.pages import render
 from carecast.web.settings import BODY_BYTES, UPLOAD_BYTES
@@ -27,8 +28,14 @@ def document(request: Request) -> Response:
 @router.get("/docs")
 def page(request: Request) -> Response:
     published = request.app.state.live.published
-    hospital = published.snapshot.hospitals[next(iter(published.positions.values()), 0)]
-    here = {"lat": round(hospital.lat + 0.002, 3), "lon": round(hospital.lon, 3), "mode": "car"}
+    hospital = next(
+        (each for each in published.snapshot.hospitals if each.offered), Hospital(id="ID", name="")
+    )
+    here = {
+        "lat": hospital.lat and round(hospital.lat + 0.002, 3),
+        "lon": hospital.lon and round(hospital.lon, 3),
+        "mode": "car",
+    }
     examples = {
         "RecommendationQuery": here | {"limit": 3},
         "RouteQuery": here | {"hospital_id": hospital.id},

@@ -86,8 +86,8 @@ class Listed(Struct):
 
     hospital_id: str
     name: str
-    lat: float
-    lon: float
+    lat: float | None
+    lon: float | None
     region: str | None
     level: float | None
     services: tuple[str, ...]

@@ -17,7 +17,7 @@ router = APIRouter()
 @router.get(PREFIX + "{hospital_id:path}")
 async def embed(request: Request, live: Current, hospital_id: str) -> Response:
     published = live.published
-    if (position := published.positions.get(hospital_id)) is None:
+    if (position := published.offered.get(hospital_id)) is None:
         raise HTTPException(404)
     (standing,) = standings(published, live.now(), [position])
     return framed_page(request, 200, standing=standing)

@@ -24,7 +24,7 @@ def doors_at(published: Published, position: int, time: datetime) -> Doors:
 def standings(
     published: Published, now: datetime, positions: list[int] | None = None, service: str | None = None
 ) -> list[Standing]:
-    rows = list(published.positions.values()) if positions is None else positions
+    rows = list(published.offered.values()) if positions is None else positions
     snapshot, found = published.snapshot, []
     for position in rows:
         conditions = published.conditions(position, now, service)

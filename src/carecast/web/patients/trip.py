@@ -72,7 +72,7 @@ class Match(NamedTuple):
 
 
 def find_places(published: Published, query: str) -> list[Match]:
-    hospitals = [published.snapshot.hospitals[position] for position in published.positions.values()]
+    hospitals = [published.snapshot.hospitals[position] for position in published.offered.values()]
     if not hospitals:
         return []
     lat, lon = np.array([(hospital.lat, hospital.lon) for hospital in hospitals]).T

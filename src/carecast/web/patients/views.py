@@ -53,9 +53,7 @@ async def results(request: Request, live: Current, trip: Posted) -> Response:
         return _refuse(request, live, trip, ())
     if not answer.in_region:
         return _refuse(request, live, trip, answer.notes)
-    few = {
-        entry.rank for entry in answer.hospitals if published.is_few(published.positions[entry.hospital_id])
-    }
+    few = {entry.rank for entry in answer.hospitals if published.is_few(published.offered[entry.hospital_id])}
     marks = [(entry.hospital_id, entry.rank, entry.crowding_word) for entry in answer.hospitals]
     return page(
         request,
@@ -76,7 +74,7 @@ def hospitals(request: Request, live: Current) -> Response:
 @router.post("/hospitals")
 def filtered(live: Current, trip: Posted) -> list[str]:
     """The addresses of the hospitals that the filter box keeps."""
-    listed = [live.published.snapshot.hospitals[position] for position in live.published.positions.values()]
+    listed = [live.published.snapshot.hospitals[position] for position in live.published.offered.values()]
     kept = matches(trip.q, (f"{h.name} {h.address or ''} {h.region or ''}" for h in listed))
     return [hospital_url(hospital.id) for hospital in compress(listed, kept)]
 
@@ -102,7 +100,7 @@ async def directions(request: Request, live: Current, hospital_id: str, trip: Po
 
 
 def _position(live: Live, hospital_id: str) -> int:
-    if (position := live.published.positions.get(hospital_id)) is None:
+    if (position := live.published.offered.get(hospital_id)) is None:
         raise HTTPException(404)
     return position
 
