@@ -92,6 +92,21 @@ def test_a_column_that_is_not_filled_in_gives_no_figure_rather_than_a_wrong_one(
     for name in ("wait_median_min", "left_unseen"):
         no_starts = weeks.drop("outcome").with_columns(pl.when(~early).then("started_at"))
         assert missing(no_starts, name) == later
+    last = [False] * 13 + [True]
+    weekend = pl.col("arrived_at").dt.date() >= date(2025, 4, 12)
+    assert (
+        missing(weeks.drop("outcome").with_columns(pl.when(~weekend).then("started_at")), "left_unseen")
+        == last
+    )
+    stuck = weeks.with_columns(
+        pl.when(pl.col("left_at").dt.date() < date(2025, 4, 9)).then(pl.col("left_at", "outcome"))
+    )
+    assert (
+        missing(stuck, "left_unseen")
+        == missing(stuck, "boarding_over_12h")
+        == missing(stuck, "within_4h")
+        == last
+    )
     unknown_word = weeks.drop("decided_at").with_columns(pl.col("outcome").replace("admitted", "Ward 5"))
     assert all(missing(unknown_word, "admitted"))
     assert not any(measured(unknown_word, outcomes={"Ward 5": "admitted"})["admitted"].is_null())

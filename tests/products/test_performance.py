@@ -7,12 +7,11 @@ from polars.testing import assert_frame_equal
 
 import carecast
 from benchmarks.performance import ZONE, department
-from benchmarks.workspaces import everything, new_workspace
+from benchmarks.workspaces import everything
 from carecast.hospitals import Hospital, Hospitals
 from carecast.measures.tallies import QUANTILES
 from carecast.products import performance
 from carecast.series.retention import Retention
-from carecast.settings import Region
 
 LOG = department(datetime(2025, 1, 6), 98, doctors=1).with_columns(ended_at="left_at")
 DAY = pl.col("arrived_at").dt.date()
@@ -21,10 +20,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::carecast.CarecastWarning")
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch):
+def workspace(tmp_path, monkeypatch, request):
+    """On both databases, for a test that asks for `new_url`."""
+    url = request.getfixturevalue("new_url")() if "new_url" in request.fixturenames else None
     monkeypatch.setattr("carecast.workspace.workspace.PRODUCTS", [performance.PRODUCT])
     hospitals = Hospitals([Hospital(id="north", name="North", lat=51.5, lon=-0.1)])
-    return new_workspace(tmp_path, hospitals, [Region(timezone=ZONE), Retention(visits_days=35)])
+    settings = [Retention(visits_days=35)]
+    return carecast.Workspace.create(tmp_path / "w", hospitals, ZONE, database=url, settings=settings)
 
 
 def updated(workspace, grace_days=0):
@@ -39,7 +41,7 @@ def assert_as_from(log, workspace, without=()):
         assert_frame_equal(workspace.performance(by, split).drop(without), expected.drop(without))
 
 
-def test_figures_outlast_their_visits_and_an_old_export_sent_again_does_not_shrink_them(workspace):
+def test_figures_outlast_their_visits_and_an_old_export_sent_again_does_not_shrink_them(workspace, new_url):
     workspace.ingest("visits", LOG)
     assert updated(workspace).export("visits").height < LOG.height / 2
     assert_as_from(LOG, workspace)
@@ -95,7 +97,7 @@ def test_history_that_comes_in_parts_and_expires_at_once_adds_up(workspace):
 
 
 def test_a_replay_knows_nothing_later_and_the_command_reads_the_workspace(workspace, cli, tmp_path):
-    assert "no visits yet" in cli("performance", "-w", tmp_path, fails=True).stderr
+    assert "no visits yet" in cli("performance", "-w", workspace.folder, fails=True).stderr
     workspace.ingest("visits", LOG)
     last = updated(workspace).performance(now="2025-04-02T12:00").row(-1, named=True)
     time = pl.col("arrived_at").dt.replace_time_zone(None)
@@ -104,7 +106,7 @@ def test_a_replay_knows_nothing_later_and_the_command_reads_the_workspace(worksp
     assert last["gone"] < last["visits"]
 
     waits, page = tmp_path / "waits.csv", tmp_path / "march.html"
-    cli("performance", "-w", tmp_path, "--by", "month", "--report", page, "--waits", waits)
+    cli("performance", "-w", workspace.folder, "--by", "month", "--report", page, "--waits", waits)
     assert "North: performance, March 2025" in page.read_text()
     assert pl.read_csv(waits).height == workspace.export("visits").height
     assert not set(pl.read_csv(waits)["visit_id"]) & set(LOG["visit_id"])

@@ -132,7 +132,7 @@ def _shift(values: Floats, weights: Floats, design: Floats, usual: Flags, least:
     persistence = after[1:] @ after[:-1] / max(float(after @ after), 1e-12)
     # Residuals from levels that were fitted to them understate it.
     persistence = np.clip(persistence + (3 + 6 * persistence) / len(after), 0, _MOST_PERSISTENCE)
-    gain = max(before @ before - after @ after, 0) * (1 - persistence) / (1 + persistence)
+    gain = max(float(before @ before - after @ after), 0) * (1 - persistence) / (1 + persistence)
     return start if np.sqrt(gain) / _spread(fit, usual, least) > _student(_SHIFT_Z, fit.freedom) else None
 
 

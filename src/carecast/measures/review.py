@@ -82,7 +82,9 @@ def review(
     sites = []
     for (hospital,), rows in table.group_by("hospital_id", maintain_order=True):
         here = pl.col("hospital_id") == hospital
-        notes = explain_left_out(rows.filter(period=chosen)) + explain_counts(own.days.filter(here))
+        notes = explain_left_out(rows.filter(period=chosen)) + explain_counts(
+            own.days.filter(here), rows["left_unseen"][-1] is not None
+        )
         trends, short = _trends(rows, by), (~rows["partial"]).sum() < FEWEST_PERIODS
         sites.append(
             Site(

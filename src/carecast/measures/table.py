@@ -8,6 +8,15 @@ from carecast.measures.tallies import COUNTS, QUANTILES, Tallies
 
 _KEY = ["hospital_id", "period"]
 _UNKNOWN_OUTCOMES = 0.05
+_LAPSE = 10
+"""So many visits of one day with an empty cell, if they are the most of it, show that the column had stopped."""
+_LAPSES = {
+    f"{name}_lapsed": (empty >= pl.max_horizontal(filled + 1, _LAPSE)).any()
+    for name, filled, empty in (
+        ("starts", pl.col("started"), pl.col("past_waiting") - pl.col("started") - pl.col("walked_out")),
+        ("ends", pl.col("gone"), pl.col("visits") - pl.col("gone") - pl.col("open")),
+    )
+}
 _QUANTILES_DRIFT = 0.01
 """Quantiles cannot be worked out again once their visits have expired. They stand if so few came or went since."""
 
@@ -33,7 +42,7 @@ def performance_table(tallies: Tallies, by: str = "week", split: str | None = No
         **{name: (current & pl.col("has_starts"), pl.col(name)) for name in QUANTILES if "wait" in name},
         "left_unseen": (pl.col("has_leaving"), unseen / visits),
         "admitted": (pl.col("has_admissions"), pl.col("admissions") / visits),
-        "boarding_median_min": (current, pl.col("boarding_median_min")),
+        "boarding_median_min": (current & pl.col("has_boarding"), pl.col("boarding_median_min")),
         "boarding_over_12h": (pl.col("has_boarding"), pl.col("boarding_over_12h")),
     }
     return rows.select(
@@ -52,19 +61,21 @@ def _summed(tallies: Tallies, by: str, split: str) -> pl.DataFrame:
     return (
         tallies.days.filter(split=split)
         .group_by("hospital_id", "label", period=period_of(pl.col("day"), by))
-        .agg(pl.col(*COUNTS, "whole").sum(), pl.col("shows_leaving").any())
+        .agg(pl.col(*COUNTS, "whole").sum(), pl.col("shows_leaving").any(), **_LAPSES)
     )
 
 
 def _what_is_recorded(sites: pl.DataFrame, by: str) -> pl.DataFrame:
     """An empty cell is not a "no", so a measure needs a column that the hospital really filled in that period."""
     count = pl.col
-    starts = (count("seen") > 0) & (2 * count("started") >= count("past_waiting"))
+    starts = (count("seen") > 0) & (2 * count("started") >= count("past_waiting")) & ~count("starts_lapsed")
     # Some logs have a time of leaving only for those who gave up waiting.
     ends = (2 * count("gone") >= count("finished")) & (~starts | (count("started_and_gone") > 0))
+    ends &= ~count("ends_lapsed")
     unknown = count("finished") - count("outcomes") - count("gone_unexplained") * starts
     outcomes = (count("outcomes") > 0) & (unknown <= (_UNKNOWN_OUTCOMES * count("finished")).clip(1))
-    signs = pl.col("shows_leaving")
+    lapsed = count("ends_lapsed") & (count("started_and_gone") > 0)
+    signs = count("shows_leaving") & ~lapsed
     return sites.select(
         *_KEY,
         partial=count("whole") < days_in(pl.col("period"), by),
@@ -74,7 +85,7 @@ def _what_is_recorded(sites: pl.DataFrame, by: str) -> pl.DataFrame:
         .then(outcomes | signs)
         .otherwise(outcomes & (count("walked_out") > 0) & (count("started") == 0)),
         has_admissions=outcomes | (count("decisions") > 0),
-        has_boarding=count("boarded") > 0,
+        has_boarding=(count("boarded") > 0) & ~count("ends_lapsed"),
         has_quantiles=(count("counted") - count("visits")).abs() <= _QUANTILES_DRIFT * count("visits"),
     )
 
@@ -96,8 +107,11 @@ def explain_left_out(table: pl.DataFrame) -> list[str]:
     ]
 
 
-def explain_counts(days: pl.DataFrame) -> list[str]:
-    """Sentences on the visits of these days that the measures leave out, or can only guess at."""
+def explain_counts(days: pl.DataFrame, leaving: bool) -> list[str]:
+    """Sentences on the visits of these days that the measures leave out, or can only guess at.
+
+    `leaving` says whether those who left unseen are given.
+    """
     total = days.filter(split=WHOLE).select(pl.col(COUNTS).sum()).row(0, named=True)
     unclosed = total["visits"] - total["gone"] - total["open"]
     remarks = {
@@ -109,9 +123,9 @@ def explain_counts(days: pl.DataFrame) -> list[str]:
             "faulty"
         ],
         "Gone with no start and no outcome, and taken to have left unseen": total["gone_unexplained"]
-        * (2 * total["started"] >= total["past_waiting"]),
+        * leaving,
         "Left, but with no start times the log cannot say whether unseen": total["walked_out"]
-        * (total["started"] == 0),
+        * (leaving and total["started"] == 0),
     }
     return [
         f"{remark}: {visits:,} of {total['visits']:,} visits." for remark, visits in remarks.items() if visits

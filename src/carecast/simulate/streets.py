@@ -81,7 +81,7 @@ class _Grid:
         self.lat = (lat[row] + lat_step * bend(column)).ravel().clip(-90, 90)
         self.lon = (lon[column] + lon_step * bend(row)).ravel().clip(-180, 180)
         self.junctions: np.ndarray = np.arange(row.size).reshape(row.shape)
-        self.doors = [int(distance_m(each.lat, each.lon, self.lat, self.lon).argmin()) for each in hospitals]
+        self.doors = [int(distance_m(*each.point, self.lat, self.lon).argmin()) for each in hospitals]
 
     def street(self, axis: int, number: int) -> np.ndarray:
         return self.junctions[:, number] if axis else self.junctions[number]
@@ -118,7 +118,7 @@ def _write_map(writer: osmium.SimpleWriter, grid: _Grid, hospitals: Hospitals) -
     )
     ways: list[tuple[Sequence[int], dict[str, str]]] = [
         (
-            [int(nodes[door]), add_node(hospital.lat, hospital.lon)],
+            [int(nodes[door]), add_node(*hospital.point)],
             {"highway": "service", "name": "Hospital Drive"},
         )
         for hospital, door in zip(hospitals, grid.doors, strict=True)
