@@ -40,6 +40,7 @@ BENCHMARKS = {
     "boosted_svr": Benchmark(["{data}"]),
     "waits": Benchmark(["{data} accuracy ahead million speed workspace"]),
     "performance": Benchmark([""]),
+    "beds": Benchmark(["{data}"], "beds"),
     "closed_loop": Benchmark(["", "--feed-min 15 --seeds 12"]),
     "quietest": Benchmark(["{data}"]),
     "ranking": Benchmark(["{data}"]),

@@ -1,3 +1,4 @@
+from .api.beds import BedModel as BedModel
 from .api.boards import board as board
 from .api.counting import count_outpatients as count_outpatients
 from .api.forecasting import backtest as backtest

@@ -15,7 +15,7 @@ class Option:
     """An option under its Python name, and perhaps the value to give it."""
 
     name: str
-    value: str | int | bool | Mapping[str, str] | None = None
+    value: str | int | bool | Mapping[str, str] | list[str] | None = None
 
     def __str__(self) -> str:
         return f"{self.name}=" + ("..." if self.value is None else repr(self.value).replace("'", '"'))

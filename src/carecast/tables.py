@@ -21,7 +21,7 @@ def visits_schema(timezone: str | None) -> pl.Schema:
     """Every column is there, and null where the log lacks it. Only `hospital_id` is never null."""
     labels = [(name, pl.String()) for name in ("visit_id", "hospital_id", "service", "priority")]
     times = [(name, time_type(timezone)) for name in VISIT_TIMES]
-    return pl.Schema([*labels, *times, ("outcome", pl.String())])
+    return pl.Schema([*labels, *times, ("outcome", pl.String()), ("features", pl.String())])
 
 
 def counts_schema(timezone: str | None) -> pl.Schema:

@@ -9,6 +9,7 @@ from carecast.files import source_name
 
 # A file names only its kind, never a module or a class.
 _CLASSES = {
+    "bed-model": "api.beds:BedModel",
     "boosted-svr": "learn.boosted_svr:BoostedSVR",
     "compact-forest-classifier": "learn.compact:CompactForestClassifier",
     "compact-forest-regressor": "learn.compact:CompactForestRegressor",

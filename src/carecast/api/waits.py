@@ -9,17 +9,20 @@ import msgspec
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
+from carecast.api.visit_logs import (
+    Remembered,
+    feature_names,
+    read_as_learned,
+    read_log,
+    remembered,
+    with_features,
+)
 from carecast.errors import CarecastError, InputError, Option
 from carecast.model_files import Packed, Saveable
-from carecast.readers.columns import ONE_HOSPITAL
-from carecast.readers.remembered import reused, signature_under, to_remember
-from carecast.readers.visits import read_visits
 from carecast.spark.engines import use_engine
 from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.sources import origins
 from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
-from carecast.visits.exports import one_row_each
-from carecast.visits.ids import explain_reused_ids
 from carecast.visits.log import VisitLog, latest_event
 from carecast.visits.unclosed import explain_presumed_gone
 from carecast.waits.constants import FEWEST_TO_LEARN
@@ -27,7 +30,6 @@ from carecast.waits.evaluation import Evaluation, evaluate
 from carecast.waits.likeness import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.live import LiveQueues
 from carecast.waits.model import FittedWaits, model_name
-from carecast.waits.profile import WaitProfile
 
 WALK_IN_LEADS_MIN = tuple(range(0, 24 * 60 + 1, 60))
 
@@ -37,7 +39,7 @@ class WaitModel(Saveable):
 
     `model` is `auto`, `boosted-svr`, `paper`, `compact-forest`, `median` or `rolling-mean`. A log is a path or a
     pandas or Polars frame, and every method that takes one also takes the reading options as keywords, such as
-    `timezone` and `columns`.
+    `timezone` and `columns`. `features` names further columns that are known at arrival, such as age.
 
     >>> from datetime import timedelta
     >>> arrived = pl.datetime_range(datetime(2025, 1, 6), datetime(2025, 1, 9), "15m", eager=True)
@@ -48,11 +50,11 @@ class WaitModel(Saveable):
 
     kind = FittedWaits.kind
 
-    def __init__(self, model: str = "auto", random_state: int = 0) -> None:
+    def __init__(self, model: str = "auto", random_state: int = 0, *, features: Sequence[str] = ()) -> None:
         self.model, self.random_state = model_name(model), random_state
+        self.features = [features] if isinstance(features, str) else list(features)
         self._fitted: FittedWaits | None = None
-        self._remembered: dict[str, ReadOptions] = {}
-        """The training log's reading options, under the signature of its header."""
+        self._remembered: Remembered = {}
 
     def __repr__(self) -> str:
         return f"WaitModel(model={self.model!r})"
@@ -84,14 +86,13 @@ class WaitModel(Saveable):
 
         `engine` and `master` are those of `use_engine`.
         """
-        sources, given = origins(visits), ReadOptions.parse(reading)
+        sources, given = origins(visits), with_features(ReadOptions.parse(reading), self.features)
         log = _read_to_learn(sources, given)
         with use_engine(engine, master):
-            self._fitted = FittedWaits.fit(log.frame, self.model, seed=self.random_state)
-        # The zone is the model's own, and holds for any log.
-        kept = msgspec.structs.replace(to_remember(given, log.report), timezone=None)
-        header = signature_under(sources, given, kept) if kept != ReadOptions() else None
-        self._remembered = {header: kept} if header else {}
+            self._fitted = FittedWaits.fit(
+                log.frame, self.model, seed=self.random_state, features=feature_names(given)
+            )
+        self._remembered, self.features = remembered(sources, given, log.report), given.features
         waits = self._fitted.profile.overall.waits
         if waits < FEWEST_TO_LEARN and self.model not in ("median", "rolling-mean"):
             log.report.notes.append(
@@ -155,47 +156,37 @@ class WaitModel(Saveable):
         **reading: Any,
     ) -> Evaluation:
         """Train a model of this kind on the log's first days and score it on the rest. This one is unchanged."""
-        log = _read_to_learn(visits, ReadOptions.parse(reading))
+        given = with_features(ReadOptions.parse(reading), self.features)
+        log = _read_to_learn(visits, given)
         warn_of(log.report)
         with use_engine(engine, master):
-            return evaluate(log.frame, self.model, train_share, self.random_state)
+            return evaluate(log.frame, self.model, train_share, self.random_state, feature_names(given))
 
     def pack(self) -> Packed:
         packed = self.fitted_.pack()
-        return replace(packed, meta=packed.meta | {"reading": msgspec.to_builtins(self._remembered)})
+        own = {"reading": msgspec.to_builtins(self._remembered), "features": self.features}
+        return replace(packed, meta=packed.meta | own)
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         fitted = FittedWaits.unpack(packed)
-        model = cls(fitted.model)
+        model = cls(fitted.model, features=msgspec.convert(packed.meta.get("features", []), list[str]))
         model._fitted = fitted
-        model._remembered = msgspec.convert(packed.meta.get("reading", {}), dict[str, ReadOptions])
+        model._remembered = msgspec.convert(packed.meta.get("reading", {}), Remembered)
         return model
 
     def _read(self, visits: Table[Any], reading: dict[str, Any]) -> pl.DataFrame:
-        profile = self.fitted_.profile
-        sources, given, kept = origins(visits), ReadOptions.parse(reading), ReadOptions()
-        for header, options in self._remembered.items():
-            if not given.afresh and signature_under(sources, given, options) == header:
-                kept = options
-        log = _read(sources, given.over(kept).over(ReadOptions(timezone=profile.timezone)))
-        log.report.notes += filter(None, [reused(kept, given)])
-        frame = with_learned_labels(profile, _with_hospital(profile, log.frame))
+        profile, given = self.fitted_.profile, with_features(ReadOptions.parse(reading), self.features)
+        hospitals = {kind.hospital for kind in profile.by_kind}
+        log = _with_starts(read_as_learned(visits, given, self._remembered, profile.timezone, hospitals))
+        frame = with_learned_labels(profile, log.frame)
         check_times(profile, frame, uses_queue=self.model != "median")
         log.report.notes += unlearned_labels(profile, frame)
-        if zone_of(frame["started_at"]) == "UTC" and not (profile.timezone or reading.get("timezone")):
-            raise InputError(
-                "The model learned plain clock times, and this log's have an offset. Give the time zone that "
-                "the training log was in, with ",
-                Option("timezone"),
-                ".",
-            )
         warn_of(log.report)
         return frame
 
 
-def _read(visits: Table[Any], options: ReadOptions) -> Reading:
-    log = read_visits(visits, options)
+def _with_starts(log: Reading) -> Reading:
     if not log.report.columns.keys() & {"started_at", "wait_min"}:
         raise InputError(
             "Waits need the time at which each visit was first seen, and nothing is known to hold it. Name it with ",
@@ -204,30 +195,11 @@ def _read(visits: Table[Any], options: ReadOptions) -> Reading:
             Option("columns", {"wait_min": "THEIRS"}),
             ". carecast check shows what could be named.",
         )
-    frame = one_row_each(log.frame)
-    if repeats := log.frame.height - frame.height:
-        log.report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")
-    log.report.notes += explain_reused_ids(frame)
-    return Reading(frame, log.report)
-
-
-def _read_to_learn(visits: Table[Any], options: ReadOptions) -> Reading:
-    log = _read(visits, options)
-    arrays = VisitLog.of(log.frame)
-    log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)
     return log
 
 
-def _with_hospital(profile: WaitProfile, visits: pl.DataFrame) -> pl.DataFrame:
-    """A log with no hospital column is of the model's only hospital."""
-    learned = {kind.hospital for kind in profile.by_kind}
-    if ONE_HOSPITAL in learned or (visits["hospital_id"] != ONE_HOSPITAL).any():
-        return visits
-    if len(learned) > 1:
-        raise InputError(
-            f"The model knows {len(learned)} hospitals, and this log has no hospital column. Add "
-            "hospital_id, or name yours with ",
-            Option("columns", {"hospital_id": "THEIRS"}),
-            ".",
-        )
-    return visits.with_columns(hospital_id=pl.lit(learned.pop()))
+def _read_to_learn(visits: Table[Any], options: ReadOptions) -> Reading:
+    log = _with_starts(read_log(visits, options))
+    arrays = VisitLog.of(log.frame)
+    log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)
+    return log

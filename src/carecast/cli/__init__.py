@@ -10,6 +10,7 @@ import typer
 
 from carecast.actors import acting
 from carecast.cli import (
+    beds,
     board,
     check,
     count,
@@ -49,6 +50,7 @@ for _module in (
     waits,
     board,
     performance,
+    beds,
     forest,
     simulate,
     workspace,

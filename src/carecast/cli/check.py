@@ -33,7 +33,7 @@ _UNITS = {"wide": "Cells", "messages": "Messages", "Encounters": "Resources"}
 
 
 @app.command()
-@with_read_options(visits=True)
+@with_read_options(visits=True, features=True)
 def check(
     sources: Annotated[
         list[str],

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,6 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FLAGS = {
     "columns": "column",
     "outcomes": "outcome",
+    "features": "feature",
     "hospital_id": "hospital",
     "values": "value",
     "special_days": "special-day",
@@ -31,6 +33,8 @@ def as_flag(option: Option) -> str:
     flag, value = _FLAGS.get(option.name, option.name.replace("_", "-")), option.value
     if isinstance(value, Mapping):
         return " ".join(f'--{flag} "{ours}={theirs}"' for ours, theirs in value.items())
+    if isinstance(value, list):
+        return " ".join(as_flag(Option(option.name, each)) for each in value)
     if value is None or isinstance(value, bool):
         return f"--no-{flag}" if value is False else f"--{flag}"
     return f"--{flag} {value}" if re.fullmatch(r"[\w./:+-]+", str(value)) else f'--{flag} "{value}"'
@@ -114,3 +118,16 @@ def spinner(stage: str) -> Iterator[Callable[[str], None]]:
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
         task = shown.add_task(stage, total=None)
         yield lambda stage: shown.update(task, description=stage, refresh=True)
+
+
+@contextmanager
+def notes_said() -> Iterator[list[str]]:
+    """What the Python calls warn of is part of a command's summary."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        yield notes
+    notes += dict.fromkeys(
+        each.message.args[0] for each in caught if isinstance(each.message, CarecastWarning)
+    )
+    for note in notes:
+        say(note)

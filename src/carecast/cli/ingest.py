@@ -96,7 +96,7 @@ def series(
 
 
 @kinds.command()
-@with_read_options(without=("datum",), remembers=True, visits=True)
+@with_read_options(without=("datum",), remembers=True, visits=True, features=True)
 def visits(
     sources: Sources,
     options: Any,

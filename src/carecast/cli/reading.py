@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -59,6 +59,9 @@ _OPTIONS = {
         "THEIRS=OURS",
         "What a word or code means: admitted, discharged, transferred, left or died. Repeatable.",
     ),
+    "features": _option(
+        list[str] | None, "--feature", "COLUMN", "A further column that is known at arrival. Repeatable."
+    ),
     "afresh": _option(bool, "--afresh", None, "Use none of the options that were remembered."),
 }
 _OF_VISITS = ("outcomes",)
@@ -73,16 +76,21 @@ def with_read_options(
     without: tuple[str, ...] = (),
     remembers: bool = False,
     visits: bool = False,
+    features: bool = False,
 ) -> Any:
     """Replace a command's `options` parameter with the reading options, which it then gets as `ReadOptions`.
 
     An option that the command declares itself, such as a required `timezone`, is passed both ways.
     `@with_read_options(without=("datum",))` leaves out those that mean nothing to it.
-    One that `remembers` options also takes --afresh, and one that reads `visits` takes their options.
+    One that `remembers` options also takes --afresh, one that reads `visits` takes their options, and one that
+    learns from `features` or stores them takes --feature.
     """
     if command is None:
-        return lambda later: with_read_options(later, without=without, remembers=remembers, visits=visits)
-    left_out = (*without, *(() if remembers else ("afresh",)), *(() if visits else _OF_VISITS))
+        return partial(
+            with_read_options, without=without, remembers=remembers, visits=visits, features=features
+        )
+    taken = {"afresh": remembers, "features": features, **dict.fromkeys(_OF_VISITS, visits)}
+    left_out = (*without, *(name for name in taken if not taken[name]))
     own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "options"}
     added = {name: kind for name, kind in _OPTIONS.items() if name not in own and name not in left_out}
 

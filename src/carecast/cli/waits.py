@@ -1,17 +1,14 @@
 """carecast waits: train, predict and evaluate."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from carecast.cli.console import cell, say, show_table, spinner
+from carecast.cli.console import cell, notes_said, say, show_table, spinner
 from carecast.cli.options import Engine, Master, Now, Output
 from carecast.cli.reading import with_read_options
-from carecast.errors import CarecastWarning, InputError, plural
+from carecast.errors import InputError, plural
 from carecast.files import check_output
 
 if TYPE_CHECKING:
@@ -45,7 +42,7 @@ _MOMENTS = {
 
 
 @waits.command()
-@with_read_options(without=("datum",), visits=True)
+@with_read_options(without=("datum",), visits=True, features=True)
 def train(
     visits: Visits,
     options: "ReadOptions",
@@ -58,14 +55,14 @@ def train(
 
     \b
     Example:
-      carecast waits train visits.csv -o waits.model
+      carecast waits train visits.csv -o waits.model --feature age
     """
     from carecast.api.waits import WaitModel
     from carecast.reports.waits import minutes
 
     check_output(output, *visits)
-    with _notes_said(), spinner("Training"):
-        fitted = WaitModel(model).fit(visits, engine=engine, master=master, **_keywords(options))
+    with notes_said(), spinner("Training"):
+        fitted = WaitModel(model).fit(visits, engine=engine, master=master, **options.keywords)
     fitted.save(output)
     say(f"Learned from {fitted.fitted_.profile.overall.waits:,} waits.")
     rows = [
@@ -111,12 +108,12 @@ def predict(
         raise InputError("Each visit is predicted at its own arrival. With --now, choose another --moment.")
     check_writable(output, model, *visits)
     fitted = WaitModel.load(model)
-    with _notes_said() as notes:
+    with notes_said() as notes:
         if moment == "arrival":
-            table, when = fitted.predict(visits, **_keywords(options)), "each at its arrival"
+            table, when = fitted.predict(visits, **options.keywords), "each at its arrival"
             shown = table.tail(_SHOWN)
         else:
-            queues = fitted.live(visits, now, **_keywords(options))
+            queues = fitted.live(visits, now, **options.keywords)
             when = f"as of {cell(queues.now)}" + ("" if now else ", where the log ends")
             if moment == "walk-in":
                 table = shown = queues.walk_ins(WALK_IN_LEADS_MIN)
@@ -142,7 +139,7 @@ def predict(
 
 
 @waits.command()
-@with_read_options(without=("datum",), visits=True)
+@with_read_options(without=("datum",), visits=True, features=True)
 def evaluate(
     visits: Visits,
     options: "ReadOptions",
@@ -170,9 +167,9 @@ def evaluate(
 
     check_output(report, endings=PAGE_FORMATS)
     check_writable(output, *visits)
-    with _notes_said() as notes, spinner("Training and scoring"):
+    with notes_said() as notes, spinner("Training and scoring"):
         found = WaitModel(model).evaluate(
-            visits, train_share, engine=engine, master=master, **_keywords(options)
+            visits, train_share, engine=engine, master=master, **options.keywords
         )
     say(verdict(found))
     say()
@@ -183,18 +180,3 @@ def evaluate(
     if report:
         write_report(found, report, notes)
         say(f"Wrote {report}")
-
-
-def _keywords(options: "ReadOptions") -> dict[str, Any]:
-    return {name: getattr(options, name) for name in options.__struct_fields__}
-
-
-@contextmanager
-def _notes_said() -> Iterator[list[str]]:
-    """What the Python calls warn of is part of a command's summary."""
-    notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        yield notes
-    notes += [each.message.args[0] for each in caught if isinstance(each.message, CarecastWarning)]
-    for note in notes:
-        say(note)

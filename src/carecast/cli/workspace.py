@@ -123,6 +123,8 @@ def status(
     say(f"{plural(len(found.hospitals), 'hospital')} in {place.region.timezone}, as of {cell(found.now)}.")
     if found.visits:
         say(f"The visit log holds {plural(found.visits, 'visit')}.")
+    if found.features:
+        say(f"These features are stored with visits: {', '.join(found.features)}.")
     if not found.feeds:
         say("No readings yet. Add some with carecast ingest.")
     else:
@@ -157,7 +159,8 @@ def export(
     table: Annotated[
         str,
         typer.Argument(
-            help="hospitals, readings, series, visits, counts, forecasts, waits, scores, performance or actual_waits."
+            help="hospitals, readings, series, visits, counts, forecasts, waits, beds, scores, performance "
+            "or actual_waits."
         ),
     ],
     output: Annotated[
@@ -168,7 +171,7 @@ def export(
         str | None, typer.Option(metavar="TIME", help="Only what was counted or issued since.")
     ] = None,
 ) -> None:
-    """Write one of the workspace's tables. Forecasts and waits are as they were issued, and visits' ids are hashed.
+    """Write one of the workspace's tables. Predictions are as they were issued, and visits' ids are hashed.
 
     \b
     Example:

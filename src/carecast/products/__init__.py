@@ -1,12 +1,13 @@
 """What an update makes. Each product declares itself in one module, and is listed here in the order of making."""
 
-from carecast.products import forecasts, performance, phone_scales, scores, waits, webhook
+from carecast.products import beds, forecasts, performance, phone_scales, scores, waits, webhook
 
 PRODUCTS = (
     performance.PRODUCT,
     phone_scales.PRODUCT,
     forecasts.PRODUCT,
     waits.PRODUCT,
+    beds.PRODUCT,
     scores.PRODUCT,
     webhook.PRODUCT,
 )

@@ -1,4 +1,4 @@
-"""A running record of how issued forecasts and waits did, against simple guesses made at the same moment.
+"""A running record of how issued forecasts, waits and beds did, against simple guesses made at the same moment.
 
 Each update notes a few leads of what it issued beside those guesses, and scores the last days afresh, so that
 late readings count. Older days stay as means for each hospital, and their notes are dropped.
@@ -11,6 +11,7 @@ import polars as pl
 
 from carecast.inputs.declaration import Export
 from carecast.metrics import METRICS, Metric
+from carecast.products.beds import scored_beds
 from carecast.products.declaration import Product, Updated
 from carecast.products.forecasts import latest_forecasts
 from carecast.products.waits.expected import scored_waits
@@ -21,7 +22,8 @@ from carecast.store.tables import TIME, Table
 
 LEADS_H = (1, 3, 6, 12, 24)
 WAITS = "waits"
-"""The subject of predicted waits. The other subjects are the forecast metrics."""
+BEDS = "beds"
+"""The subjects of predicted waits and beds. The other subjects are the forecast metrics."""
 OPEN_DAYS = 3
 _USUAL = timedelta(weeks=4)
 _DAY = timedelta(days=1)
@@ -55,6 +57,7 @@ def record_scores(session: Session, now: datetime) -> None:
         return
     table = session.table(_NOTED)
     noted, scores, issued = table.read(), [_wait_scores(session, progress.open_from, now)], False
+    scores.append(_bed_scores(session, progress.open_from, now))
     for metric in METRICS:
         own = noted.filter(subject=metric)
         forecasts = latest_forecasts(session, metric, now).filter(
@@ -132,6 +135,14 @@ def _wait_scores(session: Session, start: datetime, now: datetime) -> pl.DataFra
         actual="actual_min",
     )
     return _daily(cases.fill_nan(None).drop_nulls().with_columns(usual=pl.lit(None, pl.Float64)))
+
+
+def _bed_scores(session: Session, start: datetime, now: datetime) -> pl.DataFrame:
+    """A case is a window, on the day that it ends. The usual guess is the six-week mean."""
+    cases = scored_beds(session, start, now).with_columns(
+        subject=pl.lit(BEDS), lead_min=60 * pl.col("hours"), median="q50"
+    )
+    return _daily(cases.select(*_CASE, *_GUESSES, "actual").drop_nulls())
 
 
 def _daily(cases: pl.DataFrame) -> pl.DataFrame:

@@ -20,6 +20,12 @@ _OF_A_PERSON = re.compile(
 )
 
 
+def names_a_person(column: str) -> bool:
+    """Whether a column, by its name, may identify someone."""
+    named = PINGS.matches("uid", [column]) or VISITS.matches("visit_id", [column])
+    return bool(named or _OF_A_PERSON.search(key(column)))
+
+
 def storable(options: ReadOptions, report: Report) -> ReadOptions:
     """Without the query, which may hold anything, or a filter on a column that may identify a person."""
     ids = {
@@ -29,11 +35,11 @@ def storable(options: ReadOptions, report: Report) -> ReadOptions:
         if ours in names
     }
 
-    def identifies(column: str) -> bool:
-        named = PINGS.matches("uid", [column]) or VISITS.matches("visit_id", [column])
-        return bool(named or key(column) in ids or _OF_A_PERSON.search(key(column)))
-
-    where = [str(condition) for condition in options.conditions if not identifies(condition.column)]
+    where = [
+        str(each)
+        for each in options.conditions
+        if not (key(each.column) in ids or names_a_person(each.column))
+    ]
     records = None if "[?" in (options.records or "") else options.records
     return msgspec.structs.replace(options, where=where or {}, query=None, records=records)
 

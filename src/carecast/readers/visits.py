@@ -10,6 +10,7 @@ from carecast.parallel import thread_map
 from carecast.readers.columns import KINDS, ONE_HOSPITAL, VISITS
 from carecast.readers.event_sources import EventSources, read_events
 from carecast.readers.event_table import EventTable, is_event_table, read_event_table
+from carecast.readers.features import read_features
 from carecast.readers.series_values import read_figures
 from carecast.readers.unused import note_unused
 from carecast.tables import VISIT_TIMES, visits_schema
@@ -173,9 +174,9 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         times["ended_at"] = times["left_at"].set(
             ~(times["left_at"] >= times["started_at"]).fill_null(False), None
         )
-    screen.note_unused(
-        [*screen.report.columns.values(), *(name for c in columns.values() for name in (c.stamp, c.clock))]
-    )
+    labels["features"], named = read_features(screen, screen.report.columns)
+    clocks = (name for c in columns.values() for name in (c.stamp, c.clock))
+    screen.note_unused([*screen.report.columns.values(), *clocks, *named])
     typed = labels | {ours: as_times(times.get(ours, blank.cast(pl.Int64)), zone) for ours in VISIT_TIMES}
     return Reading(screen.kept(typed[ours].alias(ours) for ours in visits_schema(zone)), screen.report)
 

@@ -149,5 +149,5 @@ def _drivers_plot(drivers: dict[str, float]) -> Markup:
         axes.barh(list(drivers), list(drivers.values()), height=0.6)
         axes.invert_yaxis()
         axes.grid(axis="y", visible=False)
-        axes.set_xlabel("Added error when shuffled (min)")
-        return inline_svg(drawn, "How much the model relies on each group of inputs")
+        axes.set_xlabel("Added error when learned without it (min)")
+        return inline_svg(drawn, "How much error is added without each group of inputs")

@@ -41,6 +41,8 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
     """None stands for WGS 84 too, but gives way to a remembered datum."""
     outcomes: dict[str, str] = {}  # noqa: RUF012
     """A hospital's own words or codes for how a visit ended, to ours."""
+    features: list[str] = []  # noqa: RUF012
+    """Further columns of a visit log that are known at arrival."""
     afresh: bool = False
     """Use none of the options that are remembered with the source or the model."""
 

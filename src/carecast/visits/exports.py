@@ -10,7 +10,7 @@ from carecast.tables import VISIT_TIMES
 from carecast.visits.ids import VISIT_KEY, with_uses
 from carecast.visits.log import EVENTS
 
-FIELDS = ("service", "priority", *VISIT_TIMES, "outcome")
+FIELDS = ("service", "priority", *VISIT_TIMES, "outcome", "features")
 
 # What stays the same about a visit with no id, and then what is filled in as it goes along.
 _IDENTITY = {

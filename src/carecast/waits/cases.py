@@ -20,25 +20,35 @@ LONGEST_LEAD = 2 * DAY_MS
 def at_arrival(log: VisitLog, rows: Ints) -> Cases:
     arrived = log.arrived[rows]
     return Cases(
-        log.kind[rows], arrived, arrived, log.due[rows], log.scheduled[rows] != NEVER_MS, log.ordered[rows]
+        log.kind[rows],
+        arrived,
+        arrived,
+        log.due[rows],
+        log.scheduled[rows] != NEVER_MS,
+        log.ordered[rows],
+        rows,
     )
 
 
 def before_arrival(log: VisitLog, rows: Ints, lead: Ints | int) -> Cases:
     """Asked `lead` before each visit came."""
     cases = at_arrival(log, rows)
-    return replace(cases, now=cases.now - lead, ordered=np.full(len(rows), NEVER_MS))
+    return replace(
+        cases, now=cases.now - lead, ordered=np.full(len(rows), NEVER_MS), visit=np.full(len(rows), -1)
+    )
 
 
 def before_appointment(log: VisitLog, rows: Ints, now: Ints) -> Cases:
     """Bookings whose arrival is not known, so that the wait counts from the appointment."""
     due = log.scheduled[rows]
-    return Cases(log.kind[rows], np.minimum(now, due), due, due, np.ones(len(rows), bool), log.ordered[rows])
+    booked, unknown = np.ones(len(rows), bool), np.full(len(rows), -1)
+    return Cases(log.kind[rows], np.minimum(now, due), due, due, booked, log.ordered[rows], unknown)
 
 
 def walking_in(queues: QueueHistory, kind: Ints, now: Ints, arrival: Ints) -> Cases:
     """Where nearly everyone is booked, a walk-in is taken for someone who is exactly on time."""
-    return Cases(kind, now, arrival, arrival, queues.mostly_booked[kind], np.full(len(kind), NEVER_MS))
+    never, unknown = np.full(len(kind), NEVER_MS), np.full(len(kind), -1)
+    return Cases(kind, now, arrival, arrival, queues.mostly_booked[kind], never, unknown)
 
 
 def practice(

@@ -1,6 +1,8 @@
 """Judge a model on later days than it learned from."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +14,10 @@ from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, column_from_ms,
 from carecast.visits.log import VisitLog, known_at
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
 from carecast.waits.constants import FEWEST_TO_LEARN, WAIT_COLUMNS
-from carecast.waits.features import THEMES, describe
+from carecast.waits.drivers import drivers
+from carecast.waits.features import describe
 from carecast.waits.model import FittedWaits
-from carecast.waits.predictor import baseline, inputs
+from carecast.waits.predictor import baseline
 from carecast.waits.queue import Cases, QueueHistory
 
 AT_ARRIVAL = "at arrival"
@@ -30,8 +33,13 @@ class Evaluation:
     """One row for each moment and model: `visits, mae_min, rmse_min, bias_min, coverage, width_min`."""
     visits: pl.DataFrame
     """The scored visits, with the prediction at arrival, the baselines' and `actual_min`."""
-    drivers: dict[str, float]
-    """How many minutes the error at arrival grows by when a group of inputs is shuffled."""
+    _log: pl.DataFrame = field(repr=False)
+    _split: int
+
+    @cached_property
+    def drivers(self) -> dict[str, float]:
+        """How many minutes the error at arrival grows by when a model has to learn without each thing."""
+        return drivers(self.model, self._log, self._split)
 
 
 class Contest(NamedTuple):
@@ -40,7 +48,11 @@ class Contest(NamedTuple):
 
 
 def evaluate(
-    visits: pl.DataFrame, model: str = "auto", train_share: float = 0.75, seed: int = 0
+    visits: pl.DataFrame,
+    model: str = "auto",
+    train_share: float = 0.75,
+    seed: int = 0,
+    features: Sequence[str] = (),
 ) -> Evaluation:
     """Train on the first days, and predict each later visit from what was known at the time."""
     if not 0 < train_share < 1:
@@ -54,7 +66,7 @@ def evaluate(
         )
     trained_days = max(1, int(len(days) * train_share))
     split = to_ms(days[trained_days])
-    fitted = FittedWaits.fit(known_at(visits, split - 1), model, MOMENTS, seed)
+    fitted = FittedWaits.fit(known_at(visits, split - 1), model, MOMENTS, seed, features)
     queues = fitted.queues(visits)
     log = queues.log
     rows = np.flatnonzero(log.seen & (log.arrived >= split))
@@ -87,8 +99,9 @@ def evaluate(
         median_min=rivals["median"],
         rolling_mean_min=rivals["rolling-mean"],
     )
-    drivers = _drivers(fitted, queues, rng.permutation(rows)[:5000], rng)
-    return Evaluation(fitted, trained_days, len(days) - trained_days, pl.DataFrame(scores), scored, drivers)
+    return Evaluation(
+        fitted, trained_days, len(days) - trained_days, pl.DataFrame(scores), scored, visits, split
+    )
 
 
 def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
@@ -187,20 +200,3 @@ def _scores(moment: str, name: str, minutes: Floats, rivals: dict[str, Floats], 
         }
         for model, predicted in ({name: middle} | {m: p for m, p in rivals.items() if m != name}).items()
     ]
-
-
-def _drivers(
-    model: FittedWaits, queues: QueueHistory, rows: Ints, rng: np.random.Generator
-) -> dict[str, float]:
-    predictor, log = model.predictors["arrival"], queues.log
-    columns = inputs(queues, at_arrival(log, rows), predictor.recipe.model)
-    actual = (log.started - log.arrived)[rows] / MINUTE_MS
-    error = np.abs(predictor.middle(columns) - actual).mean()
-    shuffle = rng.permutation(len(rows))
-    drivers = {}
-    for theme, starts in THEMES.items():
-        names = [name for name in columns if name.rpartition(".")[2].startswith(starts)]
-        if set(names) & set(predictor.recipe.features):
-            shuffled = columns | {name: columns[name][shuffle] for name in names}
-            drivers[theme] = float(np.abs(predictor.middle(shuffled) - actual).mean() - error)
-    return dict(sorted(drivers.items(), key=lambda item: -item[1]))

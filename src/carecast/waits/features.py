@@ -14,7 +14,8 @@ _SUMMARY = (
 )
 _SCOPES = ("hospital", "service", "priority")
 CLOCK_TIMES = ("appointment_", "arrival_", "order_")
-THEMES = {
+FEATURE = "feature:"
+THEMES: dict[str, tuple[str, ...]] = {
     "How early or late for the appointment": ("early_by", "due_in", "booked", "notice"),
     "Who is waiting, and for how long": (
         *(
@@ -33,7 +34,6 @@ THEMES = {
     "How fast patients are being called": ("pace_", "since_start_", "slot_started", "called_lately"),
     "How fast patients are arriving": ("since_arrival_",),
     "Patients in care": ("in_care", "spare"),
-    "Hospital, service and priority": ("usual_",),
     "Time of day and week": ("hour", "minute", "weekday", "date", *CLOCK_TIMES),
 }
 """Inputs in plain words, by how their names start."""
@@ -64,6 +64,7 @@ def describe(queues: QueueHistory, cases: Cases) -> Columns:
     if profile.has_orders:
         known = (cases.ordered != NEVER_MS) & (cases.ordered <= cases.now)
         columns["notice"] = np.where(known, (cases.due - cases.ordered) / MINUTE_MS, np.nan)
+    columns |= {FEATURE + name: values[cases.visit] for name, values in queues.features.items()}
     own, *others = profile.depths
     columns |= queues.state(cases, own)
     for depth in others:

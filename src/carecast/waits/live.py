@@ -94,7 +94,7 @@ class LiveQueues:
         priority: str | None = None,
         scheduled_at: datetime | None = None,
     ) -> PredictedWait:
-        """The wait of someone who arrives now, and is not in the log yet."""
+        """The wait of someone who arrives now, and is not in the log yet. Their features are the usual ones."""
         kind = VisitKind(self._only_hospital if hospital_id is None else hospital_id, service, priority)
         if kind not in self._queues.position:
             raise InputError(

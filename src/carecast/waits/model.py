@@ -13,13 +13,14 @@ from carecast.errors import InputError
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import job_map
 from carecast.times import MINUTE_MS, NEVER_MS, column_from_ms
+from carecast.visits.features import Coding, split_features
 from carecast.visits.log import VisitKind, VisitLog, without_arrivals
 from carecast.waits import drift
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
 from carecast.waits.constants import FEWEST_WAITS, WAIT_COLUMNS
 from carecast.waits.predictor import MODELS, ModelName, Predictor, RawPrediction
 from carecast.waits.profile import WaitProfile
-from carecast.waits.queue import Cases, QueueHistory
+from carecast.waits.queue import Cases, Columns, QueueHistory
 from carecast.waits.ranges import WaitRange, stretch_over_time
 from carecast.waits.training import fit_predictor
 
@@ -37,6 +38,7 @@ class _Header(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelName
     until: int
     profile: WaitProfile
+    codings: list[Coding] = []
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,17 @@ class FittedWaits(Saveable):
     """The latest event that it learned from."""
     profile: WaitProfile
     predictors: dict[Moment, Predictor]
+    codings: Sequence[Coding] = ()
+    """One for each feature. They bear only on patients who have arrived."""
 
     @classmethod
     def fit(
-        cls, visits: pl.DataFrame, model: str = "auto", moments: Sequence[Moment] = MOMENTS, seed: int = 0
+        cls,
+        visits: pl.DataFrame,
+        model: str = "auto",
+        moments: Sequence[Moment] = MOMENTS,
+        seed: int = 0,
+        features: Sequence[str] = (),
     ) -> Self:
         name = model_name(model)
         unclocked = without_arrivals(visits)
@@ -62,17 +71,24 @@ class FittedWaits(Saveable):
                 f"The log is too short to learn from: {log.seen.sum():,} of its {len(log):,} visits have a known "
                 f"wait, and at least {FEWEST_WAITS} are needed.{reasons} Export more days."
             )
-        queues = QueueHistory(log, WaitProfile.of(log, unclocked))
+        # The last fifth judges the model, so its waits must not be in a category's mean.
+        rows = np.flatnonzero(log.seen & (log.arrived <= np.quantile(log.arrived[log.seen], 0.8)))
+        roots = np.sqrt((log.started - log.arrived)[rows] / MINUTE_MS)
+        codings = [Coding.learn(each, roots) for each in split_features(visits["features"][rows], features)]
+        queues = QueueHistory(log, WaitProfile.of(log, unclocked), features=_encoded(codings, visits))
         fitted = job_map(lambda moment: fit_predictor(queues, name, moment, seed), moments)
         predictors = {moment: found for moment, found in zip(moments, fitted, strict=True) if found}
-        return cls(name, int(log.started[log.seen].max()), queues.profile, predictors)
+        return cls(name, int(log.started[log.seen].max()), queues.profile, predictors, codings)
 
     def queues(self, visits: pl.DataFrame, also: Iterable[VisitKind] = ()) -> QueueHistory:
         profile = self.profile
         unclocked = set(profile.unclocked)
         if unclocked >= {usual.kind.hospital for usual in profile.kinds}:
             unclocked |= set(visits["hospital_id"].unique())
-        return QueueHistory(VisitLog.of(visits, unclocked), profile, also)
+        return QueueHistory(VisitLog.of(visits, unclocked), profile, also, self.encoded(visits))
+
+    def encoded(self, visits: pl.DataFrame) -> Columns:
+        return _encoded(self.codings, visits)
 
     def at_arrival(self, visits: pl.DataFrame) -> pl.DataFrame:
         """Each visit's wait as it would have been predicted on arriving, row for row.
@@ -134,7 +150,7 @@ class FittedWaits(Saveable):
         return found
 
     def pack(self) -> Packed:
-        header = _Header(model=self.model, until=self.until, profile=self.profile)
+        header = _Header(model=self.model, until=self.until, profile=self.profile, codings=list(self.codings))
         parts: dict[str, Packed] = {moment: predictor.pack() for moment, predictor in self.predictors.items()}
         return Packed(self.kind, msgspec.to_builtins(header), parts=parts)
 
@@ -142,7 +158,7 @@ class FittedWaits(Saveable):
     def unpack(cls, packed: Packed) -> Self:
         header = msgspec.convert(packed.meta, _Header)
         predictors = {found.recipe.moment: found for found in map(Predictor.unpack, packed.parts.values())}
-        return cls(header.model, header.until, header.profile, predictors)
+        return cls(header.model, header.until, header.profile, predictors, header.codings)
 
     def predictor(self, moment: Moment) -> Predictor:
         """A log with no case of a moment leaves it to the nearest one: a booking is a planned arrival."""
@@ -154,6 +170,14 @@ class FittedWaits(Saveable):
             [VisitKind(kind.hospital) not in self.profile.by_kind for kind in log.kinds], dtype=bool
         )
         return log.seen & ((log.started > self.until) | stranger[log.kind])
+
+
+def _encoded(codings: Sequence[Coding], visits: pl.DataFrame) -> Columns:
+    columns = split_features(visits["features"], [coding.name for coding in codings]) if codings else []
+    return {
+        coding.name: np.append(coding.encode(column), coding.usual)
+        for coding, column in zip(codings, columns, strict=True)
+    }
 
 
 def _learn(raw: RawPrediction, cases: Cases, started: Ints, prior: float) -> tuple[WaitRange, Calibration]:

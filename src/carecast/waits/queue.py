@@ -30,6 +30,8 @@ class Cases:
     due: Ints
     booked: Flags
     ordered: Ints
+    visit: Ints
+    """Rows of the log, whose features are then known, or -1 for someone who is not in it."""
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -50,7 +52,15 @@ class QueueHistory:
     those apart. `also` names kinds that will be asked about and may have no visit in the log.
     """
 
-    def __init__(self, log: VisitLog, profile: WaitProfile, also: Iterable[VisitKind] = ()) -> None:
+    def __init__(
+        self,
+        log: VisitLog,
+        profile: WaitProfile,
+        also: Iterable[VisitKind] = (),
+        features: Columns | None = None,
+    ) -> None:
+        self.features = features or {}
+        """For each, a number for every row of the log, and last the usual one."""
         self.kinds = with_lineage([*log.kinds, *also])
         self.position = {kind: index for index, kind in enumerate(self.kinds)}
         moved = np.array([self.position[kind] for kind in log.kinds], dtype=np.int64)

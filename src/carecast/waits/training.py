@@ -101,6 +101,16 @@ def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: 
     return trial if trial.estimator is None else replace(trial, estimator=learner.final())
 
 
+def error_of_trees(columns: Columns, names: list[str], actual: Floats, taught: int) -> float:
+    """The mean error on the other cases of trees that learn the first `taught` from these inputs alone."""
+    import lightgbm
+
+    shown, unit = matrix(columns, names), columns["usual_at_hospital"] + 1e-3
+    rows = lightgbm.Dataset(shown[:taught], np.sqrt(actual / unit)[:taught])
+    roots = lightgbm.train(_TREES | _PRESENT, rows, 100).predict(shown[taught:], num_threads=1)
+    return float(np.abs(np.maximum(roots, 0) ** 2 * unit[taught:] - actual[taught:]).mean())
+
+
 def _settings(moment: Moment, cases: int) -> dict[str, Any]:
     if moment == "booking":
         return _TREES | _AHEAD

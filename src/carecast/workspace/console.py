@@ -4,9 +4,10 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import polars as pl
 
+from carecast.beds.constants import MOST_FREE_BEDS, MOST_HOURS
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import latest_forecasts
-from carecast.products.scores import SCORES, WAITS, daily_scores, mean_scores
+from carecast.products.scores import BEDS, SCORES, WAITS, daily_scores, mean_scores
 from carecast.products.surges import WARNINGS, WATCHED, Watch
 from carecast.products.waits.expected import actual_waits, issued_waits
 from carecast.products.webhook import Deliveries, deliveries
@@ -17,7 +18,17 @@ from carecast.series.tables import counts_table
 from carecast.store.store import Session
 from carecast.times import TICK
 
-__all__ = ["WAITS", "WARNINGS", "WATCHED", "Figures", "Watch", "mean_scores"]
+__all__ = [
+    "BEDS",
+    "MOST_FREE_BEDS",
+    "MOST_HOURS",
+    "WAITS",
+    "WARNINGS",
+    "WATCHED",
+    "Figures",
+    "Watch",
+    "mean_scores",
+]
 
 
 class Figures:

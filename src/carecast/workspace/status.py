@@ -9,6 +9,7 @@ import polars as pl
 from carecast.crowd.rules import CountingRules, warm_up_note
 from carecast.inputs.pings.span import PingSpan
 from carecast.inputs.visits.expiry import expiry_notice
+from carecast.inputs.visits.features import stored_features
 from carecast.inputs.visits.tables import stored_visits
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import FORECASTS
@@ -50,6 +51,8 @@ class Status:
     notes: list[str]
     warnings: list[str]
     """Of data that is about to be erased."""
+    features: list[str]
+    """The further columns that are stored with visits."""
     polled: dict[str, Polled]
     """The feeds by address, as the service last left them."""
 
@@ -74,6 +77,7 @@ def status(store: Store, now: datetime, only: Collection[str] | None = None) -> 
             found,
             notes + raw_file_notes(store),
             expiry_notice(session),
+            stored_features(session),
             polled,
         )
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import polars as pl
 
+from carecast.beds.model import hours_until
 from carecast.boards.tables import Board, BoardTables, board_tables
 from carecast.errors import CarecastWarning, InputError, Message, Option, WorkspaceError, joined, plural
 from carecast.files import FilePath
@@ -19,6 +20,7 @@ from carecast.inputs.declaration import Ingest, Ingested, Input, Undone
 from carecast.inputs.sources import KnownSource
 from carecast.inputs.visits.expiry import expiry_notice
 from carecast.products import PRODUCTS
+from carecast.products.beds import expected_beds
 from carecast.products.boards import live_boards
 from carecast.products.declaration import Updated
 from carecast.products.surges import Watch, watch
@@ -292,6 +294,26 @@ class Workspace(Asking):
         """The same, as an object for each hospital. Without `predict`, the wait model is not loaded."""
         with self.store.read() as session:
             return live_boards(session, moment(now, self.zone), hospitals, predict)
+
+    def beds(
+        self,
+        hospital_id: str | None = None,
+        *,
+        now: When = None,
+        hours: Sequence[float] | None = None,
+        by: str | None = None,
+        free_beds: int | None = None,
+    ) -> pl.DataFrame:
+        """As `BedModel.predict`, from the models that `update` trained and the visits as they stand.
+
+        It adds `issued_at`, the `time` that each window ends, and the reason where figures are `withheld`.
+        """
+        at = moment(now, self.zone)
+        with self.store.read() as session:
+            if hospital_id is not None and hospital_id not in session.hospitals.ids:
+                raise InputError("No hospital has that id. See carecast hospitals list.")
+            ids = session.hospitals.in_service if hospital_id is None else [hospital_id]
+            return expected_beds(session, at, ids, hours if by is None else [hours_until(by, at)], free_beds)
 
     @contextmanager
     def figures(self, now: When, days: int, hospital_id: str | None = None) -> Iterator[Figures]:

@@ -8,6 +8,7 @@ import polars as pl
 from carecast.errors import InputError, Option
 from carecast.inputs.declaration import Export, Ingest, Ingested, Input, Undone
 from carecast.inputs.visits.expiry import expire_visits, expiry_notice
+from carecast.inputs.visits.features import with_feature_columns
 from carecast.inputs.visits.log import (
     UNREGISTERED,
     ingest_visits,
@@ -86,7 +87,7 @@ def _forget(session: Session, ids: Sequence[str], hospital: str | None) -> int:
 
 def _visits(session: Session, since: datetime | None) -> pl.DataFrame:
     visits = session.table(VISITS).read(since, columns=visits_schema(None).names())
-    return visits.with_columns(hash_text(visits["visit_id"]))
+    return with_feature_columns(session, visits).with_columns(hash_text(visits["visit_id"]))
 
 
 INPUT = Input(

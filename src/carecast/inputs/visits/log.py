@@ -10,6 +10,7 @@ from carecast.inputs.declaration import Ingest, Ingested
 from carecast.inputs.forgotten import REASON, marks_of
 from carecast.inputs.visits.derived import derive
 from carecast.inputs.visits.events import beneath_messages, with_aliases
+from carecast.inputs.visits.features import note_features
 from carecast.inputs.visits.tables import EVENTS as VISIT_EVENTS
 from carecast.inputs.visits.tables import (
     FORGOTTEN,
@@ -83,6 +84,7 @@ def _fold_export(
         session.table(OVERRULED).insert(without(lost, overruled))
     keep_rows(session, delivery, rows.join(folded.links, on="number"))
 
+    note_features(session, export)
     summary.added, summary.updated = folded.added, folded.updated
     summary.unchanged -= folded.added + folded.updated
     report.notes += VisitLog.of(export).explain_missing_waits()

@@ -47,7 +47,7 @@ def note_export(session: Session, ingest: int, whole: pl.DataFrame, hospitals: l
     That goes by hospital, so that an export can be ingested again for one that was added later.
     """
     # Without the columns that release 0.1.0 lacked, if they are empty, an export has the digest that it had then.
-    empty = [name for name in ("triaged_at", "decided_at", "outcome") if not whole[name].count()]
+    empty = [name for name in ("triaged_at", "decided_at", "outcome", "features") if not whole[name].count()]
     plain = whole.select(CELLS).with_columns(pl.col(VISIT_TIMES).dt.epoch("us")).drop(empty)
     content = plain.sort(plain.columns).write_csv().encode()
     digest = blake2b(content, key=session.store.key, digest_size=16).hexdigest()

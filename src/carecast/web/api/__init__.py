@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Depends
 
 from carecast.web.access import keyed
-from carecast.web.api import advice, boards, hospitals, performance, readings, uploads
+from carecast.web.api import advice, beds, boards, hospitals, performance, readings, uploads
 
 PREFIX = "/api/v1"
 
@@ -15,7 +15,7 @@ def _router(*parts: APIRouter, needs_key: bool = True) -> APIRouter:
     return router
 
 
-private = _router(uploads.router, readings.router, boards.router, performance.router)
+private = _router(uploads.router, readings.router, boards.router, beds.router, performance.router)
 public = _router(advice.router, hospitals.router, needs_key=False)
 keyed_figures = _router(hospitals.router)
 """Takes the place of `public` where the console is served alone."""

@@ -23,7 +23,7 @@ from carecast.web.ops.figures import (
 from carecast.web.ops.overview import SILENT
 from carecast.web.pages import render
 from carecast.workspace import Workspace
-from carecast.workspace.console import WAITS, WATCHED, mean_scores
+from carecast.workspace.console import BEDS, WAITS, WATCHED, mean_scores
 
 _ERROR_STYLES = {"usual_error": "usual", "latest_error": "other", "error": "actual"}
 
@@ -74,7 +74,7 @@ def scores(request: Request, live: Current, period: _Asked) -> Response:
     leads, by_day = mean_scores(daily, "subject", "lead_min"), mean_scores(daily, "subject", "time")
     totals = {row["subject"]: row for row in mean_scores(daily, "subject").iter_rows(named=True)}
     subjects = []
-    for subject in filter(totals.__contains__, (WAITS, *WATCHED)):
+    for subject in filter(totals.__contains__, (WAITS, BEDS, *WATCHED)):
         own = by_day.filter(subject=subject)
         # Over less than a week, the chart would mark hours between the days.
         week_ago = own.select(pl.col("time").max() - timedelta(days=5, hours=12))

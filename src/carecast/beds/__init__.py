@@ -1,0 +1,1 @@
+"""How many patients a department will decide to admit in the next hours. Times are epoch milliseconds."""
