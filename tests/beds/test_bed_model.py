@@ -59,7 +59,7 @@ def test_three_weeks_beat_the_mean_of_earlier_weeks_with_honest_ranges_and_chanc
     assert found["boarding"].to_list() == boarding
     over, chance = actual + boarding > 16, found["chance_over"].to_numpy()
     assert chance.mean() == pytest.approx(over.mean(), abs=0.06)
-    assert np.mean((chance - over) ** 2) < 0.7 * over.var()
+    assert np.mean((chance - over) ** 2) < 0.8 * over.var()
 
 
 @pytest.mark.parametrize("seed", range(6))

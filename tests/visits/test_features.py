@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 import pytest
@@ -37,7 +39,7 @@ def holds(city, text):
     )
 
 
-def test_only_named_columns_are_stored_and_they_go_with_their_visit(city, log):
+def test_only_named_columns_are_stored_and_they_go_with_their_visit(city, log, monkeypatch):
     city.ingest("visits", log, features=NAMED, warn=False)
     stored = city.export("visits").select("age", "chief_complaint").rows()
     assert stored == [("41", "zebra bite"), ("90+", "narwhal sting"), (None, None)]
@@ -49,6 +51,7 @@ def test_only_named_columns_are_stored_and_they_go_with_their_visit(city, log):
 
     later = pl.datetime_range(pl.datetime(2026, 6, 1), pl.datetime(2026, 6, 2), "2h", eager=True)
     city.ingest("visits", pl.DataFrame({"arrived_at": later, "ended_at": later}), warn=False)
+    monkeypatch.setattr("carecast.inputs.visits.expiry.GRACE", timedelta(0))
     city.update("2026-06-02")
     assert not holds(city, "narwhal") and city.status().features == []
 

@@ -1,6 +1,8 @@
 """The live board: every hospital in a line, and one on a page of its own."""
 
-from fastapi import HTTPException, Request, Response
+from typing import Annotated
+
+from fastapi import HTTPException, Query, Request, Response
 
 from carecast.boards import wording
 from carecast.boards.board import BoardSettings
@@ -10,16 +12,22 @@ from carecast.web.live import Current, Live
 from carecast.web.pages import render
 from carecast.workspace.access import Key
 
+_FreeBeds = Annotated[str, Query(pattern=r"^[0-9]{0,4}$")]
+"""Text, since a form sends an empty box too."""
+
 
 def boards(request: Request, live: Current, holder: Holder, wall: bool = False) -> Response:
     return _page(request, live, "ops/boards.html", wall, boards=boards_of(live, holder, predict=False))
 
 
-def board(request: Request, live: Current, hospital_id: str, wall: bool = False) -> Response:
+def board(
+    request: Request, live: Current, hospital_id: str, wall: bool = False, free_beds: _FreeBeds = ""
+) -> Response:
     if hospital_id not in live.published.positions:
         raise HTTPException(404, "No hospital has this id, or it is retired.")
     (own,) = live.workspace.boards([hospital_id], live.now())
-    return _page(request, live, "ops/board.html", wall, board=own)
+    beds = live.workspace.beds(hospital_id, now=live.now(), free_beds=int(free_beds) if free_beds else None)
+    return _page(request, live, "ops/board.html", wall, board=own, beds=beds.to_dicts(), free_beds=free_beds)
 
 
 def boards_of(live: Live, key: Key, predict: bool) -> list[Board]:

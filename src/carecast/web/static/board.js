@@ -12,7 +12,11 @@ async function refresh() {
     if (fresh) {
       const old = document.getElementById("live");
       const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
+      // A number that is half typed stays.
+      const form = old.querySelector("form:focus-within"), typing = document.activeElement;
+      if (form) fresh.querySelector(`#${form.id}`)?.replaceWith(form);
       old.replaceWith(fresh);
+      if (form) typing.focus({ preventScroll: true });
       if (focused) fresh.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
       problem = null;
     } else if (answer.status === 401) problem = "signed-out";
