@@ -41,6 +41,12 @@ def visits(days):
     )
 
 
+def admissions():
+    return visits(2 * DAYS).with_columns(
+        outcome=pl.when(pl.int_range(pl.len()) % 3 == 0).then(pl.lit("admitted"))
+    )
+
+
 def series(days):
     hours = range(24 * (DAYS - 16), 24 * days)
     return pl.DataFrame(
@@ -57,6 +63,8 @@ def answers(kind, model):
     """What a model of this kind says about the samples."""
     if kind == "wait-model":
         return model.predict(visits(DAYS))["wait_min"].to_list()[-50:]
+    if kind == "bed-model":
+        return model.predict(admissions())["mean"].to_list()
     if kind == "dual-lstm":
         return carecast.forecast(series(DAYS).rename({"people": "value"}), 24, model)["mean"].to_list()
     return model.predict(table() if kind == "table-forest" else table().drop("y").to_numpy()).tolist()
@@ -106,6 +114,7 @@ def models(scratch):
     svr, lstm = carecast.BoostedSVR(random_state=0).fit(X, y), DualLSTM()
     answers("dual-lstm", lstm)
     return {
+        "bed-model": carecast.BedModel().fit(admissions()),
         "boosted-svr": svr,
         "kernel-ensemble": svr.ensemble_,
         "compact-forest-classifier": carecast.CompactForestClassifier(**small).fit(X, (y > 2).astype(int)),

@@ -74,7 +74,7 @@ def beds(
         )
     else:
         table, scores = _from_workspace(workspace, now, asked), None
-    _show(table, free_beds)
+    show_beds(table, free_beds)
     if scores is not None:
         _show_scores(scores)
     if output:
@@ -120,7 +120,10 @@ def _from_logs(
 def _from_workspace(folder: Path, now: str | None, asked: dict[str, Any]) -> "pl.DataFrame":
     from carecast.cli.opening import open_workspace
 
-    table = open_workspace(folder).beds(now=now, **asked)
+    workspace = open_workspace(folder)
+    table = workspace.beds(now=now, **asked)
+    if workspace.region.simulated:
+        say("This workspace holds simulated data.")
     if table.is_empty():
         raise InputError(
             "The workspace has no bed model for that time. Ingest a week or more of visits with their outcomes, then "
@@ -133,7 +136,7 @@ def _from_workspace(folder: Path, now: str | None, asked: dict[str, Any]) -> "pl
     return table
 
 
-def _show(table: "pl.DataFrame", free_beds: int | None) -> None:
+def show_beds(table: "pl.DataFrame", free_beds: int | None) -> None:
     if (given := table.drop_nulls("mean")).is_empty():
         return
     say(f"Decisions to admit after {cell(given['issued_at'][0])}:")

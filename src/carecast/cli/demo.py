@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from carecast.cli.beds import show_beds
 from carecast.cli.board import show_boards
 from carecast.cli.console import say
 from carecast.cli.ingest import show_pings, show_visits
@@ -93,6 +94,9 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
 
     say("\nWho is here now, from the visit log:\n")
     show_boards(workspace.boards(now=now, predict=False), now, simulated=True)
+
+    say("\nHow many beds the next four hours will need:\n")
+    show_beds(workspace.beds(now=now, hours=[4]), None)
 
     week = workspace.measures(now=now)
     say("\nHow last week went:\n")

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from carecast.inputs.ledger import next_id
+from carecast.inputs.visits.features import stored_features
 from carecast.inputs.visits.tables import UNDONE, VISITS, stored_visits
 from carecast.products.failures import Failures
 from carecast.store.store import Session
@@ -144,7 +145,9 @@ def _train(
         )
     else:
         slot = min(set(range(_KEPT_MODELS)) - {attempt.slot for attempt in attempts})
-        model = FittedWaits.fit(visits, moments=["walk_in", "waiting"]).to_bytes()
+        model = FittedWaits.fit(
+            visits, features=stored_features(session), moments=["walk_in", "waiting"]
+        ).to_bytes()
         note = f"Trained the wait model on {learned:,} waits."
     events = np.concatenate([log.arrived, log.started, log.ended, log.left])
     attempt = Attempt(
