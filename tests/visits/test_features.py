@@ -81,6 +81,14 @@ def test_what_is_no_feature_is_refused(log, feature, message):
         read_visits(log, ReadOptions(features=[feature]))
 
 
+def test_a_feature_of_events_is_refused_and_not_ignored():
+    events = pl.DataFrame(
+        {"visit_id": "a", "event": ["arrival", "discharge"], "time": "2025-03-03 09:00", "age": 7}
+    )
+    with pytest.raises(InputError, match="one row a visit"):
+        read_visits(events, ReadOptions(features=["age"]))
+
+
 def test_free_text_is_refused():
     log = department_log(3, 0).with_columns(note="rang bed " + pl.col("visit_id"))
     with pytest.raises(InputError, match="free text"):

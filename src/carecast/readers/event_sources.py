@@ -33,6 +33,12 @@ class EventSources:
     """Files of HL7 or FHIR, and tables of events. Each pass over it reads the files again, and makes a new report."""
 
     def __init__(self, files: Sequence[File], tables: Sequence[EventTable], options: ReadOptions) -> None:
+        if options.features and (files or tables):
+            raise InputError(
+                "Messages and tables of events give no further columns. Leave out ",
+                Option("features"),
+                ", or name them in a log with one row a visit.",
+            )
         self.files, self._tables, self._options = files, tables, options
         self.asked = classes_asked(options) if files else None
         self.hospital: str | None = None
