@@ -84,8 +84,9 @@ def test_a_hospital_s_page_gives_the_wait_that_it_was_ranked_by(tmp_path, monkey
         wait_min_q90="wait_min",
         as_of=NOON,
         added_min=1.0,
+        trusted_until=NOON + timedelta(hours=3),
     )
-    monkeypatch.setattr("carecast.products.waits.outlook.expected_waits", lambda *_: waits)
+    monkeypatch.setattr("carecast.workspace.public_clock.calibrated_waits", lambda *_: waits)
     site, trip = client(made), {**AT, "need": "children"}
     listed = site.post("/results", data=trip)
     assert "Then a wait of 50 min" in text(listed)
