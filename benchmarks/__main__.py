@@ -66,6 +66,7 @@ BENCHMARKS = {
     "judgment": Benchmark(["{data}"]),
     "surges": Benchmark(["{data}"]),
     "public_clock": Benchmark(["{data}"]),
+    "mllp": Benchmark([""]),
     "crashes": Benchmark([""]),
     "long_run": Benchmark(["{data} simulated", "{data} quebec"]),
     "sweep": Benchmark([""]),

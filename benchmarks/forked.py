@@ -60,13 +60,18 @@ def child(arguments: list[str], pipe: Connection, step: int | None, file_limit: 
     pipe.send((run(arguments), [*steps, (time.perf_counter(), "END")]))
 
 
+def forks() -> Any:
+    """Its processes have the modules that the first caller had."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([name for name in sys.modules if name.startswith(_PRELOADED)])
+    return context
+
+
 @contextmanager
 def started(arguments: list[str], step: int | None = None, file_limit: int | None = None) -> Iterator[tuple]:
-    """Yields the process and its pipe, and kills it afterwards. It has the modules that the first caller had."""
-    forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([name for name in sys.modules if name.startswith(_PRELOADED)])
-    ours, theirs = forks.Pipe(duplex=False)
-    process = forks.Process(target=child, args=(arguments, theirs, step, file_limit))
+    """Yields the process and its pipe, and kills it afterwards."""
+    ours, theirs = forks().Pipe(duplex=False)
+    process = forks().Process(target=child, args=(arguments, theirs, step, file_limit))
     process.start()
     theirs.close()
     try:

@@ -4,12 +4,12 @@ import json
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
+import tempfile
 import time
 import tomllib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx2
@@ -55,6 +55,7 @@ class Reader:
 
     def __init__(self, cli, servers, publisher):
         self.cli, self.servers, self.publisher = cli, servers, publisher
+        self.mllp = None
         self.printed, self.names, self.answers, self.address = "", {}, [], None
 
     def follow(self, page):
@@ -81,22 +82,25 @@ class Reader:
             self.answers.append(httpx2.post(url, content=body, trust_env=False).raise_for_status().json())
             return json.dumps(self.answers[-1])
         assert words[0] == "carecast"
+        words = [word.replace("localhost:2575", str(self.mllp)) for word in words]
         return self.serve(words) if words[1] in ("serve", "run") else self.cli(*words[1:]).stdout
 
     def serve(self, words):
         self.servers.close()
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        main = [sys.executable, "-c", "from carecast.cli import main; main()"]
-        server = self.servers.enter_context(subprocess.Popen([*main, *words[1:], "--port", str(port)]))
+        main = [sys.executable, "-u", "-c", "from carecast.cli import main; main()"]
+        words = ["0" if word == "2575" else word for word in words]
+        said = self.servers.enter_context(tempfile.NamedTemporaryFile())  # noqa: SIM115
+        server = subprocess.Popen([*main, *words[1:], "--port", "0"], stdout=said, stderr=said)
+        self.servers.enter_context(server)
         self.servers.callback(server.terminate)
-        self.address = f"http://127.0.0.1:{port}"
-        for _ in range(1200):
-            assert server.poll() is None
-            with suppress(httpx2.ConnectError):
-                return self.get("/")
-            time.sleep(0.1)
-        pytest.fail("the site never answered")
+
+        def addresses():
+            assert server.poll() is None, Path(said.name).read_text()
+            return re.findall(r"127\.0\.0\.1:\d+", Path(said.name).read_text())
+
+        site, *others = eventually(addresses)
+        self.address, self.mllp = f"http://{site}", others[0] if "--mllp-port" in words else None
+        return self.get("/")
 
     def get(self, path):
         return httpx2.get(self.address + path, timeout=120, trust_env=False).raise_for_status().text
@@ -140,6 +144,21 @@ def test_a_public_site(reader, data):
     assert all(words in live for words in ("Urgences Québec", "CC BY 4.0", "no recent data"))
     (polled,) = eventually(lambda: Workspace("quebec").ingests().filter(sources="ministry").to_dicts())
     assert polled["added"] > 100
+
+
+def test_live_waits_from_an_hl7_feed(reader, cli):
+    reader.follow("guides/hl7.md")
+    assert "PV1-7" in cli("check", "sample/visits.hl7").stdout
+    city, sent = Workspace("city"), pl.read_csv("live/visits.csv", try_parse_dates=True)
+    eventually(lambda: (listener := city.status().listener) and listener.stored and not listener.connections)
+    city.fold_messages()
+    for column in ("arrived_at", "started_at"):
+        stored, true = (
+            table[column].dt.epoch("s").sort().to_list() for table in (city.export("visits"), sent)
+        )
+        assert stored == true
+    assert city.recommend(47.008, 2.612)["wait_min"].is_not_null().sum() >= 3
+    assert "simulated" in reader.get("/hospitals")
 
 
 def test_the_examples_on_the_simulated_city(reader, cli):

@@ -6,6 +6,7 @@ two callers enter it at once, as a server's handlers and Polars' workers do.
 
 import operator
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -31,6 +32,11 @@ def give_way() -> None:
     """Let a server on this machine answer patients first. Call it before any thread is started."""
     if hasattr(os, "nice"):
         os.nice(max(_NICENESS - os.nice(0), 0))
+
+
+def take_turns_quickly() -> None:
+    """While data loads, a request or a message would wait 5 ms each time that it gives up the interpreter lock."""
+    sys.setswitchinterval(0.0005)
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 0) -> list[Result]:

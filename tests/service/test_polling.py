@@ -1,3 +1,4 @@
+import json
 import logging
 import sqlite3
 import time
@@ -15,6 +16,7 @@ from carecast.service.addresses import with_secrets
 from carecast.service.loop import open_service
 from carecast.web.app import create_app
 from carecast.workspace import Workspace
+from tests.databases import PASSWORD
 from tests.publisher import dribble, reply
 from tests.service.test_service import InProcess, made, once
 
@@ -97,7 +99,7 @@ def test_a_slow_or_failing_feed_holds_up_no_other_and_is_left_alone(polling, pub
     found = workspace.status()
     assert [feed.state(found.now) for feed in found.polled.values()] == ["waiting", "failing", "working"]
     assert found.polled["good"].state(found.now + timedelta(hours=1)) == "overdue"
-    key = workspace.keys.add("me")
+    key = workspace.keys.add("me", "view")
     page = (
         TestClient(create_app(workspace)).get("/ops/feeds", headers={"Authorization": f"Bearer {key}"}).text
     )
@@ -171,8 +173,45 @@ def test_a_command_and_a_call_take_an_address_and_an_upload_does_not(polling, pu
     assert workspace.ingest("series", url)[0].unchanged == 1
     assert SECRET not in printed + str(workspace.ingests().rows())
     assert len(publisher.asked) == 3
-    headers = {"Authorization": f"Bearer {workspace.keys.add('me')}"}
+    headers = {"Authorization": f"Bearer {workspace.keys.add('me', 'upload')}"}
     sent = TestClient(create_app(workspace)).post(
         "/api/v1/series", params={"url": url}, content=url, headers=headers
     )
     assert (sent.status_code, len(publisher.asked)) == (422, 3)
+
+
+def test_a_fhir_search_is_polled_into_visits(polling, publisher):
+    def page(id_, **more):
+        encounter = {
+            "resourceType": "Encounter",
+            "id": id_,
+            "status": "arrived",
+            "class": {"code": "EMER"},
+            "serviceProvider": {"reference": "Organization/west"},
+            "period": {"start": "2025-03-03T10:00:00Z"},
+        }
+        entries = [{"resource": encounter}, {"resource": {"resourceType": "OperationOutcome"}}]
+        return json.dumps({"resourceType": "Bundle", "type": "searchset", "entry": entries, **more}).encode()
+
+    first = page("a", link=[{"relation": "next", "url": publisher.url + "/2"}])
+    publisher.pages |= {"/1": reply(first), "/2": reply(page("b"))}
+    workspace = polling(fhir={"url": publisher.url + "/1", "kind": "visits"})
+    assert not once(workspace).failed and workspace.status().visits == 2
+    # The same page as a file, as in an upload, leads nowhere.
+    (saved := workspace.folder.with_name("page.json")).write_bytes(first)
+    workspace.ingest("visits", saved, warn=False)
+    assert len(publisher.asked) == 2
+
+
+def test_postgresql_is_polled_with_a_password_from_the_environment(
+    polling, new_postgres, monkeypatch, caplog
+):
+    monkeypatch.setenv("FEED_KEY", PASSWORD)
+    url = new_postgres().replace(PASSWORD, "${FEED_KEY}")
+    query = "SELECT 'west' AS hospital_id, timestamptz '2025-03-03 10:00Z' AS time, 17 AS present"
+    workspace = polling(
+        good={"url": url, "query": query}, wrong={"url": url.replace("}", "}x"), "query": query}
+    )
+    assert once(workspace).failed and values(workspace) == [17]
+    assert "Could not connect" in workspace.status().polled["wrong"].problem
+    assert PASSWORD not in "".join(map(logs._JsonLines().format, caplog.records))

@@ -13,15 +13,19 @@ from carecast.cli.ingest import show_pings, show_visits
 from carecast.cli.performance import show_review
 from carecast.cli.recommend import show_ranking
 from carecast.cli.serve import HOST, PORT, serve_until_stopped
+from carecast.cli.simulate import send_visits
 from carecast.cli.workspace import show_update
 from carecast.errors import InputError, plural
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from carecast.workspace import Workspace
 
 app = typer.Typer()
 
 _BUSY_HOUR = 11
+_SENT_LIVE = timedelta(hours=3)
 _EARLIER_UPDATES_H = (72, 54, 30, 6)
 """They give the console some forecasts whose outcome is known."""
 
@@ -58,12 +62,26 @@ def busy_timezone(now: datetime) -> str:
     return f"Etc/GMT{now.astimezone(UTC).hour - _BUSY_HOUR:+d}"  # These zones count hours to the west.
 
 
+def _add_visits(workspace: "Workspace", visits: "pl.DataFrame", now: datetime) -> None:
+    """As a hospital would: its history as an export, and the latest patients as messages."""
+    from carecast.service.listener import listening
+    from carecast.web.sockets import listen
+
+    lately = visits["arrived_at"] >= now - _SENT_LIVE
+    show_visits(*workspace.ingest("visits", visits.filter(~lately), warn=False))
+    with listen(HOST, 0) as port, listening(workspace, port):
+        send_visits(visits.filter(lately), port.getsockname())
+    workspace.fold_messages()
+
+
 def _build(folder: Path) -> tuple["Workspace", datetime]:
     from carecast.recommend.answers import Request
     from carecast.reports.performance import write_report
+    from carecast.service.senders import MllpSettings
     from carecast.settings import zone
     from carecast.simulate.city import Scenario
     from carecast.simulate.files import NOTICE_FILE, write_city
+    from carecast.simulate.messages import COLUMNS
     from carecast.simulate.town import CENTRE
     from carecast.times import moment
     from carecast.workspace import Workspace
@@ -84,10 +102,17 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
         f"Simulated {plural(scenario.days, 'day')} at {plural(len(made.hospitals), 'hospital')}, in {inputs}."
     )
     workspace = Workspace.create(
-        folder, made.hospitals, timezone, simulated=True, roads=made.roads, transit=made.transit, now=now
+        folder,
+        made.hospitals,
+        timezone,
+        simulated=True,
+        settings=[MllpSettings(columns=COLUMNS)],
+        roads=made.roads,
+        transit=made.transit,
+        now=now,
     )
     show_pings(*workspace.ingest("pings", inputs / "pings.parquet", now=now, warn=False))
-    show_visits(*workspace.ingest("visits", inputs / "visits.csv", warn=False))
+    _add_visits(workspace, made.city.visits, now)
     for hours in _EARLIER_UPDATES_H:
         workspace.update(now.astimezone(UTC) - timedelta(hours=hours))
     show_update(workspace.update(now))

@@ -40,6 +40,17 @@ def run(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port to listen on.")] = 8000,
     only: Only = None,
+    mllp_port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help="Take HL7 v2 messages over MLLP on this port."),
+    ] = None,
+    mllp_host: Annotated[
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help="The address to take them on. Beyond loopback, see [mllp] in the settings.",
+        ),
+    ] = "127.0.0.1",
     once: Annotated[
         bool,
         typer.Option(
@@ -52,22 +63,27 @@ def run(
     engine: Engine = "local",
     master: Master = None,
 ) -> None:
-    """Watch an inbox, ingest what is complete, update every hour, and serve. Logs are JSON lines.
+    """Ingest from an inbox, polled feeds and HL7 senders, update every hour, and serve. Logs are JSON lines.
 
     \b
     Examples:
       carecast run -w quebec --inbox /srv/carecast/inbox
       carecast run -w quebec --once
+      carecast run -w city --mllp-port 2575
     """
     from carecast import logs
+    from carecast.parallel import take_turns_quickly
     from carecast.service.loop import open_service
     from carecast.workspace import Workspace
 
     if now and not once:
         raise InputError("--now replays one moment, so it needs --once.")
+    if once and mllp_port is not None:
+        raise InputError("--mllp-port keeps listening, so it cannot go with --once.")
     if master and engine != "spark":
         raise InputError("--master needs --engine spark.")
     logs.configure()
+    take_turns_quickly()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ExitStack() as stack:
@@ -76,12 +92,18 @@ def run(
             if once:
                 done = service.once()
                 raise typer.Exit(_TRY_AGAIN if done.failed else _SET_ASIDE if done.set_aside else 0)
-            url = None
+            url = mllp = None
+            if mllp_port is not None:
+                from carecast.service.listener import listening
+                from carecast.web.sockets import listen
+
+                taken = stack.enter_context(listen(mllp_host, mllp_port, option="--mllp-port"))
+                mllp = stack.enter_context(listening(place, taken))
             if serve:
                 from carecast.web.server import serving
 
                 url = stack.enter_context(serving(place, host, port, only=only))
-            _log.info("started", extra={"inbox": service.inbox.root, "url": url})
+            _log.info("started", extra={"inbox": service.inbox.root, "url": url, "mllp": mllp})
             service.forever()
     except KeyboardInterrupt:
         _log.info("stopped")

@@ -144,6 +144,11 @@ def status(
                 say(f"{feed.metric}, {state}: {some_of([found.hospitals[known] for known in ids], _NAMED)}.")
     for name, polled in found.polled.items():
         say(f"The feed {name} is {polled.state(found.now)}. {polled.problem or ''}".strip())
+    if listener := found.listener:
+        stored, refused = plural(listener.stored, "message"), sum(listener.refused.values())
+        say(
+            f"The HL7 listener is {listener.state(found.now)}. It has stored {stored}, and refused {refused:,}."
+        )
     for note in (*found.notes, *found.warnings):
         say(note)
 

@@ -50,6 +50,8 @@ class Ingested:
     updated: int = 0
     unchanged: int = 0
     hospitals: int = 0
+    newest: dict[str, datetime] = field(default_factory=dict)
+    """The time of each hospital's newest reading or event in it."""
 
 
 class Undone(NamedTuple):

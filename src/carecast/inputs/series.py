@@ -131,7 +131,10 @@ def _add(
         table.remove(rivals)
     changed = pl.concat([added, past.join(rivals, on=KEY, how="semi")])
     table.insert(changed.sort(KEY).with_columns(ingest=ingest.id))
-    return Ingested(metric, report, added.height, rivals.height, int(both["repeated"].sum()), len(ids))
+    newest = dict(past.group_by("hospital_id").agg(pl.col("time").max()).iter_rows())
+    return Ingested(
+        metric, report, added.height, rivals.height, int(both["repeated"].sum()), len(ids), newest
+    )
 
 
 def _place_repeated_hour(

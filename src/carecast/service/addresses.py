@@ -13,7 +13,7 @@ import msgspec
 
 from carecast.errors import InputError
 from carecast.service.inbox import Feed, FolderOptions, SeriesMetric
-from carecast.service.worker import CrashError, Worker
+from carecast.service.worker import OUT_OF_TIME, CrashError, Worker
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import Database, is_web_address
 from carecast.workspace.feeds import Fetched
@@ -74,7 +74,7 @@ def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[
             try:
                 worker.run(_save_rows, Database(url, timeout_s=feed.timeout_s), query, path, max_bytes)
             except CrashError as error:
-                if error.details.get("error") != "out of time":
+                if error.details.get("error") != OUT_OF_TIME:
                     raise
                 raise InputError(
                     f"The query took more than the limit of {feed.timeout_s:g} seconds."

@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from importlib import import_module
 from pathlib import Path
 from tempfile import NamedTemporaryFile, gettempdir
@@ -29,6 +30,8 @@ class Stored(NamedTuple):
     unchanged: int
     skipped: Counter[str]
     notes: list[str]
+    newest: dict[str, dict[str, datetime]]
+    """By metric, or "visits", and then by hospital."""
 
 
 @contextmanager
@@ -102,10 +105,15 @@ def _store(folder: Path, key: Key, kind: str, body: Path, options: dict[str, Any
             parts = Workspace(folder).ingest(kind, source, warn=False, only=key.hospitals, **options)
     except CarecastError as error:
         return error
+    newest: dict[str, dict[str, datetime]] = {}
+    for part in parts:
+        own = newest.setdefault(part.subject, {})
+        own |= {id_: max(time, own.get(id_, time)) for id_, time in part.newest.items()}
     return Stored(
         sum(part.added for part in parts),
         sum(part.updated for part in parts),
         sum(part.unchanged for part in parts),
         sum((part.report.rejected for part in parts), Counter()),
         [note for part in parts for note in part.report.notes],
+        newest,
     )

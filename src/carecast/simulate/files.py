@@ -12,6 +12,7 @@ from carecast.hospitals import Hospitals
 from carecast.reports.geojson import write_hospitals
 from carecast.reports.tables import write_table
 from carecast.simulate.city import Scenario, SimulatedCity, simulate_city
+from carecast.simulate.messages import as_messages
 from carecast.simulate.streets import write_streets
 from carecast.simulate.town import made_up_hospitals
 
@@ -20,6 +21,7 @@ _FILES = {
     "hospitals.geojson": "the hospitals",
     "pings.parquet": "phone locations",
     "visits.csv": "the visit log",
+    "visits.hl7": "the visit log as HL7 v2 messages, if they were asked for",
     "series.csv": "patients present at each hour",
     "truth.csv": "outpatients present at each hour: those whose phone is in the pings, and all (people)",
     "devices.csv": "who carries each phone",
@@ -38,7 +40,7 @@ class Simulated:
 
 
 def write_city(
-    folder: Path, end: datetime, scenario: Scenario, hospitals: Hospitals | None = None
+    folder: Path, end: datetime, scenario: Scenario, hospitals: Hospitals | None = None, *, hl7: bool = False
 ) -> Simulated:
     """With no `hospitals`, some are made up, and get streets and buses."""
     if not (folder / NOTICE_FILE).exists() and (
@@ -61,6 +63,9 @@ def write_city(
     write_hospitals(registry, folder / "hospitals.geojson")
     write_table(city.pings, folder / "pings.parquet")
     write_table(city.visits, folder / "visits.csv")
+    (folder / "visits.hl7").unlink(missing_ok=True)  # It would be another city's.
+    if hl7:
+        (folder / "visits.hl7").write_bytes(b"\n".join(message for _, message in as_messages(city.visits)))
     write_table(city.truth.select("hospital_id", "time", value=pl.col("people")), folder / "series.csv")
     write_table(city.truth, folder / "truth.csv")
     write_table(city.devices, folder / "devices.csv")

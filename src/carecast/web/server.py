@@ -2,7 +2,6 @@
 
 import gc
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from functools import partial
 import uvicorn
 from fastapi import FastAPI
 
+from carecast.parallel import take_turns_quickly
 from carecast.web.app import create_app
 from carecast.web.connections import Connection, room_for_connections
 from carecast.web.ops.auth import sign_in_link
@@ -33,8 +33,7 @@ def serve(
 ) -> None:
     """Until interrupted. `on_ready` is given the site's address and a link that signs in to the console."""
     app = create_app(workspace, now, only)
-    # While the data reloads, a request would wait 5 ms each time that it gives up the interpreter lock.
-    sys.setswitchinterval(0.0005)
+    take_turns_quickly()
     on_ready(address_of(listener), address_of(listener) + sign_in_link(app))
     _server(app).run([listener])
 

@@ -5,7 +5,7 @@ import socket
 from carecast.errors import CarecastError
 
 
-def listen(host: str, *ports: int) -> socket.socket:
+def listen(host: str, *ports: int, option: str = "--port") -> socket.socket:
     """On the first of `ports` that is free; 0 is any. Connections wait in its queue until the server has started."""
     for port in ports:
         try:
@@ -13,7 +13,7 @@ def listen(host: str, *ports: int) -> socket.socket:
             return socket.create_server((host, port), family=family, backlog=2048)
         except OSError as error:
             problem = (error.strerror or "").partition(" (")[0]
-    raise CarecastError(f"Cannot listen on {host}, port {port}: {problem}. Choose another with --port.")
+    raise CarecastError(f"Cannot listen on {host}, port {port}: {problem}. Choose another with {option}.")
 
 
 def address_of(listener: socket.socket) -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 import polars as pl
 
 from carecast.beds.constants import MOST_FREE_BEDS, MOST_HOURS
+from carecast.inputs.visits.tables import VISITS
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import latest_forecasts
 from carecast.products.scores import BEDS, SCORES, WAITS, daily_scores, mean_scores
@@ -109,6 +110,18 @@ class Figures:
         waits = actual_waits(self._session, self._since, self._now, self._ids)
         return waits.group_by(time=pl.col("came").dt.truncate("1h")).agg(
             wait_min=pl.col("actual_min").median()
+        )
+
+    def arrived(self) -> pl.DataFrame:
+        """At each hospital, the `latest` arrival in the visit log, and how many came in the `last_hour`."""
+        came = pl.col("arrived_at")
+        visits = self._session.table(VISITS, hospital_id=self._ids).read(
+            self._since, columns=["hospital_id", "arrived_at"]
+        )
+        return (
+            visits.filter(came <= self._now)
+            .group_by("hospital_id")
+            .agg(latest=came.max(), last_hour=(came > self._now - timedelta(hours=1)).sum())
         )
 
     def scores(self) -> pl.DataFrame:

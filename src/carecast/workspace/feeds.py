@@ -1,14 +1,14 @@
-"""How each feed that the service fetches is doing. It is kept in the workspace, where any server can show it."""
+"""How the service's polled feeds and its listener are doing. The workspace keeps it, for any server to show."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 import msgspec
 
-from carecast.store.store import Session, Store
+from carecast.store.store import Store
 
-_RECORD = "feeds/polled"
-_GRACE = timedelta(minutes=15)
+_RECORD, _LISTENER = "feeds/polled", "feeds/listener"
+_GRACE, _LISTENER_GRACE = timedelta(minutes=15), timedelta(minutes=3)
 
 
 class Polled(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,11 +45,35 @@ class Fetched(msgspec.Struct, frozen=True):
     conditions: dict[str, str] = {}
 
 
+class Listened(msgspec.Struct, frozen=True, kw_only=True):
+    """The MLLP listener, and what it has had since it started."""
+
+    address: str
+    encrypted: bool
+    started_at: datetime
+    stopped: bool
+    connections: int
+    stored: int
+    passed_over: dict[str, int]
+    """Messages that were acknowledged and not used, by reason."""
+    refused: dict[str, int]
+    """Messages, frames and connections, by reason."""
+    heard: dict[str, datetime]
+    """When each hospital's last ADT message came."""
+    problem: str | None
+    noted_at: datetime | None = None
+    """A running listener notes all this at least once a minute."""
+
+    def state(self, now: datetime) -> str:
+        """One of "connected", "waiting" for a sender, "failing", "stopped" on purpose, and "down"."""
+        if self.stopped:
+            return "stopped"
+        if self.noted_at and now > self.noted_at + _LISTENER_GRACE:
+            return "down"
+        return "failing" if self.problem else "connected" if self.connections else "waiting"
+
+
 Polls = Mapping[str, tuple[Polled, Fetched]]
-
-
-def polls(session: Session) -> dict[str, tuple[Polled, Fetched]]:
-    return session.record(_RECORD, dict[str, tuple[Polled, Fetched]]) or {}
 
 
 class FeedRecords:
@@ -58,8 +82,19 @@ class FeedRecords:
 
     def polls(self) -> dict[str, tuple[Polled, Fetched]]:
         with self._store.read() as session:
-            return polls(session)
+            return session.record(_RECORD, dict[str, tuple[Polled, Fetched]]) or {}
+
+    def polled(self) -> dict[str, Polled]:
+        return {name: polled for name, (polled, _) in self.polls().items()}
+
+    def listened(self) -> Listened | None:
+        with self._store.read() as session:
+            return session.record(_LISTENER, Listened)
 
     def save_polls(self, polls: Polls) -> None:
         with self._store.write(quiet=True) as session:
             session.save_record(_RECORD, polls)
+
+    def save_listened(self, state: Listened, now: datetime) -> None:
+        with self._store.write(quiet=True, wait_s=1) as session:
+            session.save_record(_LISTENER, msgspec.structs.replace(state, noted_at=now))

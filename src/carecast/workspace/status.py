@@ -17,7 +17,7 @@ from carecast.series.feeds import feeds
 from carecast.series.history import extent
 from carecast.store.store import Session, Store
 from carecast.travel.storage import timetable_problems
-from carecast.workspace.feeds import Polled, polls
+from carecast.workspace.feeds import FeedRecords, Listened, Polled
 from carecast.workspace.raw_files import raw_file_notes
 from carecast.workspace.travel import open_travel
 
@@ -55,11 +55,13 @@ class Status:
     """The further columns that are stored with visits."""
     polled: dict[str, Polled]
     """The feeds by address, as the service last left them."""
+    listener: Listened | None
 
 
 def status(store: Store, now: datetime, only: Collection[str] | None = None) -> Status:
     """With `only`, the feeds are those of these hospitals."""
-    now = now.astimezone(store.zone)
+    now, records = now.astimezone(store.zone), FeedRecords(store)
+    polled, listener = records.polled(), records.listened()
     with store.read() as session:
         found = [feed for metric in METRICS if (feed := _feed(session, metric, now, only))]
         notes = timetable_problems(open_travel(session), now)
@@ -69,7 +71,6 @@ def status(store: Store, now: datetime, only: Collection[str] | None = None) -> 
             if first <= now < first + timedelta(days=rules.window_days):
                 notes.append(warm_up_note(first.astimezone(store.zone), rules))
         names = {hospital.id: hospital.name for hospital in session.hospitals}
-        polled = {name: state for name, (state, _) in polls(session).items()}
         return Status(
             now,
             names,
@@ -79,6 +80,7 @@ def status(store: Store, now: datetime, only: Collection[str] | None = None) -> 
             expiry_notice(session),
             stored_features(session),
             polled,
+            listener,
         )
 
 

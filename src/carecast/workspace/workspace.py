@@ -266,6 +266,12 @@ class Workspace(Asking):
 
         return status(self.store, moment(now, self.zone), only)
 
+    def why_not_shown(self, stored: Mapping[str, Mapping[str, datetime]], now: When = None) -> list[str]:
+        """Sentences on what an ingest stored that will not show now. `stored` has each part's `newest`, by subject."""
+        from carecast.workspace.showing import why_not_shown
+
+        return why_not_shown(self.store, stored, moment(now, self.zone))
+
     def watch(self, now: When = None) -> Watch:
         """Each hospital against its surge threshold."""
         with self.store.read() as session:

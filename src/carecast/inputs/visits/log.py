@@ -39,7 +39,7 @@ from carecast.tabular.options import Report
 from carecast.times import WEEK_MS, column_from_ms, column_to_ms, time_type
 from carecast.visits.exports import one_row_each
 from carecast.visits.ids import explain_reused_ids
-from carecast.visits.log import VisitLog
+from carecast.visits.log import EVENTS, VisitLog
 from carecast.visits.unclosed import explain_presumed_gone
 
 UNREGISTERED = "the hospital is not in the workspace"
@@ -58,6 +58,8 @@ def ingest_visits(
     allowed = without_forgotten(session, registered)
     report.reject(REASON, registered.height - allowed.height)
     summary.unchanged = allowed.height
+    last = pl.coalesce(pl.max_horizontal(EVENTS), "time").max()
+    summary.newest = dict(allowed.group_by("hospital_id").agg(last).iter_rows())
     if allowed.is_empty():
         return summary
     delivery = note_export(session, ingest.id, whole, sorted(allowed["hospital_id"].unique()))

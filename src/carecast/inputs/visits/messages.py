@@ -31,7 +31,7 @@ from carecast.readers.event_sources import EventSources
 from carecast.store.store import Session
 from carecast.tabular.names import listing
 from carecast.tabular.options import Report
-from carecast.times import to_ms
+from carecast.times import NEVER_MS, from_ms, to_ms
 from carecast.visits.events import EMERGENCY, Event, Step
 
 
@@ -44,6 +44,7 @@ class Intake:
         self._touched: set[str] = set()
         self._classes: list[pl.DataFrame] = []
         self._forgotten = 0
+        self._newest: dict[str, int] = {}
 
     def add(self, events: list[Event], asked: Iterable[str] | None) -> None:
         """They are `hashed`, and of registered hospitals."""
@@ -57,6 +58,9 @@ class Intake:
         self._touched.update(hash_text(allowed["visit_id"].unique()))
         self._rows.update(hash_text(allowed.filter("is_row")["visit_id"]))
         self._classes.append(allowed.select("hospital_id", "emergency", "classes").unique())
+        for event in events:
+            if event.hospital_id and 0 < event.at < NEVER_MS:
+                self._newest[event.hospital_id] = max(event.at, self._newest.get(event.hospital_id, 0))
 
     def leave_other_classes_out(self) -> None:
         """Of a source with emergency visits, even at its hospitals that have none."""
@@ -75,7 +79,8 @@ class Intake:
         done = refold(self._session, self._touched | reclassed, self._ingest, self._rows, report)
         if done.removed:
             report.note(f"Visits that were stored before and no longer count: {done.removed:,}.")
-        return Ingested("visits", report, done.added, done.updated, done.unchanged)
+        newest = {id_: from_ms(at) for id_, at in self._newest.items()}
+        return Ingested("visits", report, done.added, done.updated, done.unchanged, newest=newest)
 
 
 def ingest_events(session: Session, ingest: Ingest, sources: EventSources, hospital: str | None) -> Ingested:

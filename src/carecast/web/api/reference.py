@@ -7,6 +7,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.utils import get_openapi
 
 from carecast.hospitals import Hospital
+from carecast.web.api import PREFIX, sending
 from carecast.web.api.coding import COMPONENTS, encoded
 from carecast.web.pages import render
 from carecast.web.settings import BODY_BYTES, UPLOAD_BYTES
@@ -41,7 +42,9 @@ def page(request: Request) -> Response:
         "RouteQuery": here | {"hospital_id": hospital.id},
         "PlaceQuery": {"query": "station"},
     }
-    return render(request, "api.html", api=_document(request.app), examples=examples, hospital=hospital)
+    return render(
+        request, "api.html", api=_document(request.app), examples=examples, hospital=hospital, sending=sending
+    )
 
 
 def _document(app: FastAPI) -> dict[str, Any]:
@@ -50,5 +53,18 @@ def _document(app: FastAPI) -> dict[str, Any]:
             title="carecast", version=version("carecast"), description=_ABOUT, routes=app.routes
         )
         made.setdefault("components", {})["schemas"] = COMPONENTS
+        for kind in sending.COLUMNS:
+            if upload := made["paths"].get(f"{PREFIX}/{kind}"):
+                _describe_file(
+                    upload["post"]["requestBody"], kind, app.state.live.published.snapshot.hospitals[0].id
+                )
         app.openapi_schema = made
     return app.openapi_schema
+
+
+def _describe_file(body: dict[str, Any], kind: str, hospital_id: str) -> None:
+    columns = "\n".join(f"- `{name}`: {meaning}" for name, meaning in sending.COLUMNS[kind].items())
+    shown = [f"In {each.title}:\n\n```\n{each.body}\n```" for each in sending.examples(hospital_id)[kind]]
+    body["description"] = "\n\n".join(
+        [sending.FORMATS, columns, sending.TIMES, sending.ANSWERS, sending.KEYS, *shown]
+    )

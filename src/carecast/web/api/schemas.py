@@ -210,7 +210,7 @@ class ReadingList(Answered):
 
 
 class Ingested(Struct):
-    """What an upload changed. `skipped` counts the rows left out, by reason."""
+    """What an upload changed. `skipped` counts the rows left out, by reason. `notes` says if any will not show."""
 
     added: int = 0
     updated: int = 0

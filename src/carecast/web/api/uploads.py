@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -11,7 +11,7 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from carecast.errors import InputError, Option, worded
+from carecast.errors import CarecastError, InputError, Option, worded
 from carecast.service.uploads import UPLOAD_LIMIT_S, spool
 from carecast.service.worker import OUT_OF_MEMORY, OUT_OF_TIME, JobError, OutageError
 from carecast.tabular.options import ReadOptions, named_pairs
@@ -175,6 +175,8 @@ async def _ingest(request: Request, key: Key, kind: str, **options: Any) -> Resp
     await run_in_threadpool(live.keep_up)
     skipped = {in_query_terms(reason): rows for reason, rows in stored.skipped.items()}
     notes = [in_query_terms(note) for note in stored.notes]
+    with suppress(CarecastError):  # It is stored, so the answer must say that whatever happens now.
+        notes += await run_in_threadpool(live.workspace.why_not_shown, stored.newest, live.now())
     return encoded(Ingested(stored.added, stored.updated, stored.unchanged, skipped, notes))
 
 

@@ -1,6 +1,7 @@
 """How far the figures can be trusted: the record of past predictions, and the state of the feeds."""
 
 from calendar import monthrange
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Annotated, NamedTuple
 
@@ -112,7 +113,12 @@ def download_scores(request: Request, live: Current, period: _Asked, hospital: s
 
 def feeds(request: Request, holder: Holder) -> Response:
     seen, found = watched(request), kept(request, Workspace.status, holder.hospitals)
-    with request.app.state.live.workspace.figures(seen.now, 1) as figures:
+    live = request.app.state.live
+    # How polls and messages go changes no version, so what is kept may be behind.
+    records = live.workspace.feeds
+    found = replace(found, now=live.now(), polled=records.polled(), listener=records.listened())
+    with live.workspace.figures(found.now, 1) as figures:
+        arrived = figures.arrived().rows_by_key("hospital_id", named=True, unique=True)
         webhook = figures.deliveries()
     set_for = {id_ for thresholds in seen.settings.thresholds.values() for id_ in thresholds}
     return render(
@@ -120,6 +126,7 @@ def feeds(request: Request, holder: Holder) -> Response:
         "ops/feeds.html",
         seen=seen,
         found=found,
+        arrived=arrived,
         silent=seen.hospitals.filter(SILENT).sort("as_of", "name", descending=[True, False], nulls_last=True),
         current=set(seen.hospitals["hospital_id"]),
         webhook=webhook,
