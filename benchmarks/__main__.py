@@ -39,6 +39,7 @@ BENCHMARKS = {
     "forest_speed": Benchmark(["{data} --treelite"], "learners"),
     "boosted_svr": Benchmark(["{data}"]),
     "waits": Benchmark(["{data} accuracy ahead million speed workspace"]),
+    "board": Benchmark(["{data}"]),
     "performance": Benchmark([""]),
     "beds": Benchmark(["{data}"], "beds"),
     "closed_loop": Benchmark(["", "--feed-min 15 --seeds 12"]),

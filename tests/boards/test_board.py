@@ -8,11 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 import carecast
+from benchmarks.board_logs import counted, department, figures_of, rows_of
 from benchmarks.workspaces import issue_forecasts
 from carecast.boards.board import BoardSettings
 from carecast.cli import app
 from carecast.errors import CarecastWarning, InputError
-from tests.boards.reference import counted, department, figures_of, rows_of
 from tests.products.watched import workspace_of
 
 ZONE = ZoneInfo("America/Toronto")

@@ -107,6 +107,7 @@ def test_every_sentence_can_be_said_and_the_english_is_the_command_lines(code):
     values |= {
         "name": "A",
         "number": "112",
+        "priorities": "4, 5",
         "bounds": (120, None),
         "long_guess": False,
         "takes": ("children", "burns"),

@@ -107,4 +107,6 @@ class Conditions(msgspec.Struct, frozen=True, kw_only=True):
     wait_min_q90: float | None
     wait_low_min: float | None
     wait_high_min: float | None
+    wait_priorities: str | None
+    """The triage priorities that the wait is for, if it is not for all."""
     quietest_at: datetime | None

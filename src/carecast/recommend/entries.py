@@ -70,6 +70,8 @@ def ranked_entries(
         entries, *(each.tolist() for each in columns), strict=True
     ):
         _add_wait(entry, ShownWait.of(wait_min, bounds))
+        if entry.wait_min is not None and (priorities := snapshot.waits(service).priorities[row]):
+            entry.reasons.append(Remark("wait_of_priorities", {"priorities": priorities}))
         if share == share:
             _add_crowding(entry, snapshot, row, share, level)
         if not doors.may_be_closed[row]:

@@ -56,6 +56,8 @@ class Outlook:
     """Counts from 1 to this were replaced by a stand-in."""
     from_log: NDArray[np.bool_]
     """Whether a wait is predicted from the visit log, and not posted by the hospital."""
+    priorities: NDArray[np.object_]
+    """Text that names the triage priorities that such a wait is for, or None for all."""
     week: Floats
     """Hospitals by the 168 local hours from the start of Monday: the usual value."""
     last_day: Floats
@@ -88,6 +90,7 @@ class Outlook:
             np.zeros(hospitals, bool),
             np.zeros(hospitals),
             np.zeros(hospitals, bool),
+            np.full(hospitals, None),
             np.full((hospitals, 168), np.nan),
             np.full((hospitals, PAST_H + 1), np.nan),
             np.full((hospitals, 2), np.nan),

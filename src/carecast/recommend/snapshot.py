@@ -188,6 +188,7 @@ class Snapshot:
                     crowding_word=None if share is None else WORDS[level],
                     crowding_basis=None if share is None else crowding.basis[row],
                     **wait._asdict(),
+                    wait_priorities=None if wait.wait_min is None else self.waits(service).priorities[row],
                     quietest_at=self.time(quietest_s) if quietest_s == quietest_s else None,
                 )
             )

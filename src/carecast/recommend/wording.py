@@ -104,6 +104,7 @@ SENTENCES = {
     "long_guess": "{distance_km:.0f} km is the distance in a straight line. The trip may be much longer, "
     "or need a ferry.",
     "posted_wait": "The wait that it posts is {wait}.",
+    "wait_of_priorities": "The wait is for triage priority {priorities}. More urgent patients are seen sooner.",
     "below_posted": "Below no. {rank} by the waits that are posted.",
     "seen_in": "Seen in about {seen_min}.",
     "seen_in_range": "Seen in about {seen_min} (likely {low_min} to {high_min}).",

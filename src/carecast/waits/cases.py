@@ -80,6 +80,6 @@ def practice(
         return before_appointment(log, rows[open_], now[open_]), rows[open_]
 
     cases = before_arrival(log, rows, np.where(rng.random(len(rows)) < 0.15, 0, lead))
-    # Someone choosing a hospital has no priority yet, and may name no service.
-    depth = (rng.random(len(rows)) < 0.65).astype(np.int64)
+    # Someone choosing a hospital may name no service. The wait is asked for a priority, or for any.
+    depth = 2 - np.searchsorted([0.4, 0.65], rng.random(len(rows)), "right")
     return replace(cases, kind=np.array(queues.levels)[depth, cases.kind]), rows

@@ -137,11 +137,12 @@ class LiveQueues:
         cases = before_appointment(log, rows, self._read_at[log.kind[rows]])
         return per_visit(self._visits[rows], log, cases.due, self._answer("booking", cases))
 
-    def walk_ins(self, leads_min: Sequence[float]) -> pl.DataFrame:
+    def walk_ins(self, leads_min: Sequence[float], also: Sequence[VisitKind] | None = None) -> pl.DataFrame:
         """For each hospital and service, the wait of someone who would walk in so many minutes from now.
 
         A null service is any. Hours at which the training log shows nobody coming have no row. `added_min`
         is how much one more walk-in now lengthens the wait, and `rolling_mean_min` is the baseline.
+        With `also` there is a column `priority`, and rows for those of its kinds that the model knows.
         """
         queues, profile = self._queues, self._model.profile
         leads = np.asarray(leads_min, dtype=float)
@@ -154,8 +155,9 @@ class LiveQueues:
             and kind.priority is None
             and (kind.service is None or (kind in profile.by_kind and 1 in profile.depths))
         ]
+        kinds += [kind for kind in also or () if kind in profile.by_kind and 2 in profile.depths]
         times = self._now + (leads * MINUTE_MS).round().astype(np.int64)
-        open_times = [times[profile.is_open(kind, times)] for kind in kinds]
+        open_times = [times[profile.is_open(kind.lineage()[1], times)] for kind in kinds]
         which = np.repeat(np.arange(len(kinds)), np.array([len(own) for own in open_times], dtype=np.int64))
         time = np.concatenate([times[:0], *open_times])
         codes = np.array([queues.position[kind] for kind in kinds], dtype=np.int64)
@@ -170,6 +172,11 @@ class LiveQueues:
             {
                 "hospital_id": pl.Series([kind.hospital for kind in kinds], dtype=pl.String),
                 "service": pl.Series([kind.service for kind in kinds], dtype=pl.String),
+                **(
+                    {}
+                    if also is None
+                    else {"priority": pl.Series([k.priority for k in kinds], dtype=pl.String)}
+                ),
                 "as_of": column_from_ms(
                     np.array([self.as_of[k.hospital] for k in kinds], np.int64), queues.log.timezone
                 ),

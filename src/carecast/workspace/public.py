@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from carecast.inputs.visits.tables import VISITS
+from carecast.products.waits.usual import UsualWait
 from carecast.recommend.answers import Conditions
 from carecast.recommend.outlook import PAST_H, Clock, Floats, Outlook
 from carecast.recommend.services import GENERAL, service_name
@@ -68,6 +69,8 @@ class HospitalProfile(msgspec.Struct, frozen=True):
     wait_source: Literal["visits", "posted"] | None
     """Predicted from the visit log, from arrival to start, or the hospital's own figure."""
     long_stays: LongStays | None
+    usual_wait: UsualWait | None
+    """Only where a visit log has stopped."""
 
 
 class Published:
@@ -147,8 +150,9 @@ class Published:
         waits = self.snapshot.waits(service)
         count, wait = (self._curves(each, position, now_s) for each in (self.snapshot.crowding.counts, waits))
         source: Literal["visits", "posted"] = "visits" if waits.from_log[position] else "posted"
-        long_stays = self.long_stays.get(self.snapshot.hospitals.ids[position])
-        return HospitalProfile(count, wait, source if wait else None, long_stays)
+        id_ = self.snapshot.hospitals.ids[position]
+        usual = self.step.usual_waits.get(id_) if self.step else None
+        return HospitalProfile(count, wait, source if wait else None, self.long_stays.get(id_), usual)
 
     def _curves(self, outlook: Outlook, position: int, now_s: float) -> Curves | None:
         if np.isnan(outlook.as_of_s[position]):

@@ -9,6 +9,7 @@ from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import forecast_bands
 from carecast.products.phone_scales import phone_scales
 from carecast.products.waits.expected import calibrated_waits
+from carecast.products.waits.usual import usual_waits
 from carecast.series.belief import RECENT
 from carecast.series.disclosure import Disclosure
 from carecast.series.tables import readings_table
@@ -30,6 +31,8 @@ class Step:
         local = self.mark.astimezone(session.store.zone)
         waits = calibrated_waits(VisitsAtMark(session, now), local)
         self.waits = waits.with_columns(step_end(pl.col("as_of")), step_end(pl.col("trusted_until")))
+        waitless = sorted(set(session.hospitals.in_service) - set(waits["hospital_id"].unique()))
+        self.usual_waits = usual_waits(session, self.mark, waitless)
         self.hospital_ids = {*self.counts.hospital_ids, *waits["hospital_id"].unique()}
         self.phone_scales = phone_scales(self.counts.over(session), self.mark, disclosure)
         self._bands: dict[Metric, tuple[pl.Expr, pl.DataFrame]] = {}

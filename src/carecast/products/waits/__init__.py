@@ -7,7 +7,8 @@ from carecast.inputs.declaration import Export
 from carecast.inputs.marks import VisitsAtMark
 from carecast.inputs.visits.tables import stored_visits
 from carecast.products.declaration import Product, Updated
-from carecast.products.waits.expected import TABLES, Waits, issue_waits, issued_waits
+from carecast.products.waits.audience import explain_unmet
+from carecast.products.waits.expected import TABLES, Waits, expected_waits, issue_waits, issued_waits
 from carecast.products.waits.training import train_if_due
 from carecast.store.store import Store
 
@@ -28,6 +29,11 @@ def _update(store: Store, now: datetime, done: Updated) -> None:
                 training.store(session)
             done.notes.append(training.note)
     done.made["waits"] = issue_waits(store, now, done.failures)
+    if settings.priorities:
+        with store.read() as session:
+            done.notes += explain_unmet(
+                expected_waits(session, now), settings.priorities, session.hospitals.ids
+            )
     if done.made["waits"]:
         done.summary.append(f"Predicted waits for {plural(done.made['waits'], 'hospital')}.")
 

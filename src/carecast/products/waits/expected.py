@@ -13,13 +13,21 @@ import polars as pl
 from carecast.inputs.visits.tables import VISITS, stored_visits, visits_revision
 from carecast.products.failures import Failures
 from carecast.products.issues import keep_issue
+from carecast.products.waits.audience import (
+    audience_kinds,
+    audiences_of,
+    for_audiences,
+    is_meant,
+    named,
+    of_audience,
+)
 from carecast.products.waits.training import RECENT, Attempt, attempt_by, model_of, visits_known
 from carecast.series.retention import Retention
 from carecast.settings import Section
 from carecast.store.store import Session, Store
 from carecast.store.tables import TIME, Table
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, TICK, column_from_ms, from_ms, time_type, to_ms
-from carecast.visits.log import EVENTS, VisitLog, known_at
+from carecast.visits.log import EVENTS, VisitKind, VisitLog, known_at
 from carecast.visits.silence import trusted_until
 from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.recent import recent_waits
@@ -38,13 +46,23 @@ class Waits(Section, frozen=True, kw_only=True):
     history_weeks: Annotated[int, msgspec.Meta(ge=1, le=520)] = 26
     stale_hours: Annotated[float, msgspec.Meta(gt=0, le=96)] = 24
     """A hospital whose log ends longer ago than this gets no wait."""
+    priorities: dict[str, tuple[str | int, ...]] = {}  # noqa: RUF012
+    """For a hospital's id, the priorities that its wait is for: none for all. By default, the least urgent."""
 
 
 def _expected_schema(timezone: str) -> pl.Schema:
     time, number = time_type(timezone), pl.Float64()
     labels = {"hospital_id": pl.String(), "service": pl.String(), "time": time}
     more = {"as_of": time, "added_min": number, "rolling_mean_min": number, "model": pl.String()}
-    return pl.Schema({**labels, **dict.fromkeys(WAIT_COLUMNS, number), **more, "trusted_until": time})
+    return pl.Schema(
+        {
+            **labels,
+            **dict.fromkeys(WAIT_COLUMNS, number),
+            **more,
+            "trusted_until": time,
+            "priorities": pl.String(),
+        }
+    )
 
 
 _KEY = ("issued_at", "hospital_id", "service", "time")
@@ -75,6 +93,7 @@ def expected_waits(session: Session, now: datetime) -> pl.DataFrame:
 
     A null `service` is any. There are no rows for a hospital whose log has stopped, nor for hours at which its log
     shows nobody coming. `added_min` is what one more walk-in adds to the wait, null where it is unknown.
+    The wait is that of patients with one of the `priorities`, or if that is null, of all.
     After `trusted_until` the log will have been silent too long for the wait to be given.
     """
     if not stored_visits(session):
@@ -103,19 +122,19 @@ def issued_waits(
 def actual_waits(
     session: Session, start: datetime, now: datetime, only: list[str] | None = None
 ) -> pl.DataFrame:
-    """The `hospital_id`, `service`, when it `came` and the `actual_min` of each visit that was seen by `now`."""
+    """The `hospital_id`, `service`, `priority`, time it `came` and `actual_min` of each visit seen by `now`."""
     visits = known_at(
         session.table(VISITS, hospital_id=only or session.hospitals.ids).read(start, now), to_ms(now)
     )
     log = VisitLog.of(visits)
     waits = visits.select(
-        "hospital_id", "service", came="time", actual_min=(log.started - log.arrived) / MINUTE_MS
+        "hospital_id", "service", "priority", came="time", actual_min=(log.started - log.arrived) / MINUTE_MS
     )
     return waits.filter(log.seen)
 
 
 def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFrame:
-    """Issued predictions, each beside the `actual_min` of every visit that came within 15 minutes of its time."""
+    """Issued predictions, each beside the `actual_min` of every visit of its priorities within 15 minutes of it."""
     outcomes = actual_waits(session, start, now)
     any_service = outcomes.with_columns(service=pl.lit(None, pl.String))
     outcomes = pl.concat([outcomes.drop_nulls("service"), any_service])
@@ -128,8 +147,8 @@ def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFra
     hour = pl.col("came").dt.epoch("ms") // HOUR_MS
     nearby = pl.concat(outcomes.with_columns(hour=hour + step) for step in (-1, 0, 1))
     pairs = issued.join(nearby, on=["hospital_id", "service", "hour"], nulls_equal=True)
-    return pairs.filter(pl.col("came").is_between("opens", pl.col("time") + quarter)).drop(
-        "opens", "hour", "came"
+    return pairs.filter(pl.col("came").is_between("opens", pl.col("time") + quarter), is_meant()).drop(
+        "priority", "opens", "hour", "came"
     )
 
 
@@ -219,12 +238,20 @@ def _expected(
         as_of = {hospital: end for hospital, end in ends.items() if end is not None}
         trusted.append(_trusted_queues(session, log, as_of, moment))
         as_of = {hospital: end for hospital, end in as_of.items() if hospital in trusted[-1]["hospital_id"]}
+        audiences = audiences_of(log, session.store.settings(Waits).priorities)
         if attempt and (modelled := [hospital for hospital in as_of if hospital in attempt.hospitals]):
             own = visits.filter(pl.col("hospital_id").is_in(modelled))
-            parts.append(_modelled(session, attempt, own, now, leads_min, recalibrate))
+            kinds = [
+                k for k in audience_kinds(log, audiences) if attempt.by_priority and k.hospital in modelled
+            ]
+            waits, stretches = _modelled(session, attempt, own, now, leads_min, kinds, recalibrate)
+            parts.append(_Worked(for_audiences(waits, log, audiences), stretches))
             as_of = {hospital: end for hospital, end in as_of.items() if hospital not in modelled}
-        recent = recent_waits(log, as_of, [moment + lead * MINUTE_MS for lead in leads_min])
-        return parts + [_Worked(table.with_columns(model=pl.lit("recent")), []) for table in recent]
+        times = [moment + lead * MINUTE_MS for lead in leads_min]
+        recent = recent_waits(log, as_of, times, of_audience(log, audiences))
+        return parts + [
+            _Worked(table.with_columns(named(audiences), model=pl.lit("recent")), []) for table in recent
+        ]
 
     found = failures.together_or_apart("wait prediction", work, sorted(everyone["hospital_id"].unique()))
     parts = [part for some in found for part in some]
@@ -233,6 +260,7 @@ def _expected(
         pl.concat(tables, how="diagonal")
         .join(pl.concat(trusted).unique(), on=["hospital_id", "service"], nulls_equal=True)
         .sort("hospital_id", "service", "time")
+        .select(schema.names())
     )
     return _Worked(waits, [row for part in parts for row in part.stretches])
 
@@ -243,6 +271,7 @@ def _modelled(
     visits: pl.DataFrame,
     now: datetime,
     leads_min: tuple[int, ...],
+    kinds: list[VisitKind],
     recalibrate: bool,
 ) -> _Worked:
     from carecast.waits.live import LiveQueues
@@ -257,4 +286,6 @@ def _modelled(
         kept = session.table(_STRETCH).read(time - timedelta(days=2), time + TICK).filter(until=model.until)
         live.assume_stretch("walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows()))
     name = model.predictors["walk_in"].recipe.model
-    return _Worked(live.walk_ins(leads_min).drop_nulls("wait_min").with_columns(model=pl.lit(name)), rows)
+    return _Worked(
+        live.walk_ins(leads_min, kinds).drop_nulls("wait_min").with_columns(model=pl.lit(name)), rows
+    )

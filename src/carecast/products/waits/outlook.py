@@ -40,9 +40,11 @@ def load_waits(
                 continue
             outlooks[name] = Outlook.unknown(size, now_s)
             outlooks[name].copy_rows(outlooks[None], np.ones(size, bool))
+        meant_for = dict(rows.select("hospital_id", "priorities").unique("hospital_id", keep="first").rows())
         for row, table in by_hospital(session, rows, *WAIT_COLUMNS, "as_of", "added_min", "trusted_until"):
             if table[0, 4] >= posted_s[row] - HOUR_S:
                 _fill_waits(outlooks[name], row, table)
+                outlooks[name].priorities[row] = meant_for[session.hospitals.ids[row]]
     return outlooks
 
 

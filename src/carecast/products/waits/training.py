@@ -41,6 +41,8 @@ class Attempt(msgspec.Struct, frozen=True):
     """The latest one that it may have learned from."""
     undone: int = 0
     """How many ingests had been undone by then."""
+    by_priority: bool = False
+    """Release 0.1.0's models cannot give a walk-in's wait for a priority, and are replaced at the next update."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def attempt_by(session: Session, now: int) -> Attempt | None:
         for attempt in reversed(_attempts(session))
         if attempt.until <= now and all(ingest > attempt.ingest for ingest in undone[attempt.undone :])
     ]
-    return max(allowed, key=lambda attempt: attempt.until, default=None)
+    return max(allowed, key=lambda attempt: (attempt.by_priority, attempt.until), default=None)
 
 
 def model_of(session: Session, attempt: Attempt) -> "FittedWaits":
@@ -79,6 +81,7 @@ def train_if_due(
 ) -> Training | None:
     moment = to_ms(now)
     last, latest = attempt_by(session, moment), session.table(VISITS).latest(now)
+    last = last if last and last.by_priority else None
     if latest is None or (last and not _is_due(session, last, to_ms(latest), moment, retrain_days)):
         return None
     start = latest.astimezone(UTC) - timedelta(weeks=history_weeks)
@@ -159,6 +162,7 @@ def _train(
         failed,
         next_id(session) - 1,
         len(_undone(session)),
+        by_priority=True,
     )
     return Training(note, before, [*attempts, attempt], model)
 

@@ -129,7 +129,13 @@ def waits(live: Current, seen: _Seen, hospital_id: _One = None, offset: _Offset 
         profile, own = published.profile(position, now), published.conditions(position, now)
         wait = own.wait_min, own.wait_min_q10, own.wait_min_q90, own.wait_low_min, own.wait_high_min
         found.append(
-            schemas.Wait(own.hospital_id, profile.wait_source, *wait, _hours(profile.wait or _NOTHING))
+            schemas.Wait(
+                own.hospital_id,
+                profile.wait_source,
+                *wait,
+                own.wait_priorities,
+                _hours(profile.wait or _NOTHING),
+            )
         )
     return encoded(schemas.WaitList(found, later, **answered(live)))
 

@@ -170,6 +170,7 @@ class Wait(Struct):
     """Minutes of waiting for someone who arrives now, and at each later hour. `source` says what a wait is there.
 
     Where a hospital posts a range or a bound, show `wait_low_min` and `wait_high_min`. "Over" has no high end.
+    `priorities` names the triage priorities that the wait is for, if it is not for all.
     """
 
     hospital_id: str
@@ -179,6 +180,7 @@ class Wait(Struct):
     wait_min_q90: float | None
     wait_low_min: float | None
     wait_high_min: float | None
+    priorities: str | None
     hours: list[Point]
 
 

@@ -1,4 +1,4 @@
-"""The board worked out row by row, from its definitions, with nothing of carecast's. Times are epoch seconds."""
+"""A simulated department, and its board worked out row by row with none of carecast's code. Times are epoch seconds."""
 
 from collections import Counter
 from datetime import datetime

@@ -1,0 +1,51 @@
+"""What patients usually waited at each hour, for a hospital whose log has stopped."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.inputs.visits.tables import VISITS, stored_visits
+from carecast.products.waits.audience import audiences_of, named, of_audience
+from carecast.products.waits.expected import Waits
+from carecast.series.disclosure import Disclosure
+from carecast.store.store import Session
+from carecast.times import MINUTE_MS
+from carecast.visits.log import VisitLog
+
+_SPAN = timedelta(days=28)
+_FEWEST_WAITS = 20
+_STEP_MIN = 5
+
+
+class UsualWait(msgspec.Struct, frozen=True):
+    """The median wait of those who came at this hour, on weekdays or at weekends. It knows nothing of today."""
+
+    wait_min: float
+    priorities: str | None
+
+
+def usual_waits(session: Session, now: datetime, ids: list[str]) -> dict[str, UsualWait]:
+    """For the hour of `now`. It is from whole days that are over, so it says nothing of anyone who is there."""
+    if not ids or not stored_visits(session):
+        return {}
+    now = now.astimezone(session.store.zone)
+    end = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC) - timedelta(days=1)
+    fewest, found = max(_FEWEST_WAITS, 2 * session.store.settings(Disclosure).few_up_to), {}
+    came = pl.coalesce("arrived_at", "scheduled_at")
+    alike = (came.dt.hour() == now.hour) & ((came.dt.weekday() > 5) == (now.isoweekday() > 5))
+    visits = session.table(VISITS, hospital_id=ids).read(end - _SPAN, end)
+    for own in visits.partition_by("hospital_id"):
+        try:
+            log = VisitLog.of(own)
+        except InputError:  # An update reports it. The other hospitals' pages must not fail with it.
+            continue
+        audiences = audiences_of(log, session.store.settings(Waits).priorities)
+        waits = own.with_columns(wait_min=(log.started - log.arrived) / MINUTE_MS)
+        waits = waits.filter(alike, pl.Series(log.seen & of_audience(log, audiences)))
+        if waits.height >= fewest:
+            median = (pl.col("wait_min").median() / _STEP_MIN).round().clip(1) * _STEP_MIN
+            id_, *usual = waits.select("hospital_id", median, named(audiences)).row(0)
+            found[id_] = UsualWait(*usual)
+    return found
