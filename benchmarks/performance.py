@@ -18,6 +18,9 @@ import polars as pl
 
 from benchmarks.timing import print_table, race
 from carecast.measures.control import control
+from carecast.measures.durations import durations
+from carecast.measures.review import review
+from carecast.measures.tallies import tally
 from carecast.simulate.patients import visits
 
 ZONE = "Europe/London"
@@ -80,6 +83,21 @@ def signals():
     )
 
 
+def unchanged_departments(count=30):
+    """Queues have heavier tails than the made-up shares do."""
+    logs = [department(datetime(2025, 1, 6), 26 * 7, 3, seed, f"h{seed}") for seed in range(count)]
+    tallies, rows = (
+        tally(durations(pl.concat(logs).with_columns(ended_at="left_at")), ["day", "week"], []),
+        [],
+    )
+    for by in ("week", "day"):
+        trends = [trend for site in review(tallies, by).sites for trend in site.trends]
+        marked = pl.concat(trend.rows["signal"].cast(pl.Float64) for trend in trends).abs().mean()
+        rows.append([by, f"{marked:.1%}", f"{np.mean([bool(trend.shift_from) for trend in trends]):.1%}"])
+    print(f"All nine measures of {count} simulated departments in which nothing changes:\n")
+    print_table(["By", "Points marked", "Charts with a new level"], rows)
+
+
 def speed(count):
     one = department(datetime(2023, 1, 2), 728, doctors=3)
     sites = [one.with_columns(hospital_id=pl.lit(f"h{n}")) for n in range(-(-count // one.height))]
@@ -113,6 +131,7 @@ def main():
         speed(given.visits)
     if "signals" in given.parts:
         signals()
+        unchanged_departments()
 
 
 if __name__ == "__main__":
