@@ -28,10 +28,7 @@ def document(request: Request) -> Response:
 
 @router.get("/docs")
 def page(request: Request) -> Response:
-    published = request.app.state.live.published
-    hospital = next(
-        (each for each in published.snapshot.hospitals if each.offered), Hospital(id="ID", name="")
-    )
+    hospital = _example(request.app)
     here = {
         "lat": hospital.lat and round(hospital.lat + 0.002, 3),
         "lon": hospital.lon and round(hospital.lon, 3),
@@ -47,6 +44,12 @@ def page(request: Request) -> Response:
     )
 
 
+def _example(app: FastAPI) -> Hospital:
+    """These pages are public, so they name only a hospital that is."""
+    offered = (each for each in app.state.live.published.snapshot.hospitals if each.offered)
+    return next(offered, Hospital(id="ID", name=""))
+
+
 def _document(app: FastAPI) -> dict[str, Any]:
     if app.openapi_schema is None:
         made = get_openapi(
@@ -55,9 +58,7 @@ def _document(app: FastAPI) -> dict[str, Any]:
         made.setdefault("components", {})["schemas"] = COMPONENTS
         for kind in sending.COLUMNS:
             if upload := made["paths"].get(f"{PREFIX}/{kind}"):
-                _describe_file(
-                    upload["post"]["requestBody"], kind, app.state.live.published.snapshot.hospitals[0].id
-                )
+                _describe_file(upload["post"]["requestBody"], kind, _example(app).id)
         app.openapi_schema = made
     return app.openapi_schema
 
