@@ -34,6 +34,7 @@ BENCHMARKS = {
         ["write {scratch} --data {data}", "time {scratch}", "steady {scratch}/steady --data {data}"]
     ),
     "reading": Benchmark(["tables", "pings"]),
+    "messages": Benchmark(["{data} speed memory same"]),
     "forecasting": Benchmark(["{data}"], "forecasting"),
     "forest_accuracy": Benchmark(["{data} --quick"]),
     "forest_speed": Benchmark(["{data} --treelite"], "learners"),

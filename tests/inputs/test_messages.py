@@ -33,8 +33,8 @@ def new(tmp_path):
 @pytest.fixture
 def send(tmp_path):
     def run(city, *messages, **options):
-        (tmp_path / "sent").write_bytes(b"".join(messages))
-        return city.ingest("visits", tmp_path / "sent", warn=False, **options)[-1]
+        (tmp_path / "VN-770001.hl7").write_bytes(b"".join(messages))
+        return city.ingest("visits", tmp_path / "VN-770001.hl7", warn=False, **options)[-1]
 
     return run
 

@@ -46,7 +46,7 @@ def record(
 ) -> None:
     """No id filter, query or password is kept, nor the name of a file that is about one person."""
     used = msgspec.to_builtins(ingest.source.used)
-    named = kind.person is None or min(part.report.rows for part in parts) > 1
+    named = kind.person is None or all(_is_of_several(part, len(ingest.source.origins)) for part in parts)
     row = {
         "id": ingest.id,
         "ingested_at": at.replace(microsecond=0),
@@ -105,6 +105,13 @@ def mark_undone(session: Session, which: int | str, at: datetime) -> dict[str, A
     )
     take_back(session, msgspec.json.decode(row["remembered"], type=list[Remembered]))
     return row
+
+
+def _is_of_several(part: Ingested, files: int) -> bool:
+    """Many messages may be about one visit, and the files of messages are not counted apart."""
+    if part.report.shape:
+        return files == 1 and part.added + part.updated + part.unchanged > 1
+    return part.report.rows > 1
 
 
 def _is_given(value: Any) -> bool:

@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 from carecast.tabular.options import ReadOptions
 
-_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 _CLOCKS_DIFFER = timedelta(minutes=10)
 
 
@@ -32,10 +31,10 @@ class Clock:
         if not 1900 < time.year < 2300:
             return None
         if time.tzinfo is None or self._options.ignore_offset:
-            self.plain, time = True, time.replace(tzinfo=self._zone)
+            self.plain, time = True, datetime.combine(time, time.time(), self._zone)
             second = time.replace(fold=1) if self._now else None
             if self._now and second and second.timestamp() > time.timestamp():
                 time = second if second.astimezone(UTC) <= self._now() + _CLOCKS_DIFFER else time
         else:
             self.with_offset = True
-        return (time - _EPOCH) // _MILLISECOND
+        return round(time.timestamp() * 1000)

@@ -19,8 +19,8 @@ _BLOCK_BYTES = 1 << 20
 _LINE_ENDS = bytes.maketrans(b"\n\x0b\x1c", b"\r\r\r")
 _NEXT_MESSAGE = re.compile(rb"MSH(?:(?=\|\^~\\&)|(?<=\rMSH)(?=[!-/:-@\[-`{-~]{3}))")
 _HEADER = re.compile(r"MSH([!-/:-@\[-`{-~])((?:(?!\1)[!-/:-@\[-`{-~]){2,5})\1")
-_TIME = re.compile(r"(\d{8})(\d\d(?:\d\d(?:\d\d(?:\.\d{1,9})?)?)?)?([+-]\d\d:?\d\d|Z)?", re.ASCII)
-_NO_TIME = re.compile(r"(?:0*|\d{4}|\d{6}|\d{8})(?:[+-]\d{4})?", re.ASCII)
+_TIME = re.compile(r"(?:\d{14}(?:\.\d{1,9})?|\d{12}|\d{10})(?:[+-]\d\d:?\d\d|Z)?", re.ASCII)
+_NO_TIME = re.compile(r"(?:0*|0000\d{4,10}|\d{4}|\d{6}|\d{8})(?:[+-]\d{4})?", re.ASCII)
 _CHARACTER_SETS = {
     **{f"8859/{part}": f"iso8859-{part}" for part in (2, 3, 4, 5, 6, 7, 8, 9, 15)},
     "8859/1": "cp1252",
@@ -81,7 +81,7 @@ def header_of(message: bytes) -> Header | None:
     """
     line = message[:4096].partition(b"\r")[0].decode("latin-1")
     try:
-        separator, component, *_ = delimiters(line)
+        separator, component = tuple(delimiters(line)[:2])
     except MalformedError:
         return None
     msh = line.split(separator) + [""] * 18
@@ -123,11 +123,12 @@ def time_of(text: str) -> datetime | None:
     >>> str(time_of("202503030912-0500")), time_of("20250303")
     ('2025-03-03 09:12:00-05:00', None)
     """
-    found = _TIME.fullmatch(text)
-    if found and found[2] and not text.startswith("0000"):
-        with suppress(ValueError):
+    if _TIME.fullmatch(text):
+        try:
             return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
-    elif _NO_TIME.fullmatch(text):
+        except ValueError:
+            pass
+    if _NO_TIME.fullmatch(text):
         return None
     raise MalformedError("a time that cannot be read")
 

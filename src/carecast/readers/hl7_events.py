@@ -64,6 +64,7 @@ _ORDER_ENDS = ("CA", "OC", "CR", "DC", "OD", "DR")
 _KIND = re.compile(r"[A-Z][A-Z\d]{2}(?:\^[A-Z][A-Z\d]\d)?")
 _COUNTER = re.compile(r"\D*(?:\d+[-._:])*\d*?(\d{1,4})", re.ASCII)
 _PADDING = [""] * 46
+_UNSEEN = -2
 _MOST_TIMES = 20_000
 
 
@@ -135,8 +136,9 @@ class MessageReader:
         )
         family = msh[8][:3]
         trigger = msh[8][4:7] or first(evn[1], marks) or ("O01" if family == "ORM" else "")
-        kind = f"{family}^{trigger}"
-        step = _STEPS.get(kind) or (Step.UPDATE if trigger in self._triggers else None)
+        step = _STEPS.get(kind := f"{family}^{trigger}") or (
+            Step.UPDATE if trigger in self._triggers else None
+        )
         if step is None:
             if not _KIND.fullmatch(kind := kind.rstrip("^")):
                 raise MalformedError("no message type in MSH-9")
@@ -179,7 +181,8 @@ class MessageReader:
         if family == "ADT" and step > Step.BOOKING:
             event.came = time(pv1[44], marks, offset) if pv1[44] else None
             event.went = time(pv1[45], marks, offset) if pv1[45] else None
-            event.place = crc32(first(pv1[3], marks).encode(errors="replace")) or None
+            if pv1[3]:
+                event.place = crc32(first(pv1[3], marks).encode(errors="replace")) or None
             if trigger == "A06":
                 event.patient_class = INPATIENT
         if event.step < Step.CANCEL_BOOKING:
@@ -224,13 +227,14 @@ class MessageReader:
         if "outcome" in own:
             word, spelled = own["outcome"].value(text, marks), ""
         else:
-            word, spelled = first(pv1[36], marks), pv1[36].partition(marks[1])[2]
+            word, spelled = pv1[36] and first(pv1[36], marks), pv1[36]
         if word:
             if word not in self._meanings:
                 if len(self._meanings) > _MOST_TIMES:
                     self._meanings.clear()
                 self._meanings[word] = (
-                    self.outcomes.of_any([word[:LONGEST_LABEL], first(spelled, marks)]) or ""
+                    self.outcomes.of_any([word[:LONGEST_LABEL], first(spelled.partition(marks[1])[2], marks)])
+                    or ""
                 )
             event.outcome = self._meanings[word]
 
@@ -280,17 +284,17 @@ class MessageReader:
     def _time(self, field: str, marks: str, offset: str) -> int | None:
         """`offset` is that of MSH-7, which holds for every time that has none."""
         known = field + offset if offset and field and field != NULL else field
-        if known in self._times:
-            return self._times[known]
-        text = first(field, marks)
+        if (time := self._times.get(known, _UNSEEN)) != _UNSEEN:
+            return time
+        text = first(field, marks) if marks[1] in field or marks[2] in field else field.strip()
         if text == NULL:
             return DELETED
         has_own = not offset or not text or "+" in text or "-" in text or text.endswith("Z")
         written = time_of(text if has_own else text + offset)
         if len(self._times) > _MOST_TIMES:
             self.forget_times()
-        self._times[known] = time = written and self._clock.ms(written)  # type: ignore[assignment]
-        return time  # type: ignore[return-value]
+        self._times[known] = time = self._clock.ms(written) if written else None
+        return time
 
     def forget_times(self) -> None:
         self._times = {"": None, NULL: DELETED}

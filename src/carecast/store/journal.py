@@ -59,7 +59,8 @@ class Journal:
         """The files that hold all the records so far, and their lines. Delete the files once those are stored."""
         with suppress(FileNotFoundError):
             self._open.rename(self._folder / f"taken-{time.time_ns():020}-{os.getpid()}.jsonl")
-        files, lines = sorted(self._folder.glob("taken-*")), []
+        files = sorted(self._folder.glob("taken-*"))
+        lines: list[bytes] = []
         for path in files:
             with suppress(FileNotFoundError), _locked(path, os.O_RDONLY):  # An append may be under way.
                 lines += filter(None, path.read_bytes().split(b"\n"))

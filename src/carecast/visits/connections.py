@@ -12,6 +12,8 @@ Span = tuple[int, int]
 
 _RECONNECTS_MS = 5 * MINUTE_MS
 """A sender that is back this soon sends again whatever was not acknowledged."""
+_NOTED_WITHIN_MS = 2 * MINUTE_MS
+"""A connection is noted only now and then, so it may have lasted a little longer."""
 _KEPT_OPEN_MS = 15 * MINUTE_MS
 """A shorter connection may have been opened for a few messages, so its end is no outage."""
 _LONGEST_QUIET_MS = 4 * DAY_MS
@@ -33,7 +35,7 @@ class Connections(NamedTuple):
         gaps = [(until, int(starts[starts.searchsorted(until)])) for _, until in kept]
         # One who came just before the feed was back proves nothing: that message is what opened the connection.
         outages = [
-            (down, up)
+            (down + _NOTED_WITHIN_MS, up)
             for down, up in gaps
             if arrived.searchsorted(up - _RECONNECTS_MS) <= arrived.searchsorted(down, "right")
         ]

@@ -105,6 +105,8 @@ def distinct(events: Iterable[Event]) -> list[Event]:
 def regroup(by_visit: dict[str, list[Event]]) -> None:
     """Move loose events to their visits, and the events of a visit that was merged to the one that it joined."""
     linked = [event for events in by_visit.values() for event in events if event.link]
+    if not any(event.loose or event.step is Step.MERGE for event in linked):
+        return
     owners: dict[str | None, set[tuple[str, str]]] = {}
     for event in linked:
         if not event.loose:

@@ -10,6 +10,7 @@ from carecast.store.store import Session
 from carecast.store.tables import without
 from carecast.tables import visits_schema
 from carecast.times import HOUR_MS, MINUTE_MS, WEEK_MS, from_ms, to_ms
+from carecast.visits.connections import Span
 from carecast.visits.hourly import DERIVED, LOOKS_AHEAD_MS, LOOKS_BACK_MS, hourly_series, span_affected
 from carecast.visits.log import LONGEST_STAY_MS, VisitLog
 
@@ -53,7 +54,7 @@ def forget_connections(session: Session, ingest: int) -> None:
 
 def counted(session: Session, log: VisitLog, ids: list[str], start_ms: int, end_ms: int) -> pl.DataFrame:
     """The `hospital_id, time, value, metric` of each hour that the log, or a live feed, covers."""
-    connected: dict[str, list[tuple[int, int]]] = {}
+    connected: dict[str, list[Span]] = {}
     spans = session.table(CONNECTIONS, hospital_id=ids).read(from_ms(start_ms - LOOKS_BACK_MS))
     for hospital, since, until in spans.select("hospital_id", pl.col("since", "time").dt.epoch("ms")).rows():
         connected.setdefault(hospital, []).append((since, until))

@@ -223,7 +223,6 @@ def _drop_copies(session: Session, events: dict[int, tuple[Event, int, str | Non
         spare += [own[-1] for own in numbers[1 : 1 - _MOST_COPIES]]
     if spare:
         delete = f"DELETE FROM {EVENTS.name} WHERE visit_id = ? AND number = ?"
-        session.table(EVENTS)  # Marks the change as bookkeeping.
         session.transaction.change(EVENTS.name, delete, *((events[each][0].visit, each) for each in spare))
 
 

@@ -7,7 +7,7 @@ from itertools import islice
 import polars as pl
 from msgspec.structs import replace
 
-from carecast.errors import InputError, Option
+from carecast.errors import InputError, Option, Part
 from carecast.inputs.declaration import Ingest, Ingested, Undone
 from carecast.inputs.forgotten import REASON
 from carecast.inputs.visits import versions
@@ -53,7 +53,7 @@ class Intake:
         )
         rows = rows.with_columns(is_row=pl.Series([event.step is not Step.PARENT for event in events]))
         allowed = without_forgotten(self._session, rows)
-        self._forgotten += int(rows["is_row"].sum() - allowed["is_row"].sum())
+        self._forgotten += rows.filter("is_row").height - allowed.filter("is_row").height
         keep(self._session, self._ingest, allowed)
         self._touched.update(hash_text(allowed["visit_id"].unique()))
         self._rows.update(hash_text(allowed.filter("is_row")["visit_id"]))
@@ -107,7 +107,7 @@ def ingest_events(session: Session, ingest: Ingest, sources: EventSources, hospi
         )
     report = sources.report
     if strangers:
-        why = [
+        why: list[Part] = [
             "The source calls its hospital ",
             listing(sorted(strangers), 5),
             f", and the workspace's ids are like {ids[0]}.",
