@@ -12,7 +12,7 @@ ROWS = [
     "A;Nurse practitioner;03/13/2025 09:40",
     "A;Doctor;03/13/2025 09:12",
     "A;Ward;03/13/2025 11:00",
-    "NA;Check in;03/13/2025 09:05",
+    "NA;CHECK-IN;03/13/2025 09:05",
 ]
 
 

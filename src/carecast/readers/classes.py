@@ -2,6 +2,7 @@
 
 from carecast.errors import InputError, Option
 from carecast.tabular.conditions import Condition
+from carecast.tabular.names import key
 from carecast.tabular.options import ReadOptions
 from carecast.visits.events import CLASSES, EMERGENCY, INPATIENT, OTHER, OUTPATIENT
 
@@ -11,7 +12,7 @@ _CODES = {
         EMERGENCY: "E ED ER EM EMER EMERG EMERGENCY",
         OUTPATIENT: "O OP R AMB AMBULATORY OUTPATIENT",
         INPATIENT: "I IP IN B OBS IMP ACUTE NONAC OBSENC SS INPATIENT OBSERVATION",
-        None: 'U N UNK UNKNOWN ""',
+        None: "U N UNK UNKNOWN",
     }.items()
     for code in codes.split()
 } | {"": None}
@@ -19,7 +20,7 @@ _NAMES = ("class", "class.code", "patient_class", "pv1-2", "pv1.2")
 
 
 def class_of(code: str) -> str | None:
-    return _CODES.get(code.upper(), OTHER)
+    return _CODES[code] if code in _CODES else _CODES.get(key(code).upper(), OTHER)
 
 
 def classes_asked(options: ReadOptions) -> list[str] | None:

@@ -151,8 +151,8 @@ def _events_of(named: dict[str, str], names: list[str]) -> dict[str, list[str]]:
         if ours in named:
             wanted = {key(name) for name in (named[ours], *named[ours].split("|"))}
             chosen[ours] = [name for name in names if key(name) in wanted]
-        elif (
-            ours in _KNOWN_BY_NAME and len(usual := VISITS.matches(ours, names) or _triage(ours, names)) == 1
-        ):
-            chosen[ours] = usual
+        elif ours in _KNOWN_BY_NAME:
+            usual = VISITS.matches(ours, names) or _triage(ours, names)
+            if len(set(map(key, usual))) == 1:
+                chosen[ours] = usual
     return chosen

@@ -87,6 +87,10 @@ def read_logs(
     others = [origin for origin in found if all(origin is not file for file in files)]
     readings = read_each(others, _read_one, options)[0] if others else []
     logs = [_tidied(one) if each else one for one in readings if not isinstance(one, EventTable)]
+    if options.features and not logs:
+        raise InputError(
+            Option("features"), " names columns of a log with one row a visit. Messages and events have none."
+        )
     report = Report()
     for log in logs:
         report.add(log.report)
