@@ -166,6 +166,13 @@ def test_old_events_expire_even_if_they_made_no_visit(new, send):
     assert events(city) == 1
 
 
+def test_a_cancellation_with_no_time_outlasts_an_update(new, send):
+    city = new()
+    send(city, bundle(encounter(status="entered-in-error", period={}), encounter("e2")).encode())
+    city.update(DAY + timedelta(days=1))
+    assert send(city, bundle(encounter()).encode()).added == 0
+
+
 def test_a_poll_does_not_pile_up_and_a_key_deletes_only_its_own(new, send):
     city = new()
     for _ in range(7):

@@ -100,6 +100,10 @@ COURSES = {
     ),
     "a cancelled registration": ([CAME, m("A11", "09:05"), m("A08", "09:10", f44="09:00")], None),
     "cancelled in the same minute": ([m("A04", "09:00", control="9"), m("A11", "09:00", control="1")], None),
+    "admitted in the minute of arrival": (
+        [m("A04", "09:00", control="9"), m("A06", "09:00", control="1")],
+        "arrived=09:00 ended=09:00 outcome=admitted",
+    ),
     "registered again": ([CAME, m("A11", "09:05"), m("A04", "09:20")], "arrived=09:20"),
     "a cancelled admission, sent twice": (
         [

@@ -142,6 +142,8 @@ def _uses(events: list[Event]) -> list[list[Event]]:
 def _follow(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
     """Fill the visit in from the events that stand, in their turn."""
     stay = [each for each in events if each.step > _BOOKING]
+    if stay and stay[0].step is not _ARRIVAL:  # Within one minute, nothing happens before the arrival.
+        stay.sort(key=lambda each: (each.recorded, each.step is not _ARRIVAL))
     classes = [each.patient_class for each in stay] or [each.patient_class or OUTPATIENT for each in events]
     visit.patient_class = EMERGENCY if EMERGENCY in classes else next(filter(None, classes), None)
     if len(stay) < len(events) and visit.patient_class != EMERGENCY:  # Tests for an emergency book no visit.

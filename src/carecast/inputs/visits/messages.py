@@ -128,10 +128,11 @@ def _registered(
 ) -> Iterator[Event]:
     ids = set(session.hospitals.ids)
     for event in sources:
+        event.at = event.at or to_ms(ingest.now)  # What removes an Encounter may have no time to expire by.
         if event.hospital_id in ids:
             yield event
         elif not event.hospital_id:  # A deletion, which must reach no further than its sender may.
-            yield from (replace(event, hospital_id=id_, at=to_ms(ingest.now)) for id_ in ingest.only or [""])
+            yield from (replace(event, hospital_id=id_) for id_ in ingest.only or [""])
         elif event.step is not Step.PARENT:
             strangers[event.hospital_id] += 1
 
