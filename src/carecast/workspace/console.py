@@ -114,14 +114,14 @@ class Figures:
 
     def arrived(self) -> pl.DataFrame:
         """At each hospital, the `latest` arrival in the visit log, and how many came in the `last_hour`."""
-        came = pl.col("arrived_at")
+        came, now = pl.col("arrived_at"), pl.lit(self._now).dt.convert_time_zone(self._session.timezone)
         visits = self._session.table(VISITS, hospital_id=self._ids).read(
             self._since, columns=["hospital_id", "arrived_at"]
         )
         return (
-            visits.filter(came <= self._now)
+            visits.filter(came <= now)
             .group_by("hospital_id")
-            .agg(latest=came.max(), last_hour=(came > self._now - timedelta(hours=1)).sum())
+            .agg(latest=came.max(), last_hour=(came > now - timedelta(hours=1)).sum())
         )
 
     def scores(self) -> pl.DataFrame:
