@@ -257,6 +257,16 @@ def test_a_quiet_hour_on_a_live_connection_is_zero_and_one_with_the_feed_down_is
     assert arrivals().items() >= {3: 0, 4: 1}.items()
 
 
+def test_a_connection_that_stays_up_while_its_sender_is_stuck_is_not_zero_for_long(new):
+    city = new()
+    feed = city.message_feed()
+    for clock in (f"{hour:02}:{minute}" for hour in range(4) for minute in (10, 25, 40, 55)):
+        feed.receive(m("A04", clock, visit=clock))
+    feed.note_live(["east"], DAY, DAY + timedelta(hours=20))
+    city.fold_messages()
+    assert series(city).filter(metric="arrivals")["value"].to_list() == [4, 4, 4, 4, 0, 0, 0]
+
+
 def test_one_message_a_file_keeps_the_hours_with_nobody(new, send):
     city = new()
     for clock in ("00:05", "01:30", "03:10", "04:55"):

@@ -1,12 +1,13 @@
 """What a live feed's connections say of which hours a log covers. Times are epoch milliseconds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from carecast.arrays import Ints
-from carecast.times import DAY_MS, MINUTE_MS, NEVER_MS
+from carecast.times import MINUTE_MS, NEVER_MS
+from carecast.visits.silence import ARRIVALS_LAG_MS, LONGEST_SILENCE_MS, overdue_at
 
 Span = tuple[int, int]
 
@@ -16,8 +17,6 @@ _NOTED_WITHIN_MS = 2 * MINUTE_MS
 """A connection is noted only now and then, so it may have lasted a little longer."""
 _KEPT_OPEN_MS = 15 * MINUTE_MS
 """A shorter connection may have been opened for a few messages, so its end is no outage."""
-_LONGEST_QUIET_MS = 4 * DAY_MS
-"""After that a connection that brings nobody is taken to be stuck, or to be replaying old messages."""
 
 
 class Connections(NamedTuple):
@@ -39,17 +38,21 @@ class Connections(NamedTuple):
             for down, up in gaps
             if arrived.searchsorted(up - _RECONNECTS_MS) <= arrived.searchsorted(down, "right")
         ]
-        live = []
-        for since, until in kept:
-            near = arrived[slice(*arrived.searchsorted([since - _LONGEST_QUIET_MS, until]))]
-            for run in (
-                np.split(near, np.flatnonzero(np.diff(near) > _LONGEST_QUIET_MS) + 1) if len(near) else ()
-            ):
-                start = (
-                    since if run[0] == near[0] and run[0] - since < _LONGEST_QUIET_MS else max(since, run[0])
-                )
-                live.append((int(start), int(min(until, run[-1] + _LONGEST_QUIET_MS))))
-        return cls(live, outages)
+        return cls([part for span in kept for part in _while_plausible(*span, arrived)], outages)
+
+
+def _while_plausible(since: int, until: int, arrived: Ints) -> Iterator[Span]:
+    """A connection that brings nobody for longer than chance explains is stuck, or is replaying old messages."""
+    near = arrived[slice(*arrived.searchsorted([since - LONGEST_SILENCE_MS, until]))]
+    if not len(near):
+        return
+    start = since if near[0] - since < LONGEST_SILENCE_MS else int(near[0])
+    following = np.append(near[1:], until)
+    for gap in np.flatnonzero((following - near > ARRIVALS_LAG_MS) & (following > since)):
+        if (overdue := overdue_at(arrived, int(near[gap]), ARRIVALS_LAG_MS)) < following[gap]:
+            yield from [(start, overdue)] * (start < overdue)
+            start = int(following[gap])
+    yield from [(start, until)] * (start < until)
 
 
 def joined(spans: Iterable[Span], within_ms: int = 0) -> list[Span]:

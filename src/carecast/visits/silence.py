@@ -16,11 +16,11 @@ _MISSED_IN_GAP = 10
 """Where so many arrivals are usual, chance brings none about once in 20,000 times."""
 _MISSED_LIVE = 7
 """About once in 1,000 times. The bar is lower because a wait that is withheld in error soon comes back."""
-_ARRIVALS_LAG_MS = 3 * HOUR_MS
+ARRIVALS_LAG_MS = 3 * HOUR_MS
 """An export may be this late at any hospital."""
 _REFILL_MS = 6 * HOUR_MS
 """Few of those who came longer ago than this are still in the queue."""
-_LONGEST_SILENCE_MS = 4 * DAY_MS
+LONGEST_SILENCE_MS = 4 * DAY_MS
 _STARTS_LAG_MS = 6 * HOUR_MS
 """Starts are often entered late, and may really pause in a jam."""
 
@@ -73,9 +73,9 @@ def _trusted_until(log: VisitLog, rows: Ints, now: int) -> int:
     latest = arrived[-_MISSED_LIVE - 1 :].tolist()
     for before, resumed in pairwise(latest):
         missed_from = max(before, resumed - _REFILL_MS)
-        if resumed > max(now - _REFILL_MS, overdue_at(arrived, missed_from, _ARRIVALS_LAG_MS)):
+        if resumed > max(now - _REFILL_MS, overdue_at(arrived, missed_from, ARRIVALS_LAG_MS)):
             return before
-    until = overdue_at(arrived, latest[-1], _ARRIVALS_LAG_MS)
+    until = overdue_at(arrived, latest[-1], ARRIVALS_LAG_MS)
     if len(started) and np.sum(arrived > started[-1]) >= _MISSED_LIVE:
         return min(until, overdue_at(started, int(started[-1]), _STARTS_LAG_MS))
     return until
@@ -85,7 +85,7 @@ def overdue_at(events: Ints, since: int, lag_ms: int) -> int:
     """The time by which `_MISSED_LIVE` more events would usually have followed `since`, or `lag_ms` if later."""
     events = events[events <= since]
     if len(events) <= _MISSED_LIVE:
-        return since + _LONGEST_SILENCE_MS
+        return since + LONGEST_SILENCE_MS
     earlier = since - DAY_MS * np.arange(1, 8)
     earlier = earlier[earlier >= events[0]]
     reached = np.append(events, np.full(_MISSED_LIVE, NEVER_MS))
@@ -93,7 +93,7 @@ def overdue_at(events: Ints, since: int, lag_ms: int) -> int:
     usual = np.median(took) if len(took) else 2 * (events[-1] - events[-_MISSED_LIVE - 1])
     if len(took) == 7:  # Only the same weekday knows of a closed weekend.
         usual = max(usual, took[-1])
-    return int(since + np.clip(usual, lag_ms, _LONGEST_SILENCE_MS))
+    return int(since + np.clip(usual, lag_ms, LONGEST_SILENCE_MS))
 
 
 def _usual_count(arrived: Ints, start: Ints, end: Ints, shifts_ms: Sequence[int]) -> Floats:
