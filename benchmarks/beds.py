@@ -28,6 +28,7 @@ from carecast.times import to_ms
 
 ASKED_AT = (6, 12, 16, 22)
 HOURS = (4, 8)
+HEADLINE = "Rambam, March"
 
 
 class Trial(NamedTuple):
@@ -35,10 +36,13 @@ class Trial(NamedTuple):
     features: list[str]
     start: datetime
     days: int
+    asked_at: tuple[int, ...] = ASKED_AT
 
     @property
     def moments(self):
-        return [self.start + timedelta(days=day, hours=hour) for day in range(self.days) for hour in ASKED_AT]
+        return [
+            self.start + timedelta(days=day, hours=hour) for day in range(self.days) for hour in self.asked_at
+        ]
 
     @property
     def history(self):
@@ -56,9 +60,12 @@ def trials(data):
     simulated = {"features": ["age", "complaint"], "start": FIRST_DAY + timedelta(weeks=12), "days": 84}
     return {
         # The log has only the visits that ended by the 31st, so that day is incomplete.
-        "Rambam, March": Trial(rambam, features, march, 30),
+        HEADLINE: Trial(rambam, features, march, 30),
         "Rambam, February": Trial(rambam, features, datetime(2005, 2, 1), 28),
         "Rambam, January": Trial(rambam, features, datetime(2005, 1, 1), 31),
+        "March, every hour": Trial(rambam, features, march, 30, tuple(range(24))),
+        "February, every hour": Trial(rambam, features, datetime(2005, 2, 1), 28, tuple(range(24))),
+        "January, every hour": Trial(rambam, features, datetime(2005, 1, 1), 31, tuple(range(24))),
         "Simulated, 180 visits a day": Trial(department_log(170, 1).to_pandas(), **simulated),
         "Simulated, 40 visits a day": Trial(department_log(170, 2, a_day=40).to_pandas(), **simulated),
     }
@@ -156,7 +163,7 @@ def compare(name, trial, costs):
     visits, moments, figures = trial.visits, trial.moments, ["mean", "q10", "q50", "q90"]
     history, found = trial.history, {}
     variants = {"carecast": (trial.features, history)}
-    if "March" in name:
+    if name == HEADLINE:
         variants["carecast, with no features"] = ([], history)
         for weeks in (4, 2):
             short = history[history["arrived_at"] >= trial.start - timedelta(weeks=weeks)]
@@ -165,7 +172,7 @@ def compare(name, trial, costs):
         model, fit_s = timed(lambda: carecast.BedModel(features).fit(taught))  # noqa: B023
         table, all_s = timed(lambda: model.predict(visits, moments, HOURS))  # noqa: B023
         found[label] = table[figures].to_numpy(float).reshape(len(moments), len(HOURS), -1)
-        if label == "carecast" and "March" in name:
+        if label == "carecast" and name == HEADLINE:
             _, each_s = timed(lambda: [model.predict(visits, now, HOURS) for now in moments])  # noqa: B023
             log, fitted = read_log(visits, ReadOptions(features=features)).frame, model.fitted_
             _, read_s = timed(lambda: [fitted.predict(log, np.array([to_ms(now)]), HOURS) for now in moments])  # noqa: B023
@@ -180,10 +187,10 @@ def compare(name, trial, costs):
                     1000 * each_s / len(moments),
                 ]
             )
-    if find_spec("patientflow"):
+    if find_spec("patientflow") and trial.asked_at == ASKED_AT:
         peer, fit_s = timed(lambda: Patientflow(trial))
         found["patientflow"], each_s = timed(lambda: np.array([peer.predict(visits, now) for now in moments]))
-        if "March" in name:
+        if name == HEADLINE:
             costs.append(["patientflow", fit_s, 1000 * each_s / len(moments)])
 
     actual, usual = outcomes(trial)

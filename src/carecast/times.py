@@ -75,7 +75,10 @@ def from_ms(time_ms: int) -> datetime:
 
 def column_to_ms(times: pl.Series) -> "Ints":
     """Milliseconds since 1970, with `NEVER_MS` for a null."""
-    return times.dt.timestamp("ms").fill_null(NEVER_MS).to_numpy().clip(-NEVER_MS, NEVER_MS)
+    stamps = times.to_numpy().astype("datetime64[ms]")  # Polars would plan a query for each step.
+    found = stamps.view("int64").clip(-NEVER_MS, NEVER_MS)
+    found[stamps != stamps] = NEVER_MS
+    return found
 
 
 def column_from_ms(times_ms: "Ints", timezone: str | None) -> pl.Series:

@@ -83,8 +83,8 @@ class AdmissionLog:
 
     def traits(self, rows: Ints, features: Sequence[str]) -> list[pl.Series]:
         """The service, the priority and each feature, as text."""
-        labels = [self.visits[name].gather(rows) for name in LABELS]
-        return labels + split_features(self.visits["features"].gather(rows), features)
+        labels = [self.visits[name][rows] for name in LABELS]
+        return labels + split_features(self.visits["features"][rows], features)
 
     def check_outcomes(self) -> None:
         """Refuse a log in which an admission could be hiding among the visits with no outcome.
