@@ -148,6 +148,7 @@ def test_each_hospital_has_its_own_model_on_the_local_clock():
     ("change", "features", "message"),
     [
         (lambda log: log.drop("outcome"), [], "No visit is known to have been admitted"),
+        (lambda log: log.drop("ended_at"), [], "Beds need ended_at"),
         (
             lambda log: log.with_columns(
                 outcome=pl.when(pl.col("age") > 70).then(pl.lit("Ward")).otherwise("outcome")

@@ -42,3 +42,8 @@ def test_a_manager_types_the_free_beds_on_the_board(own_city, program):
         assert f"{chance:.0%}" in page.locator(".beds tbody tr").first.inner_text()
         assert page.get_by_text("Wall view").get_attribute("href") == f"?wall=1&free_beds={free}"
         check(page)
+        page.get_by_label("By", exact=True).fill("12:00")
+        with page.expect_navigation():
+            page.get_by_role("button", name="Show").click()
+        assert page.locator(".beds tbody th").all_inner_texts() == ["Thu 12:00"]
+        assert page.request.get(f"/ops/board/{own}?by=99:99").status in (400, 422)

@@ -57,6 +57,13 @@ class FittedBeds(Saveable):
                 Option("columns", {"decided_at": "THEIRS"}),
                 ".",
             )
+        for names in (["arrived_at"], ["ended_at", "decided_at", "left_at"]):
+            if not any(visits[name].count() for name in names):
+                raise InputError(
+                    f"Beds need {' or '.join(names)}, and the log has none. Name the column with ",
+                    Option("columns", {names[0]: "THEIRS"}),
+                    ".",
+                )
         hospitals, failed = {}, {}
         for hospital_id, own in by_hospital(visits).items():
             # A few mistyped years must not make all the others seem old.

@@ -140,7 +140,7 @@ def show_beds(table: "pl.DataFrame", free_beds: int | None) -> None:
     if (given := table.drop_nulls("mean")).is_empty():
         return
     say(f"Decisions to admit after {cell(given['issued_at'][0])}:")
-    header = ["Hospital", "By", "Expected", "80% range", "Here now", "Yet to come", "Boarding"]
+    header = ["Hospital", "By", "Expected", "80% range", "Of those here", "Of those to come", "Boarding"]
     rows = [
         [
             row["hospital_id"],

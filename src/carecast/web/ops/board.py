@@ -13,6 +13,7 @@ from carecast.web.pages import render
 from carecast.workspace.access import Key
 
 _FreeBeds = Annotated[str, Query(pattern=r"^[0-9]{0,4}$")]
+_Clock = Annotated[str, Query(pattern=r"^(([01][0-9]|2[0-3]):[0-5][0-9])?$")]
 """Text, since a form sends an empty box too."""
 
 
@@ -21,13 +22,22 @@ def boards(request: Request, live: Current, holder: Holder, wall: bool = False) 
 
 
 def board(
-    request: Request, live: Current, hospital_id: str, wall: bool = False, free_beds: _FreeBeds = ""
+    request: Request,
+    live: Current,
+    hospital_id: str,
+    wall: bool = False,
+    free_beds: _FreeBeds = "",
+    by: _Clock = "",
 ) -> Response:
     if hospital_id not in live.published.positions:
         raise HTTPException(404, "No hospital has this id, or it is retired.")
     (own,) = live.workspace.boards([hospital_id], live.now())
-    beds = live.workspace.beds(hospital_id, now=live.now(), free_beds=int(free_beds) if free_beds else None)
-    return _page(request, live, "ops/board.html", wall, board=own, beds=beds.to_dicts(), free_beds=free_beds)
+    beds = live.workspace.beds(
+        hospital_id, now=live.now(), by=by or None, free_beds=int(free_beds) if free_beds else None
+    )
+    return _page(
+        request, live, "ops/board.html", wall, board=own, beds=beds.to_dicts(), free_beds=free_beds, by=by
+    )
 
 
 def boards_of(live: Live, key: Key, predict: bool) -> list[Board]:
