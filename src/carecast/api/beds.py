@@ -108,7 +108,7 @@ class BedModel(Saveable):
         """As `predict`, with all the columns of `Workspace.beds`."""
         fitted, given = self.fitted_, with_features(ReadOptions.parse(reading), self.features)
         log = read_as_learned(visits, given, self._remembered, fitted.timezone, fitted.hospitals)
-        times = _times(log, now if _is_several(now) else [now])  # type: ignore[arg-type]
+        times = _times(log, now if _is_several(now) else [now])  # type: ignore[arg-type, list-item]
         if by is not None:
             if len(times) > 1:
                 raise InputError("With several times, give ", Option("hours"), " and not ", Option("by"), ".")

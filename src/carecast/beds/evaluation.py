@@ -28,7 +28,7 @@ def beside_outcomes(predicted: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFra
         log = AdmissionLog.of(logs.get(str(hospital_id), visits.clear()))
         runs = covered_runs(log)
         for (hours,), rows in own.partition_by("hours", as_dict=True).items():
-            times, length = column_to_ms(rows["issued_at"]), round(hours * HOUR_MS)  # type: ignore[operator]
+            times, length = column_to_ms(rows["issued_at"]), round(hours * HOUR_MS)
             weeks = [_weeks_before(rows["issued_at"], back) for back in range(1, USUAL_WEEKS + 1)]
             actual, latest, *earlier = (
                 pl.Series(_counted(log, runs, starts, length), nan_to_null=True)

@@ -84,7 +84,7 @@ class HospitalBeds:
         recents = [
             read_recent(log, self.week, *each) for each in zip(times.tolist(), week_ms.tolist(), strict=True)
         ]
-        late_ms = times - [recent.as_of for recent in recents]
+        late_ms = times - np.array([recent.as_of for recent in recents], dtype=np.int64)
         ahead_h = late_ms[:, None] / HOUR_MS + np.append(0, hours)
         steps = int(np.ceil(ahead_h.max()))
         coming = self.week.admitted(week_ms - late_ms, ahead_h * HOUR_MS)

@@ -62,8 +62,8 @@ def read_recent(log: AdmissionLog, week: UsualWeek, now: int, week_ms: int) -> R
     level = (
         _beyond_chance(decisions, usual_since(since) * week.share) if as_of - since > 4 * _REFILL_MS else 1.0
     )
-    lately, usually = np.sum(arrived > as_of - _TODAY_MS), usual_since(as_of - _TODAY_MS) * level
-    return Recent(as_of, None, level, float(np.log(_beyond_chance(lately, usually))))
+    lately, usually = np.count_nonzero(arrived > as_of - _TODAY_MS), usual_since(as_of - _TODAY_MS) * level
+    return Recent(as_of, None, level, float(np.log(_beyond_chance(int(lately), usually))))
 
 
 def _beyond_chance(count: float, usual: float) -> float:
