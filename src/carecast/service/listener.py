@@ -28,7 +28,8 @@ from carecast.workspace.feeds import Listened
 _log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 200
-_FOLD_S, _RETRY_S, _NOTE_S, _REPORT_S = 0.5, 5.0, 30.0, 60.0
+_FOLD_S, _LONGEST_FOLD_S = 0.5, 2.0
+_RETRY_S, _NOTE_S, _REPORT_S = 5.0, 30.0, 60.0
 _MOST_REASONS = 50
 _KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 """A sender that has vanished is noticed in two minutes, so its silence does not pass for quiet."""
@@ -95,10 +96,14 @@ class _Listener:
 
     @acting("service")
     def keep_up(self) -> None:
-        while not self.stopping.wait(_FOLD_S):
+        pause_s = _FOLD_S
+        while not self.stopping.wait(pause_s):
+            began_s = time.monotonic()
             self._attempt("settings", self._follow_settings)
             self._attempt("fold", self._fold)
             self._attempt("record", self._record)
+            # Folding takes turns with the connections, so a backlog goes faster in larger batches.
+            pause_s = min(max(4 * (time.monotonic() - began_s), _FOLD_S), _LONGEST_FOLD_S)
         for connection, thread in self._open().items():
             connection.end()
             thread.join(PATIENCE_S)
