@@ -146,7 +146,7 @@ def kills(folder: Path, database: str | None, times: int, rng: random.Random) ->
                     time.sleep(0.003 * rng.random())
             killer.join()
         tally["kills"] += 1
-        tally["during a fold"] += any((folder / "journal").glob("taken-*"))
+        tally["with a fold unfinished"] += any((folder / "journal").glob("taken-*"))
     with service(workspace, "--no-serve") as (process, address, _), MLLPClient(*address) as client:
         assert send_next(client)
         process.terminate()
@@ -161,7 +161,7 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="*", default=["speed", "kills"], help="speed or kills; by default both"
     )
-    parser.add_argument("--days", type=int, default=3, help="of a city of eight hospitals, for the speed")
+    parser.add_argument("--days", type=int, default=1, help="of a city of eight hospitals, for the speed")
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--database", metavar="URL", help="an empty PostgreSQL database, for one part")
     given = parser.parse_args()

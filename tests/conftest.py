@@ -60,3 +60,12 @@ def publisher():
 
     with publishing() as server:
         yield server
+
+
+@pytest.fixture
+def pem(program, tmp_path):
+    """A self-signed certificate for 127.0.0.1, with its key."""
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=me -addext subjectAltName=IP:127.0.0.1 -keyout -"
+    made = subprocess.run([program("openssl"), *make.split()], check=True, capture_output=True)
+    (path := tmp_path / "site.pem").write_bytes(made.stdout)
+    return path

@@ -1,5 +1,6 @@
 """A web server on loopback that behaves, or misbehaves, as a test tells it to."""
 
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -47,10 +48,13 @@ def dribble(start, more, pause_s):
 
 
 @contextmanager
-def publishing():
+def publishing(pem=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.pages, server.asked, server.stopping = {}, [], threading.Event()
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        if pem:
+            (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if pem else 'http'}://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         print("Publishing at", server.url)  # noqa: T201
         try:

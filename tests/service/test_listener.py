@@ -2,7 +2,6 @@ import logging
 import random
 import socket
 import ssl
-import subprocess
 import time
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
@@ -179,14 +178,8 @@ def test_a_sender_is_let_in_only_while_the_settings_allow_it(running):
     assert running.stop().listener.refused == {"a sender that is not allowed": 1}
 
 
-def test_tls_with_a_clients_certificate(running, program):
-    pem = running.workspace.folder / "site.pem"
-    make = "req -x509 -newkey ed25519 -nodes -subj /CN=me -addext subjectAltName=IP:127.0.0.1"
-    made = subprocess.run(
-        [program("openssl"), *make.split(), "-keyout", "-"], check=True, capture_output=True
-    )
-    pem.write_bytes(made.stdout)
-    running.start(certificate="site.pem", client_ca="site.pem")
+def test_tls_with_a_clients_certificate(running, pem):
+    running.start(certificate=str(pem), client_ca="../site.pem")
     anonymous, known = (ssl.create_default_context(cafile=pem) for _ in range(2))
     known.load_cert_chain(pem)
     answers = []

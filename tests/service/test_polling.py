@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 
 from carecast import logs
 from carecast.errors import InputError
+from carecast.hospitals import Hospital
 from carecast.service import loop
 from carecast.service.addresses import with_secrets
 from carecast.service.loop import open_service
@@ -76,6 +77,16 @@ def test_a_feed_is_read_once_for_each_change_and_its_secret_is_kept_nowhere(
 
     once(workspace := polling(ministry=feed | {"metric": "waiting"}))
     assert set(workspace.export("readings")["metric"]) == {"present", "waiting"}
+
+
+def test_rows_of_a_hospital_that_is_added_later_are_read_then(polling, publisher):
+    publisher.pages["/"] = reply(CSV + b"north,03/03/2025 10:00,5\n", ETag='"1"')
+    once(workspace := polling(a={"url": publisher.url, **READING}))
+    assert workspace.status().polled["a"].left_out == {"the hospital is not registered": 1}
+    with workspace.store.write() as session:
+        session.save_hospitals([*session.hospitals, Hospital(id="north", name="North", lat=40, lon=116)])
+    once(workspace)
+    assert sorted(values(workspace)) == [5, 17, 28]
 
 
 def test_a_slow_or_failing_feed_holds_up_no_other_and_is_left_alone(polling, publisher, caplog):

@@ -86,6 +86,18 @@ def test_secrets_follow_a_redirect_only_to_their_own_server(publisher):
         assert len(other.asked) == 1
 
 
+def test_https_needs_a_trusted_certificate_and_never_falls_back_to_http(publisher, pem, monkeypatch):
+    with publishing(pem) as secure:
+        secure.pages |= {"/": reply(CSV), "/down": reply(b"", 302, Location=publisher.url)}
+        with pytest.raises(InputError, match="certificate is not trusted"):
+            fetched(secure.url)
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        assert fetched(secure.url) == CSV
+        with pytest.raises(InputError, match="without HTTPS"):
+            fetched(secure.url + "/down")
+    assert publisher.asked == []
+
+
 def page(ids, following=None):
     links = [{"relation": "next", "url": following}] * bool(following)
     entries = [{"resource": {"resourceType": "Encounter", "id": id_}} for id_ in ids]

@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import ExitStack, closing
 from datetime import date
-from hashlib import blake2b, file_digest
+from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 from urllib.parse import quote
@@ -46,16 +46,15 @@ class AddressedFeed(FolderOptions, frozen=True, kw_only=True, omit_defaults=True
     @property
     def as_folder(self) -> Feed:
         """The inbox folder whose files are read in the same way."""
-        options = {name: getattr(self, name) for name in FolderOptions.__struct_fields__} | {"query": None}
+        options = {name: getattr(self, name) for name in FolderOptions.__struct_fields__ if name != "query"}
         return Feed(PurePosixPath(self.kind, self.metric or ""), FolderOptions(**options))
 
 
 def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[Fetched, bool]:
     """Write the feed's content to `path`. Returns what to keep once it is stored, and whether it is new."""
     url, query = (text.replace(_SINCE, since.isoformat()) for text in (feed.url, feed.query or ""))
-    settings = blake2b(msgspec.json.encode([feed, url]), digest_size=8).hexdigest()
-    last = last if last.settings == settings else Fetched()
-    url, max_bytes, conditions = with_secrets(url), round(feed.max_mb * 2**20), {}
+    url, max_bytes = with_secrets(url), round(feed.max_mb * 2**20)
+    conditions: dict[str, str] = {}
     if is_web_address(url):
         from carecast.tabular.download import Address, download
 
@@ -67,6 +66,8 @@ def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[
             changed, conditions = download(address, file, last.conditions)
         if not changed:
             return last, False
+        if _SINCE in feed.url:  # Tomorrow it is another address.
+            conditions = {}
     elif "://" not in url:
         raise InputError("url must be a web address or a database URL. Files go in the inbox.")
     else:
@@ -81,7 +82,7 @@ def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[
                 ) from None
     with path.open("rb") as file:
         content = file_digest(file, "sha256").hexdigest()[:32]
-    return Fetched(settings, content, conditions), content != last.content and path.stat().st_size > 0
+    return Fetched(last.settings, content, conditions), content != last.content and path.stat().st_size > 0
 
 
 def with_secrets(text: str) -> str:

@@ -233,8 +233,7 @@ class _Connection:
         except OSError:  # The sender has gone, or takes no answers.
             pass
         finally:
-            self._stream.close()
-            with suppress(WorkspaceError):
+            with self._stream, suppress(WorkspaceError):
                 self._note_live()
 
     def end(self) -> None:

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from carecast import logs
@@ -26,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 _FOLDER = ".fetching"
 _AT_ONCE = 4
+_AWAITED_S = 1.0
+"""So that a quick feed is stored before the update that follows."""
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_S = 30.0, 900.0, 21_600.0
 _FIRST_REACH, _OVERLAP = timedelta(days=28), timedelta(days=1)
 
@@ -95,7 +99,7 @@ class Poller:
             while due and len(self._fetches) < _AT_ONCE:
                 self._begin(due.pop(0))
             outcomes = [each.outcome for each in self._fetches.values()]
-            done, _ = wait(outcomes, None if to_the_end else 0.2, FIRST_COMPLETED)
+            done, _ = wait(outcomes, None if to_the_end else _AWAITED_S, FIRST_COMPLETED)
             if not done:
                 break
             for name in [name for name, each in self._fetches.items() if each.outcome in done]:
@@ -106,7 +110,11 @@ class Poller:
 
     def _begin(self, name: str) -> None:
         feed, (polled, fetched), now = self._feeds[name], self._polls[name], datetime.now(UTC)
-        since = min(polled.worked_at, now) - _OVERLAP if polled.worked_at else now - _FIRST_REACH
+        settings = sha256(msgspec.json.encode([feed, self._workspace.hospitals.ids])).hexdigest()[:16]
+        if polled.worked_at and fetched.settings == settings:
+            since = min(polled.worked_at, now) - _OVERLAP
+        else:  # Rows that were left out before may be wanted now.
+            since, fetched = min((polled.worked_at or now) - _OVERLAP, now - _FIRST_REACH), Fetched(settings)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         job = partial(
             fetch, feed, self._folder / name, fetched, since.astimezone(self._workspace.zone).date()

@@ -41,7 +41,7 @@ class Fetched(msgspec.Struct, frozen=True):
 
     settings: str = ""
     content: str = ""
-    """Both are digests."""
+    """Both are digests. The first also covers which hospitals are registered."""
     conditions: dict[str, str] = {}
 
 

@@ -8,12 +8,15 @@ import msgspec
 
 KEYS = (
     "Ask whoever runs this site for a key. They make one on its machine with `carecast keys add NAME --role upload`, "
-    "and `--hospital ID` limits it to your hospitals. Send it as `Authorization: Bearer KEY`."
+    "and `--hospital ID` limits it to your hospitals. Send it as `Authorization: Bearer KEY`. "
+    "A key with `--role view` reads true counts and the routes that ask for one."
 )
 FORMATS = (
     "The body is the file itself, and not a form. It may be CSV or other delimited text, Excel, Parquet, JSON or JSON "
     "Lines, plain or compressed with gzip or zip. Visits may also be HL7 v2 messages, FHIR R4 Encounters in a Bundle "
-    "or NDJSON, or a table with one row an event. The format is told from the content, whatever `Content-Type` says."
+    "or NDJSON, or a table with one row an event. The format is told from the content, whatever `Content-Type` says. "
+    "In HL7 the hospital is MSH-4 and the visit PV1-19. No standard field says when care began, so name yours, "
+    "as in `?column=started_at=PV1-7`."
 )
 TIMES = (
     "Write times as ISO 8601, best with an offset. One with none is taken to be in the site's time zone, unless "
