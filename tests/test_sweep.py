@@ -8,14 +8,12 @@ from fastapi.routing import iter_route_contexts
 import carecast
 from benchmarks.sweep import __main__ as sweep
 from benchmarks.sweep import measure
-from benchmarks.sweep.scenes import SCENES, Call, Command
+from benchmarks.sweep.cases import STEPS, Call, Command
+from benchmarks.sweep.scenes import SCENES
 from carecast.cli import app
 from carecast.web.app import create_app
 from carecast.workspace import Workspace
 from tests.test_docs import commands
-
-HALVES = {"pack", "unpack", "restore", "compactor", "fit_with"}
-"""Steps of save, load and fit."""
 
 
 def cases(kind):
@@ -30,7 +28,7 @@ def public_calls():
         elif not issubclass(found, Exception):
             for method, function in inspect.getmembers(found, inspect.isroutine):
                 if method[0] != "_" and function.__module__.startswith("carecast."):
-                    yield from [f"{name}.{method}"] * (method not in HALVES)
+                    yield from [f"{name}.{method}"] * (method not in STEPS)
 
 
 def test_every_command_is_swept():

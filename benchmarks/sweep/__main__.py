@@ -15,7 +15,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.sweep import measure
-from benchmarks.sweep.scenes import SCENES, Command, Route
+from benchmarks.sweep.cases import Command, Route
+from benchmarks.sweep.scenes import SCENES
 from benchmarks.timing import print_table
 
 SERVE = Command("serve", "to its first answer")

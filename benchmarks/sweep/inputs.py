@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks import ping_load, wait_logs
-from benchmarks.sweep.scenes import CITY, NOW
+from benchmarks import bed_logs, ping_load, wait_logs
+from benchmarks.sweep.cases import CITY, NOW
 from benchmarks.travel import write_lattice
-from carecast import read_hospitals
+from carecast import Workspace, read_hospitals
 
 END = datetime.fromisoformat(NOW).replace(minute=0)
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -106,6 +106,32 @@ def daily(count):
 def visits(count):
     _hospitals(1)
     _visits(count, days=60, hospitals=1)
+
+
+def department(a_day):
+    """The history, the last hour's rows, the last day as messages, and a workspace that warns the sweep's receiver."""
+    from carecast.products.surges import Surges
+    from carecast.simulate.messages import as_messages
+
+    times, arrived = pl.col(pl.Datetime), pl.col("arrived_at")
+    log = pl.concat(bed_logs.department_log(63, seed, a_day, f"h{seed}") for seed in range(2)).with_columns(
+        times + (END + 12 * HOUR - 63 * DAY - wait_logs.FIRST_DAY),
+        visit_id=pl.format("{}-{}", "hospital_id", "visit_id"),
+        priority=pl.col("priority").cast(pl.String),
+    )
+
+    def until(end):
+        known = log.filter(arrived <= end).with_columns(pl.when(times <= end).then(times))
+        return known.with_columns(pl.when(pl.col("ended_at").is_not_null()).then("outcome"))
+
+    until(END - HOUR).write_parquet("history.parquet")
+    until(END).filter(pl.max_horizontal(times) > END - HOUR).write_csv("hour.csv")
+    day = until(END).filter(arrived > END - DAY).with_columns(times.dt.replace_time_zone("UTC"))
+    messages = [raw for _, raw in as_messages(day)]
+    Path("day.hl7").write_bytes(b"\n".join(messages))
+    Path("one.hl7").write_bytes(messages[-1])
+    warned = [Surges(webhook_url=os.environ["SWEEP_RECEIVER"])]
+    Workspace.create("warning", _hospitals(2), "UTC", settings=warned)
 
 
 def table(rows):

@@ -12,16 +12,25 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
+from functools import cache
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.sweep.scenes import NOW
+from benchmarks.sweep.cases import NOW
 
 CARECAST = [sys.executable, "-m", "carecast"]
-_PLACEHOLDERS = {"{hospital_id:path}": "h0", "{table}": "readings", "{rest:path}": "nowhere"}
+_PLACEHOLDERS = {
+    "{hospital_id:path}": "h0",
+    "{table}": "readings",
+    "{rest:path}": "nowhere",
+    "{file}": "waits.csv",
+}
+_KEYED = ("/ops", *(f"/api/v1/{name}" for name in ("readings", "board", "beds", "performance")))
 _REPEATS = 3
 
 
@@ -37,11 +46,26 @@ class CaseError(Exception):
     """A case that fails has no cost: refusing is quick."""
 
 
+class _Accepting(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response_only(204)
+        self.end_headers()
+
+
+@cache
+def _receiver():
+    """The address of a webhook on loopback, for warnings to go to."""
+    server = HTTPServer(("127.0.0.1", 0), _Accepting)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}/"
+
+
 def _environment():
     """Bytecode is kept, as an install has it."""
     kept = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     path = os.pathsep.join(filter(None, [kept.get("PYTHONPATH"), str(Path(__file__).parents[2])]))
-    return {**kept, "CARECAST_WORKSPACE": "w", "PYTHONPATH": path}
+    return {**kept, "CARECAST_WORKSPACE": "w", "PYTHONPATH": path, "SWEEP_RECEIVER": _receiver()}
 
 
 def _run(words, folder):
@@ -111,7 +135,7 @@ def _ask(connection, case, keys, folder):
     headers, body = {"Accept-Encoding": "gzip"}, case.body and case.body.replace("{key}", keys["view"])
     if path in ("/api/v1/series", "/api/v1/visits"):
         headers["Authorization"] = f"Bearer {keys['upload']}"
-    elif path.startswith(("/ops", "/api/v1/readings")) and not path.endswith("sign-in"):
+    elif path.startswith(_KEYED) and not path.endswith("sign-in"):
         headers["Authorization"] = f"Bearer {keys['view']}"
     if body and body.startswith("@"):
         body = (folder / body[1:]).read_bytes()

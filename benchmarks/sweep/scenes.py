@@ -1,66 +1,23 @@
-"""What the sweep runs. A scene is one shape of input at three sizes, and the cases that run on it, in order."""
+"""What the sweep runs. To add a case, add a line to the scene whose input it needs."""
 
-from typing import NamedTuple
-
-NOW, EARLIER = "2025-03-17T12:30", "2025-03-17T09:30"
-CITY = (40.005, 20.005)
-
-
-class Command(NamedTuple):
-    line: str
-    """What follows `carecast`. {size} is the scene's size."""
-    note: str = ""
-    needed: bool = False
-    """Later cases use what it makes, so it runs even when it is not asked for."""
-    flat: bool = False
-    """Its job is the same at every size."""
-
-
-class Call(NamedTuple):
-    name: str
-    code: str
-    needed: bool = False
-    flat: bool = False
-
-
-class Route(NamedTuple):
-    name: str
-    """The method and the pattern."""
-    query: str = ""
-    body: str | None = None
-    """JSON, a form, or @FILE."""
-    status: int = 200
-    needed: bool = False
-    flat: bool = False
-
-
-class Scene(NamedTuple):
-    inputs: str
-    """The function in inputs.py."""
-    unit: str
-    sizes: tuple[int, ...]
-    commands: tuple[Command, ...]
-    calls: tuple[Call, ...] = ()
-    routes: tuple[Route, ...] = ()
-    """They are asked of `carecast serve` on the workspace `w`, whose start is a case too."""
-    setup: str = ""
-    """Python that runs before the calls, and is not timed."""
-
+from benchmarks.sweep.cases import CITY, EARLIER, INIT, NOW, Call, Command, Route, Scene, methods, saving
+from benchmarks.sweep.department import DEPARTMENT
 
 _AT = "{},{}".format(*CITY)
 _FROM = '"lat": {}, "lon": {}'.format(*CITY)
-_INIT = Command("init w --hospitals hospitals.csv --timezone UTC", needed=True)
+_OPEN = f"w, NOW = carecast.Workspace('w'), '{NOW}'"
 _COUNT = "--hospitals hospitals.csv --timezone UTC -o counts.parquet"
 
 
 def _hourly(flat):
     return (
-        _INIT,
+        INIT,
         Command("ingest series history.parquet --metric present", "the history", needed=True),
         Command(f"update --now {EARLIER}", "the first", needed=True),
         Command("ingest series hour.csv --metric present", "an hour", needed=True, flat=flat),
         Command(f"update --now {NOW}", "a later one", needed=True, flat=flat),
         Command(f"status --now {NOW}", flat=flat),
+        Command("ingests", flat=True),
         Command(f"recommend --from {_AT} --now {NOW}", flat=flat),
         Command("export series -o series.parquet", "series"),
         Command("backup -o w.zip", needed=True),
@@ -68,12 +25,8 @@ def _hourly(flat):
     )
 
 
-def _saving(kind, model):
-    return (
-        Call(f"{kind}.save", f"{model}.save('{model}.model')", needed=True),
-        Call(f"{kind}.to_bytes", f"{model}.to_bytes()"),
-        Call(f"{kind}.load", f"carecast.{kind}.load('{model}.model')"),
-    )
+def _workspace(*codes, **marks):
+    return methods("Workspace", "w", *codes, **marks)
 
 
 def _forest(kind, model, y):
@@ -83,7 +36,7 @@ def _forest(kind, model, y):
         Call(f"{kind}.predict", f"{model}.predict(X)"),
         Call(f"{kind}.predict_one", f"{model}.predict_one(X[0])", flat=True),
         Call(f"{kind}.export_onnx", f"{model}.export_onnx('{model}.onnx')"),
-        *_saving(kind, model),
+        *saving(kind, model),
     )
 
 
@@ -118,7 +71,28 @@ SCENES = {
             Command("keys rotate desk", flat=True),
             Command("keys revoke desk", flat=True),
         ),
-        (Call("read_hospitals", "carecast.read_hospitals('hospitals.csv')"),),
+        (
+            Call("read_hospitals", "carecast.read_hospitals('hospitals.csv')"),
+            *methods("Workspace", "carecast.Workspace", "create('new', 'hospitals.csv', 'UTC')", needed=True),
+            *methods("Workspace", "carecast.Workspace", "exists('new')", "remove('new')"),
+            *_workspace("version()", "ingests()", "raw_files()", "settings(Region)", flat=True),
+            *_workspace(
+                f"recommend({_AT}, now=NOW)",
+                f"answer(Request(lat={CITY[0]}, lon={CITY[1]}), NOW)",
+                "conditions('h0', NOW)",
+                "outlook('h0', NOW)",
+                "published(NOW)",
+                "true_figures(NOW)",
+                "status(NOW)",
+                "watch(NOW)",
+                "why_not_shown({}, NOW)",
+                "routes_opened()",
+                "save_routes_opened(w.routes_opened())",
+                "export('series')",
+                "backup('again.zip')",
+            ),
+            Call("Workspace.figures", "with w.figures(NOW, 7, 'h0') as own: own.readings"),
+        ),
         (
             Route("POST /api/v1/recommendations", body=f"{{{_FROM}}}"),
             Route("POST /api/v1/places", body='{"query": "hospital 3"}'),
@@ -134,6 +108,7 @@ SCENES = {
             Route("POST /results", body=f"at={_AT}"),
             Route("POST /results", "?search", "q=hospital+3"),
             Route("GET /hospitals"),
+            Route("POST /hospitals", body="q=hospital+3"),
             Route("GET /hospitals/{hospital_id:path}"),
             Route("GET /map/hospitals"),
             Route("GET /static/site.css", flat=True),
@@ -149,6 +124,7 @@ SCENES = {
             Route("GET /ops/hospitals/{hospital_id:path}"),
             Route("GET /ops/downloads/{table}.csv", "?hospital=h0"),
             Route("GET /ops/scores"),
+            Route("GET /ops/downloads/all-scores.csv"),
             Route("GET /ops/feeds"),
             Route("GET /ops/audit", flat=True),
             Route("GET /ops/{rest:path}", status=404, flat=True),
@@ -156,6 +132,10 @@ SCENES = {
             Route("POST /api/v1/series", "?metric=present", "@upload.csv"),
             Route("POST /api/v1/visits", body="@visits.csv"),
         ),
+        setup=f"""{_OPEN}
+from carecast.recommend.answers import Request
+from carecast.settings import Region
+""",
     ),
     "history": Scene(
         "history",
@@ -173,7 +153,7 @@ SCENES = {
         "junctions, with buses and 30 hospitals",
         (400, 20_000, 200_000),
         (
-            _INIT._replace(flat=True),
+            INIT._replace(flat=True),
             Command("travel roads roads.osm.pbf", needed=True),
             Command(f"travel timetable gtfs.zip --now {NOW}", needed=True),
             Command("travel find 'street 12'"),
@@ -181,6 +161,15 @@ SCENES = {
             Command(f"route --from {_AT} --to h0 --mode transit --now {NOW}", "transit"),
             Command(f"recommend --from {_AT} --mode transit --now {NOW}", "transit"),
         ),
+        _workspace(
+            "add_roads('roads.osm.pbf')",
+            "add_transit('gtfs.zip', NOW)",
+            f"travel_times({_AT}, now=NOW)",
+            f"route({_AT}, 'h0', now=NOW)",
+            "find('street 12')",
+            "streets(40.0, 20.0, 40.01, 20.01)",
+        ),
+        setup=_OPEN,
         routes=(
             Route("POST /api/v1/recommendations", body=f'{{{_FROM}, "mode": "transit"}}'),
             Route("POST /api/v1/routes", body=f'{{{_FROM}, "hospital_id": "h0"}}'),
@@ -202,7 +191,7 @@ SCENES = {
             Command(
                 f"count country.parquet {_COUNT.replace('hospitals.csv', 'country.csv')}", "5,000 hospitals"
             ),
-            _INIT._replace(flat=True),
+            INIT._replace(flat=True),
             Command("ingest pings half.parquet", "half on campuses", needed=True),
             Command("export counts -o counts.parquet", "counts"),
             Command("forget device", "device"),
@@ -243,7 +232,7 @@ SCENES = {
             Command("waits train visits.csv -o waits.model", needed=True),
             Command("waits predict waits.model visits.csv -o waits.csv"),
             Command("waits evaluate visits.csv --report waits.html"),
-            _INIT._replace(flat=True),
+            INIT._replace(flat=True),
             Command("ingest visits visits.csv", needed=True),
             Command(f"update --now {NOW}", needed=True),
             Command(f"recommend --from {_AT} --now {NOW}"),
@@ -263,11 +252,12 @@ SCENES = {
                     "evaluate",
                 )
             ),
-            *_saving("WaitModel", "waits"),
+            *saving("WaitModel", "waits"),
             Call("load_model", "carecast.load_model('waits.model')"),
         ),
         (Route("GET /api/v1/waits"), Route("GET /ops/hospitals/{hospital_id:path}")),
     ),
+    "department": DEPARTMENT,
     "table": Scene(
         "table",
         "rows of 21 features",
@@ -284,7 +274,7 @@ SCENES = {
             Call("compile_forest", "carecast.compile_forest(grown_regressor).predict(X)"),
             Call("BoostedSVR.fit", "svr = carecast.BoostedSVR(random_state=0).fit(X, y)", needed=True),
             Call("BoostedSVR.predict", "svr.predict(X)"),
-            *_saving("BoostedSVR", "svr"),
+            *saving("BoostedSVR", "svr"),
         ),
         setup="""
 import numpy, polars, sklearn.ensemble as forests
