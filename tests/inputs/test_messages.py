@@ -272,3 +272,20 @@ def test_one_message_a_file_keeps_the_hours_with_nobody(new, send):
     for clock in ("00:05", "01:30", "03:10", "04:55"):
         send(city, m("A04", clock, visit=clock))
     assert series(city).filter(metric="arrivals")["value"].to_list() == [1, 1, 0, 1, 1]
+
+
+def test_free_text_as_the_service_stops_neither_a_live_feed_nor_what_waits_for_it(new, monkeypatch, tmp_path):
+    monkeypatch.setattr("carecast.visits.log.MOST_KINDS", 110)
+    city = new()
+    feed = city.message_feed(columns={"service": "PV1-10"})
+    for number in range(120):
+        feed.receive(
+            m("A04", f"{9 + number // 60:02}:{number % 60:02}", visit=f"V{number}", f10=f"note {number}")
+        )
+    assert city.forget("visit", ["V0"], "east").found == 1
+    city.backup(tmp_path / "backup.zip")
+    assert not city.update(DAY + timedelta(hours=11)).failures
+    log = city.export("visits").select("hospital_id", "service", "arrived_at", "started_at")
+    assert log["service"].n_unique() == 119
+    with pytest.raises(InputError, match="free text"):
+        city.ingest("visits", log.with_row_index("visit_id"))

@@ -15,6 +15,7 @@ from carecast.times import zone_of
 from carecast.visits.exports import one_row_each
 from carecast.visits.features import feature_name
 from carecast.visits.ids import explain_reused_ids
+from carecast.visits.log import check_kinds
 
 Remembered = dict[str, ReadOptions]
 """A training log's reading options, under the signature of its header."""
@@ -22,6 +23,7 @@ Remembered = dict[str, ReadOptions]
 
 def read_log(visits: Source, options: ReadOptions) -> Reading:
     log = read_visits(visits, options)
+    check_kinds(log.frame)
     ids = log.frame["visit_id"].drop_nulls()
     if ids.hash().n_unique() == len(ids):
         return log

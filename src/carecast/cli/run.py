@@ -97,7 +97,7 @@ def run(
                 from carecast.service.listener import listening
                 from carecast.web.sockets import listen
 
-                taken = stack.enter_context(listen(mllp_host, mllp_port, option="--mllp-port"))
+                taken = stack.enter_context(listen(mllp_host, mllp_port, option="mllp_port"))
                 mllp = stack.enter_context(listening(place, taken))
             if serve:
                 from carecast.web.server import serving

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from carecast import logs
-from carecast.errors import InputError, WorkspaceError
+from carecast.errors import InputError, Option, WorkspaceError
 from carecast.service.inbox import Inbox
 from carecast.service.intake import Intake
 from carecast.service.jobs import Site, update_workspace
@@ -52,7 +52,9 @@ def open_service(
     if root.is_relative_to(home) or home.is_relative_to(root):
         raise InputError(
             "The inbox and the workspace must not lie one inside the other, since raw files are never kept in a "
-            "workspace. Choose another --inbox."
+            "workspace. Choose another with ",
+            Option("inbox"),
+            ".",
         )
     moment(now, workspace.zone)
     with ExitStack() as locks:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, Option
 from carecast.hospitals import Hospitals
 from carecast.reports.geojson import write_hospitals
 from carecast.reports.tables import write_table
@@ -54,7 +54,9 @@ def write_city(
     if len(registry) * scenario.days > _MOST_HOSPITAL_DAYS:
         raise InputError(
             f"A simulation is held in memory, and is limited to {_MOST_HOSPITAL_DAYS:,} hospital-days. "
-            "Ask for fewer --days or fewer hospitals."
+            "Use fewer hospitals, or lower ",
+            Option("days"),
+            ".",
         )
     city = simulate_city(registry, end, scenario)
 

@@ -19,6 +19,7 @@ BAND_MS = 2**45
 LONGEST_WAIT_MS = WEEK_MS
 LONGEST_STAY_MS = 26 * WEEK_MS
 MOST_KINDS = 20_000
+_MOST_CATEGORIES = 100
 EVENTS = tuple(name for name in VISIT_TIMES if name != "scheduled_at")
 """Times at which something happened. An appointment is only a plan."""
 
@@ -54,12 +55,13 @@ class VisitLog:
     def of(cls, visits: pl.DataFrame, unclocked: Collection[str] | None = None) -> "VisitLog":
         """`unclocked` hospitals record no arrivals, so a wait there runs from the appointment."""
         labels = visits.select("hospital_id", "service", "priority")
-        distinct = labels.unique()
-        if distinct.height > MOST_KINDS:
-            raise InputError(
-                f"The log has {distinct.height:,} combinations of hospital, service and priority, and the "
-                f"limit is {MOST_KINDS:,}. Check that those columns hold categories and not free text."
+        if (distinct := labels.unique()).height > MOST_KINDS:
+            # A file would have been refused. What a live feed has brought is stored, and must stay usable.
+            labels = labels.with_columns(
+                pl.when(pl.col(name).n_unique().over("hospital_id") <= _MOST_CATEGORIES).then(name)
+                for name in ("service", "priority")
             )
+            distinct = labels.unique()
         own = [VisitKind(*row) for row in distinct.iter_rows()]
         kinds = with_lineage(own)
         position = {kind: index for index, kind in enumerate(kinds)}
@@ -200,6 +202,14 @@ def longest_usual(durations: Ints, default: int) -> int:
     if len(durations) < 20:
         return max(default, int(durations.max(initial=0)))
     return int(np.quantile(durations, 0.99))
+
+
+def check_kinds(visits: pl.DataFrame) -> None:
+    if (kinds := visits.n_unique(["hospital_id", "service", "priority"])) > MOST_KINDS:
+        raise InputError(
+            f"The log has {kinds:,} combinations of hospital, service and priority, and the limit is "
+            f"{MOST_KINDS:,}. Check that those columns hold categories and not free text."
+        )
 
 
 def with_lineage(kinds: Iterable[VisitKind]) -> list[VisitKind]:

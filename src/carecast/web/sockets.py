@@ -2,10 +2,10 @@
 
 import socket
 
-from carecast.errors import CarecastError
+from carecast.errors import CarecastError, Option
 
 
-def listen(host: str, *ports: int, option: str = "--port") -> socket.socket:
+def listen(host: str, *ports: int, option: str = "port") -> socket.socket:
     """On the first of `ports` that is free; 0 is any. Connections wait in its queue until the server has started."""
     for port in ports:
         try:
@@ -13,7 +13,9 @@ def listen(host: str, *ports: int, option: str = "--port") -> socket.socket:
             return socket.create_server((host, port), family=family, backlog=2048)
         except OSError as error:
             problem = (error.strerror or "").partition(" (")[0]
-    raise CarecastError(f"Cannot listen on {host}, port {port}: {problem}. Choose another with {option}.")
+    raise CarecastError(
+        f"Cannot listen on {host}, port {port}: {problem}. Choose another with ", Option(option), "."
+    )
 
 
 def address_of(listener: socket.socket) -> str:

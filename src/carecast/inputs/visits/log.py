@@ -39,7 +39,7 @@ from carecast.tabular.options import Report
 from carecast.times import WEEK_MS, column_from_ms, column_to_ms, time_type
 from carecast.visits.exports import one_row_each
 from carecast.visits.ids import explain_reused_ids
-from carecast.visits.log import EVENTS, VisitLog
+from carecast.visits.log import EVENTS, VisitLog, check_kinds
 from carecast.visits.unclosed import explain_presumed_gone
 
 UNREGISTERED = "the hospital is not in the workspace"
@@ -77,6 +77,7 @@ def _fold_export(
 ) -> None:
     report = summary.report
     known, overruled = _candidates(session, export), session.table(OVERRULED).read(matched_from(export))
+    check_kinds(export)
     rows = numbered(session, delivery, export)
     merged, folded = fold_in(known, rows, overruled, ingest.id)
     session.table(VISITS).remove(without(known, merged))
