@@ -6,6 +6,7 @@ from .api.forecasting import forecast as forecast
 from .api.hospitals import read_hospitals as read_hospitals
 from .api.models import load_model as load_model
 from .api.performance import performance as performance
+from .api.staffing import plan_staff as plan_staff
 from .api.waits import WaitModel as WaitModel
 from .errors import CarecastError as CarecastError
 from .errors import CarecastWarning as CarecastWarning

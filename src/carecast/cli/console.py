@@ -20,6 +20,9 @@ _FLAGS = {
     "hospital_id": "hospital",
     "values": "value",
     "special_days": "special-day",
+    "changes": "change",
+    "priorities": "priority",
+    "random_state": "seed",
 }
 """Where a command's option is not simply Python's keyword with dashes."""
 

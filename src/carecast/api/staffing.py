@@ -1,0 +1,387 @@
+"""Plan or judge a roster, from arrivals that come as files or frames."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time, timedelta
+from typing import Any, Generic
+
+import numpy as np
+import polars as pl
+
+from carecast.api.frames import Frame, Table, like, warn_of
+from carecast.errors import CarecastWarning, InputError, Message, Option, Private, joined
+from carecast.forecasting.catalog import model_named
+from carecast.forecasting.days import Calendar, SpecialDays
+from carecast.forecasting.engine import Forecasts, Request, forecast_series
+from carecast.readers.arrivals import hourly_counts
+from carecast.readers.roster import read_roster
+from carecast.readers.series import ONE_SERIES, read_series
+from carecast.readers.visits import ONE_HOSPITAL, read_visits
+from carecast.staffing import wording
+from carecast.staffing.demand import RANGE, Demand
+from carecast.staffing.doctor_time import WorkedLog
+from carecast.staffing.planning import HospitalPlan, Planner
+from carecast.staffing.roster import Period, Roster, parse_change
+from carecast.staffing.rules import (
+    MOST_DAYS,
+    Care,
+    Priority,
+    ShiftRules,
+    check_priorities,
+    checked,
+    priorities_of,
+)
+from carecast.tabular.options import ReadOptions, Report
+from carecast.times import HOUR_US, time_in_table, zone_of
+from carecast.visits.exports import one_row_each
+
+_FEWEST_HOURS = 6 * 24
+
+
+@dataclass(frozen=True)
+class StaffPlan(Generic[Frame]):
+    """Rosters, and the waits that they give in simulation."""
+
+    shifts: Frame
+    """`hospital_id, start, end, doctors`."""
+    hours: Frame
+    """`hospital_id, time, arrivals, doctors`, and the simulated `wait_min` and `share_within`, with more."""
+    summary: Frame
+    """A row for each hospital's roster, and one more where it was changed."""
+    replay: Frame | None
+    """With a past roster: the log's waits beside the simulated ones, by hour of the day."""
+    meets_target: bool
+    """In every hour, at every hospital in the table."""
+    verdict: str
+
+    def __str__(self) -> str:
+        return self.verdict
+
+
+def plan_staff(
+    arrivals: Table[Frame],
+    minutes_per_patient: float | None = None,
+    within_min: float = 60,
+    share: float = 0.8,
+    shift_hours: Sequence[float] = (8,),
+    start_hours: Sequence[float] = (7, 15, 23),
+    days: int | None = None,
+    *,
+    start: str | date | None = None,
+    budget_hours: float | None = None,
+    roster: Table[Any] | None = None,
+    changes: Sequence[str] = (),
+    past_roster: Table[Any] | None = None,
+    priorities: Mapping[str, Mapping[str, float]] | None = None,
+    min_on_duty: int | None = None,
+    max_on_duty: int | None = None,
+    wind_down_min: float = 0,
+    variation: float = 0.8,
+    holidays: str | None = None,
+    special_days: SpecialDays | None = None,
+    random_state: int = 0,
+    **reading: Any,
+) -> StaffPlan[Frame]:
+    """The fewest doctor-hours found with which `share` of each hour's patients are seen `within_min`, in simulation.
+
+    `arrivals` are hourly counts, a list of arrival times or a visit log. The plan covers `days`, by default 7, from
+    `start` or else the hour after the table ends. Shifts last any of `shift_hours`, from any of `start_hours`.
+    Where no roster can meet the target, an `InputError` says why.
+
+    With `budget_hours`, those hours are placed to best effect. With `roster`, yours is judged and none is planned.
+    `changes`, such as "+1 16:00-24:00", are made to either. `past_roster` is the one worked during a visit log: it
+    gives `minutes_per_patient`, if that is left out, and a check of the simulation against the log's waits.
+    `priorities` maps names, the most urgent first, to their `mix` of the arrivals and any of their own `within_min`,
+    `share` and `minutes_per_patient`. No new patient is taken in a shift's last `wind_down_min`.
+
+    >>> hours = pl.datetime_range(datetime(2025, 3, 3), datetime(2025, 3, 30, 23), "1h", eager=True)
+    >>> arrivals = pl.DataFrame({"time": hours, "value": np.random.default_rng(0).poisson(2.4, len(hours))})
+    >>> plan_staff(arrivals, minutes_per_patient=30, days=1).shifts["doctors"].to_list()
+    [2, 2, 2]
+    """
+    job = StaffJob(
+        minutes_per_patient, within_min, share, priorities, variation, wind_down_min,
+        ShiftRules(shift_hours, start_hours, min_on_duty, max_on_duty, budget_hours),
+        start, days, roster, changes, past_roster, Calendar(holidays, special_days), random_state,
+    )  # fmt: skip
+    staffed = job.run(arrivals, ReadOptions.parse(reading))
+    for report in staffed.reports:
+        warn_of(report)
+    for sentence in staffed.warnings:
+        warnings.warn(CarecastWarning(sentence), stacklevel=2)
+    plan = staffed.tables()
+    frames = {name: like(own, arrivals) for name, own in vars(plan).items() if isinstance(own, pl.DataFrame)}
+    return replace(plan, **frames)  # type: ignore[return-value]
+
+
+@dataclass
+class Staffed:
+    plans: list[HospitalPlan]
+    reports: list[Report]
+    warnings: list[str]
+    hospitals: int
+    """Those in the table, whether or not they have a plan."""
+
+    def named(self, hospital_id: str, sentence: str) -> str:
+        return (
+            Message(Private(f'"{hospital_id}"', "A hospital"), ": ", sentence)
+            if self.hospitals > 1
+            else sentence
+        )
+
+    def tables(self) -> StaffPlan[pl.DataFrame]:
+        def stacked(
+            frames: Sequence[pl.DataFrame], plans: Sequence[HospitalPlan] = self.plans
+        ) -> pl.DataFrame:
+            pairs = zip(plans, frames, strict=True)
+            return pl.concat(
+                own.select(pl.lit(plan.hospital_id).alias("hospital_id"), pl.all()) for plan, own in pairs
+            )
+
+        simulated = pl.lit("simulated").alias("waits")
+        replays = [(plan, plan.replay.by_hour) for plan in self.plans if plan.replay]
+        return StaffPlan(
+            stacked([plan.outcome.roster.frame(plan.outcome.demand.period) for plan in self.plans]),
+            stacked([plan.outcome.hours() for plan in self.plans]).with_columns(simulated),
+            stacked([plan.summary() for plan in self.plans]).with_columns(simulated),
+            stacked([own for _, own in replays], [plan for plan, _ in replays]) if replays else None,
+            len(self.plans) == self.hospitals and not any(plan.outcome.short.any() for plan in self.plans),
+            "\n".join(self.named(plan.hospital_id, " ".join(wording.verdict(plan))) for plan in self.plans),
+        )
+
+
+@dataclass(frozen=True)
+class StaffJob:
+    """What `plan_staff` and the command were asked, apart from the arrivals."""
+
+    minutes_per_patient: float | None
+    within_min: float
+    share: float
+    priorities: Mapping[str, Mapping[str, float]] | None
+    variation: float
+    wind_down_min: float
+    rules: ShiftRules
+    start: str | date | None
+    days: int | None
+    roster: Table[Any] | None
+    changes: Sequence[str]
+    past_roster: Table[Any] | None
+    calendar: Calendar
+    random_state: int
+
+    def run(self, arrivals: Table[Any], options: ReadOptions) -> Staffed:
+        """A hospital that cannot be planned for gets a warning, unless that is so of them all."""
+        self._check()
+        counts, visits, report = self._read(arrivals, options)
+        zone, ids = zone_of(counts["time"]), counts["hospital_id"].unique().sort().to_list()
+        if self.rules.budget_hours is not None and len(ids) > 1:
+            raise InputError(
+                f"A budget is for one hospital, and the table has {len(ids):,}. Choose one with ",
+                Option("where"),
+                ".",
+            )
+        staffed = Staffed([], [report], [], len(ids))
+        roster, worked = (
+            _read_roster(each, options, zone, ids, staffed) for each in (self.roster, self.past_roster)
+        )
+        period = self._period(counts["time"], roster)
+        forecasts = self._forecast(counts, period)
+        staffed.warnings += forecasts.notes
+        for hospital_id in ids:
+            try:
+                own = (
+                    None if each is None else each.filter(hospital_id=hospital_id)
+                    for each in (visits, roster, worked)
+                )
+                plan = self._plan(hospital_id, _demand(forecasts, hospital_id, period), *own)
+            except InputError as error:
+                if len(ids) == 1:
+                    raise
+                staffed.warnings.append(staffed.named(hospital_id, error.message))
+                continue
+            staffed.plans.append(plan)
+            staffed.warnings += [staffed.named(hospital_id, sentence) for sentence in wording.doubts(plan)]
+        if not staffed.plans:
+            raise InputError(joined(staffed.warnings[-3:]))
+        return staffed
+
+    def _check(self) -> None:
+        check_priorities(self.priorities)
+        replace(self, priorities=None)._care(
+            1 if self.minutes_per_patient is None else self.minutes_per_patient, {}
+        )
+        checked("days", 7 if self.days is None else self.days, 1, MOST_DAYS, whole=True)
+        checked("random_state", self.random_state, 0, 2**32, whole=True)
+        own_times = self.priorities and all("minutes_per_patient" in own for own in self.priorities.values())
+        if self.minutes_per_patient is None and self.past_roster is None and not own_times:
+            raise InputError(
+                "Give the doctor's time for each patient, as with ", Option("minutes_per_patient", 30),
+                ". Or give a visit log, and the roster that was worked during it as ", Option("past_roster"), ".",
+            )  # fmt: skip
+        if self.roster is not None and self.rules.budget_hours is not None:
+            raise InputError(
+                "Give ", Option("roster"), " to judge yours, or ", Option("budget_hours"), " to plan one."
+            )
+
+    def _care(self, minutes: float, logged_mix: Mapping[str, float]) -> Care:
+        everyone = Priority("", 1, minutes, self.within_min, self.share)
+        return Care(priorities_of(self.priorities, logged_mix, everyone), self.variation, self.wind_down_min)
+
+    def _read(
+        self, arrivals: Table[Any], options: ReadOptions
+    ) -> tuple[pl.DataFrame, pl.DataFrame | None, Report]:
+        """Hourly counts, and the visits if the table is a log and they are needed."""
+        needs_mix = any("mix" not in own for own in (self.priorities or {}).values())
+        readers = [_as_visits, _as_series] if needs_mix else [_as_series, _as_visits]
+        if self.past_roster is not None:
+            return _as_visits(arrivals, options)
+        try:
+            return readers[0](arrivals, options)
+        except InputError as first:
+            try:
+                return readers[1](arrivals, options)
+            except InputError as second:
+                raise (second if needs_mix else first) from None
+
+    def _period(self, times: pl.Series, roster: pl.DataFrame | None) -> Period:
+        """A roster with dates sets whichever of the start and the days was left out."""
+        zone = zone_of(times)
+        start = times.sort().tail(1).dt.truncate("1h").dt.offset_by("1h")[0].replace(tzinfo=None)
+        if self.start is not None:
+            start = time_in_table(self.start, zone).replace(minute=0, second=0, microsecond=0, tzinfo=None)
+        if roster is None or "start" not in roster.columns:
+            return Period(start, int(self.days or 7), zone)
+        first, last = roster["start"].dt.replace_time_zone(None).sort()[[0, -1]]
+        if self.start is None and not start <= first < start + timedelta(days=1):
+            start = datetime.combine(first.date(), time())
+        days = int(self.days or max((last - start).days + 1, 1))
+        if days > MOST_DAYS:
+            raise InputError(
+                f"The roster runs for {days:,} days, and the limit is {MOST_DAYS}. Choose some with ",
+                Option("start"), " and ", Option("days"), ".",
+            )  # fmt: skip
+        return Period(start, days, zone)
+
+    def _forecast(self, counts: pl.DataFrame, period: Period) -> Forecasts:
+        request = Request(period.hours, RANGE, self.calendar, step_us=HOUR_US, adds_up=True, smooth=True)
+        forecasts = forecast_series(counts, model_named("auto"), request, period.hour_starts()[0])
+        for job, _ in forecasts.done:
+            if len(job.history.values) < _FEWEST_HOURS:
+                forecasts.skipped[job.history.hospital_id] = "it has less than a week of readings"
+        return forecasts
+
+    def _plan(
+        self,
+        hospital_id: str,
+        demand: Demand,
+        visits: pl.DataFrame | None,
+        roster: pl.DataFrame | None,
+        worked: pl.DataFrame | None,
+    ) -> HospitalPlan:
+        period, mix, replay = demand.period, _logged_mix(visits), None
+        care = self._care(self.minutes_per_patient or 1, mix)
+        if visits is not None and worked is not None:
+            if worked.is_empty():
+                raise InputError(Option("past_roster"), " has no shift at this hospital.")
+            log = WorkedLog(visits, worked, period.timezone, care)
+            replay = log.replay(self.minutes_per_patient, np.random.default_rng(self.random_state))
+            care = self._care(replay.minutes_per_patient, mix)
+        texts = [self.changes] if isinstance(self.changes, str) else self.changes
+        planner = Planner(demand, care, self.random_state)
+        if roster is None:
+            changes = [parse_change(text, self.rules.shift_hours[0] * 60) for text in texts]
+            kind, outcome = (
+                "planned" if self.rules.budget_hours is None else "budget",
+                planner.plan(self.rules),
+            )
+        else:
+            given = Roster.from_table(roster, period)
+            if not given.doctor_hours:
+                raise InputError(
+                    f"The roster has no shift here in the {period.days} days from {period.start:%Y-%m-%d %H:%M}. Check ",
+                    Option("start"), ".",
+                )  # fmt: skip
+            changes = [parse_change(text, given.usual_length_min) for text in texts]
+            kind, outcome = "given", planner.judge(given)
+        if changes:
+            return HospitalPlan(hospital_id, kind, planner.changed(outcome, changes), outcome, replay)
+        return HospitalPlan(hospital_id, kind, outcome, None, replay)
+
+
+def _as_series(arrivals: Table[Any], options: ReadOptions) -> tuple[pl.DataFrame, None, Report]:
+    read = read_series(arrivals, options, "arrivals")
+    return read.frame.select("hospital_id", "time", "value"), None, read.report
+
+
+def _as_visits(arrivals: Table[Any], options: ReadOptions) -> tuple[pl.DataFrame, pl.DataFrame, Report]:
+    log = read_visits(arrivals, options)
+    visits = one_row_each(log.frame)
+    came = visits.drop_nulls("arrived_at")
+    if came.is_empty():
+        raise InputError(
+            "The log has no arrival times. Name their column with ",
+            Option("columns", {"arrived_at": "THEIRS"}),
+            ".",
+        )
+    log.report.reject("a visit with no arrival", visits.height - came.height)
+    # Counts of arrivals have a time too, and would pass for a log of one patient an hour.
+    if (
+        not came["started_at"].count()
+        and not came["priority"].count()
+        and came["arrived_at"].dt.minute().n_unique() == 1
+    ):
+        raise InputError(
+            "This takes a visit log, with a row for each patient, and the table seems to hold counts."
+        )
+    counts, _ = hourly_counts(came.select("hospital_id", time="arrived_at", visit_id=None), Report())
+    return counts, came, log.report
+
+
+def _read_roster(
+    source: Table[Any] | None, options: ReadOptions, zone: str | None, ids: list[str], staffed: Staffed
+) -> pl.DataFrame | None:
+    """With the hospital ids and the zone of the arrivals."""
+    if source is None:
+        return None
+    read = read_roster(source, options)
+    staffed.reports.append(read.report)
+    roster, theirs = read.frame, set(read.frame["hospital_id"])
+    if theirs == {None} and len(ids) > 1:
+        raise InputError(
+            f"The arrivals are of {len(ids):,} hospitals, and the roster does not say which it is for. "
+            "Give it a column hospital_id, or choose one with ", Option("where"), ".",
+        )  # fmt: skip
+    if len(ids) == len(theirs) == 1 and {*ids, *theirs} & {None, ONE_SERIES, ONE_HOSPITAL}:
+        roster = roster.with_columns(hospital_id=pl.lit(ids[0]))
+    if "start" not in roster.columns or zone_of(roster["start"]) is None:
+        return roster
+    if zone is None:
+        raise InputError(
+            "The roster's times have a UTC offset, and the arrivals' have none. Pass ",
+            Option("timezone"), ", or ", Option("ignore_offset", True), ".",
+        )  # fmt: skip
+    return roster.with_columns(pl.col("start", "end").dt.convert_time_zone(zone))
+
+
+def _demand(forecasts: Forecasts, hospital_id: str, period: Period) -> Demand:
+    if hospital_id in forecasts.skipped:
+        raise InputError(
+            "A roster needs a forecast of each hour's arrivals, and ", forecasts.skipped[hospital_id], "."
+        )
+    own = replace(
+        forecasts, done=[each for each in forecasts.done if each[0].history.hospital_id == hospital_id]
+    )
+    hours = own.frame()
+    if hours["mean"].has_nulls():
+        raise InputError(
+            "Some hours of the week never have a reading. If nobody arrives then, give those hours as 0."
+        )
+    return Demand.from_forecast(period, hours, own.day_totals())
+
+
+def _logged_mix(visits: pl.DataFrame | None) -> dict[str, float]:
+    """Of those who have a priority."""
+    if visits is None:
+        return {}
+    return dict(visits["priority"].drop_nulls().value_counts(normalize=True).iter_rows())

@@ -1,0 +1,124 @@
+"""Plan a roster or judge one, for one hospital's demand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from carecast.errors import InputError, Option
+from carecast.staffing.cover import Cover, NoRosterError
+from carecast.staffing.demand import Demand
+from carecast.staffing.doctor_time import Replay
+from carecast.staffing.roster import Roster, WeeklyShift, name_hours
+from carecast.staffing.rules import Care, ShiftRules
+from carecast.staffing.search import search_roster
+from carecast.staffing.simulation import Estimate, Outcome, Simulation
+
+MOST_PATIENTS_A_DAY = 5000
+
+
+class Effort(NamedTuple):
+    """Bounds on the work, in simulated patients, so that every machine gives the same answer."""
+
+    searched: int
+    """Those that each week of a roster is searched on."""
+    judged: int
+    """Those that each week of it is then judged on."""
+    trials: int
+    """Those in all the optional trials of each week."""
+
+
+THOROUGH = Effort(1_000_000, 3_000_000, 120_000_000)
+QUICK = Effort(300_000, 1_500_000, 20_000_000)
+_MOST_HELD = 10_000_000
+
+
+@dataclass(frozen=True)
+class HospitalPlan:
+    hospital_id: str
+    kind: str
+    """How the first roster came about: "planned", "budget" or "given"."""
+    outcome: Outcome
+    before: Outcome | None = None
+    """Where changes were asked for, the roster without them. `outcome` is the one with them."""
+    replay: Replay | None = None
+
+    def summary(self) -> pl.DataFrame:
+        """A row for the roster, and one more with its changes."""
+        rows, first = [], self.before or self.outcome
+        for name, outcome in [(self.kind, first), *([("changed", self.outcome)] if self.before else [])]:
+            gains = (None, None) if outcome is first else outcome.gain_over(first)
+            estimates = zip(_ESTIMATES, (outcome.share_within, outcome.wait_min, *gains), strict=True)
+            rows.append(
+                {"roster": name, "doctor_hours": outcome.roster.doctor_hours}
+                | {
+                    "minutes_per_patient": outcome.care.minutes_per_patient,
+                    "hours_short": int(outcome.short.sum()),
+                }
+                | {
+                    figure + suffix: value
+                    for figure, estimate in estimates
+                    for suffix, value in zip(
+                        ("", "_q10", "_q90"), estimate or [None] * len(Estimate._fields), strict=True
+                    )
+                }
+            )
+        return pl.DataFrame(rows).with_columns(pl.exclude("roster", "hours_short").cast(pl.Float64).round(4))
+
+
+_ESTIMATES = ("share_within", "wait_min", "share_change", "wait_change_min")
+
+
+class Planner:
+    """Every roster is judged on the same simulated patients, which no search has been fitted to."""
+
+    def __init__(self, demand: Demand, care: Care, random_state: int = 0, effort: Effort = THOROUGH) -> None:
+        if (daily := demand.mean.sum() / demand.period.days) > MOST_PATIENTS_A_DAY:
+            raise InputError(
+                f"{daily:,.0f} arrivals are expected a day, and the limit is {MOST_PATIENTS_A_DAY:,}. "
+                "Check that the values are arrivals at one department."
+            )
+        if demand.mean.sum() < 0.5:
+            raise InputError(
+                "No arrivals are expected, so there is nothing to plan for. Check the latest readings."
+            )
+        self._demand, self._care, self._effort = demand, care, effort
+        self._weeks = max(demand.period.days / 7, 0.5)
+        self._judging_rng, self._search_rng = np.random.default_rng(random_state).spawn(2)
+        self._judged = self._simulation(2000, effort.judged, self._judging_rng)
+
+    def judge(self, roster: Roster) -> Outcome:
+        return self._judged.outcome(roster)
+
+    def plan(self, rules: ShiftRules) -> Outcome:
+        """The fewest doctor-hours found that meet the target in every hour, or the best use of the budget."""
+        cover = Cover(self._demand, self._care, rules)
+        if rules.budget_hours is None:
+            cover.check_reach()
+        searched = self._simulation(800, self._effort.searched, self._search_rng)
+        trials = self._effort.trials * self._weeks
+        outcome = self.judge(
+            cover.roster(search_roster(cover, searched, self._judged, rules.budget_hours, trials))
+        )
+        if rules.budget_hours is None and outcome.short.any():
+            limit = (f" with at most {rules.max_on_duty} on duty",) if rules.max_on_duty else ()
+            remedy = ("Raise ", Option("max_on_duty"), ", allow") if rules.max_on_duty else ("Allow",)
+            raise NoRosterError(
+                f"No roster of these shifts can meet the target of {self._care.target}", *limit,
+                ". The best that was found misses it at ",
+                name_hours(self._demand.period.hour_starts().filter(outcome.short)), ". ",
+                *remedy, " other shifts, or lower ", Option("share"), ".",
+            )  # fmt: skip
+        return outcome
+
+    def changed(self, outcome: Outcome, changes: Sequence[WeeklyShift]) -> Outcome:
+        roster = outcome.roster
+        for change in changes:
+            roster = roster.changed(change, self._demand.period)
+        return self.judge(roster)
+
+    def _simulation(self, most_runs: int, patients: int, rng: np.random.Generator) -> Simulation:
+        runs = self._demand.runs(most_runs, min(round(patients * self._weeks), _MOST_HELD))
+        return Simulation(self._demand, self._care, runs, rng)
