@@ -5,7 +5,7 @@ import simpy
 
 
 def simpy_start_times(patients, duties):
-    """As `carecast.staffing.queue.start_times`. A store serves those who ask in turn, so the longest idle goes first."""
+    """As `carecast.staffing.queue.start_times`. A store serves in turn, so the longest idle goes first."""
     period, end = duties.period_hours * 60, (patients.hours + 48) * 60
     env = simpy.Environment()
     waiting = simpy.PriorityStore(env)

@@ -299,8 +299,8 @@ class StaffJob:
             given = Roster.from_table(roster, period)
             if not given.doctor_hours:
                 raise InputError(
-                    f"The roster has no shift here in the {period.days} days from {period.start:%Y-%m-%d %H:%M}. Check ",
-                    Option("start"), ".",
+                    f"The roster has no shift here in the {period.days} days from {period.start:%Y-%m-%d %H:%M}. ",
+                    "Check ", Option("start"), ".",
                 )  # fmt: skip
             changes = [parse_change(text, given.usual_length_min) for text in texts]
             kind, outcome = "given", planner.judge(given)

@@ -22,9 +22,9 @@ class Cover:
     """A roster here is the doctors on each allowed shift. A stretch is a time in which no shift starts or ends."""
 
     def __init__(self, demand: Demand, care: Care, rules: ShiftRules) -> None:
-        if care.wind_down_min >= min(rules.shift_hours) * 60:
+        if care.wind_down_min >= min(length_min for _, length_min in rules.kinds):
             raise InputError(Option("wind_down_min"), " takes up the whole of a shift. Make it shorter.")
-        kinds = [WeeklyShift(s * 60, h * 60, 1) for s in rules.start_hours for h in rules.shift_hours]
+        kinds = [WeeklyShift(*kind, doctors=1) for kind in rules.kinds]
         self.shifts = shifts = Roster.weekly(kinds, demand.period)
         self.hours = (shifts.end - shifts.start) / 60
         self._demand, self._care, self._rules = demand, care, rules
@@ -91,7 +91,7 @@ class Cover:
             )  # fmt: skip
         if best @ self.hours > budget:
             raise NoRosterError(
-                f"No roster fits the budget: keeping the minimum on duty takes {best @ self.hours:,g} doctor-hours. Raise ",
+                f"No roster fits the budget: the minimum on duty takes {best @ self.hours:,g} doctor-hours. Raise ",
                 Option("budget_hours"), " or lower ", Option("min_on_duty"), ".",
             )  # fmt: skip
         if self._rules.budget_hours is None and (whole := self._cheapest(load)) is not None:

@@ -15,7 +15,9 @@ from carecast.staffing.rules import Care
 
 RANGE = (0.1, 0.9)
 _RANGE_IN_DEVIATIONS = 2 * NormalDist().inv_cdf(RANGE[1])
-_LASTING = 0.5
+_SPELL_HOURS = 4
+"""An hour's own departure from the forecast lasts about this long."""
+_LASTING = 0.6
 """The part of a day's variance that all days of a period share, as when a whole week is busy."""
 _OWN_SHAPE_ARRIVALS = 400
 """With this many arrivals on a weekday, its own shape counts as much as the shape of all days."""
@@ -79,7 +81,9 @@ class Demand:
             return rng.lognormal(-spread / 2, np.sqrt(spread), (runs, columns))
 
         day = self.period.hour_starts().dt.date().rank("dense").to_numpy() - 1
-        rates = self.mean * levels(self.day_variance * _LASTING, 1) * levels(self.hour_variance, len(day))
+        spell = (np.arange(len(day)) + np.arange(runs)[:, None] % _SPELL_HOURS) // _SPELL_HOURS
+        rates = np.take_along_axis(levels(self.hour_variance, spell.max() + 1), spell, axis=1)
+        rates *= self.mean * levels(self.day_variance * _LASTING, 1)
         rates = (rates * levels(self.day_variance * (1 - _LASTING), day[-1] + 1)[:, day]).ravel()
         arrived, needed = [], []
         for priority in care.priorities:
@@ -92,7 +96,7 @@ class Demand:
         return Patients(np.concatenate(arrived), np.concatenate(needed), bounds, len(rates))
 
     def offered_load(self, care: Care) -> Floats:
-        """The doctors who would be busy in each hour if nobody had to wait: arrivals, spread over the time they take."""
+        """The doctors who would be busy in each hour if nobody waited: arrivals, spread over the time they take."""
         kept = np.exp(-60 / (care.minutes_per_patient * (1 + care.variation**2) / 2))
         first = 1 + (1 - kept) / np.log(kept)
         weights = np.append(first, (1 - first) * (1 - kept) * kept ** np.arange(23))

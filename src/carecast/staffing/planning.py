@@ -30,7 +30,7 @@ class Effort(NamedTuple):
     """Those in all the optional trials of each week."""
 
 
-THOROUGH = Effort(1_000_000, 3_000_000, 120_000_000)
+THOROUGH = Effort(1_500_000, 3_000_000, 100_000_000)
 QUICK = Effort(300_000, 1_500_000, 20_000_000)
 _MOST_HELD = 10_000_000
 
@@ -97,7 +97,7 @@ class Planner:
         cover = Cover(self._demand, self._care, rules)
         if rules.budget_hours is None:
             cover.check_reach()
-        searched = self._simulation(800, self._effort.searched, self._search_rng)
+        searched = self._simulation(1500, self._effort.searched, self._search_rng)
         trials = self._effort.trials * self._weeks
         outcome = self.judge(
             cover.roster(search_roster(cover, searched, self._judged, rules.budget_hours, trials))

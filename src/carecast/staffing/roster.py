@@ -182,14 +182,14 @@ def parse_change(text: str, usual_length_min: float) -> WeeklyShift:
     )
 
 
-def name_hours(times: pl.Series) -> str:
+def name_hours(times: pl.Series, dates: bool = True) -> str:
     """Hours in a few words: by the clock if they are many, and otherwise each with its day.
 
     >>> name_hours(pl.Series([datetime(2025, 3, day, hour) for day in (3, 4) for hour in (0, 1, 9, 23)]))
     '09:00 to 10:00 and 23:00 to 02:00'
     """
     if len(times) <= 3:
-        return " and ".join(f"{each:%a} {each.day} {each:%b %H:%M}" for each in times)
+        return " and ".join(times.dt.strftime("%a %d %b %H:%M" if dates else "%a %H:%M"))
     hours = set(times.dt.hour())
     spans = []
     for first in sorted(hour for hour in hours if (hour - 1) % 24 not in hours):

@@ -147,6 +147,14 @@ class ShiftRules:
     """None for one doctor whenever patients are expected."""
     max_on_duty: int | None = None
     budget_hours: float | None = None
+    only: Sequence[tuple[float, float]] = ()
+    """Starts and lengths in minutes, to allow in place of every length at every start."""
+
+    @property
+    def kinds(self) -> Sequence[tuple[float, float]]:
+        return self.only or [
+            (start * 60, hours * 60) for start in self.start_hours for hours in self.shift_hours
+        ]
 
     def __post_init__(self) -> None:
         for name, least in (("shift_hours", 1), ("start_hours", 0)):

@@ -14,13 +14,12 @@ from carecast.staffing.simulation import Simulation, late_share
 _NEIGHBOURS = 6
 _REACH_MIN = 6 * 60
 """How long after its end a shift is taken to bear on the waits, when choosing what to try."""
-_MARGIN = 0.03
+_MARGIN = 0.02
 """The search allows this much less lateness than the target does, since it fits the luck of its own patients."""
-_PRICES = (6.0, 25.0)
-"""Doctor-hours for an hour with twice the lateness allowed. At a low price a roster can pass through missing the
-target on its way to a better shape."""
+_PRICES = ((6.0, 25.0), (3.0, 12.0))
+"""For each round, doctor-hours for an hour with twice the lateness allowed. At a low price a roster can pass through
+missing the target on its way to a better shape."""
 _ANY_PRICE = 1e5
-_ROUNDS = 3
 
 Cost = Callable[[Floats, Floats], Floats]
 """Of each hour and priority, from its lateness as a multiple of what is allowed, and its share of the patients."""
@@ -68,18 +67,20 @@ class Search:
     def fewest_hours(self) -> None:
         """Leaves the cheapest roster found that meets the target or, if none does, the nearest to it."""
         self.repair()
-        best = None if self.short.any() else self.doctors.copy()
-        for _ in range(_ROUNDS):
-            for price in _PRICES:
+        if self.short.any():
+            return
+        best = self.doctors
+        for prices in _PRICES:
+            for price in prices:
                 self._descend(_shortfall(price), self._drops)
                 self._descend(_shortfall(price), lambda: self._drops() + self._swaps() + self._remedies())
             self.repair()
             self._descend(_shortfall(_ANY_PRICE), self._drops, spare=False)
-            if self.short.any() or (best is not None and self.hours >= best @ self._cover.hours):
+            if not self.short.any() and self.hours < best @ self._cover.hours:
+                best = self.doctors
+            if self._work_left <= 0:
                 break
-            best = self.doctors.copy()
-        if best is not None:
-            self.doctors = best
+        self.doctors = best
 
     def repair(self) -> None:
         """Move and add shifts until every hour meets its target, or nothing helps."""

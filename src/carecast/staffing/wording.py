@@ -4,7 +4,7 @@ from carecast.errors import Message, Option, plural
 from carecast.staffing.doctor_time import Replay
 from carecast.staffing.planning import HospitalPlan
 from carecast.staffing.roster import name_hours
-from carecast.staffing.simulation import Outcome
+from carecast.staffing.simulation import Estimate, Outcome
 
 _NOTABLE_UNSEEN = 0.02
 
@@ -15,6 +15,8 @@ def verdict(plan: HospitalPlan) -> list[str]:
         plan.kind
     ]
     sentences = [*(_replayed(plan.replay) if plan.replay else ()), *_judged(subject, first)]
+    if plan.kind != "given":
+        sentences += _thinnest(first)
     if plan.before:
         sentences += [*_judged("With the changes it", plan.outcome), *effect(plan.outcome, plan.before)]
     return sentences
@@ -55,6 +57,24 @@ def _judged(subject: str, outcome: Outcome) -> list[str]:
     ]
 
 
+def _thinnest(outcome: Outcome) -> list[str]:
+    """A gap between shifts can meet a target for waits, and still be no way to run a department."""
+    demand = outcome.demand
+    on_duty = outcome.roster.by_minute(len(demand.mean)).reshape(-1, 60).min(axis=1)
+    thin = on_duty < demand.mean * outcome.care.minutes_per_patient / 60 / 2
+    if not thin.any():
+        return []
+    fewest = int(on_duty[thin].min())
+    hours = name_hours(demand.period.hour_starts().filter(thin & (on_duty == fewest)))
+    return [
+        Message(
+            f"It has as few as {plural(fewest, 'doctor')} on duty, at {hours}. If that is too few, set ",
+            Option("min_on_duty"),
+            ".",
+        )
+    ]
+
+
 def overload(outcome: Outcome) -> str:
     work_hours = outcome.demand.mean.sum() * outcome.care.minutes_per_patient / 60
     return f"the patients bring {work_hours:,.0f} hours of work, and the simulated queue grows without end."
@@ -65,11 +85,22 @@ def effect(after: Outcome, before: Outcome) -> list[str]:
     if share is None or wait is None:
         return []
     hours = after.roster.doctor_hours - before.roster.doctor_hours
-    points = [f"{figure * 100:+z.1f}" for figure in share]
+    cost = f"{abs(hours):,g} {'more' if hours > 0 else 'fewer'}" if hours else "the same"
+    points = Estimate(*(figure * 100 for figure in share))
     return [
-        f"For {hours:+,g} doctor-hours, the simulated share seen in time moves by {points[0]} points ({points[1]} to "
-        f"{points[2]}), and the mean wait by {wait.mean:+z,.1f} min ({wait.q10:+z,.1f} to {wait.q90:+z,.1f})."
+        f"With {cost} doctor-hours, the simulated share seen in time {_moves(points, 'points')}, and the mean wait "
+        f"{_moves(wait, 'min')}."
     ]
+
+
+def _moves(change: Estimate, unit: str) -> str:
+    """
+    >>> _moves(Estimate(-4.7, -8, -1.8), "min")
+    'falls by 4.7 min (1.8 to 8.0)'
+    """
+    sign = -1 if change.mean < 0 else 1
+    low, high = sorted((change.q10 * sign, change.q90 * sign))
+    return f"{'falls' if sign < 0 else 'rises'} by {abs(change.mean):,.1f} {unit} ({low:z,.1f} to {high:z,.1f})"
 
 
 def _replayed(replay: Replay) -> list[str]:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import RedirectResponse
 
 from carecast.web.access import KEEPS_TO_HOSPITALS, Holder
-from carecast.web.ops import audit, auth, board, hospital, overview, performance, record
+from carecast.web.ops import audit, auth, board, hospital, overview, performance, record, staffing
 
 
 async def _not_found(_holder: Holder) -> None:
@@ -27,6 +27,7 @@ _guarded.get("/scores", dependencies=_OWN)(record.scores)
 _guarded.get("/feeds")(record.feeds)
 _guarded.get("/audit")(audit.audit)
 performance.add_routes(_guarded)
+staffing.add_routes(_guarded)
 # Without a key, an address that leads nowhere looks like any other.
 for _path in ("", "/{rest:path}"):
     _guarded.api_route(_path, methods=[method.value for method in HTTPMethod])(_not_found)
