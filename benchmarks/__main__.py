@@ -43,6 +43,7 @@ BENCHMARKS = {
     "board": Benchmark(["{data}"]),
     "performance": Benchmark([""]),
     "beds": Benchmark(["{data}"], "beds"),
+    "staffing": Benchmark(["{data}"], "staffing"),
     "closed_loop": Benchmark(["", "--feed-min 15 --seeds 12"]),
     "quietest": Benchmark(["{data}"]),
     "ranking": Benchmark(["{data}"]),

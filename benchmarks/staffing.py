@@ -25,7 +25,7 @@ from carecast.staffing.rules import Care, Priority
 MINUTES, WITHIN_MIN, SHARE = 30, 60, 0.8
 CARE = Care((Priority("", 1, MINUTES, WITHIN_MIN, SHARE),))
 STARTS = {"07, 08, 15, 23": [7, 8, 15, 23], "Every second hour": list(range(0, 24, 2))}
-LATER_WEEKS, REPLAYS = 4, 25
+LAST_START, REPLAYS = datetime(2019, 1, 28), 25
 
 
 def cardiff(data, size=1.0):
@@ -58,48 +58,51 @@ def replayed(roster, counts, rng):
     return np.array([np.bincount(hour, in_time, 24), np.bincount(hour, minlength=24)])
 
 
-def rosters(data, origins):
-    def rows():
-        for size, size_name in ((1.0, "Full"), (1 / 3, "A third")):
-            arrivals = cardiff(data, size)
-            for name, starts in STARTS.items():
-                found = {"carecast": [], "Erlang C": []}
-                for origin in range(origins):
-                    start = datetime(2019, 1, 28) - timedelta(weeks=52 * origin // origins)
-                    known, later = (
-                        arrivals.filter(pl.col("time") < start),
-                        arrivals.filter(pl.col("time") >= start),
-                    )
-                    period, began = Period(start, 7), time.process_time()
-                    plan = carecast.plan_staff(
-                        known, MINUTES, WITHIN_MIN, SHARE, [8], starts, holidays="GB-WLS"
-                    )
-                    ours, between = Roster.from_table(plan.shifts, period), time.process_time()
-                    theirs = erlang_roster(plan.hours["arrivals"], starts)
-                    seconds = between - began, time.process_time() - between
-                    for results, roster, cpu_s in zip(found.values(), (ours, theirs), seconds, strict=True):
-                        counts = later["value"].to_numpy()[: 168 * LATER_WEEKS]
-                        results.append(
-                            (
-                                roster.doctor_hours,
-                                cpu_s,
-                                replayed(roster, counts, np.random.default_rng(origin)),
-                            )
-                        )
-                peer_hours = np.array([hours for hours, _, _ in found["Erlang C"]])
-                for planner, results in found.items():
-                    hours, cpu_s, tallies = map(np.array, zip(*results, strict=True))
-                    (in_time, patients), saved = tallies.sum(axis=0), 1 - hours / peer_hours
-                    held = ((tallies[:, 0] / tallies[:, 1]).min(axis=1) >= SHARE).sum()
-                    yield (
-                        size_name, name, planner, f"{hours.mean():,.0f}",
-                        f"{saved.mean():.1%} ({saved.min():.0%} to {saved.max():.0%})" if saved.any() else "",
-                        f"{in_time.sum() / patients.sum():.1%}", f"{(in_time / patients).min():.1%}",
-                        f"{held} of {origins}", f"{cpu_s.max():.1f}",
-                    )  # fmt: skip
+def planned(arrivals, start, starts):
+    """Each planner's roster for the week from `start`, and its CPU seconds. The peer is given our forecast."""
+    began = time.process_time()
+    known = arrivals.filter(pl.col("time") < start)
+    plan = carecast.plan_staff(known, MINUTES, WITHIN_MIN, SHARE, [8], starts, holidays="GB-WLS")
+    between = time.process_time()
+    theirs = erlang_roster(plan.hours["arrivals"], starts)
+    ours = Roster.from_table(plan.shifts, Period(start, 7))
+    return {"carecast": (ours, between - began), "Erlang C": (theirs, time.process_time() - between)}
 
-    header = ["Size", "Starts", "Planner", "Doctor-hours", "Saved", "Seen in time", "Worst hour of the day"]
-    print_table([*header, "Rosters that held in all 24", "Longest, CPU s"], rows())
+
+def compared(arrivals, starts, origins):
+    """A row for each planner."""
+    found = {"carecast": [], "Erlang C": []}
+    for origin in range(origins):
+        start = LAST_START - timedelta(weeks=52 * origin // origins)
+        counts = arrivals.filter(pl.col("time") >= start)["value"].to_numpy()
+        for planner, (roster, cpu_s) in planned(arrivals, start, starts).items():
+            tallies = [
+                replayed(roster, counts[: 168 * weeks], np.random.default_rng(origin)) for weeks in (1, 4)
+            ]
+            found[planner].append((roster.doctor_hours, cpu_s, *tallies))
+    peer_hours = np.array([hours for hours, *_ in found["Erlang C"]])
+    for planner, results in found.items():
+        hours, cpu_s, own_week, four_weeks = map(np.array, zip(*results, strict=True))
+        saved = 1 - hours / peer_hours
+        row = [planner, f"{hours.mean():,.0f}"]
+        row.append(f"{saved.mean():.1%} ({saved.min():.1%} to {saved.max():.1%})" if saved.any() else "")
+        for in_time, patients in (own_week.sum(axis=0), four_weeks.sum(axis=0)):
+            row.append(f"{in_time.sum() / patients.sum():.1%}, {(in_time / patients).min():.1%}")
+        worst = (four_weeks[:, 0] / four_weeks[:, 1]).min(axis=1)
+        yield *row, f"{(worst >= SHARE).sum()} of {origins}, {worst.min():.0%}", f"{cpu_s.max():.1f}"
+
+
+def rosters(data, origins):
+    header = ["Size", "Starts", "Planner", "Doctor-hours", "Saved", "Planned week: all, worst hour"]
+    print_table(
+        [*header, "Four weeks: all, worst hour", "Rosters that held, lowest", "Longest, CPU s"],
+        (
+            (size_name, name, *row)
+            for size, size_name in ((1.0, "Full"), (1 / 3, "A third"))
+            for name, starts in STARTS.items()
+            for row in compared(cardiff(data, size), starts, origins)
+        ),
+    )
 
 
 def queue(data):

@@ -247,7 +247,7 @@ class StaffJob:
     def _period(self, times: pl.Series, roster: pl.DataFrame | None) -> Period:
         """A roster with dates sets whichever of the start and the days was left out."""
         zone = zone_of(times)
-        start = times.sort().tail(1).dt.truncate("1h").dt.offset_by("1h")[0].replace(tzinfo=None)
+        start = _hour_after(times)[0].replace(tzinfo=None)
         if self.start is not None:
             start = time_in_table(self.start, zone).replace(minute=0, second=0, microsecond=0, tzinfo=None)
         if roster is None or "start" not in roster.columns:
@@ -264,8 +264,18 @@ class StaffJob:
         return Period(start, days, zone)
 
     def _forecast(self, counts: pl.DataFrame, period: Period) -> Forecasts:
-        request = Request(period.hours, RANGE, self.calendar, step_us=HOUR_US, adds_up=True, smooth=True)
-        forecasts = forecast_series(counts, model_named("auto"), request, period.hour_starts()[0])
+        """From the table's end if the period begins later, so that the ranges are as wide as the lead makes them."""
+        first = min(
+            _hour_after(counts["time"]), period.hour_starts().head(1), key=lambda each: each.dt.epoch()[0]
+        )[0]
+        hours = period.hours - round(period.minute(first) / 60)
+        if hours > MOST_DAYS * 24 + 1:
+            raise InputError(
+                f"The plan would end {hours // 24:,} days after the arrivals do, and the limit is {MOST_DAYS}. "
+                "Give later arrivals, or change ", Option("start"), " or ", Option("days"), ".",
+            )  # fmt: skip
+        request = Request(hours, RANGE, self.calendar, step_us=HOUR_US, adds_up=True, smooth=True)
+        forecasts = forecast_series(counts, model_named("auto"), request, first)
         for job, _ in forecasts.done:
             if len(job.history.values) < _FEWEST_HOURS:
                 forecasts.skipped[job.history.hospital_id] = "it has less than a week of readings"
@@ -307,6 +317,10 @@ class StaffJob:
         if changes:
             return HospitalPlan(hospital_id, kind, planner.changed(outcome, changes), outcome, replay)
         return HospitalPlan(hospital_id, kind, outcome, None, replay)
+
+
+def _hour_after(times: pl.Series) -> pl.Series:
+    return times.top_k(1).dt.truncate("1h").dt.offset_by("1h")
 
 
 def _as_series(arrivals: Table[Any], options: ReadOptions) -> tuple[pl.DataFrame, None, Report]:
@@ -372,12 +386,12 @@ def _demand(forecasts: Forecasts, hospital_id: str, period: Period) -> Demand:
     own = replace(
         forecasts, done=[each for each in forecasts.done if each[0].history.hospital_id == hospital_id]
     )
-    hours = own.frame()
+    hours = own.frame().tail(period.hours)
     if hours["mean"].has_nulls():
         raise InputError(
             "Some hours of the week never have a reading. If nobody arrives then, give those hours as 0."
         )
-    return Demand.from_forecast(period, hours, own.day_totals())
+    return Demand.from_forecast(period, hours, own.day_totals().filter(pl.col("date") >= period.start.date()))
 
 
 def _logged_mix(visits: pl.DataFrame | None) -> dict[str, float]:

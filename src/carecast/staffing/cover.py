@@ -27,7 +27,7 @@ class Cover:
         kinds = [WeeklyShift(*kind, doctors=1) for kind in rules.kinds]
         self.shifts = shifts = Roster.weekly(kinds, demand.period)
         self.hours = (shifts.end - shifts.start) / 60
-        self._demand, self._care, self._rules = demand, care, rules
+        self._demand, self._care = demand, care
         self._length_min = length_min = len(demand.mean) * 60
         marks = np.unique(
             np.concatenate([shifts.start, shifts.end % length_min, np.arange(0, length_min, 60)])
@@ -71,10 +71,10 @@ class Cover:
                     Option("start_hours"),
                     " or ",
                     Option("shift_hours"),
-                    ".",
+                    ", so that shifts overlap by the wind-down." if self._care.wind_down_min else ".",
                 )
 
-    def first_guess(self) -> Ints:
+    def first_guess(self, budget_hours: float | None = None) -> Ints:
         """The cheapest cover of the offered load, or of as much of it as the budget and the maximum allow."""
         load = self._demand.offered_load(self._care)
         if load.max() > MOST_DOCTORS / 2:
@@ -83,7 +83,7 @@ class Cover:
                 "Check that the values are arrivals at one department."
             )
         load = load * self.hours.mean() / (self.hours.mean() - self._care.wind_down_min / 120)
-        budget = self._rules.budget_hours or np.inf
+        budget = budget_hours or np.inf
         if (best := self._cheapest(load * 0)) is None:
             raise NoRosterError(
                 "No roster of these shifts keeps between ", Option("min_on_duty"), " and ", Option("max_on_duty"),
@@ -94,9 +94,9 @@ class Cover:
                 f"No roster fits the budget: the minimum on duty takes {best @ self.hours:,g} doctor-hours. Raise ",
                 Option("budget_hours"), " or lower ", Option("min_on_duty"), ".",
             )  # fmt: skip
-        if self._rules.budget_hours is None and (whole := self._cheapest(load)) is not None:
+        if budget_hours is None and (whole := self._cheapest(load)) is not None:
             return whole
-        low, high = 0.0, 1.0 if self._rules.budget_hours is None else 2 * budget / max(load.sum(), 1e-9)
+        low, high = 0.0, 1.0 if budget_hours is None else 2 * budget / max(load.sum(), 1e-9)
         for _ in range(10):
             scale = (low + high) / 2
             if (found := self._cheapest(load * scale)) is not None and found @ self.hours <= budget:

@@ -76,9 +76,13 @@ class Demand:
     def draw(self, care: Care, runs: int, rng: np.random.Generator) -> Patients:
         """The period `runs` times over, each with luck of its own."""
 
+        # Evenly spread, so that no set of runs is busier on the whole than the forecast.
+        scores = np.array([NormalDist().inv_cdf((run + 0.5) / runs) for run in range(runs)])
+
         def levels(variance: float, columns: int) -> Floats:
             spread = np.log1p(variance)
-            return rng.lognormal(-spread / 2, np.sqrt(spread), (runs, columns))
+            shuffled = rng.permuted(np.tile(scores[:, None], columns), axis=0)
+            return np.exp(shuffled * np.sqrt(spread) - spread / 2)
 
         day = self.period.hour_starts().dt.date().rank("dense").to_numpy() - 1
         spell = (np.arange(len(day)) + np.arange(runs)[:, None] % _SPELL_HOURS) // _SPELL_HOURS

@@ -6,9 +6,11 @@ shows in how fast patients are then called.
 
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError, Option
@@ -38,20 +40,11 @@ class Replay:
     """Those with no start in the log. They took no doctor's time, and are not replayed."""
     by_hour: pl.DataFrame
     """Of the day: `hour, visits, logged_wait_min, simulated_wait_min, logged_share_within, simulated_share_within`."""
+    is_close: bool
+    """Hour by hour, since errors of both signs would cancel in the whole."""
 
     def overall(self, column: str) -> float:
         return float(np.average(self.by_hour[column], weights=self.by_hour["visits"]))
-
-    @property
-    def is_close(self) -> bool:
-        """Hour by hour, since errors of both signs would cancel in the whole."""
-
-        def error(figure: str) -> float:
-            gaps = (self.by_hour[f"simulated_{figure}"] - self.by_hour[f"logged_{figure}"]).abs()
-            return float(np.average(gaps, weights=self.by_hour["visits"]))
-
-        allowed_min = max(_CLOSE_MIN, _CLOSE_RATIO * self.overall("logged_wait_min"))
-        return error("share_within") <= _CLOSE_SHARE and error("wait_min") <= allowed_min
 
 
 class WorkedLog:
@@ -90,7 +83,7 @@ class WorkedLog:
 
     def replay(self, minutes_per_patient: float | None, rng: np.random.Generator) -> Replay:
         """Estimates the doctor's time from the earlier days, unless it is given."""
-        runs = int(np.clip(_REPLAYED_PATIENTS // len(self._arrived), 3, 50))
+        runs = int(np.clip(_REPLAYED_PATIENTS // len(self._arrived), 10, 50))
         relative = self._care.relative_times(runs * len(self._arrived), rng)
         learned_days = 0 if minutes_per_patient else round(self._period.days * _LEARNED_SHARE)
         minutes = minutes_per_patient or self._estimate(relative, learned_days * 1440)
@@ -108,8 +101,15 @@ class WorkedLog:
         by_hour = visits.group_by("hour").agg(
             pl.len().cast(pl.Int64).alias("visits"), pl.all().mean().round(3)
         )
+        later = self._arrived >= learned_days * 1440
+        hour, logged, simulated = visits["hour"].to_numpy(), logged[later], simulated[:, later]
+        is_close = _is_close(hour, logged <= within_min, simulated <= within_min, _CLOSE_SHARE) and _is_close(
+            hour, logged, simulated, max(_CLOSE_MIN, _CLOSE_RATIO * logged.mean())
+        )
         days, estimated = self._period.days - learned_days, minutes_per_patient is None
-        return Replay(minutes, estimated, days, within_min, self._unseen_share, by_hour.sort("hour"))
+        return Replay(
+            minutes, estimated, days, within_min, self._unseen_share, by_hour.sort("hour"), is_close
+        )
 
     def _estimate(self, relative: Floats, until_min: float) -> float:
         """The time at which the simulation calls patients as fast as the log does, while someone is waiting.
@@ -154,6 +154,13 @@ class WorkedLog:
             start_times(Patients(self._arrived.copy(), run, bounds, hours), self._duties) for run in runs
         ]
         return np.minimum(started, (hours + 48) * 60)
+
+
+def _is_close(hour: Ints, logged: NDArray[Any], simulated: NDArray[Any], allowed: float) -> bool:
+    """Whether the log is within `allowed` of the simulation's hourly means, or as near as its own runs mostly are."""
+    expected = np.bincount(hour, simulated.mean(axis=0))
+    errors = [np.abs(np.bincount(hour, run) - expected).sum() / len(hour) for run in (logged, *simulated)]
+    return bool(errors[0] <= max(allowed, np.quantile(errors[1:], 0.9)))
 
 
 def _shared_days(arrived: pl.Series, roster: pl.DataFrame, timezone: str | None) -> Period:

@@ -13,7 +13,7 @@ from carecast.staffing.demand import Demand
 from carecast.staffing.doctor_time import Replay
 from carecast.staffing.roster import Roster, WeeklyShift, name_hours
 from carecast.staffing.rules import Care, ShiftRules
-from carecast.staffing.search import search_roster
+from carecast.staffing.search import Search, search_roster
 from carecast.staffing.simulation import Estimate, Outcome, Simulation
 
 MOST_PATIENTS_A_DAY = 5000
@@ -30,9 +30,11 @@ class Effort(NamedTuple):
     """Those in all the optional trials of each week."""
 
 
-THOROUGH = Effort(1_500_000, 3_000_000, 100_000_000)
-QUICK = Effort(300_000, 1_500_000, 20_000_000)
+THOROUGH = Effort(1_500_000, 3_000_000, 80_000_000)
+QUICK = Effort(300_000, 1_000_000, 10_000_000)
 _MOST_HELD = 10_000_000
+_FEW_KINDS = 6
+_NEARLY_MET = 0.25
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ _ESTIMATES = ("share_within", "wait_min", "share_change", "wait_change_min")
 
 
 class Planner:
-    """Every roster is judged on the same simulated patients, which no search has been fitted to."""
+    """Every roster is judged on the same simulated patients, who are not those that the search began on."""
 
     def __init__(self, demand: Demand, care: Care, random_state: int = 0, effort: Effort = THOROUGH) -> None:
         if (daily := demand.mean.sum() / demand.period.days) > MOST_PATIENTS_A_DAY:
@@ -95,14 +97,15 @@ class Planner:
     def plan(self, rules: ShiftRules) -> Outcome:
         """The fewest doctor-hours found that meet the target in every hour, or the best use of the budget."""
         cover = Cover(self._demand, self._care, rules)
-        if rules.budget_hours is None:
-            cover.check_reach()
-        searched = self._simulation(1500, self._effort.searched, self._search_rng)
-        trials = self._effort.trials * self._weeks
-        outcome = self.judge(
-            cover.roster(search_roster(cover, searched, self._judged, rules.budget_hours, trials))
-        )
-        if rules.budget_hours is None and outcome.short.any():
+        # Where there are many shifts to choose from, more trials are worth more than exact ones.
+        breadth = float(np.clip(len(rules.kinds) / _FEW_KINDS, 1, 4))
+        searched = self._simulation(1500 / breadth, self._effort.searched / breadth, self._search_rng)
+        trials = self._effort.trials * self._weeks * breadth**0.4
+        if rules.budget_hours is not None:
+            return self._spend(rules.budget_hours, cover, searched, trials)
+        cover.check_reach()
+        outcome = self.judge(cover.roster(search_roster(cover, searched, self._judged, trials)))
+        if outcome.short.any():
             limit = (f" with at most {rules.max_on_duty} on duty",) if rules.max_on_duty else ()
             remedy = ("Raise ", Option("max_on_duty"), ", allow") if rules.max_on_duty else ("Allow",)
             raise NoRosterError(
@@ -113,12 +116,26 @@ class Planner:
             )  # fmt: skip
         return outcome
 
+    def _spend(self, budget_hours: float, cover: Cover, searched: Simulation, trials: float) -> Outcome:
+        """A roster that nearly meets the target gives way to one that does, if the budget stretches to that."""
+        search = Search(cover, searched, cover.first_guess(budget_hours), trials)
+        search.best_use(budget_hours)
+        outcome = self.judge(cover.roster(search.doctors))
+        if 0 < outcome.short.mean() < _NEARLY_MET:
+            search = Search(cover, searched, search_roster(cover, searched, self._judged, trials), trials)
+            if search.hours <= budget_hours:
+                search.best_use(budget_hours, only_add=True)
+                return min(
+                    outcome, self.judge(cover.roster(search.doctors)), key=lambda each: each.short.any()
+                )
+        return outcome
+
     def changed(self, outcome: Outcome, changes: Sequence[WeeklyShift]) -> Outcome:
         roster = outcome.roster
         for change in changes:
             roster = roster.changed(change, self._demand.period)
         return self.judge(roster)
 
-    def _simulation(self, most_runs: int, patients: int, rng: np.random.Generator) -> Simulation:
-        runs = self._demand.runs(most_runs, min(round(patients * self._weeks), _MOST_HELD))
+    def _simulation(self, most_runs: float, patients: float, rng: np.random.Generator) -> Simulation:
+        runs = self._demand.runs(round(most_runs), min(round(patients * self._weeks), _MOST_HELD))
         return Simulation(self._demand, self._care, runs, rng)

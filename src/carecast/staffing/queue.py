@@ -173,7 +173,8 @@ def _run(
                 break
             if time >= last[doctor]:
                 active -= 1
-                free[doctor], last[doctor] = free[active], last[active]
+                for d in range(doctor, active):  # In order, so that a tie goes to the earlier duty.
+                    free[d], last[d] = free[d + 1], last[d + 1]
                 continue
             p = 0
             while coming[p] > time:

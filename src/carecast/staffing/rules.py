@@ -45,8 +45,8 @@ class Priority:
         if self.share == 1:
             raise InputError(
                 "No roster can see every patient in time, since arrivals and consultations vary by chance. "
-                "Ask for less, as with ",
-                Option("share", "0.95"),
+                "Ask for less, such as 0.95, with ",
+                Option("share"),
                 ".",
             )
         checked("share", self.share, 0.05, 0.999, of=of)

@@ -11,11 +11,11 @@ from carecast.staffing.cover import Cover
 from carecast.staffing.queue import Rerun
 from carecast.staffing.simulation import Simulation, late_share
 
-_NEIGHBOURS = 6
+_NEIGHBOURS, _MOST_ADDS_A_DAY = 6, 12
 _REACH_MIN = 6 * 60
 """How long after its end a shift is taken to bear on the waits, when choosing what to try."""
-_MARGIN = 0.02
-"""The search allows this much less lateness than the target does, since it fits the luck of its own patients."""
+_MARGIN = 0.03
+"""A shift is dropped only with this much of the allowed lateness to spare, since a search fits its patients' luck."""
 _PRICES = ((6.0, 25.0), (3.0, 12.0))
 """For each round, doctor-hours for an hour with twice the lateness allowed. At a low price a roster can pass through
 missing the target on its way to a better shape."""
@@ -33,12 +33,12 @@ class Move(NamedTuple):
 class Search:
     """A roster on its way to a better one. It does no optional work once `most_simulated` patients have been."""
 
-    def __init__(
-        self, cover: Cover, simulation: Simulation, doctors: Ints, most_simulated: float, margin: float = 0
-    ) -> None:
+    def __init__(self, cover: Cover, simulation: Simulation, doctors: Ints, most_simulated: float) -> None:
         self._cover, self._simulation, self._work_left = cover, simulation, most_simulated
-        self._allowed = np.repeat(1 - simulation.care.each("share"), simulation.period_hours) * (1 - margin)
+        self._allowed = np.repeat(1 - simulation.care.each("share"), simulation.period_hours)
         self._near = cache(self._nearest)
+        self._lottery = np.arange(len(doctors)) * 0.6180339887 % 1
+        """Spreads any number of shifts evenly over the period, whatever their pattern."""
         self.restart(doctors)
 
     def restart(self, doctors: Ints) -> None:
@@ -66,39 +66,44 @@ class Search:
 
     def fewest_hours(self) -> None:
         """Leaves the cheapest roster found that meets the target or, if none does, the nearest to it."""
-        self.repair()
-        if self.short.any():
-            return
-        best = self.doctors
+        best = None
         for prices in _PRICES:
             for price in prices:
-                self._descend(_shortfall(price), self._drops)
-                self._descend(_shortfall(price), lambda: self._drops() + self._swaps() + self._remedies())
+                cost = _shortfall(price, _MARGIN)
+                self._descend(cost, self._drops, spare=best is not None)
+                self._descend(cost, self._remedies, spare=best is not None)
+                self._descend(cost, lambda: self._drops() + self._swaps() + self._remedies())
             self.repair()
-            self._descend(_shortfall(_ANY_PRICE), self._drops, spare=False)
-            if not self.short.any() and self.hours < best @ self._cover.hours:
+            self.trim()
+            if not self.short.any() and (best is None or self.hours < best @ self._cover.hours):
                 best = self.doctors
-            if self._work_left <= 0:
+            if self._work_left <= 0 or best is None:
                 break
-        self.doctors = best
+        self.doctors = self.doctors if best is None else best
 
     def repair(self) -> None:
         """Move and add shifts until every hour meets its target, or nothing helps."""
         cost = _shortfall(_ANY_PRICE)
         while self.short.any():
-            self._descend(cost, lambda: self._swaps(self._helpful()), passes=1)
+            self._descend(cost, lambda: self._swaps(self._helpful()), passes=1, spare=False)
             if self.short.any() and not self._descend(cost, self._remedies, passes=1, spare=False):
                 break
             self.restart(self.doctors)
 
-    def best_use(self, budget_hours: float) -> None:
+    def trim(self) -> None:
+        """Drop the shifts that the target clearly does not need."""
+        if self._descend(_shortfall(_ANY_PRICE, _MARGIN), self._drops, spare=False):
+            self.restart(self.doctors)
+            self.repair()
+
+    def best_use(self, budget_hours: float, only_add: bool = False) -> None:
         """Spend the budget on the most patients seen in time, and first on the hours that miss the target."""
 
         def cost(lateness: Floats, weights: Floats) -> Floats:
             return 1e6 * weights * (lateness + 3 * np.maximum(lateness - 1, 0))
 
         def adds() -> list[Move]:
-            return [Move(None, shift) for shift in range(len(self.doctors))]
+            return self._adds(np.arange(len(self.doctors)))
 
         def trades() -> list[Move]:
             """The shifts that would be missed least, for those that would help most, however far apart."""
@@ -107,7 +112,7 @@ class Search:
                 Move(drop.dropped, add.added) for _, drop in dropped for _, add in added if drop[0] != add[1]
             ]
 
-        for moves in (adds, trades, self._swaps, trades, adds):
+        for moves in (adds,) if only_add else (adds, trades, self._swaps, trades, adds):
             self._descend(cost, moves, hour_cost=0, budget_hours=budget_hours, spare=moves is not adds)
 
     def _descend(
@@ -206,10 +211,14 @@ class Search:
         ]
 
     def _remedies(self) -> list[Move]:
-        helpful = np.flatnonzero(self._helpful())
-        # Of many shifts that are much alike, a sample will do: later moves slide them into place.
-        stride = 1 + len(helpful) // (12 * self._simulation.demand.period.days)
-        return [Move(None, shift) for shift in helpful[:: stride | 1].tolist()]
+        return self._adds(np.flatnonzero(self._helpful()))
+
+    def _adds(self, shifts: Ints) -> list[Move]:
+        """Of many shifts that are much alike, a sample will do: later moves slide them into place."""
+        most = _MOST_ADDS_A_DAY * self._simulation.demand.period.days
+        if len(shifts) > most:
+            shifts = shifts[np.argsort(self._lottery[shifts])[:most]]
+        return [Move(None, shift) for shift in shifts.tolist()]
 
     def _helpful(self) -> Flags:
         """The shifts that are worked in, just after or some time before an hour that misses its target."""
@@ -234,20 +243,18 @@ class Search:
         return np.abs((minutes + length_min / 2) % length_min - length_min / 2)
 
 
-def _shortfall(price: float) -> Cost:
+def _shortfall(price: float, margin: float = 0) -> Cost:
     """Missing the target costs `price`. Coming near it costs a little, so that slack moves to where it is needed."""
-    return lambda lateness, _weights: price * np.maximum(lateness - 1, 0) + np.minimum(lateness, 1) ** 3 / 4
+    return lambda lateness, _weights: (
+        price * np.maximum(lateness - 1 + margin, 0) + np.minimum(lateness, 1) ** 3 / 4
+    )
 
 
-def search_roster(
-    cover: Cover, searched: Simulation, fresh: Simulation, budget_hours: float | None, most_simulated: float
-) -> Ints:
+def search_roster(cover: Cover, searched: Simulation, fresh: Simulation, most_simulated: float) -> Ints:
     """The doctors on each allowed shift: found on the `searched` patients, and made to hold on the `fresh` ones."""
-    search = Search(cover, searched, cover.first_guess(), most_simulated, _MARGIN)
-    if budget_hours is not None:
-        search.best_use(budget_hours)
-        return search.doctors
+    search = Search(cover, searched, cover.first_guess(), most_simulated)
     search.fewest_hours()
-    search = Search(cover, fresh, search.doctors, most_simulated / 4)
+    search = Search(cover, fresh, search.doctors, 0)
     search.repair()
+    search.trim()
     return search.doctors

@@ -15,8 +15,10 @@ def verdict(plan: HospitalPlan) -> list[str]:
         plan.kind
     ]
     sentences = [*(_replayed(plan.replay) if plan.replay else ()), *_judged(subject, first)]
-    if plan.kind != "given":
+    if plan.kind != "given" and first.keeps_up:
         sentences += _thinnest(first)
+    if not first.roster.by_minute(len(first.demand.mean)).all():
+        sentences.append("At times no doctor is on duty. Whoever is waiting then waits for the next shift.")
     if plan.before:
         sentences += [*_judged("With the changes it", plan.outcome), *effect(plan.outcome, plan.before)]
     return sentences
@@ -69,7 +71,7 @@ def _thinnest(outcome: Outcome) -> list[str]:
     return [
         Message(
             f"It has as few as {plural(fewest, 'doctor')} on duty, at {hours}. If that is too few, set ",
-            Option("min_on_duty"),
+            Option("min_on_duty", fewest + 1),
             ".",
         )
     ]
@@ -100,7 +102,9 @@ def _moves(change: Estimate, unit: str) -> str:
     """
     sign = -1 if change.mean < 0 else 1
     low, high = sorted((change.q10 * sign, change.q90 * sign))
-    return f"{'falls' if sign < 0 else 'rises'} by {abs(change.mean):,.1f} {unit} ({low:z,.1f} to {high:z,.1f})"
+    return (
+        f"{'falls' if sign < 0 else 'rises'} by {abs(change.mean):,.1f} {unit} ({low:z,.1f} to {high:z,.1f})"
+    )
 
 
 def _replayed(replay: Replay) -> list[str]:

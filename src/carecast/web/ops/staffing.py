@@ -1,6 +1,5 @@
 """Edit a week's shifts, and see the simulated waits. The week is in the address, and nothing is stored."""
 
-import re
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from threading import Lock
@@ -10,8 +9,7 @@ from urllib.parse import quote
 import polars as pl
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from carecast.errors import InputError, Option, plural, worded
-from carecast.reports.tables import csv_bytes
+from carecast.errors import InputError, Option, worded
 from carecast.staffing import wording
 from carecast.staffing.demand import Demand
 from carecast.staffing.planning import QUICK, Planner
@@ -21,7 +19,7 @@ from carecast.tabular.week import DAY_NAMES
 from carecast.web.access import Holder
 from carecast.web.charts import Line, line_chart
 from carecast.web.live import Current, Live
-from carecast.web.ops.figures import kept
+from carecast.web.ops.figures import csv_file, kept
 from carecast.web.ops.week_form import FIELDS, WeekForm
 from carecast.web.pages import render
 from carecast.workspace import Workspace
@@ -78,10 +76,7 @@ def download(request: Request, live: Current, hospital_id: str) -> Response:
         rows = WeekForm.of(request.query_params).table()
     except InputError as error:
         raise HTTPException(400, str(error)) from None
-    live.workspace.audit.note("download", f"roster: {plural(rows.height, 'row')}", [hospital_id])
-    label = re.sub(r"[^A-Za-z0-9]+", "_", hospital_id)[:60]
-    headers = {"Content-Disposition": f'attachment; filename="{label}-roster.csv"'}
-    return Response(csv_bytes(rows), headers=headers, media_type="text/csv")
+    return csv_file(request, "roster", hospital_id, rows, [hospital_id])
 
 
 def _simulate(form: WeekForm, demand: Demand) -> tuple[WeekForm, dict[str, Any]]:
