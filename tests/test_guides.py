@@ -17,6 +17,9 @@ import msgspec
 import polars as pl
 import pytest
 
+from carecast.readers.roster import read_roster
+from carecast.reports.tables import write_table
+from carecast.tabular.options import ReadOptions
 from carecast.workspace import Workspace
 from tests.publisher import reply
 
@@ -120,6 +123,17 @@ def test_tomorrows_arrivals(reader, data):
     assert Path("tomorrow.png").read_bytes().startswith(b"\x89PNG")
     assert "<svg" in Path("backtest.html").read_text("utf-8")
     assert 9 <= reader.names["busiest"]["time"].hour <= 13
+
+
+def test_next_months_roster(reader, data):
+    write_table(pl.read_csv(data / "cardiff" / "arrivals.csv"), "arrivals.xlsx")
+    Path("ours.csv").write_text(dict(blocks("guides/roster.md"))["csv"])
+    reader.follow("guides/roster.md")
+    shifts = read_roster("march.xlsx", ReadOptions()).frame
+    assert shifts["start"].dt.date().unique().sort().dt.day().to_list() == list(range(1, 32))
+    assert 6000 < 8 * shifts["doctors"].sum() < 7600
+    assert Path("march.png").read_bytes().startswith(b"\x89PNG")
+    assert reader.names["worst"]["share_within"] < 0.8
 
 
 def test_a_wait_report_and_live_predictions(reader, data):

@@ -207,8 +207,10 @@ from carecast.settings import Region
             Command("forecast series.csv --horizon 96"),
             Command("forecast series.csv --horizon 96 --holidays GB --plot plot.png", "holidays and plot"),
             Command("backtest series.csv --horizon 96 --origins 7 --report report.html"),
+            Command("staff series.csv --minutes-per-patient 10 --days 1"),
         ),
         (
+            Call("plan_staff", "carecast.plan_staff('series.csv', 10, days=1)"),
             Call("forecast", "carecast.forecast('series.csv', 96)"),
             Call("backtest", "carecast.backtest('series.csv', horizon=96, origins=7)"),
             Call("use_engine", "with carecast.use_engine('local'): pass", flat=True),
@@ -255,7 +257,13 @@ from carecast.settings import Region
             *saving("WaitModel", "waits"),
             Call("load_model", "carecast.load_model('waits.model')"),
         ),
-        (Route("GET /api/v1/waits"), Route("GET /ops/hospitals/{hospital_id:path}")),
+        (
+            Route("GET /api/v1/waits"),
+            Route("GET /ops/hospitals/{hospital_id:path}"),
+            Route("GET /ops/staffing"),
+            Route("GET /ops/staffing/{hospital_id:path}", "?minutes=5&start=8&end=8" + "&n=30" * 7),
+            Route("GET /ops/downloads/staffing/roster.csv", "?hospital_id=h0&start=8&end=8&n=1", flat=True),
+        ),
     ),
     "department": DEPARTMENT,
     "table": Scene(
