@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from carecast.errors import plural
 from carecast.files import FilePath
 from carecast.reports.plots import COLOURS, INK, MUTED, figure, save_plot
 from carecast.staffing.doctor_time import Replay
@@ -40,7 +41,9 @@ def _draw(plan: HospitalPlan, part: "SubFigure", name: str) -> None:
     edges = np.arange(hours.height + 1)
     middles, short = edges[:-1] + 0.5, int(outcome.short.sum())
     result = f"missed in {short:,} of {hours.height:,} hours" if short else "met in every hour"
-    title = f"{name}{outcome.roster.doctor_hours:,g} doctor-hours. The target is {result}"
+    period = outcome.demand.period
+    days = f"{plural(period.days, 'day')} from {period.start.day} {period.start:%B %Y}"
+    title = f"{name}{outcome.roster.doctor_hours:,g} doctor-hours for {days}. The target is {result}"
     part.suptitle(title, x=0.005, ha="left", fontsize=13, fontweight="bold")
 
     work = hours["arrivals"] * outcome.care.minutes_per_patient / 60

@@ -62,7 +62,7 @@ class Demand:
         week = np.where(seen > 0, pooled + trust * (sums / np.maximum(seen, 1) - pooled), pooled).ravel()
 
         day = counts["time"].dt.date().rank("dense").to_numpy() - 1
-        totals, expected = np.bincount(day, values), np.bincount(day, week[slots])
+        totals, expected = (np.bincount(day, each).astype(float) for each in (values, week[slots]))
         # Each weekday's level came from these same days: that hides some of their spread, and adds its own error.
         repeats = len(totals) / 7
         squares = np.square(totals - expected) * (repeats + 1) / max(repeats - 1, 0.5)

@@ -130,7 +130,7 @@ def _run(
             for d in range(active):
                 free[d], last[d] = now + kept_doctors[hour, d, 0], now + kept_doctors[hour, d, 1]
             offset = hour // period_hours * period
-            duty = np.searchsorted(starts, now - offset)
+            duty = int(np.searchsorted(starts, now - offset))
         earliest = np.inf
         for p in range(priorities):
             coming[p] = arrived[heads[p]] if heads[p] < bounds[p + 1] else np.inf

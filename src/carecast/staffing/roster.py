@@ -45,7 +45,7 @@ class Period:
         return as_times(pl.Series("time", micros), self.timezone)
 
     def hour_starts(self) -> pl.Series:
-        return self.times(np.arange(self.hours) * 60.0)
+        return self.times(np.arange(0, self.hours * 60, 60, dtype=float))
 
 
 class WeeklyShift(NamedTuple):

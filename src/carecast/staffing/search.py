@@ -62,7 +62,7 @@ class Search:
     def short(self) -> Flags:
         """The hours in which some priority misses its target."""
         missed = late_share(self._late, self._patients) > self._allowed + 1e-9
-        return missed.reshape(-1, self._simulation.period_hours).any(axis=0)
+        return np.asarray(missed.reshape(-1, self._simulation.period_hours).any(axis=0))
 
     def fewest_hours(self) -> None:
         """Leaves the cheapest roster found that meets the target or, if none does, the nearest to it."""

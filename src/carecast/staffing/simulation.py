@@ -86,7 +86,7 @@ class Outcome:
         missed = late_share(
             self.tally.late.sum(axis=0, dtype=float), self.tally.patients.sum(axis=0, dtype=float)
         )
-        return (missed > 1 - self.care.each("share")[:, None] + 1e-9).any(axis=0)
+        return np.asarray((missed > 1 - self.care.each("share")[:, None] + 1e-9).any(axis=0))
 
     @property
     def share_within(self) -> Estimate | None:
