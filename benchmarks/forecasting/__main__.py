@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.forecasting import accuracy, speed
+from benchmarks.forecasting import accuracy, minutes_ahead, months_ahead, speed
 
 PARTS = {
     "models": accuracy.own_models,
@@ -11,6 +11,8 @@ PARTS = {
     "published": accuracy.published,
     "short": accuracy.short_histories,
     "steps": accuracy.other_steps,
+    "months": months_ahead.months_ahead,
+    "minutes": minutes_ahead.minutes_ahead,
     "affinity": accuracy.affinity_paper,
     "lstm": accuracy.dual_lstm,
     "speed": speed.speed,
@@ -18,7 +20,7 @@ PARTS = {
 }
 
 parser = argparse.ArgumentParser(description="Accuracy and cost of the forecasters.")
-parser.add_argument("data", type=Path, help="the folder that holds cardiff/ and quebec/")
+parser.add_argument("data", type=Path, help="the folder that holds cardiff/, quebec/ and ontario/")
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
 parser.add_argument(
     "--cache", type=Path, default=Path("build/peer-forecasts"), help="keeps the peers' forecasts"

@@ -39,16 +39,19 @@ class Protocol:
         return np.array([one.values[self.origins[:, None] + np.arange(self.horizon)] for one in self.series])
 
     def score(self, quantiles: np.ndarray) -> dict[str, float]:
-        """MAE of the median, pinball loss over the levels, and coverage of the 10% to 90% interval."""
-        actual, levels = self.actual(), np.array(self.levels)
-        seen = ~np.isnan(actual + quantiles[..., 0])
-        errors = actual[seen][:, None] - quantiles[seen]
-        low, median, high = (errors[:, np.abs(levels - level).argmin()] for level in (0.1, 0.5, 0.9))
-        return {
-            "mae": np.abs(median).mean(),
-            "pinball": np.maximum(levels * errors, (levels - 1) * errors).mean(),
-            "coverage": np.mean((low >= 0) & (high <= 0)),
-        }
+        return score(self.actual(), quantiles, np.array(self.levels))
+
+
+def score(actual: np.ndarray, quantiles: np.ndarray, levels: np.ndarray) -> dict[str, float]:
+    """MAE of the median, pinball loss over the levels, and coverage of the 10% to 90% interval."""
+    seen = ~np.isnan(actual + quantiles[..., 0])
+    errors = actual[seen][:, None] - quantiles[seen]
+    low, median, high = (errors[:, np.abs(levels - level).argmin()] for level in (0.1, 0.5, 0.9))
+    return {
+        "mae": np.abs(median).mean(),
+        "pinball": np.maximum(levels * errors, (levels - 1) * errors).mean(),
+        "coverage": np.mean((low >= 0) & (high <= 0)),
+    }
 
 
 def cardiff_series(data: Path) -> Hourly:

@@ -28,3 +28,7 @@ def counts_schema(timezone: str | None) -> pl.Schema:
     """One row for each hospital and hour mark. Values are null where the feed was silent."""
     values = [(name, pl.Float64()) for name in COUNT_VALUES]
     return pl.Schema([("hospital_id", pl.String()), ("time", time_type(timezone)), *values])
+
+
+PART_MARK = " \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "
+"""Between the hospital and each label, in the id of a series that is one part of a hospital."""

@@ -12,7 +12,8 @@ DAYS = table(VALUES.reshape(-1, 24).sum(axis=1), 1)
 
 
 def daily(series, metric="arrivals", **options):
-    return carecast.forecast(series, 7, step="1d", metric=metric, **options)
+    """The third week, where hours know no more than their days do."""
+    return carecast.forecast(series, 21, step="1d", metric=metric, **options)[14:]
 
 
 @pytest.mark.parametrize(
@@ -21,8 +22,8 @@ def daily(series, metric="arrivals", **options):
 def test_arrivals_are_forecast_as_their_sums_would_be(per_day, step, steps):
     values = counts(rates(35, per_day))
     sums = table(values.reshape(35 * steps, -1).sum(axis=1), steps)
-    found = carecast.forecast(table(values, per_day), 7, step=step, metric="arrivals")
-    assert found.equals(carecast.forecast(sums, 7))
+    found = carecast.forecast(table(values, per_day), 15, step=step, metric="arrivals")
+    assert found[8:].equals(carecast.forecast(sums, 15)[8:])
 
 
 def test_a_column_named_after_its_metric_and_the_readings_own_step_need_no_option():

@@ -2,29 +2,25 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 from typing import Any
 
-import polars as pl
-
 from carecast.api.frames import Frame, Table, like, warn_of
-from carecast.errors import CarecastWarning, InputError, Option
+from carecast.api.series_requests import calendar_of, for_metric, forecast_table
+from carecast.errors import CarecastWarning, InputError
 from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
 from carecast.forecasting.catalog import model_named, models_by_label
-from carecast.forecasting.days import Calendar, SpecialDays
-from carecast.forecasting.engine import DEFAULT_QUANTILES, Forecasts, Request, forecast_series
+from carecast.forecasting.days import SpecialDays
+from carecast.forecasting.engine import DEFAULT_QUANTILES, Request
 from carecast.forecasting.model import Model
-from carecast.forecasting.resampling import counted_in_steps
 from carecast.forecasting.scores import summary
-from carecast.forecasting.series import split
-from carecast.forecasting.steps import Grid, Unsuitable, describe_step, parse_step
+from carecast.forecasting.spans import Uplifts
+from carecast.forecasting.steps import parse_step
 from carecast.metrics import METRICS, Metric
-from carecast.readers.series import SeriesReading, read_series
+from carecast.readers.series import read_series
+from carecast.readers.series_extras import Extras
 from carecast.spark.engines import use_engine
 from carecast.tabular.options import ReadOptions
-from carecast.times import HOUR_US, time_in_table, zone_of
 
 
 def forecast(
@@ -35,11 +31,15 @@ def forecast(
     holidays: str | None = None,
     start: str | date | None = None,
     *,
-    special_days: SpecialDays | None = None,
+    special_days: SpecialDays | Table[Any] | None = None,
+    covariates: Sequence[str] = (),
+    uplift: Uplifts | None = None,
+    by: Sequence[str] = (),
     threshold: float | None = None,
     step: str | None = None,
     metric: Metric | None = None,
     day_totals: bool = False,
+    effects: bool = False,
     engine: str | None = None,
     master: str | None = None,
     **reading: Any,
@@ -51,9 +51,14 @@ def forecast(
     `start` on are not used. A series that cannot be forecast gives a warning and has no rows.
 
     `series` has `time`, `value` and perhaps `hospital_id`. `model` is "auto", "affinity", "neural", "dual-lstm",
-    "seasonal-naive" or "weekly-mean". `holidays` is a region such as "CA-QC", and `special_days` are your own
-    dates. `step`, such as "1d", overrides the readings' own. It needs `metric` unless the table shows it: "arrivals"
-    are summed, and of "present", "waiting" or "wait_min" each step's latest reading is taken.
+    "seasonal-naive" or "weekly-mean". `step`, such as "1d", "1w" or "1mo", overrides the readings' own. It needs
+    `metric` unless the table shows it: "arrivals" are summed, and of "present", "waiting" or "wait_min" each step's
+    latest reading is taken. `by` names columns such as "priority", or "hospital_id" alone, and adds the totals.
+
+    `holidays` is a region such as "CA-QC". `special_days` are your own dates and ranges, or a table of them.
+    `covariates` are columns of `series`, whose coming values are rows with no `value`. `uplift` states a change that
+    has no history, as in "2025-07-01..=+15%". With `effects`, it returns what each of those does to the forecast.
+
     `engine` and `master` are those of `use_engine`. `reading` are the options of every reader, such as `timezone`
     and `columns={"value": "Patients"}`.
 
@@ -63,14 +68,18 @@ def forecast(
     >>> forecast(arrivals, horizon=2, step="1d", metric="arrivals")["q50"].to_list()
     [120.0, 120.0]
     """
-    request = Request(horizon, quantiles, Calendar(holidays, special_days), threshold, parse_step(step))
+    options = ReadOptions.parse(reading)
+    calendar = calendar_of(holidays, special_days, options, uplift)
+    request = Request(horizon, quantiles, calendar, threshold, parse_step(step))
     chosen = model_named(model)
-    read = read_series(series, ReadOptions.parse(reading), _known(metric))
-    warn_of(read.report)
+    read = read_series(series, options, _known(metric), Extras(covariates, by))
     table, request = for_metric(read, request, day_totals)
+    warn_of(read.report)
     with use_engine(engine, master):
-        forecasts = forecast_table(table, chosen, request, start)
+        forecasts = forecast_table(table, read, chosen, request, start)
     _warn(forecasts.warnings())
+    if effects:
+        return like(forecasts.effects(), series)
     return like(forecasts.day_totals() if day_totals else forecasts.frame(), series)
 
 
@@ -82,7 +91,8 @@ def backtest(
     *,
     origins: int = 28,
     every: int | None = None,
-    special_days: SpecialDays | None = None,
+    special_days: SpecialDays | Table[Any] | None = None,
+    covariates: Sequence[str] = (),
     step: str | None = None,
     metric: Metric | None = None,
     details: bool = False,
@@ -96,50 +106,18 @@ def backtest(
     With `details`, it returns every scored step, with what was forecast and what happened. The other arguments
     are those of `forecast`.
     """
-    request = Request(horizon, calendar=Calendar(holidays, special_days), step_us=parse_step(step))
+    options = ReadOptions.parse(reading)
+    request = Request(
+        horizon, calendar=calendar_of(holidays, special_days, options), step_us=parse_step(step)
+    )
     chosen = models_by_label(models)
-    read = read_series(series, ReadOptions.parse(reading), _known(metric))
-    warn_of(read.report)
+    read = read_series(series, options, _known(metric), Extras(covariates))
     table, request = for_metric(read, request)
+    warn_of(read.report)
     with use_engine(engine, master):
         result = backtest_series(table, chosen, request, origins, every)
     _warn(result.notes)
     return like(result.rows if details else summary(result.rows), series)
-
-
-def for_metric(
-    read: SeriesReading, request: Request, day_totals: bool = False
-) -> tuple[pl.DataFrame, Request]:
-    """The table to forecast, and the request with what its metric implies. Asks for one that is needed."""
-    table, step_us = read.frame.select("hospital_id", "time", "value"), request.step_us
-    if read.metric is None:
-        for own in split(table) if step_us else ():
-            with suppress(Unsuitable):
-                if (own_us := Grid.of(own.wall_us).step_us) != step_us:
-                    raise InputError(
-                        f"The readings are {describe_step(own_us)}, so another step depends on what they are. Pass ",
-                        Option("metric", "arrivals"),
-                        " to sum them, or ",
-                        Option("metric", "present"),
-                        ", waiting or wait_min to take each step's latest reading.",
-                    )
-        return table, request
-    adds_up = METRICS[read.metric].adds_up
-    if day_totals and not adds_up:
-        raise InputError(
-            f'Only arrivals add up to a total for the day, and these values are "{read.metric}".'
-        )
-    if read.arrivals is not None and step_us and step_us < HOUR_US:
-        table = counted_in_steps(read.arrivals, table, step_us)
-    return table, replace(request, adds_up=adds_up)
-
-
-def forecast_table(
-    table: pl.DataFrame, model: Model, request: Request, start: str | date | None
-) -> Forecasts:
-    """For a table that has been read. `start` without an offset is the table's local time."""
-    first = None if start is None else time_in_table(start, zone_of(table["time"]))
-    return forecast_series(table, model, request, first)
 
 
 def _known(metric: Metric | None) -> Metric | None:

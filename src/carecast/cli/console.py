@@ -19,6 +19,7 @@ _FLAGS = {
     "features": "feature",
     "hospital_id": "hospital",
     "values": "value",
+    "covariates": "covariate",
     "special_days": "special-day",
     "changes": "change",
     "priorities": "priority",

@@ -31,10 +31,19 @@ Holidays = Annotated[
 ]
 SpecialDays = Annotated[
     list[str] | None,
-    typer.Option("--special-day", metavar="DATE[=NAME]", help="A past or coming special day. Repeatable."),
+    typer.Option(
+        "--special-day", metavar="DATE[..DATE][=NAME]", help="A past or coming day or range. Repeatable."
+    ),
+]
+SpecialFile = Annotated[
+    Path | None, typer.Option("--special-days", metavar="FILE", help="A table of them: name, start and end.")
+]
+Covariates = Annotated[
+    list[str] | None,
+    typer.Option("--covariate", metavar="COLUMN", help="A column that may explain the values. Repeatable."),
 ]
 Step = Annotated[
-    str | None, typer.Option(metavar="15min|1h|6h|1d", help="The step, if not the readings' own.")
+    str | None, typer.Option(metavar="15min|1h|1d|1w|1mo", help="The step, if not the readings' own.")
 ]
 MetricName = Annotated[
     Metric | None, typer.Option(help="What the values are. With --step, arrivals are summed.")
@@ -58,6 +67,16 @@ def forecast(
     quantiles: Annotated[str, typer.Option(metavar="Q,Q,...", help="The quantiles to give.")] = "0.1,0.5,0.9",
     holidays: Holidays = None,
     special_days: SpecialDays = None,
+    special_file: SpecialFile = None,
+    covariates: Covariates = None,
+    uplift: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATE..[DATE]=+N%", help="A change that has no history. Repeatable."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Forecast each part, with totals that add up. Repeatable."),
+    ] = None,
     start: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="The first time to forecast. Later readings are not used."),
@@ -70,6 +89,9 @@ def forecast(
     output: Output = None,
     totals: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each day's total, with quantiles.")
+    ] = None,
+    effects: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the effect of each name and covariate.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
     days: Days = None,
@@ -90,24 +112,28 @@ def forecast(
     \b
     carecast forecast arrivals.csv --holidays GB-WLS --plot tomorrow.png
     carecast forecast arrivals.csv --step 1d --metric arrivals --horizon 14
+    carecast forecast daily.csv --horizon 182 --special-days terms.csv --covariate flu
+    carecast forecast visits.csv --step 1w --horizon 13 --by priority
     carecast forecast present.parquet --horizon 48 --threshold 60 -o forecast.csv
     carecast forecast arrivals.csv --model affinity --weights 3,2,1
     """
-    from carecast.api.forecasting import for_metric, forecast_table
-    from carecast.forecasting.days import Calendar
+    from carecast.api.series_requests import calendar_of, for_metric, forecast_table
     from carecast.forecasting.engine import Request
     from carecast.forecasting.steps import parse_step
     from carecast.readers.series import ONE_SERIES, read_series
+    from carecast.readers.series_extras import Extras
     from carecast.reports.forecast_plot import write_forecast_plot
     from carecast.reports.plots import PLOT_FORMATS
     from carecast.reports.tables import check_writable, write_table
     from carecast.spark.engines import use_engine
 
-    check_writable(output, *series)
-    check_writable(totals, *series)
+    own_days = [*(special_days or ()), *filter(None, [special_file])]
+    for path in (output, totals, effects):
+        check_writable(path, *series, *map(str, filter(None, [special_file])))
     check_output(plot, endings=PLOT_FORMATS)
     levels = _numbers(quantiles, "--quantiles")
-    request = Request(horizon, levels, Calendar(holidays, special_days), threshold, parse_step(step))
+    calendar = calendar_of(holidays, own_days, options, uplift)
+    request = Request(horizon, levels, calendar, threshold, parse_step(step))
     chosen = _models([model], days=days, weights=weights, closeness=closeness, k=k)[model]
     if networks:
         from carecast.forecasting.dual_lstm import DualLSTM
@@ -115,28 +141,32 @@ def forecast(
         if model != DualLSTM.name:
             raise InputError("--networks is for --model dual-lstm.")
         chosen = saved = DualLSTM.load(networks) if networks.exists() else DualLSTM()
-    read = read_series(series, options, metric)
-    show_report(read.report)
+    read = read_series(series, options, metric, Extras(covariates or (), by or ()))
     readings, request = for_metric(read, request, day_totals=totals is not None)
+    show_report(read.report)
     with use_engine(engine, master):
-        forecasts = forecast_table(readings, chosen, request, start)
+        forecasts = forecast_table(readings, read, chosen, request, start)
     if not forecasts.done:
         raise InputError(*[part for each in forecasts.warnings()[:5] for part in (" ", each)][1:])
     for sentence in forecasts.warnings():
         warn(sentence)
     if networks:
         saved.save(networks)
-    if output:
-        write_table(forecasts.frame(), output)
-    if totals:
-        write_table(forecasts.day_totals(), totals)
+    for path, table in (
+        (totals, forecasts.day_totals),
+        (output, forecasts.frame),
+        (effects, forecasts.effects),
+    ):
+        if path:
+            write_table(table(), path)
     if plot:
         unnamed = read.frame["hospital_id"][0] == ONE_SERIES
         write_forecast_plot(
             forecasts, plot, read.report.columns.get("value", "Arrivals") if unnamed else None
         )
     _show_forecasts(forecasts, read.metric)
-    _say_written(output, totals, plot, networks)
+    _show_effects(forecasts)
+    _say_written(output, totals, effects, plot, networks)
 
 
 @app.command()
@@ -157,6 +187,8 @@ def backtest(
     ] = None,
     holidays: Holidays = None,
     special_days: SpecialDays = None,
+    special_file: SpecialFile = None,
+    covariates: Covariates = None,
     step: Step = None,
     metric: MetricName = None,
     output: Output = None,
@@ -176,13 +208,13 @@ def backtest(
     carecast backtest arrivals.csv --report backtest.html
     carecast backtest arrivals.csv --model auto --model affinity --origins 56 --every 157
     """
-    from carecast.api.forecasting import for_metric
+    from carecast.api.series_requests import calendar_of, for_metric
     from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
-    from carecast.forecasting.days import Calendar
     from carecast.forecasting.engine import Request
     from carecast.forecasting.scores import summary
     from carecast.forecasting.steps import parse_step
     from carecast.readers.series import read_series
+    from carecast.readers.series_extras import Extras
     from carecast.reports.backtest import score_table, verdict, write_backtest_report
     from carecast.reports.pages import PAGE_FORMATS
     from carecast.reports.tables import check_writable, write_table
@@ -191,11 +223,12 @@ def backtest(
     check_writable(output, *series)
     check_writable(details, *series)
     check_output(report, endings=PAGE_FORMATS)
-    request = Request(horizon, calendar=Calendar(holidays, special_days), step_us=parse_step(step))
+    calendar = calendar_of(holidays, [*(special_days or ()), *filter(None, [special_file])], options)
+    request = Request(horizon, calendar=calendar, step_us=parse_step(step))
     chosen = _models(models or list(DEFAULT_MODELS), days=days, weights=weights, closeness=closeness)
-    read = read_series(series, options, metric)
-    show_report(read.report)
+    read = read_series(series, options, metric, Extras(covariates or ()))
     readings, request = for_metric(read, request)
+    show_report(read.report)
     with use_engine(engine, master):
         result = backtest_series(readings, chosen, request, origins, every)
     table = summary(result.rows)
@@ -242,7 +275,12 @@ def _show_forecasts(forecasts: "Forecasts", metric: Metric | None) -> None:
     say(f"{forecasts.request.horizon:,} {steps} steps of {len(forecasts.done):,} series, by {used}.")
     if metric and forecasts.request.step_us:
         say(f"Each is the step's {'total' if forecasts.request.adds_up else 'latest reading'}.")
-    if len(forecasts.done) > 1:
+    if all(job.history.grid.is_long for job, _ in forecasts.done):
+        frame = frame.with_columns(pl.col("time").dt.date())
+    if forecasts.labels is not None:
+        say("The first step of each:")
+        shown = frame.unique(forecasts.labels.columns[1:], keep="first", maintain_order=True)
+    elif len(forecasts.done) > 1:
         say("The busiest step of each:")
         shown = frame.sort("mean", descending=True, nulls_last=True, maintain_order=True)
         shown = shown.unique("hospital_id", keep="first", maintain_order=True)
@@ -258,6 +296,31 @@ def _show_forecasts(forecasts: "Forecasts", metric: Metric | None) -> None:
         say("\nTotal by day:" if metric else "\nTotal by day, if these are arrivals:")
         totals = forecasts.day_totals().drop("hospital_id", "model")
         show_table(totals.columns, totals.iter_rows())
+
+
+def _show_effects(forecasts: "Forecasts") -> None:
+    effects = forecasts.effects().drop_nulls("change")
+    if effects.is_empty():
+        return
+    series = effects.columns[: effects.columns.index("name")] if len(forecasts.done) > 1 else []
+    rows = []
+    for each in effects.head(_SHOWN_ROWS).iter_rows(named=True):
+        used = _percent(each["change"]) + (" for each 1 more" if each["kind"] == "covariate" else "")
+        if each["kind"] == "stated":
+            shown = "as you stated it"
+        else:
+            shown = f"{_percent(each['low'])} to {_percent(each['high'])}"
+            shown += ": no clear effect" * (each["low"] <= 0 <= each["high"])
+        rows.append([*(each[name] for name in series), each["name"], used, shown, each["steps_ahead"]])
+    say("\nEffects:")
+    show_table([*series, "name", "in the forecast", "the history shows (80%)", "steps ahead"], rows)
+    if effects.height > _SHOWN_ROWS:
+        say(f"... and {effects.height - _SHOWN_ROWS:,} more. --effects FILE writes them all.")
+
+
+def _percent(share: float) -> str:
+    """A covariate in small units has a small effect for each of them."""
+    return f"{share:+.0%}" if abs(share) >= 0.1 else f"{share * 100:+.2g}%" if abs(share) > 1e-6 else "0%"
 
 
 def _say_written(*paths: Path | None) -> None:

@@ -16,11 +16,12 @@ from carecast.forecasting.model import Model
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.series import HospitalSeries, split
 from carecast.forecasting.steps import Grid, History, Unsuitable, step_starts
-from carecast.times import time_type, to_us, wall_clock_us, zone_of
+from carecast.times import DAY_US, time_type, to_us, wall_clock_us, zone_of
 
 DECILES = tuple(tenths / 10 for tenths in range(1, 10))
 DEFAULT_MODELS = ("auto", "seasonal-naive", "weekly-mean")
 MAX_ORIGINS = 2000
+_FEWEST_PERIODS = 4
 _KEY = ["hospital_id", "origin", "lead"]
 
 
@@ -56,7 +57,7 @@ def backtest_series(
         raise InputError("The series cannot be tested: ", reason.cause, ".") from None
     check_horizon(request.horizon, grid)
     request = replace(request, quantiles=DECILES)
-    believed = [own.believed()[0] for own in everyone]
+    believed = [own.believed(request.calendar.of(own.hospital_id))[0] for own in everyone]
     doubted = sum(len(own.values) for own in everyone) - sum(len(own.values) for own in believed)
     truth = _truth(believed, grid, request.adds_up)
     parts, skipped = [], set[str]()
@@ -92,7 +93,10 @@ def backtest_series(
             "No step was both observed and forecast by every model. "
             "Give a longer series, a shorter horizon, or models that suit it."
         )
-    return Backtest(rows, grid, request.horizon, _notes(rows, skipped, doubted, models))
+    notes = _notes(rows, skipped, doubted, models)
+    if request.covariates:
+        notes.append("Covariates had the values that really came. Forecasts of them will do less well.")
+    return Backtest(rows, grid, request.horizon, notes)
 
 
 def _truth(everyone: Sequence[HospitalSeries], grid: Grid, adds_up: bool) -> dict[str, History]:
@@ -115,20 +119,20 @@ def _origins(
 ) -> list[datetime]:
     first = int(grid.number(min(readings.wall_us[0] for readings in everyone)))
     last = int(grid.number(max(readings.wall_us[-1] for readings in everyone))) + 1 - horizon
-    if last - first < 2 * grid.per_day:
+    fewest = 2 * grid.per_day or _FEWEST_PERIODS
+    if last - first < fewest:
+        needed = f"{fewest} steps" if grid.is_long else "two days"
         raise InputError(
-            "A backtest needs two days of readings and then one horizon more. Give a longer series."
+            f"A backtest needs {needed} of readings and then one horizon more. Give a longer series."
         )
     if every is None:
         # Over the later half, up to a year, and moving through the hours of the day and the days of the week.
-        every = max(1, min((last - first) // 2, 365 * grid.per_day) // count)
-        while np.gcd(every, 7 * grid.per_day) > 1:
+        every = max(1, min((last - first) // 2, 365 * DAY_US // grid.step_us) // count)
+        while np.gcd(every, 7 * grid.per_day or 1) > 1:
             every -= 1
     numbers = last - every * np.arange(count)[::-1]
     return (
-        step_starts(grid, numbers[numbers >= first + 2 * grid.per_day], timezone)
-        .unique(maintain_order=True)
-        .to_list()
+        step_starts(grid, numbers[numbers >= first + fewest], timezone).unique(maintain_order=True).to_list()
     )
 
 
@@ -139,7 +143,7 @@ def _observed(truth: History, known: History, times: pl.Series) -> pl.DataFrame:
         "lead": np.arange(1, len(times) + 1),
         "time": times,
         "actual": np.pad(truth.values, 1, constant_values=np.nan).take(places + 1, mode="clip"),
-        "usual": float(np.nanmean(known.values[-91 * known.per_day :])),
+        "usual": float(np.nanmean(known.values[-(92 * DAY_US // known.grid.step_us - known.per_day) :])),
     }
     return pl.DataFrame(columns, nan_to_null=True)
 

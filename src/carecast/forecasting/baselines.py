@@ -1,6 +1,7 @@
 """Forecasts that repeat earlier days or weeks."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
-from carecast.forecasting.steps import Floats, History
+from carecast.forecasting.steps import WEEK_US, Floats, Grid, History
+from carecast.times import DAY_US
 
 SCORED_DAYS = 120
 """How many earlier days' errors set the quantiles."""
@@ -27,6 +29,13 @@ class SeasonalNaive(Model):
             return repeating("daily-naive", history, leads, 1, 1, mean_of_known)
         return repeating(self.name, history, leads, 7, 1, mean_of_known)
 
+    def predict_long(self, history: History, leads: int, calendar: Calendar) -> Distribution:
+        """The same week or month last year, or until there is one, the last reading."""
+        year = round(365.25 * DAY_US / history.grid.step_us)
+        if len(history.values) <= year:
+            return _repeating_periods("naive", history, leads, 1, 1)
+        return _repeating_periods(self.name, history, leads, year, 1)
+
 
 class WeeklyMean(Model):
     """The mean of the same time in the last 13 weeks. With under a week it is `daily-mean`."""
@@ -37,6 +46,20 @@ class WeeklyMean(Model):
         if len(history.values) < 7 * history.per_day:
             return repeating("daily-mean", history, leads, 1, 7, mean_of_known)
         return repeating(self.name, history, leads, 7, MEAN_WEEKS, mean_of_known)
+
+    def predict_long(self, history: History, leads: int, calendar: Calendar) -> Distribution:
+        count = round(MEAN_WEEKS * WEEK_US / history.grid.step_us)
+        return _repeating_periods(self.name, history, leads, 1, count)
+
+
+def _repeating_periods(name: str, history: History, leads: int, period: int, count: int) -> Distribution:
+    fitted, within = mean_of_known(earlier_cycles(history.values, period, count)), np.arange(leads) % period
+    origins = daily_origins(len(history.values), 1, SCORED_DAYS)
+    errors = (
+        following(to_root(history.values), origins, leads) - to_root(fitted)[origins[:, None] + 1 + within]
+    )
+    # To the spread, each step is one day.
+    return around_point(name, bridge(fitted[-period:])[within], errors, replace(history, grid=Grid(DAY_US)))
 
 
 def earlier_cycles(values: Floats, period: int, count: int) -> Floats:

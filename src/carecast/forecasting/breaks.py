@@ -1,17 +1,21 @@
 """What would mislead a model of the usual: closed hours, lone spikes and a lasting change of level."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
-from carecast.arrays import Ints
+from carecast.arrays import Flags, Ints
 from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
 from carecast.forecasting.steps import Floats
 
+GREATEST_SURGE = 25
+"""Past this many times the usual, a reading is a slip even on a special day."""
 _CLOSED_WEEKS = 6
 _CLOSED_PATIENTS = 25
 """A stretch is closed when, at the rate on either side of it, this many would have come and none did."""
 _SPIKE_DEVIATIONS = 5
-_LEVEL_DAYS = 28
+_LEVEL_DAYS, _YEAR_DAYS = 28, 364
 _SEARCHED_DAYS = 180
 """The profile has caught up with an older change."""
 
@@ -36,8 +40,11 @@ def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
     return closed
 
 
-def without_spikes(roots: Floats, per_day: int) -> Floats:
-    """Blank each reading that is far above the series, its neighbours and the same time on other days and years."""
+def without_spikes(roots: Floats, per_day: int, explained: Callable[[Ints], Flags]) -> Floats:
+    """Blank each reading that is far above the series, its neighbours and the same time on other days and years.
+
+    `explained` says which of some positions the calendar accounts for.
+    """
     sample = np.sort(roots[-4000:])
     sample = sample[: np.searchsorted(sample, np.inf)]
     low, middle, high = sample[(np.array([0.1, 0.5, 0.9]) * (len(sample) - 1)).astype(int)]
@@ -59,6 +66,7 @@ def without_spikes(roots: Floats, per_day: int) -> Floats:
 
     recurs = times_high(1, 2, 7, 14) >= (2 if len(roots) >= 21 * per_day else 1)
     recurs |= times_high(365, 366) > 0
+    recurs |= explained(suspects) & (roots[suspects] < np.sqrt(GREATEST_SURGE) * middle)
     cleaned = roots.copy()
     cleaned[suspects[lone & ~recurs]] = np.nan
     return cleaned
@@ -86,6 +94,11 @@ def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | Non
     held = ratio(np.array([days[cuts], days[cuts + 1], today]) - before, change).min(axis=0) > 0.5
     # Days move together, so even a long stretch has to clear two days' deviations.
     clear = held & (np.abs(change) > deviation * (2 + 3 * noise))
+    if clear.any() and read[cuts[0]] - read[0] > _YEAR_DAYS - _SEARCHED_DAYS:
+        # What also happened a year earlier is the season.
+        first, cut, end = (read.searchsorted(read[at] - _YEAR_DAYS) for at in (starts, cuts, ends - 1))
+        then = ratio(sums[end + 1] - sums[cut], end + 1 - cut) - ratio(sums[cut] - sums[first], cut - first)
+        clear &= ~(ratio(then, change) > 0.5)
     if not clear.any():
         return None
     best = np.argmax(clear * np.abs(change) / noise)

@@ -78,8 +78,11 @@ class DayTable:
                     effects[own] += self._shared(own, effects, _CAUTION_ONE_NAME)
         return self._flat(effects)
 
-    def date_effects(self, explained: Floats) -> Floats:
-        """What the same date showed in earlier years beyond `explained`, where it stood out in two or more."""
+    def date_effects(self, explained: Floats, hindsight: bool = False) -> Floats:
+        """What the same date showed in earlier years beyond `explained`, where it stood out in two or more.
+
+        With `hindsight`, every year gets what all of them showed.
+        """
         dates = np.datetime64(self._first_day, "D") + np.arange(len(self._usual))
         months = dates.astype("datetime64[M]")
         years = months.astype(int) // 12 - months[0].astype(int) // 12
@@ -90,9 +93,9 @@ class DayTable:
         shown[years, places] = self._smoothed - self._read[:, None] * smoothed
         read[years, places, 0] = self._read
         effects = np.zeros_like(shown)
-        for year in range(2, len(shown)):
+        for year in [len(shown)] if hindsight else range(2, len(shown)):
             count = np.maximum(read[:year].sum(axis=0), 1)
-            effects[year] = self._shrunk(
+            effects[slice(None) if hindsight else year] = self._shrunk(
                 _winsorised(shown[:year]).sum(axis=0) / count, count, _CAUTION_ONE_DATE
             )
         return self._flat(effects[years, places])

@@ -1,6 +1,7 @@
 """Public holidays and users' own special days."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from copy import copy
 from datetime import date, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,10 +10,11 @@ import numpy as np
 
 from carecast.arrays import Flags, Ints
 from carecast.errors import InputError, Option
+from carecast.forecasting.spans import SpecialDays as SpecialDays
+from carecast.forecasting.spans import Uplifts, special_spans, uplift_spans
 
-SpecialDays = Iterable[date | str] | Mapping[date | str, str]
-"""Dates, or text such as "2025-06-14=Festival", or a mapping of date to name."""
-
+MAX_NAMES = 200
+_LONGEST_EVENT_DAYS = 3
 _EPOCH = date(1970, 1, 1)
 
 
@@ -32,7 +34,12 @@ class Calendar:
     True
     """
 
-    def __init__(self, holidays: str | None = None, special_days: SpecialDays | None = None) -> None:
+    def __init__(
+        self,
+        holidays: str | None = None,
+        special_days: SpecialDays | None = None,
+        uplift: Uplifts | None = None,
+    ) -> None:
         if holidays is not None and not isinstance(holidays, str):
             raise InputError(
                 "Give holidays as a code, such as ",
@@ -44,14 +51,48 @@ class Calendar:
         self._region = holidays
         if holidays:
             _public_days(holidays, 2000)  # A wrong code fails here, and not once a series.
-        if isinstance(special_days, str | date):
-            special_days = [special_days]
-        given = [] if special_days is None else special_days
-        pairs = given.items() if isinstance(given, Mapping) else map(_day_and_name, given)
-        self.special = {_day_number(day): name or "special day" for day, name in pairs}
+        self.spans = special_spans(special_days) + uplift_spans(uplift)
+        if len({span.name for span in self.spans}) > MAX_NAMES:
+            raise InputError(f"The special days have over {MAX_NAMES} names. Give days of one kind one name.")
 
     def __bool__(self) -> bool:
-        return bool(self._region or self.special)
+        return bool(self._region or self.spans)
+
+    def of(self, hospital_id: str) -> "Calendar":
+        """Without the dates that are other hospitals' own."""
+        own = copy(self)
+        own.spans = [span for span in self.spans if span.hospital_id in (None, hospital_id)]
+        return own
+
+    @property
+    def special(self) -> dict[int, str]:
+        """The days of short events, which may have a shape of their own. A longer range only has a level."""
+        return {
+            day: span.name
+            for span in self.spans
+            if span.uplift is None and span.last - span.first < _LONGEST_EVENT_DAYS
+            for day in range(span.first, span.last + 1)
+        }
+
+    def named_days(self, days: Ints) -> dict[str, Flags]:
+        """For each name whose effect is to be learned, which of these days have it."""
+        named: dict[str, Flags] = {}
+        for span in self.spans:
+            if span.uplift is None:
+                named[span.name] = span.covers(days) | named.get(span.name, False)
+        return named
+
+    def explains(self, days: Ints) -> Flags:
+        """Of the days of some outlying readings, in order: the user's own, and holidays that stand out repeatedly."""
+        holidays = self.public_days(int(days[0]), int(days[-1])).holidays
+        times = Counter(holidays[day] for day in set(days.tolist()) & holidays.keys())
+        explained = np.isin(days, [day for day, name in holidays.items() if times[name] > 1])
+        for span in self.spans:
+            # In a long range, one day that stands out is still a spike.
+            inside = span.covers(days)
+            if 2 * len(np.unique(days[inside])) >= min(span.last, days[-1] + 7) - span.first - 1:
+                explained |= inside
+        return explained
 
     def is_unusual(self, days: Ints) -> Flags:
         """Which of these days, in order, are holidays, working weekends or special days."""
@@ -98,19 +139,5 @@ def _public_days(region: str, year: int) -> PublicDays:
     )
 
 
-def _day_and_name(entry: date | str) -> tuple[date | str, str]:
-    if isinstance(entry, str):
-        day, _, name = entry.partition("=")
-        return day, name.strip()
-    return entry, ""
-
-
-def _day_number(day: date | str) -> int:
-    try:
-        return (
-            date.fromisoformat(day.strip()) if isinstance(day, str) else day
-        ).toordinal() - _EPOCH.toordinal()
-    except (ValueError, AttributeError):
-        raise InputError(
-            f'The special day "{day}" is not a date. Write it like 2025-06-14 or 2025-06-14=Festival.'
-        ) from None
+def _day_number(day: date) -> int:
+    return (day - _EPOCH).days

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,6 +24,20 @@ LEVEL_SHARES = np.diff(np.concatenate([[0], (LEVELS[1:] + LEVELS[:-1]) / 2, [1]]
 """The share of the distribution that each level stands for."""
 
 
+class Effect(NamedTuple):
+    """What one of the user's names, covariates or uplifts does to a series."""
+
+    name: str
+    kind: Literal["days", "covariate", "stated"]
+    change: float
+    """The share that the forecast adds: on those days, or for one more of the covariate. NaN if none was learned."""
+    low: float = np.nan
+    high: float = np.nan
+    """The 80% interval of what the history shows. `change` is nearer to zero, the more so if that is unclear."""
+    steps_seen: int = 0
+    steps_ahead: int = 0
+
+
 @dataclass
 class Distribution:
     """A row for each step after a series' last reading."""
@@ -38,6 +53,22 @@ class Distribution:
     """More columns that this model reports."""
     is_whole: bool = False
     """Give a count's quantiles as whole numbers."""
+    correlation: Floats | None = None
+    """Of the leads' errors, where the model knows it. Otherwise it is estimated from `errors`."""
+    effects: list[Effect] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def scale(self, factors: Floats, doubt: Floats | float = 0.0) -> None:
+        """Multiply each lead's mean. `doubt` is the variance of the factor's logarithm.
+
+        A count's own noise grows with the root of its mean and the doubt of its level in proportion, so the spread
+        grows at a rate between the two.
+        """
+        departures = (self.grid - self.mean[:, None]) * factors[:, None] ** 0.75
+        self.mean = self.mean * factors
+        variance = np.square(departures) @ LEVEL_SHARES
+        widened = np.sqrt(1 + doubt * np.square(self.mean) / (variance + 1e-12))
+        self.grid = np.maximum(self.mean[:, None] + departures * widened[:, None], 0)
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
         """Whole numbers have the least pinball loss for a count, but an interval between two of them holds
@@ -65,6 +96,13 @@ class Distribution:
         total = float(mean.sum())
         if len(leads) == 1:
             return total, self.quantiles(levels)[leads[0]]
+        root = to_root(np.array(total))
+        deviation = np.sqrt(self._variance_of_sum(leads, spread)) / (2 * root)
+        return total, from_root(root + deviation * normal_scores(levels))
+
+    def _variance_of_sum(self, leads: Ints, spread: Floats) -> float:
+        if self.correlation is not None:
+            return float(spread @ self.correlation[np.ix_(leads, leads)] @ spread)
         parts, seen = known(self.errors[:, leads])
         parts = parts * spread
         # The mean correlation of two steps' errors, from the products of all pairs in each past run.
@@ -74,9 +112,7 @@ class Distribution:
         all_pairs = spread.sum() ** 2 - alone
         prior_pairs = 3 * all_pairs + 1e-12
         together = np.clip((products + 0.25 * prior_pairs) / (pairs.sum() + prior_pairs), 0, 1)
-        root = to_root(np.array(total))
-        deviation = np.sqrt(alone + together * all_pairs) / (2 * root)
-        return total, from_root(root + deviation * normal_scores(levels))
+        return float(alone + together * all_pairs)
 
 
 def chance_above(quantiles: Floats, levels: ArrayLike, threshold: float, is_count: bool = True) -> Floats:

@@ -1,8 +1,8 @@
 """Forecast every series of a table from one start. A series that cannot be done never stops the others."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, partial
 from numbers import Real
@@ -12,15 +12,26 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Ints
-from carecast.errors import InputError, Message, Option, Private
+from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.forecasting.attempt import attempt
 from carecast.forecasting.days import Calendar
-from carecast.forecasting.distribution import LEVELS, Distribution, chance_above, quantile_column
+from carecast.forecasting.distribution import LEVELS, Distribution, Effect, chance_above, quantile_column
 from carecast.forecasting.model import Model
 from carecast.forecasting.series import HospitalSeries, grid_of, split
-from carecast.forecasting.steps import Grid, History, Unsuitable, describe_step, steps_from
+from carecast.forecasting.steps import (
+    MONTH_US,
+    WEEK_US,
+    Covariate,
+    Grid,
+    History,
+    HospitalReadings,
+    Unsuitable,
+    describe_step,
+    steps_from,
+)
+from carecast.metrics import METRICS, Metric
 from carecast.parallel import job_map
-from carecast.times import HOUR_US, time_type, to_us, wall_clock_us, zone_of
+from carecast.times import DAY_US, HOUR_US, time_type, to_us, wall_clock_us, zone_of
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -44,6 +55,11 @@ class Request:
     """Leave a count's quantiles unrounded, so that chances can be read off them later."""
     judged: bool = False
     """The series holds only believed readings already, as a workspace's does."""
+    metric: Metric | None = None
+    covariates: Mapping[str, Mapping[str, Covariate]] = field(default_factory=dict)
+    """By series and name."""
+    sites: Mapping[str, str] = field(default_factory=dict)
+    """The hospital of each series that is only a part of one."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
@@ -86,6 +102,8 @@ class Forecasts:
     done: list[tuple[Job, Distribution]]
     skipped: dict[str, str]
     notes: list[str]
+    labels: pl.DataFrame | None = None
+    """Where the series are parts and totals: each one's id, and then the columns that stand for it in a table."""
 
     def warnings(self) -> list[str]:
         skipped = [
@@ -117,12 +135,14 @@ class Forecasts:
         }
         for name in self.done[0][1].extras:
             columns[name] = np.concatenate([ahead.extras[name][job.leads] for job, ahead in self.done])
-        return pl.DataFrame(columns, nan_to_null=True)
+        return self._labelled(pl.DataFrame(columns, nan_to_null=True))
 
     def day_totals(self) -> pl.DataFrame:
         """A row for each series and local date, with the sum over the `steps` of it that were forecast."""
         rows = []
         for job, ahead in self.done:
+            if job.history.grid.is_long:
+                raise InputError("Weeks and months have no totals by day. Forecast in shorter steps.")
             dates = job.times.dt.date()
             for date in dates.unique(maintain_order=True):
                 leads = job.leads[(dates == date).to_numpy() & ~np.isnan(ahead.mean[job.leads])]
@@ -132,7 +152,22 @@ class Forecasts:
                     rows.append((job.history.hospital_id, date, len(leads), *numbers, ahead.model))
         schema = {"hospital_id": pl.String(), "date": pl.Date(), "steps": pl.Int64()}
         schema |= {**dict.fromkeys(self._numbers(), pl.Float64()), "model": pl.String()}
-        return pl.DataFrame(rows, schema=schema, orient="row")
+        return self._labelled(pl.DataFrame(rows, schema=schema, orient="row"))
+
+    def effects(self) -> pl.DataFrame:
+        """A row for each series and each of the user's names, covariates and uplifts."""
+        kinds = [pl.String, pl.String, pl.String, pl.Float64, pl.Float64, pl.Float64, pl.Int64, pl.Int64]
+        rows = [(job.history.hospital_id, *effect) for job, ahead in self.done for effect in ahead.effects]
+        table = pl.DataFrame(
+            rows, dict(zip(["hospital_id", *Effect._fields], kinds, strict=True)), orient="row"
+        )
+        return self._labelled(table.with_columns(pl.col(pl.Float64).fill_nan(None).round_sig_figs(4)))
+
+    def _labelled(self, table: pl.DataFrame) -> pl.DataFrame:
+        if self.labels is None:
+            return table
+        key = self.labels.columns[0]
+        return self.labels.join(table.rename({"hospital_id": key}), key, maintain_order="right").drop(key)
 
     def _numbers(self) -> list[str]:
         return ["mean", *map(quantile_column, self.request.quantiles)]
@@ -227,7 +262,24 @@ def run(planned: ForecastPlan, model: Model, request: Request) -> Forecasts:
                     "If it is closed then, give those readings as 0.",
                 )
             )
+    forecasts.notes += _notes_on_effects(forecasts, model)
     return forecasts
+
+
+def _notes_on_effects(forecasts: Forecasts, model: Model) -> list[str]:
+    """Each once, with the series that it is about unless that is all of them."""
+    if not model.learns_effects and (forecasts.request.calendar.spans or forecasts.request.covariates):
+        return [f"Special days and covariates can have no effect on {model.name}: only auto uses them."]
+    about: dict[str, list[str]] = {}
+    for job, ahead in forecasts.done:
+        for note in ahead.notes:
+            about.setdefault(note, []).append(f'"{job.history.hospital_id}"')
+    return [
+        note
+        if len(ids) == len(forecasts.done)
+        else Message("For ", Private(some_of(ids, 5), "some series"), ": ", note)
+        for note, ids in about.items()
+    ]
 
 
 def _named(hospital_id: str) -> Private:
@@ -249,18 +301,32 @@ def check_horizon(horizon: int, grid: Grid) -> None:
 
 
 def _too_far(horizon: int, grid: Grid) -> str:
-    limit = "a year" if grid.per_day == 1 else "13 weeks"
+    limit = "a year" if grid.per_day == 1 else "two years" if grid.is_long else "13 weeks"
     return f"{horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}"
 
 
 def _reach(grid: Grid) -> int:
     """The longest horizon, in steps."""
+    if grid.is_long:
+        return {WEEK_US: 105, MONTH_US: 24}[grid.step_us]
     # An hour more, for the weeks in which the clocks go back.
     return 366 if grid.per_day == 1 else 91 * grid.per_day + HOUR_US // grid.step_us
 
 
 def _longest_silence(grid: Grid) -> int:
+    if grid.is_long:
+        return {WEEK_US: 26, MONTH_US: 6}[grid.step_us]
     return 56 if grid.per_day == 1 else 14 * grid.per_day + HOUR_US // grid.step_us
+
+
+def _with_context(history: History, request: Request, site: str | None) -> History:
+    return replace(
+        history,
+        adds_up=request.adds_up if request.adds_up or request.metric else None,
+        finer=history.finer and _with_context(history.finer, request, site),
+        covariates=request.covariates.get(history.hospital_id, {}),
+        site=site,
+    )
 
 
 def _live_history(
@@ -268,9 +334,15 @@ def _live_history(
 ) -> History:
     if len(readings.values) < 2:
         raise Unsuitable("it has fewer than two readings before the start")
-    believed, doubt = (readings, None) if request.judged else readings.believed()
-    history = believed.history(grid, request.adds_up)
-    silent_days = (first_number - history.end) / grid.per_day
+    site = request.sites.get(readings.hospital_id)
+    calendar = request.calendar.of(site or readings.hospital_id)
+    believed, doubt = (readings, None) if request.judged else readings.believed(calendar)
+    history = _with_context(believed.history(grid, request.adds_up), request, site)
+    if request.metric and not METRICS[request.metric].counts_people and grid.step_us <= HOUR_US:
+        history = replace(
+            history, posted=HospitalReadings(believed.instant_us, believed.wall_us, believed.values)
+        )
+    silent_days = (first_number - history.end) * grid.step_us / DAY_US
     if first_number - history.end > _longest_silence(grid):
         raise Unsuitable(doubt or f"its last reading is {silent_days:,.0f} days before the start")
     if len(history.values) < grid.per_day:

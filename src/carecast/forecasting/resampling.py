@@ -6,7 +6,7 @@ import polars as pl
 from carecast.arrays import Ints
 from carecast.forecasting.gaps import never_read
 from carecast.forecasting.steps import Floats, Grid, History, Unsuitable, describe_step
-from carecast.times import HOUR_US
+from carecast.times import DAY_US, HOUR_US
 
 MOST_MISSING = 0.1
 """The share of a sum's readings that may be interpolated. With more missing, the step is a gap."""
@@ -15,9 +15,11 @@ MOST_MISSING = 0.1
 def latest_in_steps(hospital_id: str, wall_us: Ints, values: Floats, grid: Grid) -> History:
     """A last step of several hours is left out until it has been read as late as the others were."""
     if grid.step_us > HOUR_US:
-        numbers, into_step_us = np.divmod(wall_us - grid.offset_us, grid.step_us)
+        numbers = grid.number(wall_us)
+        into_step_us = wall_us - grid.start_us(numbers + grid.is_long)
         lasts = np.flatnonzero(np.diff(numbers) > 0)
-        if len(lasts) and into_step_us[-1] <= np.median(into_step_us[lasts]) - HOUR_US:
+        is_own_step = grid.is_long and len(lasts) == len(numbers) - 1
+        if len(lasts) and not is_own_step and into_step_us[-1] <= np.median(into_step_us[lasts]) - HOUR_US:
             finished = slice(lasts[-1] + 1)
             wall_us, values = wall_us[finished], values[finished]
     return History.of(hospital_id, wall_us, values, grid)
@@ -32,6 +34,8 @@ def summed_in_steps(
     >>> summed_in_steps("a", hours, np.full(60, 2.0), Grid(24 * HOUR_US)).values
     array([48., 48.])
     """
+    if grid.is_long:
+        return _summed_in_weeks_or_months(hospital_id, wall_us, values, grid, most_missing)
     own = Grid(Grid.of(wall_us).step_us, grid.offset_us)
     parts, remainder = divmod(grid.step_us, own.step_us)
     if remainder:
@@ -57,7 +61,32 @@ def summed_in_steps(
     if not whole.any():
         raise Unsuitable(f"it has no {describe_step(grid.step_us)} step with all of its readings")
     start, last = np.flatnonzero(whole)[[0, -1]].tolist()
-    return History(hospital_id, np.where(whole, sums, np.nan)[start : last + 1], grid, first + start)
+    finer = fine if grid.per_day == 1 and parts > 1 else None
+    sums = np.where(whole, sums, np.nan)[start : last + 1]
+    return History(hospital_id, sums, grid, first + start, finer=finer)
+
+
+def _summed_in_weeks_or_months(
+    hospital_id: str, wall_us: Ints, values: Floats, grid: Grid, most_missing: float
+) -> History:
+    """A step that lacks a day is a gap. The days are kept, since they are what is forecast."""
+    if (own_us := Grid.of(wall_us).step_us) == grid.step_us:
+        return History.of(hospital_id, wall_us, values, grid)
+    if own_us > DAY_US:
+        raise Unsuitable(
+            f"its {describe_step(own_us)} counts do not add up to {describe_step(grid.step_us)} ones"
+        )
+    daily = summed_in_steps(hospital_id, wall_us, values, Grid.of(wall_us, DAY_US), most_missing)
+    first, last = grid.number(np.array([daily.first, daily.end - 1]) * DAY_US).tolist()
+    edges = grid.first_days(np.arange(first, last + 2))
+    days = np.pad(daily.values, (daily.first - edges[0], edges[-1] - daily.end), constant_values=np.nan)
+    days[np.isnan(days) & never_read(daily, np.arange(edges[0], edges[-1]))] = 0
+    sums = np.add.reduceat(days, edges[:-1] - edges[0])
+    if not len(whole := np.flatnonzero(sums == sums)):
+        raise Unsuitable(f"it has no {describe_step(grid.step_us)} step with all of its readings")
+    # A last step that is over, but lacks a day, stays as a gap: the forecast starts after the days that were read.
+    end = len(sums) - (edges[-1] > daily.end and np.isnan(sums[-1]))
+    return History(hospital_id, sums[whole[0] : end], grid, first + int(whole[0]), finer=daily)
 
 
 def counted_in_steps(arrivals: pl.DataFrame, hours: pl.DataFrame, step_us: int) -> pl.DataFrame:

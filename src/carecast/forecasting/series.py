@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Ints
+from carecast.forecasting.breaks import GREATEST_SURGE
+from carecast.forecasting.days import Calendar
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.steps import Floats, Grid, History, Unsuitable
 from carecast.judgment.verdicts import FINDINGS, judge_alone
@@ -13,6 +15,7 @@ from carecast.times import DAY_US, column_to_us, wall_clock_us, zone_of
 
 MAX_HISTORY_DAYS = 5 * 366
 _ENOUGH_FOR_A_STEP = 12
+_LEAPS = [code for code, each in enumerate(FINDINGS) if each.verdict in ("unconfirmed", "rejected")]
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,13 @@ class HospitalSeries:
         kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
         return HospitalSeries(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
 
-    def believed(self) -> tuple["HospitalSeries", str | None]:
-        """The readings that hold up, and if the latest does not, why."""
+    def believed(self, calendar: Calendar | None = None) -> tuple["HospitalSeries", str | None]:
+        """The readings that hold up, and if the latest does not, why. A leap that the calendar explains holds."""
         found = judge_alone(self.instant_us, self.values)
+        leaps = np.flatnonzero(np.isin(found, _LEAPS))
+        if calendar and len(leaps):
+            plausible = self.values[leaps] < GREATEST_SURGE * (np.median(self.values) + 1)
+            found[leaps[calendar.explains(self.wall_us[leaps] // DAY_US) & plausible]] = 0
         if not found.any():
             return self, None
         kept, doubt, finding = found == 0, None, FINDINGS[found[-1]]

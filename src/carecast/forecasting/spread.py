@@ -20,12 +20,28 @@ _TINY = 1e-10
 
 
 def around_root(
-    model: str, centre: Floats, errors: Floats, prior_variance: Floats, inflation: float
+    model: str,
+    centre: Floats,
+    errors: Floats,
+    prior_variance: Floats,
+    inflation: float,
+    far: tuple[Floats, Floats] | None = None,
 ) -> Distribution:
-    """For a centre on the root scale. `prior_variance` stands in at leads with few errors."""
+    """For a centre on the root scale. `prior_variance` stands in at leads with few errors.
+
+    `far` is another variance for each lead, and the weight that it has there.
+    """
     spread, standard = _spread(errors, prior_variance)
-    grid = from_root(centre[:, None] + np.sqrt(inflation) * spread[:, None] * _shape(standard))
+    variance = inflation * np.square(spread)
+    if far:
+        variance += far[1] * (far[0] - variance)
+    grid = from_root(centre[:, None] + np.sqrt(variance)[:, None] * _shape(standard))
     return Distribution(model, grid @ LEVEL_SHARES, grid, standard)
+
+
+def student_shape(readings: int) -> Floats:
+    """The normal's quantiles, with the longer tails of a spread that is estimated from so few readings."""
+    return SCORES * (1 + (1 + SCORES**2) / (4 * readings))
 
 
 def around_point(model: str, point: Floats, errors: Floats, history: History) -> Distribution:

@@ -4,8 +4,10 @@ Habits follow the wall clock, so models see every day with the same number of st
 change skips is a gap, and in the hour that it repeats the later reading wins.
 """
 
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,8 +20,12 @@ from carecast.times import DAY_US, HOUR_US, MINUTE_US, column_to_us, time_type, 
 Floats = NDArray[np.floating]
 """Of either precision: `auto` works in single."""
 
+WEEK_US = 7 * DAY_US
+MONTH_US = 2_629_800 * 1_000_000
+"""A mean month. As a step it stands for the months of the calendar."""
 STEPS_US = MINUTE_US * np.array([5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
 _STEP_EDGES_US = np.append(np.sqrt(STEPS_US[:-1] * STEPS_US[1:].astype(float)), 1.5 * DAY_US)
+_MONDAY_US = 4 * DAY_US
 
 
 class Unsuitable(InputError):
@@ -35,7 +41,12 @@ class Grid:
 
     @property
     def per_day(self) -> int:
+        """Zero for weeks and months."""
         return DAY_US // self.step_us
+
+    @property
+    def is_long(self) -> bool:
+        return self.step_us > DAY_US
 
     @classmethod
     def of(cls, wall_us: Ints, step_us: int | None = None) -> "Grid":
@@ -44,11 +55,46 @@ class Grid:
         step_us = step_us or _usual_step_us(np.diff(recent))
         if step_us <= HOUR_US:
             return cls(step_us)
+        if step_us > DAY_US:
+            return cls(step_us, _long_offset_us(recent, step_us))
         counts = np.bincount(recent % step_us // HOUR_US)
         return cls(step_us, int(counts.argmax()) * HOUR_US if counts.max() >= 0.95 * len(recent) else 0)
 
     def number(self, wall_us: Ints) -> Ints:
+        if self.step_us == MONTH_US:
+            return (
+                (wall_us - self.offset_us).astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
+            )
         return (wall_us - self.offset_us) // self.step_us
+
+    def start_us(self, numbers: Ints) -> Ints:
+        if self.step_us == MONTH_US:
+            return numbers.astype("datetime64[M]").astype("datetime64[us]").astype(np.int64) + self.offset_us
+        return numbers * self.step_us + self.offset_us
+
+    def first_days(self, numbers: Ints) -> Ints:
+        """The day, from 1970, on which each step starts. A month is the calendar's, whichever day it is dated."""
+        if self.step_us == MONTH_US:
+            return Grid(MONTH_US).start_us(numbers - (self.offset_us < 0)) // DAY_US
+        return self.start_us(numbers) // DAY_US
+
+
+class HospitalReadings(NamedTuple):
+    """In time order."""
+
+    instant_us: Ints
+    wall_us: Ints
+    values: Floats
+
+    def part(self, rows: slice) -> "HospitalReadings":
+        return HospitalReadings(self.instant_us[rows], self.wall_us[rows], self.values[rows])
+
+
+class Covariate(NamedTuple):
+    """Its known values, past and coming."""
+
+    wall_us: Ints
+    values: Floats
 
 
 @dataclass(frozen=True)
@@ -60,6 +106,15 @@ class History:
     grid: Grid
     first: int
     """The step number of `values[0]`."""
+    adds_up: bool | None = None
+    """None if the metric is not known."""
+    finer: "History | None" = None
+    """The shorter steps that these are the sums of."""
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)
+    site: str | None = None
+    """The hospital, where the series is one part of it and so has another id."""
+    posted: HospitalReadings | None = None
+    """A posted wait's readings at their own times."""
 
     @classmethod
     def of(cls, hospital_id: str, wall_us: Ints, values: Floats, grid: Grid) -> "History":
@@ -83,6 +138,9 @@ class History:
     def is_count(self) -> bool:
         return not np.any(self.values[-500:] % 1 > 0)
 
+    def divided(self, factors: Floats) -> "History":
+        return replace(self, values=self.values / factors)
+
     def last_days(self, days: int) -> "History":
         values = self.values[-days * self.per_day :]
         values = values[np.isnan(values).argmin() :]
@@ -91,7 +149,7 @@ class History:
 
 def step_starts(grid: Grid, numbers: Ints, timezone: str | None) -> pl.Series:
     """When these steps start. One that a clock change skips starts an hour later."""
-    wall = (numbers * grid.step_us + grid.offset_us).astype("datetime64[us]")
+    wall = grid.start_us(numbers).astype("datetime64[us]")
     exact, later = (
         pl.Series("time", wall + np.timedelta64(hours, "h")).dt.replace_time_zone(
             timezone, ambiguous="earliest", non_existent="null"
@@ -120,18 +178,35 @@ def parse_step(text: str | None) -> int | None:
     6
     """
     names = {f"{us // MINUTE_US}min" if us < HOUR_US else f"{us // HOUR_US}h": us for us in STEPS_US.tolist()}
-    names["1d"] = names.pop("24h")
+    names |= {"1d": names.pop("24h"), "1w": WEEK_US, "1mo": MONTH_US}
     if text is not None and text not in names:
         raise InputError(f'"{text}" is not a step. Choose from: {", ".join(names)}.')
     return None if text is None else names[text]
 
 
 def describe_step(step_us: int) -> str:
-    if step_us == DAY_US:
-        return "daily"
+    if step_us >= DAY_US:
+        return {DAY_US: "daily", WEEK_US: "weekly", MONTH_US: "monthly"}[step_us]
     if step_us >= HOUR_US:
         return "hourly" if step_us == HOUR_US else f"{step_us // HOUR_US}-hourly"
     return f"{step_us // MINUTE_US}-minute"
+
+
+def date_of(day: int) -> date:
+    return date(1970, 1, 1) + timedelta(days=day)
+
+
+def _long_offset_us(wall_us: Ints, step_us: int) -> int:
+    """Weeks and months keep the day that they are dated. Made of shorter steps, they start on Monday or the 1st."""
+    days = np.unique(wall_us // DAY_US)
+    if len(days) > 1 and np.median(np.diff(days)) < 0.75 * step_us / DAY_US:
+        return _MONDAY_US if step_us == WEEK_US else 0
+    if step_us == WEEK_US:
+        return int(np.bincount(days % 7).argmax()) * DAY_US
+    dates = days.astype("datetime64[D]")
+    if ((dates + 1).astype("datetime64[M]") == dates + 1).all():
+        return -DAY_US
+    return min(int((dates - dates.astype("datetime64[M]")).astype(int).min()), 27) * DAY_US
 
 
 def _usual_step_us(gaps_us: Ints) -> int:
@@ -140,5 +215,9 @@ def _usual_step_us(gaps_us: Ints) -> int:
     if not counts.any():
         raise Unsuitable("it has only one reading")
     if counts[-1] > 4 * counts[:-1].sum():
-        raise Unsuitable("its readings are more than a day apart, and the longest step is a day")
+        days = gaps_us[gaps_us > 0] / DAY_US
+        for step_us, shortest, longest in ((WEEK_US, 5.5, 8.5), (MONTH_US, 26, 34)):
+            if np.mean((days > shortest) & (days < longest)) >= 0.5:
+                return step_us
+        raise Unsuitable("its readings are over a day apart, and neither weekly nor monthly")
     return int(STEPS_US[np.argmax(counts[:-1] >= counts[:-1].max() / 2)])

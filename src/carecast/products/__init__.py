@@ -1,11 +1,12 @@
 """What an update makes. Each product declares itself in one module, and is listed here in the order of making."""
 
-from carecast.products import beds, forecasts, performance, phone_scales, scores, waits, webhook
+from carecast.products import beds, forecasts, performance, phone_scales, posted_waits, scores, waits, webhook
 
 PRODUCTS = (
     performance.PRODUCT,
     phone_scales.PRODUCT,
     forecasts.PRODUCT,
+    posted_waits.PRODUCT,
     waits.PRODUCT,
     beds.PRODUCT,
     scores.PRODUCT,

@@ -11,6 +11,7 @@ from carecast.metrics import METRICS, Metric
 from carecast.readers.arrivals import hourly_counts
 from carecast.readers.columns import KINDS, SERIES
 from carecast.readers.repeated_hour import free_pass_s, shifted, without_empty_passes
+from carecast.readers.series_extras import ExtraColumns, Extras
 from carecast.readers.series_metric import settle_metric
 from carecast.readers.series_shape import Shape, find_shape, several_series, totals_among
 from carecast.readers.series_values import bound_columns, read_values
@@ -45,6 +46,11 @@ class SeriesReading(Reading):
     """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""
     clock_changes: set[ClockChange] = field(default_factory=set)
     """Those whose repeated hour has a row in local time."""
+    covariates: pl.DataFrame | None = None
+    """`hospital_id, time, name, value`, also for times that have no reading."""
+    parts: list[str] = field(default_factory=list)
+    """The columns whose labels follow the hospital in each id."""
+    extras: Extras = field(default_factory=Extras)
 
     def shift_first_pass(self, change: ClockChange, shift_s: int | None) -> None:
         if self.arrivals is None:
@@ -64,12 +70,15 @@ class SeriesReading(Reading):
         return self.metric
 
 
-def read_series(sources: Source, options: ReadOptions, metric: Metric | None = None) -> SeriesReading:
+def read_series(
+    sources: Source, options: ReadOptions, metric: Metric | None = None, extras: Extras | None = None
+) -> SeriesReading:
     """Readings at their own times, by hospital and time. Of two for one time, the later in the input stays.
 
     `metric` picks among the metrics that a table holds. A table that shows only another is refused.
     """
-    parts, report = read_each(origins(sources), partial(_read_one, metric=metric), options)
+    extras = extras or Extras()
+    parts, report = read_each(origins(sources), partial(_read_one, metric=metric, extras=extras), options)
     if len({part.report.shape == "arrivals" for part in parts}) > 1:
         raise InputError("Some of the files list arrivals and others hold readings. Read them separately.")
     metrics = {part.metric for part in parts}
@@ -93,8 +102,11 @@ def read_series(sources: Source, options: ReadOptions, metric: Metric | None = N
     elif len(parts) > 1:
         frame = _one_reading_a_time(frame, report)
     note_unused(report, SERIES)
+    metric = metrics.pop() if len(metrics) == 1 else None
+    tables = [part.covariates for part in parts if part.covariates is not None]
+    covariates = stack(tables) if tables else None
     return SeriesReading(
-        _with_bounds(frame), report, metrics.pop() if len(metrics) == 1 else None, arrivals, changes
+        _with_bounds(frame), report, metric, arrivals, changes, covariates, parts[0].parts, extras
     )
 
 
@@ -104,7 +116,7 @@ def _with_bounds(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> SeriesReading:
+def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None, extras: Extras) -> SeriesReading:
     sheet = load(origin, options, KINDS)
     sheet.quote_only(
         SERIES.matches("hospital_id", sheet.header)
@@ -114,6 +126,7 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     report = screen.report
     if sheet.frame.is_empty():
         check_any_left(report, sheet.source)
+    further = ExtraColumns(screen, extras)
     shape = find_shape(screen, metric)
     metric, waits = settle_metric(screen, shape, metric)
     report.columns = {"time": str(shape.time)} | ({"hospital_id": shape.hospital} if shape.hospital else {})
@@ -130,13 +143,26 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     )
     stamps = TimeReader(screen, options, [shape.time]).screened(shape.time)
     screen.fault(stamps.either().is_null(), "no time", str(shape.time), TIME_REMEDY)
-    ids = _hospital_ids(screen, shape.hospital)
+    ids = further.part_ids(_hospital_ids(screen, shape.hospital))
     zone = common_zone([stamps], options, sheet.source)
     placed = place(stamps, zone)
     changes = clock_changes(placed, zone)
+    reading = SeriesReading(pl.DataFrame(), report, metric, None, changes, parts=list(further.labels))
+    if extras.covariates:
+        times = as_times(second_pass(placed, ids, on_repeat=False), zone)
+        reading.covariates = further.take_covariates(ids, times, shape.values)
     if not shape.values:
-        return SeriesReading(_arrivals(screen, shape, ids, placed, zone), report, metric, None, changes)
+        return replace(reading, frame=_arrivals(screen, shape, ids, placed, zone))
     if len(shape.values) > 1 or shape.ids:
+        if further.labels:
+            raise InputError(
+                "To use ",
+                Option("by"),
+                ", give one column of values, or name it with ",
+                naming("value"),
+                ".",
+                source=sheet.source,
+            )
         frame = _wide(screen, shape, placed, waits)
     else:
         report.shape, report.columns["value"] = "long", shape.values[0]
@@ -147,7 +173,7 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None) -> Se
     readings = _one_reading_a_time(frame.with_columns(as_times(frame["time"], zone)), report)
     if report.rejected[CONFLICT] >= max(1 if report.unused else 10, frame.height / 4):
         raise several_series(screen, shape, report.rejected[CONFLICT])
-    return SeriesReading(_with_bounds(readings), report, metric, None, changes)
+    return replace(reading, frame=_with_bounds(readings))
 
 
 def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:

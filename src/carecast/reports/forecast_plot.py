@@ -18,7 +18,9 @@ def write_forecast_plot(forecasts: Forecasts, path: FilePath, lone_name: str | N
     with figure(9 if columns == 1 else 13, 1.2 + 2.4 * rows) as drawn:
         for place, (job, ahead) in enumerate(shown, start=1):
             axes, history = drawn.add_subplot(rows, columns, place), job.history
-            past = history.values[-max(2 * len(job.times), 7 * history.per_day, 42) :]
+            past = history.values[
+                -max(2 * len(job.times), 7 * history.per_day, 42 if history.per_day else 110) :
+            ]
             numbers = np.arange(history.end - len(past), history.end)
             axes.plot(
                 step_starts(history.grid, numbers, None), past, ".-", color=INK, lw=1, ms=2, label="Readings"

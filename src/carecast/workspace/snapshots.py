@@ -7,6 +7,7 @@ from typing import NamedTuple
 from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import forecast_bands
 from carecast.products.phone_scales import phone_scales
+from carecast.products.posted_waits import look_minutes_ahead
 from carecast.products.waits.outlook import load_waits
 from carecast.recommend.outlook import Outlook
 from carecast.recommend.settings import RankingSettings
@@ -58,6 +59,7 @@ def load_snapshot(
         public_view = _PublicView(step, asked) if step else None
         loaded = _load_counts(session, at, public_view)
         if posted := _load(session, "wait_min", at, public_view):
+            look_minutes_ahead(session, posted, at)
             keep_bounds(session, posted, at)
         waits = load_waits(session, at, posted, step.waits if step else None)
         loaded["wait_min"] = waits[None]

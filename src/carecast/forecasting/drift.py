@@ -1,0 +1,125 @@
+"""How a series' level moves over weeks and months: a Gaussian process on the logarithm of each period's mean.
+
+The level is a trend, a season, a wander that lasts years and one that lasts weeks, under each period's own noise. The
+size of each part is learned from the series, about a prior, so a season or trend counts only as far as it has shown.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from carecast.forecasting.steps import Floats
+
+YEAR_DAYS = 365.25
+_PRIOR_SIZES = np.array([0.035, 0.05, 0.03, 0.015, 0.02])
+"""Standard deviations of the short and long wander, the broad and fine season, and a year's trend."""
+_TYPICAL_NOISE = 0.03
+"""The weekly noise of the series that those sizes suit."""
+_PRIOR_GROWTH = 0.02
+"""A year's, until the series shows its own."""
+_PRIOR_WEIGHT = 2.0
+_SHORT_DAYS, _LONG_DAYS, _SEASON_LASTS_DAYS, _TREND_LASTS_DAYS = 21, 730, 15 * YEAR_DAYS, 5 * YEAR_DAYS
+_HARMONICS = np.arange(1, 27)
+_BROAD = np.where(_HARMONICS <= 3, 1.0, 0)
+_FINE = np.where(_HARMONICS > 3, 1.0 / _HARMONICS, 0)
+_OUTLIER_DEVIATIONS = 2.5
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Drift:
+    days: Floats
+    """The middle of each period that was read, in days from the last of them."""
+    last_day: float
+    period_days: float
+    mean: float
+    growth: float
+    variances: Floats
+    """Of each part in the order of `_PRIOR_SIZES`, and then of a period's own noise."""
+    precision: Floats
+    """The inverse of the periods' covariance."""
+    weights: Floats
+
+    @property
+    def noise(self) -> float:
+        return float(self.variances[-1])
+
+    def ahead(self, days: Floats) -> tuple[Floats, Floats]:
+        """The mean and covariance of the level on these later days, without a period's own noise."""
+        days = days - self.last_day
+        by_lag = self.variances[:4] @ _by_lag(days[-1] - self.days[0], self.period_days)
+        # A trend is extended, but ever less.
+        years = -_TREND_LASTS_DAYS / YEAR_DAYS * np.expm1(-days / _TREND_LASTS_DAYS)
+        past_years, slope = self.days / YEAR_DAYS, self.variances[4]
+        level = _unknown_level(self.variances)
+        across = by_lag[_lags(days, self.days)] + slope * np.outer(years, past_years) + level
+        among = by_lag[_lags(days, days)] + slope * np.outer(years, years) + level
+        return (
+            self.mean + self.growth * years + across @ self.weights,
+            among - across @ self.precision @ across.T,
+        )
+
+
+def fit_drift(days: Floats, logs: Floats, period_days: float, shares: Floats | float = 1.0) -> Drift:
+    """`days` are the periods' middles, and `shares` how much of each was read. A gap is NaN."""
+    read = logs == logs
+    own_noise = 1 / np.broadcast_to(shares, logs.shape)[read]
+    last_day = float(days[read][-1])
+    days, logs = days[read] - last_day, logs[read].astype(float)
+    changes = np.square(np.diff(logs))
+    noise = float(np.minimum(changes, 20 * np.median(changes) + 1e-4).mean()) / 2 + 1e-14
+    ratio = np.sqrt(noise) / _TYPICAL_NOISE * (period_days / 7) ** 0.25
+    prior = np.append(np.square(_PRIOR_SIZES) * min(ratio, ratio**2), 0.6 * noise)
+
+    by_lag, lags, years = _by_lag(-days[0], period_days), _lags(days, days), days / YEAR_DAYS
+    growth = _PRIOR_GROWTH * min(ratio**2 * 4, 1)  # A constant series stays so.
+    mean = float(np.mean(logs - growth * years))
+    logs = logs - mean - growth * years
+    variances, kept = prior, logs
+    for round_ in range(_ROUNDS + 1):
+        covariance = (variances[:4] @ by_lag + _unknown_level(variances))[lags]
+        covariance += variances[4] * np.outer(years, years) + np.diag(variances[5] * own_noise)
+        precision = np.linalg.inv(covariance)
+        if round_:
+            # A period is believed only so far from what the others say of it.
+            deviations = np.sqrt(precision.diagonal())
+            surprise = precision @ logs / deviations
+            kept = logs - (surprise - surprise.clip(-_OUTLIER_DEVIATIONS, _OUTLIER_DEVIATIONS)) / deviations
+        weights = precision @ kept
+        if round_ < _ROUNDS:
+            # MacKay's update: each part's fitted power over its degrees of freedom.
+            power, freedom = (
+                [
+                    *by_lag @ np.bincount(lags.ravel(), table.ravel(), by_lag.shape[1]),
+                    years @ table @ years,
+                    own_noise @ table.diagonal(),
+                ]
+                for table in (np.outer(weights, weights), precision)
+            )
+            variances = (variances**2 * power + _PRIOR_WEIGHT * prior) / (variances * freedom + _PRIOR_WEIGHT)
+    return Drift(days, last_day, period_days, mean, growth, variances, precision, weights)
+
+
+def _unknown_level(variances: Floats) -> float:
+    return 100 * float(variances.sum())
+
+
+def _lags(days: Floats, others: Floats) -> np.ndarray:
+    return np.abs(np.rint(days).astype(np.intp)[:, None] - np.rint(others).astype(np.intp))
+
+
+def _by_lag(longest_days: float, period_days: float) -> Floats:
+    """The correlation of the wanders and the seasons at each whole number of days apart."""
+    lags = np.arange(int(longest_days) + 3)
+    # A period's mean hides what repeats within it.
+    shown = np.square(np.sinc(_HARMONICS * period_days / YEAR_DAYS))
+    spectra = np.array([shown * each / each.sum() for each in (_BROAD, _FINE)])
+    one_year = spectra @ np.cos(2 * np.pi * np.outer(_HARMONICS, np.arange(365)) / 365)
+    seasons = one_year[:, np.rint(lags * 365 / YEAR_DAYS).astype(np.intp) % 365]
+    return np.vstack(
+        [
+            np.exp(-lags / _SHORT_DAYS),
+            np.exp(-lags / _LONG_DAYS),
+            seasons * np.exp(-lags / _SEASON_LASTS_DAYS),
+        ]
+    )

@@ -1,0 +1,96 @@
+"""A table of the user's own dates: a row for each day or range, with its name, and perhaps an uplift or a hospital."""
+
+import polars as pl
+
+from carecast.errors import InputError
+from carecast.forecasting.spans import OPEN_END, Span, uplift_share
+from carecast.readers.columns import SERIES
+from carecast.tabular.cells import as_ids, as_text
+from carecast.tabular.formats import load
+from carecast.tabular.names import Kind, columns_are, map_columns
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.sheet import Screen, check_any_left
+from carecast.tabular.sources import Source, origins
+from carecast.tabular.stamps import time_form
+from carecast.tabular.times import TimeColumns, TimeReader
+from carecast.times import DAY_US
+
+SPECIAL_DAYS = Kind(
+    "special days",
+    {
+        "name": "event holiday label nom | description period",
+        "start": "start_date first first_day from begin debut | date day ds",
+        "end": "end_date last last_day to until fin",
+        "uplift": "change",
+        "hospital_id": SERIES.aliases["hospital_id"],
+    },
+)
+MAX_ROWS = 20_000
+
+
+def read_special_days(sources: Source, options: ReadOptions) -> list[Span]:
+    """An empty `end` is the one day or, for an uplift, no end. A faulty row is refused, since each is a claim.
+
+    Of the series' reading options, only the order of dates applies.
+    """
+    options = ReadOptions(date_order=options.date_order, ignore_offset=True)
+    return [
+        span
+        for each in origins(sources)
+        for span in _spans(Screen(load(each, options, [SPECIAL_DAYS]), options))
+    ]
+
+
+def _spans(screen: Screen) -> list[Span]:
+    sheet = screen.sheet
+    check_any_left(screen.report, sheet.source)
+    if sheet.frame.height > MAX_ROWS:
+        raise InputError(
+            f"The table is past the limit of {MAX_ROWS:,} rows. Give ranges.", source=sheet.source
+        )
+    mapping = map_columns(SPECIAL_DAYS, sheet.header, {}, sheet.source)
+    names = {ours: theirs[0] for ours, theirs in mapping.items()}
+    spare = [name for name in sheet.header if name not in names.values()]
+    # With a misnamed column, a range would pass for one day, or all rows for one name.
+    for ours in (
+        "start",
+        *(("name",) * bool(spare)),
+        *(("end",) * any(map(_holds_dates, sheet.frame[spare]))),
+    ):
+        if ours not in names:
+            raise InputError(
+                f'No column is called "{ours}". ',
+                columns_are(sheet.header),
+                " Rename one.",
+                source=sheet.source,
+            )
+    dates = {ours: TimeColumns(names[ours], dates_only=True) for ours in ("start", "end") if ours in names}
+    reader = TimeReader(screen, screen.options, list(dates.values()))
+    cells = {ours: as_text(sheet.frame[theirs]) for ours, theirs in names.items()}
+    if "hospital_id" in names:
+        cells["hospital_id"] = as_ids(sheet.frame[names["hospital_id"]], sheet.source)
+    days = {ours: reader.stamps(columns).either() // DAY_US for ours, columns in dates.items()}
+    screen.drop_furniture(days["start"].is_null())
+    spans = []
+    for position in screen.among_kept(pl.repeat(True, sheet.frame.height, eager=True)).arg_true():
+        row = {ours: column[position] for ours, column in cells.items()}
+        first, last = days["start"][position], days["end"][position] if "end" in days else None
+        column = "start" if first is None else "end"
+        try:
+            if first is None or (last is None and row.get("end")):
+                raise InputError("This is not a date. Write it like 2025-06-14.")
+            if last is not None and last < first:
+                raise InputError("The range ends before it starts. Correct it.")
+            column = "uplift"
+            uplift = None if row.get("uplift") is None else uplift_share(row["uplift"])
+        except InputError as error:
+            where = {"source": sheet.source, "row": sheet.row_number(position), "column": names[column]}
+            raise InputError(error.cause, **where) from None  # type: ignore[arg-type]
+        if last is None:
+            last = OPEN_END if uplift is not None and "end" in names else first
+        spans.append(Span(first, last, row.get("name") or "special day", uplift, row.get("hospital_id")))
+    return spans
+
+
+def _holds_dates(column: pl.Series) -> bool:
+    return time_form(column) in ("stamp", "date")
