@@ -1,3 +1,4 @@
+import warnings
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -79,6 +80,22 @@ def test_waits_that_doctors_do_not_explain_are_owned_up_to():
         carecast.plan_staff(visit_log(5), past_roster=WORKED)
     with pytest.raises(carecast.InputError, match="no doctor on duty"):
         carecast.plan_staff(visit_log(27), past_roster=WORKED.head(2))
+
+
+def test_counts_are_never_taken_for_a_log_of_one_patient_a_row():
+    halves = pl.concat([ARRIVALS, ARRIVALS.with_columns(pl.col("time") + timedelta(minutes=30))]).sort("time")
+    asked = {"roster": WORKED, "days": 1, "priorities": {"a": {"mix": 0.2}, "b": {}}}
+    plan = carecast.plan_staff(halves.rename({"time": "arrival", "value": "count"}), 10, **asked)
+    assert plan.hours["arrivals"].sum() == pytest.approx(2 * 104, rel=0.1)
+
+
+def test_a_log_of_waits_gives_its_arrivals():
+    waits = (pl.col("started_at") - pl.col("arrived_at")).dt.total_minutes()
+    with warnings.catch_warnings(action="ignore"):
+        plan = carecast.plan_staff(
+            visit_log(27).select("arrived_at", wait_min=waits), 27, roster=WORKED, days=1
+        )
+    assert plan.hours["arrivals"].sum() == pytest.approx(104, rel=0.1)
 
 
 def test_a_hospital_that_cannot_be_planned_for_does_not_stop_another():

@@ -53,8 +53,9 @@ def test_the_page_agrees_with_the_command_on_its_download_and_fits_no_model(site
 
 
 def test_too_few_doctors_get_no_figure_and_no_arrivals_no_form(site):
-    page = site.get(PAGE, params=all_day(1)).text
-    assert "cannot keep up" in page and not re.search(r"\d min<", page)
+    for doctors in (1, 0):
+        page = site.get(PAGE, params=all_day(doctors)).text
+        assert "cannot keep up" in page and not re.search(r"\d min<", page)
     assert 'id="week"' not in site.get("/ops/staffing/a").text
     assert re.findall(r'href="(/ops/staffing/[^"]+)"', site.get("/ops/staffing").text) == [PAGE]
 

@@ -339,12 +339,9 @@ def _as_visits(arrivals: Table[Any], options: ReadOptions) -> tuple[pl.DataFrame
             ".",
         )
     log.report.reject("a visit with no arrival", visits.height - came.height)
-    # Counts of arrivals have a time too, and would pass for a log of one patient an hour.
-    if (
-        not came["started_at"].count()
-        and not came["priority"].count()
-        and came["arrived_at"].dt.minute().n_unique() == 1
-    ):
+    # Counts have a time too, and would pass for a log of one patient a step. Theirs are on the clock's marks.
+    has_visits = any(came[name].count() for name in ("visit_id", "started_at", "ended_at", "left_at"))
+    if not has_visits and (came["arrived_at"].dt.minute() % 5 == 0).all():
         raise InputError(
             "This takes a visit log, with a row for each patient, and the table seems to hold counts."
         )
