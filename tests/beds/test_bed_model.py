@@ -84,6 +84,8 @@ def test_features_move_only_those_present(log, model):
     young, old = (model.predict(log.with_columns(age=age), NOON, [8]).row(0, named=True) for age in (5, 90))
     assert old["from_present"] > 1.5 * young["from_present"]
     assert old["from_arrivals"] == young["from_arrivals"]
+    with pytest.warns(CarecastWarning, match='"complaint" is missing or new'):
+        model.predict(log.with_columns(complaint="R07 " + pl.col("complaint")), NOON)
     with pytest.raises(InputError, match='no column "age"'):
         model.predict(log.drop("age"), NOON)
 

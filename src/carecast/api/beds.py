@@ -114,6 +114,7 @@ class BedModel(Saveable):
                 raise InputError("With several times, give ", Option("hours"), " and not ", Option("by"), ".")
             hours = [hours_until(by, times[0])]
         table = fitted.predict(log.frame, np.array([to_ms(time) for time in times]), hours, free_beds)
+        log.report.notes += fitted.explain_unfamiliar(log.frame, max(map(to_ms, times)))
         if table["withheld"].count():
             log.report.notes += _explain_withheld(table)
         warn_of(log.report)

@@ -23,6 +23,7 @@ from carecast.spark.engines import use_engine
 from carecast.tabular.options import Reading, ReadOptions, Report
 from carecast.tabular.sources import origins
 from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
+from carecast.visits.features import split_features
 from carecast.visits.log import VisitLog, latest_event
 from carecast.visits.unclosed import explain_presumed_gone
 from carecast.waits.constants import FEWEST_TO_LEARN
@@ -182,6 +183,11 @@ class WaitModel(Saveable):
         frame = with_learned_labels(profile, log.frame)
         check_times(profile, frame, uses_queue=self.model != "median")
         log.report.notes += unlearned_labels(profile, frame)
+        codings = self.fitted_.codings
+        for coding, values in zip(
+            codings, split_features(frame["features"], [c.name for c in codings]), strict=True
+        ):
+            log.report.notes += coding.explain_unfamiliar(values)
         warn_of(log.report)
         return frame
 

@@ -17,7 +17,7 @@ from carecast.beds.hospital import HospitalBeds
 from carecast.beds.log import AdmissionLog, by_hospital
 from carecast.errors import InputError, Message, Option, Private
 from carecast.model_files import Packed, Saveable
-from carecast.times import HOUR_MS, column_from_ms, column_to_ms, to_ms, zone_of
+from carecast.times import DAY_MS, HOUR_MS, column_from_ms, column_to_ms, to_ms, zone_of
 
 NOT_LEARNED = "The model has not learned this hospital."
 FIGURES = {
@@ -118,6 +118,16 @@ class FittedBeds(Saveable):
         ends = issued_at + np.resize(ahead * HOUR_MS, len(issued_at)).round().astype(np.int64)
         table.insert_column(1, column_from_ms(issued_at, zone).alias("issued_at"))
         return table.insert_column(table.width, column_from_ms(ends, zone).alias("time"))
+
+    def explain_unfamiliar(self, visits: pl.DataFrame, now: int) -> list[str]:
+        """Sentences on the labels and features of the last day's visits that are unlike those it learned."""
+        arrived = column_to_ms(visits["arrived_at"])
+        return [
+            sentence
+            for name, own in by_hospital(visits.filter((arrived > now - DAY_MS) & (arrived <= now))).items()
+            if name in self.hospitals
+            for sentence in self.hospitals[name].hazards.explain_unfamiliar(AdmissionLog.of(own))
+        ]
 
     def _rows(
         self, hospital_id: str, visits: pl.DataFrame, times: Ints, hours: Floats, free_beds: int | None

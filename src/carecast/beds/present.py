@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+import polars as pl
 
 from carecast import learn
 from carecast.arrays import Floats, Ints
@@ -43,10 +44,13 @@ class _Inputs(msgspec.Struct, frozen=True):
     times_triage: bool
     """Then a priority is not known until its triage."""
 
+    def traits(self, log: AdmissionLog, rows: Ints) -> list[pl.Series]:
+        return log.traits(rows, [coding.name for coding in self.codings[len(LABELS) :]])
+
     def of(self, log: AdmissionLog, rows: Ints, known_at: Ints, step: Ints) -> np.ndarray:
         """What was known of each row at its `known_at`, and about the hour that begins `step` hours later."""
         distinct, each = np.unique(rows, return_inverse=True)
-        traits = log.traits(distinct, [coding.name for coding in self.codings[len(LABELS) :]])
+        traits = self.traits(log, distinct)
         service, priority, *features = (
             coding.encode(values)[each] for coding, values in zip(self.codings, traits, strict=True)
         )
@@ -118,6 +122,14 @@ class Hazards:
             admitted[:, 1:] *= hazard[:, :-1, _STAYS].cumprod(axis=1)
             within[:, 1:] = admitted.cumsum(axis=1)
         return np.split(within, np.cumsum(sizes)[:-1])
+
+    def explain_unfamiliar(self, log: AdmissionLog) -> list[str]:
+        traits = self.inputs.traits(log, np.arange(len(log.arrived)))
+        return [
+            sentence
+            for coding, values in zip(self.inputs.codings, traits, strict=True)
+            for sentence in coding.explain_unfamiliar(values)
+        ]
 
     def pack(self) -> Packed:
         return Packed("bed-hazards", msgspec.to_builtins(self.inputs), parts={"forest": self.forest.pack()})

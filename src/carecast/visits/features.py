@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Floats
-from carecast.errors import InputError, Option, Private
+from carecast.errors import InputError, Message, Option, Private
 
 _FEWEST_ALIKE = 20
 """A rarer value teaches little, and could point to a person from inside a model file."""
@@ -54,18 +54,37 @@ class Coding(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     usual: float
     categories: dict[str, float] | None = None
+    familiar: float = 1.0
+    """The share of the training visits that had a value which it knows."""
 
     @classmethod
     def learn(cls, values: pl.Series, outcome: Floats) -> Self:
         numbers = values.cast(pl.Float64, strict=False)
         if (numbers := numbers.filter(numbers.is_finite())).count() > 0.8 * values.count():
-            return cls(values.name, float(np.median(numbers.to_numpy())))
+            return cls(values.name, float(np.median(numbers.to_numpy())), None, len(numbers) / len(values))
         usual = float(outcome.mean()) if len(outcome) else 0.0
         shrunk = (pl.col("outcome").sum() + _FEWEST_ALIKE * usual) / (pl.len() + _FEWEST_ALIKE)
         rows = pl.DataFrame({"value": values.str.to_lowercase(), "outcome": outcome}).drop_nulls()
         means = rows.group_by("value").agg(pl.len(), mean=shrunk.round(6))
         means = means.filter(pl.col("len") >= _FEWEST_ALIKE).sort("value")
-        return cls(values.name, usual, dict(zip(means["value"], means["mean"], strict=True)))
+        categories = dict(zip(means["value"], means["mean"], strict=True))
+        return cls(values.name, usual, categories, int(means["len"].sum()) / max(len(values), 1))
+
+    def explain_unfamiliar(self, values: pl.Series) -> list[str]:
+        """A sentence, if far more of these are missing or new than in training, as when a unit is renamed."""
+        if self.categories is None:
+            known = values.str.contains(r"\d").sum()
+        else:
+            known = values.str.to_lowercase().is_in(list(self.categories)).sum()
+        if len(values) < 20 or known >= (self.familiar - 0.25) * len(values):
+            return []
+        return [
+            Message(
+                Private(f'"{self.name}"', "A column"),
+                f" is missing or new in {len(values) - known:,} of {len(values):,} visits, which are taken for "
+                "average ones. If the log has changed, train again.",
+            )
+        ]
 
     def encode(self, values: pl.Series) -> Floats:
         cells = values.to_list()
