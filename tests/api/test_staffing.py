@@ -63,6 +63,15 @@ def test_one_more_doctor_from_four_shortens_the_evenings_waits():
     assert changed["wait_change_min_q10"] < changed["wait_change_min"] < changed["wait_change_min_q90"] < 0
 
 
+def test_an_uplift_reaches_the_waits():
+    usual, busier = (
+        carecast.plan_staff(ARRIVALS, 25, roster=WORKED, days=1, uplift=each).hours
+        for each in (None, ["2025-03-17..=+20%"])
+    )
+    assert busier["arrivals"].sum() == pytest.approx(1.2 * usual["arrivals"].sum(), rel=0.01)
+    assert (busier["wait_min"] > usual["wait_min"]).all()
+
+
 def test_the_doctors_time_and_the_mix_come_from_a_log_and_its_roster():
     priorities = {"1": {"within_min": 20}, "2": {}}
     plan = carecast.plan_staff(

@@ -10,10 +10,12 @@ import numpy as np
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
+from carecast.api.series_requests import calendar_of
 from carecast.errors import CarecastWarning, InputError, Message, Option, Private, joined
 from carecast.forecasting.catalog import model_named
 from carecast.forecasting.days import Calendar, SpecialDays
 from carecast.forecasting.engine import Forecasts, Request, forecast_series
+from carecast.forecasting.spans import Uplifts
 from carecast.readers.arrivals import hourly_counts
 from carecast.readers.roster import read_roster
 from carecast.readers.series import ONE_SERIES, read_series
@@ -80,6 +82,7 @@ def plan_staff(
     variation: float = 0.8,
     holidays: str | None = None,
     special_days: SpecialDays | None = None,
+    uplift: Uplifts | None = None,
     random_state: int = 0,
     **reading: Any,
 ) -> StaffPlan[Frame]:
@@ -94,18 +97,20 @@ def plan_staff(
     gives `minutes_per_patient`, if that is left out, and a check of the simulation against the log's waits.
     `priorities` maps names, the most urgent first, to their `mix` of the arrivals and any of their own `within_min`,
     `share` and `minutes_per_patient`. No new patient is taken in a shift's last `wind_down_min`.
+    `holidays`, `special_days` and `uplift` are those of `forecast`.
 
     >>> hours = pl.datetime_range(datetime(2025, 3, 3), datetime(2025, 3, 30, 23), "1h", eager=True)
     >>> arrivals = pl.DataFrame({"time": hours, "value": np.random.default_rng(0).poisson(2.4, len(hours))})
     >>> plan_staff(arrivals, minutes_per_patient=30, days=1).shifts["doctors"].to_list()
     [2, 2, 2]
     """
+    options = ReadOptions.parse(reading)
     job = StaffJob(
         minutes_per_patient, within_min, share, priorities, variation, wind_down_min,
         ShiftRules(shift_hours, start_hours, min_on_duty, max_on_duty, budget_hours),
-        start, days, roster, changes, past_roster, Calendar(holidays, special_days), random_state,
+        start, days, roster, changes, past_roster, calendar_of(holidays, special_days, options, uplift), random_state,
     )  # fmt: skip
-    staffed = job.run(arrivals, ReadOptions.parse(reading))
+    staffed = job.run(arrivals, options)
     for report in staffed.reports:
         warn_of(report)
     for sentence in staffed.warnings:

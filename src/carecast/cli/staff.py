@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from carecast.cli.console import say, show_table, spinner, warn
-from carecast.cli.forecast import Holidays, SpecialDays
+from carecast.cli.forecast import Holidays, SpecialDays, SpecialFile
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError
 from carecast.files import check_output
@@ -87,6 +87,11 @@ def staff(
     ] = 0.8,
     holidays: Holidays = None,
     special_days: SpecialDays = None,
+    special_file: SpecialFile = None,
+    uplift: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATE..[DATE]=+N%", help="A coming change in arrivals. Repeatable."),
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="For the simulated patients.")] = 0,
     output: Annotated[
         Path | None,
@@ -108,15 +113,15 @@ def staff(
     carecast staff arrivals.csv --minutes-per-patient 30 --roster ours.csv --change "+1 from 16:00"
     carecast staff visits.csv --past-roster ours.csv --priority urgent:mix=0.2,within_min=15 --priority others
     """
+    from carecast.api.series_requests import calendar_of
     from carecast.api.staffing import StaffJob
-    from carecast.forecasting.days import Calendar
     from carecast.reports.plots import PLOT_FORMATS
     from carecast.reports.staffing import write_staffing_plot
     from carecast.reports.tables import check_writable, write_table
     from carecast.staffing.rules import ShiftRules
 
     for table in (output, hours):
-        check_writable(table, *arrivals, *filter(None, (roster, past_roster)))
+        check_writable(table, *arrivals, *filter(None, (roster, past_roster, special_file)))
     if output and output == hours:
         raise InputError("-o and --hours name the same file. Give each its own.")
     check_output(plot, endings=PLOT_FORMATS)
@@ -124,10 +129,11 @@ def staff(
         _hours(shift_hours or ["8"], "--shift-hours"),
         _hours(start_hours or ["7,15,23"], "--start-hours"),
     )
+    calendar = calendar_of(holidays, [*(special_days or ()), *filter(None, [special_file])], options, uplift)
     job = StaffJob(
         minutes_per_patient, within_min, share, _priorities(priorities or []), variation, wind_down_min,
         ShiftRules(lengths, starts, min_on_duty, max_on_duty, budget_hours),
-        start, days, roster, changes or [], past_roster, Calendar(holidays, special_days), seed,
+        start, days, roster, changes or [], past_roster, calendar, seed,
     )  # fmt: skip
     with spinner("Simulating"):
         staffed = job.run(arrivals, options)
