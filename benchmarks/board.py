@@ -77,9 +77,9 @@ def agreement(data, scratch):
             if states[-1] in ("live", "silent"):
                 # A board that is silent stands at an earlier event, and is held to the count of that moment.
                 at = now if states[-1] == "live" else tables.hospitals["as_of"].item()
-                figures = counted(rows_of(visits.filter(arrived.is_between(now_s - 40 * 86_400, now_s))), at)[
-                    0
-                ]
+                figures = counted(
+                    rows_of(visits.filter(arrived.is_between(now_s - 120 * 86_400, now_s))), at
+                )[0]
                 expected = {each: figures[each] for each in ("as_of", *names)}
                 equal += (found := figures_of(tables, expected)) == expected
                 if found != expected:

@@ -197,3 +197,14 @@ def test_a_surge_is_judged_on_the_live_count_and_an_older_forecast_says_so(tmp_p
     assert (near["value"], near["alert"], near["chance"]) == (before["threshold"] - 1, "unknown", None)
     assert near["outrun"] and near["forecast_as_of"] == night.replace(minute=0)
     assert after(before["threshold"])["alert"] == "over"
+
+
+def test_a_stay_of_weeks_is_counted_if_the_log_ends_it_and_else_is_presumed_gone_with_a_note(tmp_path):
+    came = NOW - 11 * 24 * HOUR
+    rows = {"visit_id": ["long", "forgotten"], "hospital_id": "a", "arrived_at": [came, NOW - 80 * HOUR]}
+    more = pl.DataFrame(rows).with_columns(started_at="arrived_at", ended_at=pl.Series([NOW + HOUR, None]))
+    workspace = workspace_of(tmp_path, ["a"], timezone=ZONE.key)
+    workspace.ingest("visits", pl.concat([VISITS, more], how="diagonal"), warn=False)
+    (board,) = workspace.boards(now=NOW)
+    assert board.present == standing(VISITS)["present"] + 1
+    assert board.notes == ["1 open visit is presumed gone, having had no outcome for over 72 hours."]

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from carecast.arrays import Ints
+from carecast.arrays import Flags, Ints
 from carecast.errors import some_of
 from carecast.times import DAY_MS, MINUTE_MS, NEVER_MS, column_to_ms
 from carecast.visits.hourly import ends_stopped
-from carecast.visits.log import EVENTS, VisitKind, VisitLog, known_at
+from carecast.visits.log import EVENTS, LONGEST_STAY_MS, VisitKind, VisitLog, known_at
 from carecast.visits.silence import overdue_at, trusted_until
 from carecast.visits.unclosed import LONGEST_OPEN_MS, Closing, presumed_gone
 
@@ -39,7 +39,7 @@ class Census:
 
 
 def take_census(visits: pl.DataFrame, now: int) -> Census:
-    """Of one hospital's visits. Events after `now` play no part."""
+    """Of one hospital's visits. Events after `now` only show that someone is still there, and not presumed gone."""
     known = _known(visits, now)
     log = VisitLog.of(known)
     rows = np.flatnonzero(log.queued & (log.arrived <= now))
@@ -58,7 +58,7 @@ def take_census(visits: pl.DataFrame, now: int) -> Census:
         if trusted.get(hospital, -NEVER_MS) < as_of:
             return Census("incomplete", known, log, as_of)
     silent = stopped or overdue_at(np.sort(log.arrived[rows]), as_of, _SHORTEST_SILENCE_MS) < now
-    present, waiting, notes = _count(log, rows, as_of)
+    present, waiting, notes = _count(log, rows, as_of, known["has_end"].to_numpy())
     decided = column_to_ms(known["decided_at"]) != NEVER_MS
     if services := sorted(kind.service or "" for kind, until in trusted.items() if until < as_of):
         notes.append(f"The log has gone silent for {some_of(services)}, so patients there may be missing.")
@@ -76,17 +76,21 @@ def take_census(visits: pl.DataFrame, now: int) -> Census:
 
 def _known(visits: pl.DataFrame, now: int) -> pl.DataFrame:
     triaged = (pl.col("triaged_at").dt.epoch("ms") <= now).fill_null(True)
-    return known_at(visits.with_columns(priority=pl.when(triaged).then("priority")), now)
+    stay_ms = pl.min_horizontal("ended_at", "left_at").dt.epoch("ms") - pl.col("arrived_at").dt.epoch("ms")
+    has_end = stay_ms.is_between(0, LONGEST_STAY_MS).fill_null(False)
+    return known_at(visits.with_columns(priority=pl.when(triaged).then("priority"), has_end=has_end), now)
 
 
-def _count(log: VisitLog, rows: Ints, as_of: int) -> tuple[Ints | None, Ints | None, list[str]]:
+def _count(
+    log: VisitLog, rows: Ints, as_of: int, has_end: Flags
+) -> tuple[Ints | None, Ints | None, list[str]]:
     """Those present, those waiting, and sentences on what the counts lack."""
     closing, notes = Closing.of(log, rows, as_of + 1), []
     is_new = as_of - log.arrived[rows].min() < DAY_MS
     if is_new:
         notes.append("The log is under a day old, so it lacks anyone who came before it began.")
     waiting = rows[closing.waiting_until(log, rows) > as_of] if closing.records_starts else None
-    present = rows[closing.present_until(log, rows) > as_of]
+    present = rows[(closing.present_until(log, rows) > as_of) | (has_end & (log.gone == NEVER_MS))[rows]]
     # In a log's first hours most visits have yet to end, so one that has is enough.
     ends = log.finished if closing.records_starts else log.gone
     has_ends = closing.records_ends or (is_new and np.any(ends[rows] != NEVER_MS))

@@ -54,19 +54,21 @@ def recent_visits(session: Session, now: datetime, ids: list[str]) -> dict[str, 
     unused = ("as_of", "time", "number", "ingest", "visit_id")
     columns = [name for name in VISITS.columns if name not in unused]
 
-    def read(hospitals: list[str], start: datetime, end: datetime) -> pl.DataFrame:
-        return session.table(VISITS, hospital_id=hospitals).read(start, end, columns)
+    def read(hospitals: list[str], start: datetime, end: datetime, **where: bool) -> pl.DataFrame:
+        return session.table(VISITS, hospital_id=hospitals, **where).read(start, end, columns)
 
-    edges = [now - timedelta(milliseconds=span_ms) for span_ms in (LONGEST_STAY_MS, EVIDENCE_MS)]
+    oldest, weeks_ago = (now - timedelta(milliseconds=span_ms) for span_ms in (LONGEST_STAY_MS, EVIDENCE_MS))
     visits = read(ids, now - RECENT, now + _BOOKED_AHEAD + TICK)
-    counted = dict(
-        visits.filter(pl.col("arrived_at") <= now.astimezone(session.store.zone))["hospital_id"]
-        .value_counts()
-        .rows()
-    )
+    arrived = visits.filter(pl.col("arrived_at").dt.epoch("ms") <= to_ms(now))
+    counted = dict(arrived["hospital_id"].value_counts().rows())
     if few := [id_ for id_ in ids if counted.get(id_, 0) < _ENOUGH_VISITS]:
-        visits = pl.concat([read(few, edges[1], now - RECENT), visits])
+        visits = pl.concat([read(few, weeks_ago, now - RECENT, long_stay=False), visits])
+    long_stays = read(ids, oldest, now - RECENT, long_stay=True)
+    gone_ms = pl.max_horizontal("ended_at", "left_at").dt.epoch("ms")
+    visits = pl.concat([long_stays.filter(gone_ms >= to_ms(weeks_ago)), visits])
     shares = visits.group_by("hospital_id").agg(pl.col("long_stay").mean())
+    # On a ward, a visit of months ago may still be open.
     for id_ in shares.filter(pl.col("long_stay") >= _WARD_SHARE)["hospital_id"]:
-        visits = pl.concat([read([id_], edges[0], edges[1] if id_ in few else now - RECENT), visits])
+        older = read([id_], oldest, weeks_ago if id_ in few else now - RECENT, long_stay=False)
+        visits = pl.concat([older, visits])
     return {str(id_): own for (id_,), own in visits.partition_by("hospital_id", as_dict=True).items()}

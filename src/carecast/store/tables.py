@@ -35,6 +35,8 @@ class Table:
     """Whether the key is a primary one. Otherwise it may repeat, and hold nulls."""
     index: str | None = None
     """One more column that rows are looked up by."""
+    rare: str | None = None
+    """A flag that is seldom set. The rows that have it are found without reading the others."""
     personal: bool = False
     """Whether its rows are about people, and so must expire and be erased on request."""
     bookkeeping: bool = False
@@ -49,6 +51,10 @@ class Table:
         )
         for columns in [self.key] * (not self.unique) + [(self.index,)] * bool(self.index):
             transaction.execute(f"CREATE INDEX {self.name}_{columns[0]} ON {self.name} ({_listed(columns)})")
+        if self.rare:
+            transaction.execute(
+                f'CREATE INDEX {self.name}_{self.rare} ON {self.name} ({_listed(self.key)}) WHERE "{self.rare}"'
+            )
 
 
 class Rows:
@@ -184,7 +190,9 @@ class Rows:
         for sign, edge in ((">=", start), (before, end)):
             if edge is not None:
                 conditions.append((f'"{self._table.time}" {sign} ?', _iso(edge)))
-        where = " AND ".join(condition for condition, _ in conditions) or "1 = 1"
+        # A partial index is used only where its condition is spelled out.
+        rare = [f'"{self._table.rare}"'] * (self._where.get(self._table.rare or "") is True)
+        where = " AND ".join([*(condition for condition, _ in conditions), *rare]) or "1 = 1"
         return f"FROM {self._table.name} WHERE {where}", [value for _, value in conditions]
 
     def _whole(self, rows: pl.DataFrame) -> pl.DataFrame:

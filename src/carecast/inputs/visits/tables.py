@@ -17,6 +17,7 @@ VISITS = Table(
     {**_VISIT, "ingest": pl.Int64, "long_stay": pl.Boolean},
     key=("time", "number"),
     index="visit_id",
+    rare="long_stay",
     personal=True,
 )
 """`visit_id` is a keyed hash, null for a row that had no id. `time` is the arrival, or else the appointment.
