@@ -114,7 +114,7 @@ def speed(_data, scratch):
 
     sizes = {"large": 14, "medium": 7, "small": 3, "other-1": 14, "other-2": 14, "other-3": 10}
     visits = pl.concat(
-        simulated("2024-05-01", 330, doctors=doctors, seed=seed).with_columns(hospital_id=pl.lit(id_))
+        simulated("2024-04-01", 360, doctors=doctors, seed=seed).with_columns(hospital_id=pl.lit(id_))
         for seed, (id_, doctors) in enumerate(sizes.items())
     )
     now = datetime(2025, 3, 25, 11, 40, tzinfo=ZONE)
@@ -126,10 +126,10 @@ def speed(_data, scratch):
     def timed(call):
         took = []
         for _ in range(16):
-            started = time.perf_counter()
+            started = np.array([time.perf_counter(), time.process_time()])
             call()
-            took.append(1000 * (time.perf_counter() - started))
-        return round(np.median(took[1:]))
+            took.append(1000 * ([time.perf_counter(), time.process_time()] - started))
+        return "{:.0f} ({:.0f} of CPU)".format(*np.median(took[1:], axis=0))
 
     def row(id_):
         (board,) = workspace.boards([id_], now)
@@ -137,7 +137,7 @@ def speed(_data, scratch):
         web = [timed(lambda path=path: client.get(path).raise_for_status()) for path in paths]
         return (
             id_,
-            visits.filter(hospital_id=id_).height // 330,
+            visits.filter(hospital_id=id_).height // 360,
             board.waiting,
             timed(lambda: workspace.board(id_, now)),
             *web,

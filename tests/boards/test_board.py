@@ -208,3 +208,14 @@ def test_a_stay_of_weeks_is_counted_if_the_log_ends_it_and_else_is_presumed_gone
     (board,) = workspace.boards(now=NOW)
     assert board.present == standing(VISITS)["present"] + 1
     assert board.notes == ["1 open visit is presumed gone, having had no outcome for over 72 hours."]
+
+
+@pytest.mark.parametrize("dropped", [[], ["decided_at"]])
+def test_where_care_ends_at_the_decision_boarding_lasts_until_the_patient_leaves(dropped):
+    visits = VISITS.with_columns(
+        ended_at=pl.coalesce("decided_at", "ended_at"), left_at=pl.coalesce("left_at", "ended_at")
+    )
+    expected = counted(rows_of(VISITS), NOW)[0]
+    assert (
+        expected["boarding"] and figures_of(carecast.board(visits.drop(dropped), NOW), expected) == expected
+    )

@@ -5,6 +5,7 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from carecast.arrays import Ints
 from carecast.beds.constants import RECENT_MS
 from carecast.beds.log import AdmissionLog
 from carecast.times import HOUR_MS, NEVER_MS
@@ -35,7 +36,12 @@ class Boarding(msgspec.Struct, frozen=True):
         return cls(until_left, min(usual if left_open else max(usual, LONGEST_OPEN_MS), RECENT_MS))
 
     def count(self, log: AdmissionLog, now: int) -> int:
+        return len(self.rows(log, now))
+
+    def rows(self, log: AdmissionLog, now: int) -> Ints:
         rows = log.between(now - RECENT_MS, now)
         decided, left = log.decided[rows], log.left[rows]
         gone = left if self.until_left else np.minimum(log.ended[rows], left)
-        return int(np.sum((decided <= now) & (decided > now - self.longest_ms) & (gone > now)))
+        return rows.start + np.flatnonzero(
+            (decided <= now) & (decided > now - self.longest_ms) & (gone > now)
+        )

@@ -173,7 +173,9 @@ def _patients(
         waited_min=minutes(np.minimum(log.started[rows], as_of) - arrived, is_waiting | log.seen[rows]),
         overdue=pl.Series(as_of > overdue_from).set(pl.Series(np.isnan(overdue_from)), None),
         expected_start=times(np.ceil(waiting.expected_start[rows] / MINUTE_MS) * MINUTE_MS),
-        boarding_min=minutes(as_of - column_to_ms(own["decided_at"]), is_boarding),
+        boarding_min=minutes(
+            as_of - (log.arrived if census.decided is None else census.decided)[rows], is_boarding
+        ),
         passes_h=pl.Series(passes_h, nan_to_null=True).cast(pl.Int64),
         passes_at=times(arrived + passes_h * HOUR_MS),
     )

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from carecast.arrays import Flags, Ints
+from carecast.beds.boarding import Boarding
+from carecast.beds.log import AdmissionLog
 from carecast.errors import some_of
 from carecast.times import DAY_MS, MINUTE_MS, NEVER_MS, column_to_ms
 from carecast.visits.hourly import ends_stopped
@@ -35,6 +37,8 @@ class Census:
     present: Ints | None = None
     waiting: Ints | None = None
     boarding: Ints | None = None
+    decided: Ints | None = None
+    """For each row, the decision to admit."""
     notes: tuple[str, ...] = ()
 
 
@@ -59,7 +63,7 @@ def take_census(visits: pl.DataFrame, now: int) -> Census:
             return Census("incomplete", known, log, as_of)
     silent = stopped or overdue_at(np.sort(log.arrived[rows]), as_of, _SHORTEST_SILENCE_MS) < now
     present, waiting, notes = _count(log, rows, as_of, known["has_end"].to_numpy())
-    decided = column_to_ms(known["decided_at"]) != NEVER_MS
+    decided, boarding = _boarding(known, present, as_of)
     if services := sorted(kind.service or "" for kind, until in trusted.items() if until < as_of):
         notes.append(f"The log has gone silent for {some_of(services)}, so patients there may be missing.")
     return Census(
@@ -67,9 +71,10 @@ def take_census(visits: pl.DataFrame, now: int) -> Census:
         known,
         log,
         as_of,
-        present,
-        None if waiting is None else waiting[~decided[waiting]],
-        present[decided[present]] if present is not None and decided.any() else None,
+        present if present is None or boarding is None else np.union1d(present, boarding),
+        None if waiting is None else waiting[decided[waiting] == NEVER_MS],
+        boarding,
+        decided,
         tuple(notes),
     )
 
@@ -79,6 +84,22 @@ def _known(visits: pl.DataFrame, now: int) -> pl.DataFrame:
     stay_ms = pl.min_horizontal("ended_at", "left_at").dt.epoch("ms") - pl.col("arrived_at").dt.epoch("ms")
     has_end = stay_ms.is_between(0, LONGEST_STAY_MS).fill_null(False)
     return known_at(visits.with_columns(priority=pl.when(triaged).then("priority"), has_end=has_end), now)
+
+
+def _boarding(visits: pl.DataFrame, present: Ints | None, as_of: int) -> tuple[Ints, Ints | None]:
+    """Each row's decision to admit, and the rows of those who still wait for a bed."""
+    decided = column_to_ms(visits["decided_at"])
+    if present is None:
+        return decided, None
+    boarding = present[decided[present] != NEVER_MS]
+    admissions = AdmissionLog.of(visits.with_row_index("row"))
+    # In such a log `ended_at` is only the end of care, and they are in the department until `left_at`.
+    if (rule := Boarding.learn(admissions)) and rule.until_left:
+        own = rule.rows(admissions, as_of)
+        rows = admissions.visits["row"].to_numpy().astype(np.int64)[own]
+        decided[rows] = admissions.decided[own]
+        return decided, np.union1d(boarding, rows)
+    return decided, boarding if np.any(decided != NEVER_MS) else None
 
 
 def _count(

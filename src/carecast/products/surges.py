@@ -157,7 +157,9 @@ def _live_feeds(session: Session, now: datetime) -> dict[tuple[Metric, str], Fee
         for metric, rows in zip(_LIVE, (census.present, census.waiting), strict=True):
             newer_than = max(derived.get((metric, id_), NEVER_MS), to_ms(now) - stale_ms)
             if rows is not None and census.as_of is not None and census.as_of >= newer_than:
-                found[metric, id_] = Feed("fresh", None, from_ms(census.as_of), len(rows))
+                # As in the hourly series that the threshold comes from, a visit is over once its care has ended.
+                count = int(np.sum(census.log.gone[rows] == NEVER_MS))
+                found[metric, id_] = Feed("fresh", None, from_ms(census.as_of), count)
     return found
 
 
