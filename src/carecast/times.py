@@ -55,6 +55,8 @@ def each_distinct(times: pl.Series, convert: Callable[[pl.Series], pl.Series]) -
     if len(times) < 1000:
         return convert(times)
     distinct = times.unique()
+    if 2 * len(distinct) > len(times):
+        return convert(times)
     converted = convert(distinct)
     return times.replace_strict(distinct, converted, return_dtype=converted.dtype)
 

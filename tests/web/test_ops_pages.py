@@ -198,3 +198,47 @@ def test_the_pages_and_the_record_survive_a_clock_change_at_midnight(tmp_path, d
         assert re.search(r'class="line actual" d="M[^M"]+"', client.get(f"/ops/{page}").text), (
             "an unbroken line"
         )
+
+
+def test_the_record_names_its_days_and_downloads_for_all_hospitals(province):
+    client = console(*province)
+    page = client.get("/ops/scores?days=365").text
+    assert "11 Mar 2025 to 12 Mar 2025" in page and "2 days with scores" in page and "1 year" not in page
+    assert "Nothing was scored for 1 Feb 2025 to 28 Feb 2025" in client.get("/ops/scores?month=2025-02").text
+    march, day = (
+        pl.read_csv(client.get(f"/ops/downloads/all-scores.csv?{asked}").content)
+        for asked in ("month=2025-03", "first=2025-03-11&last=2025-03-11")
+    )
+    assert march["hospital_id"].n_unique() == 4 and day.equals(march.filter(day="2025-03-11"))
+    for asked in ("month=March", "month=2031-01", "first=0001-01-01", "first=2025-03-12&last=2025-03-01"):
+        assert client.get(f"/ops/scores?{asked}").status_code == 422
+    assert "Thu 02:00" in client.get("/ops/hospitals/small").text, "tomorrow is named"
+
+
+def test_a_posted_bound_is_never_shown_as_a_wait(tmp_path):
+    workspace = workspace_of(tmp_path, ["a"], timezone="Europe/Paris")
+    posted = {"hospital_id": "a", "time": [MARK - HOUR, MARK], "wait": ["1 hr 10 min", "5+ hr"]}
+    workspace.ingest("series", pl.DataFrame(posted), metric="wait_min", now=NOW, warn=False)
+    client = console(workspace)
+    assert "over 300" in client.get("/ops").text and "Posted as “over”" in client.get("/ops/hospitals/a").text
+    saved = pl.read_csv(client.get("/ops/downloads/readings.csv?hospital=a").content)
+    assert saved["low"].to_list() == [None, 300]
+
+
+def test_the_board_keeps_itself_up_to_date_and_fits_large_text(browser, own_city):
+    key, id_ = own_city.keys.add("wall", "view"), own_city.hospitals.ids[0]
+    options = {"extra_http_headers": {"Authorization": f"Bearer {key}"}, "bypass_csp": True, **SIZES["phone"]}
+    with serving(own_city, now=NOW) as url, visit(browser, url, statuses=(401,), **options) as page:
+        page.clock.install()
+        for path in ("", "/scores", f"/hospitals/{id_}", "/board", f"/board/{id_}"):
+            page.goto(f"/ops{path}")
+            page.add_style_tag(content="html { font-size: 200% }")
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        check(page)
+        present = int(page.locator(".figure").first.inner_text())
+        own_city.ingest("visits", pl.DataFrame({"visit_id": "new", "hospital_id": id_, "arrived_at": [NOW]}))
+        page.clock.fast_forward("00:25")
+        page.locator(".figure").first.get_by_text(str(present + 1)).wait_for()
+        own_city.keys.revoke("wall")
+        page.clock.fast_forward("00:25")
+        page.get_by_text("Its session has ended").wait_for()

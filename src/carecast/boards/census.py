@@ -94,7 +94,7 @@ def _boarding(visits: pl.DataFrame, present: Ints | None, as_of: int) -> tuple[I
     boarding = present[decided[present] != NEVER_MS]
     admissions = AdmissionLog.of(visits.with_row_index("row"))
     # In such a log `ended_at` is only the end of care, and they are in the department until `left_at`.
-    if (rule := Boarding.learn(admissions)) and rule.until_left:
+    if admissions.admitted.any() and (rule := Boarding.learn(admissions)) and rule.until_left:
         own = rule.rows(admissions, as_of)
         rows = admissions.visits["row"].to_numpy().astype(np.int64)[own]
         decided[rows] = admissions.decided[own]

@@ -12,12 +12,13 @@ from carecast.inputs.visits.tables import VISITS, stored_visits
 from carecast.products.waits.training import RECENT, attempt_by, model_of
 from carecast.store.store import Session
 from carecast.tables import visits_schema
-from carecast.times import TICK, to_ms
+from carecast.times import DAY_MS, TICK, to_ms
 from carecast.visits.log import LONGEST_STAY_MS
 from carecast.visits.unclosed import EVIDENCE_MS
 
-_ENOUGH_VISITS = 1500
-"""So many show how a log closes its visits. A hospital with fewer in the last days is read further back."""
+_ENOUGH_VISITS = 200
+_ENOUGH_WITH_OPEN = 1500
+"""So many show whether a log routinely leaves visits open."""
 _WARD_SHARE = 0.01
 _BOOKED_AHEAD = timedelta(days=1)
 
@@ -59,9 +60,7 @@ def recent_visits(session: Session, now: datetime, ids: list[str]) -> dict[str, 
 
     oldest, weeks_ago = (now - timedelta(milliseconds=span_ms) for span_ms in (LONGEST_STAY_MS, EVIDENCE_MS))
     visits = read(ids, now - RECENT, now + _BOOKED_AHEAD + TICK)
-    arrived = visits.filter(pl.col("arrived_at").dt.epoch("ms") <= to_ms(now))
-    counted = dict(arrived["hospital_id"].value_counts().rows())
-    if few := [id_ for id_ in ids if counted.get(id_, 0) < _ENOUGH_VISITS]:
+    if few := sorted(set(ids) - _shown_well(visits, to_ms(now))):
         visits = pl.concat([read(few, weeks_ago, now - RECENT, long_stay=False), visits])
     long_stays = read(ids, oldest, now - RECENT, long_stay=True)
     gone_ms = pl.max_horizontal("ended_at", "left_at").dt.epoch("ms")
@@ -72,3 +71,16 @@ def recent_visits(session: Session, now: datetime, ids: list[str]) -> dict[str, 
         older = read([id_], oldest, weeks_ago if id_ in few else now - RECENT, long_stay=False)
         visits = pl.concat([older, visits])
     return {str(id_): own for (id_,), own in visits.partition_by("hospital_id", as_dict=True).items()}
+
+
+def _shown_well(visits: pl.DataFrame, now: int) -> set[str]:
+    """The hospitals whose last days are enough to judge a silence, and the visits that are still open."""
+    came, gone = pl.col("arrived_at").dt.epoch("ms"), pl.coalesce("ended_at", "left_at").is_not_null()
+    closed = gone | (pl.col("started_at").is_not_null() & (pl.col("ended_at").count() == 0))
+    needed = (
+        pl.when((~closed & (came < now - DAY_MS)).any()).then(_ENOUGH_WITH_OPEN).otherwise(_ENOUGH_VISITS)
+    )
+    well = (pl.len() >= needed) & (came.max() > now - DAY_MS // 2)
+    return set(
+        visits.filter(came <= now).group_by("hospital_id").agg(well=well).filter("well")["hospital_id"]
+    )
