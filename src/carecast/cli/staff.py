@@ -121,7 +121,7 @@ def staff(
     from carecast.staffing.rules import ShiftRules
 
     for table in (output, hours):
-        check_writable(table, *arrivals, *filter(None, (roster, past_roster, special_file)))
+        check_writable(table, *arrivals, *map(str, filter(None, (roster, past_roster, special_file))))
     if output and output == hours:
         raise InputError("-o and --hours name the same file. Give each its own.")
     check_output(plot, endings=PLOT_FORMATS)
