@@ -101,6 +101,12 @@ def test_an_unclear_uplift_is_refused(uplift):
         carecast.forecast(table(counts(rates(60, 1)), 1), 7, uplift=uplift)
 
 
+def test_a_yearly_range_with_no_coming_dates_is_pointed_out():
+    summers = [f"{year}-07-20..{year}-08-31=Summer" for year in (2024, 2025)]
+    with pytest.warns(CarecastWarning, match="no dates in the forecast"):
+        carecast.forecast(table(counts(rates(900, 1)), 1), 90, special_days=summers)
+
+
 def test_a_faulty_row_of_special_days_is_named(tmp_path):
     (path := tmp_path / "days.csv").write_text("name,start,end\nA,2024-01-05,\nB,2024-01-20,soon\n")
     with pytest.raises(InputError, match='row 3, column "end"'):

@@ -71,6 +71,16 @@ def test_an_unfinished_week_is_not_a_quiet_one():
     assert found["mean"].to_numpy() == pytest.approx(rates(7, 1, 300).sum(), rel=0.03)
 
 
+@pytest.mark.parametrize(("first", "end", "factor"), [(114, 146, 1.4), (60, 73, 0.5), (117, 118, 2)])
+def test_weeks_follow_a_lasting_change_and_forget_a_passing_one(first, end, factor):
+    truth = np.full(146, 1300.0)
+    truth[first:end] *= factor
+    weeks = pl.DataFrame(
+        {"time": [MONDAY + timedelta(weeks=n) for n in range(120)], "value": counts(truth[:120])}
+    )
+    assert carecast.forecast(weeks, 26)["mean"].to_numpy() == pytest.approx(truth[120:], rel=0.08)
+
+
 def test_the_reach_is_stated():
     with pytest.raises(carecast.InputError, match="limit of a year"):
         carecast.forecast(PAST, 367)

@@ -268,6 +268,7 @@ def _show_forecasts(forecasts: "Forecasts", metric: Metric | None) -> None:
     import polars as pl
 
     from carecast.forecasting.steps import describe_step
+    from carecast.times import DAY_US
 
     frame = forecasts.frame()
     steps = " and ".join(sorted({describe_step(job.history.grid.step_us) for job, _ in forecasts.done}))
@@ -275,7 +276,7 @@ def _show_forecasts(forecasts: "Forecasts", metric: Metric | None) -> None:
     say(f"{forecasts.request.horizon:,} {steps} steps of {len(forecasts.done):,} series, by {used}.")
     if metric and forecasts.request.step_us:
         say(f"Each is the step's {'total' if forecasts.request.adds_up else 'latest reading'}.")
-    if all(job.history.grid.is_long for job, _ in forecasts.done):
+    if all(job.history.per_day <= 1 and not job.history.grid.offset_us % DAY_US for job, _ in forecasts.done):
         frame = frame.with_columns(pl.col("time").dt.date())
     if forecasts.labels is not None:
         say("The first step of each:")
@@ -312,7 +313,7 @@ def _show_effects(forecasts: "Forecasts") -> None:
             shown = f"{_percent(each['low'])} to {_percent(each['high'])}"
             shown += ": no clear effect" * (each["low"] <= 0 <= each["high"])
         rows.append([*(each[name] for name in series), each["name"], used, shown, each["steps_ahead"]])
-    say("\nEffects:")
+    say("\nEffects, beyond what the season and trend explain:")
     show_table([*series, "name", "in the forecast", "the history shows (80%)", "steps ahead"], rows)
     if effects.height > _SHOWN_ROWS:
         say(f"... and {effects.height - _SHOWN_ROWS:,} more. --effects FILE writes them all.")

@@ -96,7 +96,7 @@ class Auto(Model):
         leads, per_day = len(ahead.mean), history.per_day
         if (days := whole_days(history)) is None:
             return
-        places = (history.end + np.arange(leads)) // per_day - days.end
+        places = np.maximum((history.end + np.arange(leads)) // per_day - days.end, 0)
         totals = self._ordinary(days, int(places[-1]) + 1, calendar).mean
         own = np.bincount(places, ahead.mean * (usual_steps(history, history.end, leads) > 0))
         factors = np.where(own > 1e-6, ratio(totals, own), 1).clip(0.1, 10)[places]

@@ -24,6 +24,7 @@ _BROAD = np.where(_HARMONICS <= 3, 1.0, 0)
 _FINE = np.where(_HARMONICS > 3, 1.0 / _HARMONICS, 0)
 _OUTLIER_DEVIATIONS = 2.5
 _ROUNDS = 3
+_STEP_DEVIATIONS, _MOST_STEPS, _PERIODS_TO_LAST = 5.5, 4, 3
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,13 @@ class Drift:
         )
 
 
-def fit_drift(days: Floats, logs: Floats, period_days: float, shares: Floats | float = 1.0) -> Drift:
-    """`days` are the periods' middles, and `shares` how much of each was read. A gap is NaN."""
+def fit_drift(
+    days: Floats, logs: Floats, period_days: float, shares: Floats | float = 1.0, moves_levels: bool = True
+) -> Drift:
+    """`days` are the periods' middles, and `shares` how much of each was read. A gap is NaN.
+
+    With `moves_levels`, what came before a sudden and lasting change is first moved to the level after it.
+    """
     read = logs == logs
     own_noise = 1 / np.broadcast_to(shares, logs.shape)[read]
     last_day = float(days[read][-1])
@@ -80,6 +86,8 @@ def fit_drift(days: Floats, logs: Floats, period_days: float, shares: Floats | f
         covariance = (variances[:4] @ by_lag + _unknown_level(variances))[lags]
         covariance += variances[4] * np.outer(years, years) + np.diag(variances[5] * own_noise)
         precision = np.linalg.inv(covariance)
+        if not round_ and moves_levels:
+            logs = kept = _at_last_level(logs, precision, round(YEAR_DAYS / period_days))
         if round_:
             # A period is believed only so far from what the others say of it.
             deviations = np.sqrt(precision.diagonal())
@@ -98,6 +106,36 @@ def fit_drift(days: Floats, logs: Floats, period_days: float, shares: Floats | f
             )
             variances = (variances**2 * power + _PRIOR_WEIGHT * prior) / (variances * freedom + _PRIOR_WEIGHT)
     return Drift(days, last_day, period_days, mean, growth, variances, precision, weights)
+
+
+def _at_last_level(logs: Floats, precision: Floats, year: int) -> Floats:
+    """Take out the steps that no wander explains. One that also came a year before or after is the season."""
+    size = len(logs)
+    if size < 3 * _PERIODS_TO_LAST:
+        return logs
+    # A running median, so that one odd period makes no step.
+    smooth = np.pad(np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0), 1, mode="edge")
+    left, cuts = precision, []
+    for _ in range(_MOST_STEPS):
+        # Column c is the precision applied to a step that lifts all up to period c.
+        applied = left.cumsum(axis=1)
+        power = np.triu(applied).sum(axis=0).clip(1e-9 * precision[0, 0])
+        deviations = smooth @ applied / np.sqrt(power)
+        deviations[: _PERIODS_TO_LAST - 1] = deviations[-_PERIODS_TO_LAST:] = 0
+        padded = np.pad(deviations, year + 1)
+        other_years = [
+            padded[year + 1 + away :][:size] for by in (-year, year) for away in (by - 1, by, by + 1)
+        ]
+        recurs = (np.array(other_years) * deviations > 0.4 * np.square(deviations)).any(axis=0)
+        cut = int(np.argmax(np.abs(deviations) * ~recurs))
+        if recurs[cut] or abs(deviations[cut]) < _STEP_DEVIATIONS:
+            break
+        cuts.append(cut)
+        left = left - np.outer(applied[:, cut], applied[:, cut]) / power[cut]
+    if not cuts:
+        return logs
+    steps = (np.arange(size)[:, None] <= np.array(cuts)).astype(float)
+    return logs - steps @ np.linalg.solve(steps.T @ precision @ steps, steps.T @ precision @ smooth)
 
 
 def _unknown_level(variances: Floats) -> float:

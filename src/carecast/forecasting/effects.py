@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from carecast.arrays import Ints
+from carecast.arrays import Flags, Ints
 from carecast.errors import Message, Private
 from carecast.forecasting.cycles import fold, known, mean_of_known
 from carecast.forecasting.days import Calendar
@@ -87,9 +87,27 @@ def learn_factors(history: History, leads: int, calendar: Calendar) -> Factors |
         elif driver.kind != "holidays":
             factors.effects.append(_effect(driver, history, np.nan, np.nan, 0.0))
             factors.notes.append(_no_effect(driver.name, _why_unlearned(driver, past)))
+    factors.notes += [
+        Message(
+            Private(f'"{name}"', "A special day"),
+            " came at this time of year in each of the last two years, but has no dates in the forecast. "
+            "It is forecast as if it will not come: add its dates if it will.",
+        )
+        for name, marks in named.items()
+        if _is_forgotten(marks, int(starts[length] - days[0]))
+    ]
     if usable:
         _learn(history, usable, calendar, factors)
     return factors
+
+
+def _is_forgotten(marks: Flags, today: int) -> bool:
+    coming = np.arange(today, len(marks))
+    return (
+        today >= 730
+        and not marks[today - 28 :].any()
+        and (marks[coming - 365] & marks[coming - 730]).sum() > 3
+    )
 
 
 def _learn(history: History, drivers: list[_Driver], calendar: Calendar, factors: Factors) -> None:
@@ -219,7 +237,9 @@ def _regression(history: History, drivers: list[_Driver], calendar: Calendar) ->
         weighted = within * (limit / np.maximum(np.abs(misses), limit))[:, None]
         noise = np.square(misses.clip(-limit, limit)).sum() / freedom + 1e-8
         residuals = means[:, -1] - means[:, :-1] @ sizes
-        drift = fit_drift(middles, residuals, period_days, np.maximum(read, 1) / read.max())
+        drift = fit_drift(
+            middles, residuals, period_days, np.maximum(read, 1) / read.max(), moves_levels=False
+        )
         products = weighted.T @ weighted / noise + between.T @ drift.precision @ between
     covariance = np.linalg.inv(products[:-1, :-1] + penalty)
     count = len(drivers)

@@ -58,7 +58,7 @@ def far_days(levels: Floats, pattern: Floats) -> FarDays | None:
     )
 
 
-def whole_days(history: History, fewest: int = 5 * FEWEST_WEEKS) -> History | None:
+def whole_days(history: History, fewest: int = 14) -> History | None:
     """Each day's sum of a series with shorter steps. A day that lacks a few is scaled up by their usual share."""
     per_day = history.per_day
     first, skipped = divmod(history.first, per_day)

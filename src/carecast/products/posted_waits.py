@@ -20,7 +20,7 @@ from carecast.recommend.outlook import Outlook
 from carecast.series.belief import RECENT, Judgment, judgment
 from carecast.series.tables import readings_table
 from carecast.store.store import Session, Store
-from carecast.times import SECOND_US, TICK, column_to_us, wall_clock_us
+from carecast.times import QUARTER_S, SECOND_US, TICK, column_to_us, wall_clock_us
 
 _NAME = "posted_waits"
 _LIFE = timedelta(days=1)
@@ -69,8 +69,9 @@ def _update(store: Store, now: datetime, done: Updated) -> None:
 def look_minutes_ahead(session: Session, waits: Outlook, now: datetime) -> None:
     """Put the model's figures into the first hours of each path that starts from a fresh, exact wait."""
     fit = session.record(_NAME, _Fit)
-    # A replay must not use what was learned later.
-    if not (fit and fit.useful and fit.at <= now and (content := session.model(_NAME))):
+    # A replay must not use what was learned later. The public's clock may be a quarter of an hour behind.
+    learned_by = now.astimezone(UTC) + timedelta(seconds=QUARTER_S)
+    if not (fit and fit.useful and fit.at <= learned_by and (content := session.model(_NAME))):
         return
     positions = {id_: row for row, id_ in enumerate(session.hospitals.ids)}
     lately = _exact(judgment(session, now), now.astimezone(UTC) - timedelta(days=LOOKS_BACK_DAYS + 1))

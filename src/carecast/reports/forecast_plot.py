@@ -1,11 +1,18 @@
 """Draw history, forecast and band."""
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from carecast.files import FilePath
 from carecast.forecasting.engine import Forecasts
+from carecast.forecasting.spans import Span
 from carecast.forecasting.steps import describe_step, step_starts
 from carecast.reports.plots import COLOURS, INK, date_axis, figure, save_plot
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_PANELS = 12
 
@@ -32,11 +39,22 @@ def write_forecast_plot(forecasts: Forecasts, path: FilePath, lone_name: str | N
             axes.fill_between(times, low, high, color=COLOURS[0], alpha=0.2, label="80% interval")
             if forecasts.request.threshold is not None:
                 axes.axhline(forecasts.request.threshold, color=COLOURS[1], lw=1, ls="--", label="Threshold")
+            days = history.grid.first_days(numbers[:1])[0], times[-1].astype("datetime64[D]").astype(int)
+            _shade(axes, forecasts.request.calendar.of(history.site or history.hospital_id).spans, *days)
             name = lone_name if lone_name and len(forecasts.done) == 1 else history.hospital_id
             axes.set_title(f"{name} ({describe_step(history.grid.step_us)}, by {ahead.model})")
             axes.set_ylim(bottom=0)
             date_axis(axes)
-        drawn.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+        drawn.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=5)
         if len(shown) < len(forecasts.done):
             drawn.suptitle(f"The busiest {len(shown)} of {len(forecasts.done):,} series")
         save_plot(drawn, path)
+
+
+def _shade(axes: "Axes", spans: Sequence[Span], first_day: int, last_day: int) -> None:
+    """The user's own dates."""
+    shown = [span for span in spans if span.first <= last_day and span.last >= first_day]
+    for place, span in enumerate(shown):
+        # Matplotlib also counts days from 1970.
+        ends = max(span.first, first_day), min(span.last, last_day) + 1
+        axes.axvspan(*ends, color=COLOURS[4], alpha=0.15, lw=0, label=None if place else "Your dates")
