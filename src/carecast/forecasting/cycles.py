@@ -32,7 +32,7 @@ def mean_of_known(values: Floats, axis: int = 0) -> Floats:
     return ratio(filled.sum(axis), seen.sum(axis))
 
 
-def ratio(above: Floats, below: Floats) -> Floats:
+def ratio(above: Floats, below: np.ndarray) -> Floats:
     """NaN for nothing over nothing, without a warning."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return above / below

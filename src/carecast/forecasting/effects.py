@@ -55,7 +55,7 @@ def learn_factors(history: History, leads: int, calendar: Calendar) -> Factors |
     starts, ends = edges[:-1], np.maximum(edges[1:], edges[:-1] + 1)
     days = np.arange(starts[0], ends[-1])
 
-    def by_step(of_days: Floats) -> Floats:
+    def by_step(of_days: Flags) -> Floats:
         sums = np.append(0, np.cumsum(of_days))
         return (sums[ends - days[0]] - sums[starts - days[0]]) / (ends - starts)
 
@@ -196,6 +196,7 @@ def _regression(history: History, drivers: list[_Driver], calendar: Calendar) ->
     Days are compared within their weeks, and weeks with one another under the covariance of the drift. So a
     covariate gets no credit for merely wandering as the series does.
     """
+    values: Floats
     length = len(history.values)
     design = np.column_stack([driver.steps[:length] for driver in drivers])
     prior = [_HOLIDAY_DEVIATION * 7 if each.kind == "holidays" else _PRIOR_DEVIATION for each in drivers]

@@ -173,4 +173,4 @@ def _as_arrays(boosters: Sequence[Any], stretch: Floats) -> PostedWaitModel:
                 waiting.append((2 * at + 1, node))
             else:
                 leaf[row, at - nodes] = node["leaf_value"]
-    return PostedWaitModel(feature, threshold, leaf, np.array([output for output, _ in trees]), stretch)  # type: ignore[arg-type]
+    return PostedWaitModel(feature, threshold, leaf, np.array([output for output, _ in trees]), stretch)

@@ -113,16 +113,16 @@ def _summed(labels: Labels, parts: Sequence[History]) -> History | None:
         usual = np.nanmean(part.values) + 1e-3 if part.grid.is_long else usual_steps(part, first, end - first)
         sums, read, whole = sums + filled, read + usual * seen, whole + usual
     shares = ratio(read, whole)
-    sums = ratio(sums, np.where(shares >= _LEAST_SHARE_READ, shares, np.nan))
-    if len(steps := np.flatnonzero(sums == sums)) < 2:
+    values = ratio(sums, np.where(shares >= _LEAST_SHARE_READ, shares, np.nan))
+    if len(steps := np.flatnonzero(values == values)) < 2:
         return None
-    sums = sums[steps[0] : steps[-1] + 1]
+    values = values[steps[0] : steps[-1] + 1]
     finer = [part.finer for part in parts if part.finer]
     return replace(
         parts[0],
         hospital_id=_name(labels),
         site=labels[0],
-        values=sums.round() if all(part.is_count for part in parts) else sums,
+        values=values.round() if all(part.is_count for part in parts) else values,
         first=first + int(steps[0]),
         finer=_summed(labels, finer) if len(finer) == len(parts) else None,
         # A step's covariate is the mean of all that fall in it, and so of the parts'.

@@ -38,10 +38,12 @@ def _exact(judged: Judgment, since: datetime | None = None) -> dict[str, Hospita
     """Each hospital's believed waits, without bounds and ranges, and without those worked out from a visit log."""
     rows = judged.believed("wait_min", since)
     rows = rows.filter(pl.col("low").is_null(), pl.col("high").is_null(), ~pl.col("derived"))
-    columns = column_to_us(rows["time"]), wall_clock_us(rows["time"]), rows["value"].to_numpy()
+    everyone = HospitalReadings(
+        column_to_us(rows["time"]), wall_clock_us(rows["time"]), rows["value"].to_numpy()
+    )
     found, start = {}, 0
     for length, hospital_id in rows["hospital_id"].rle().struct.unnest().iter_rows():
-        found[hospital_id] = HospitalReadings(*(column[start : start + length] for column in columns))
+        found[hospital_id] = everyone.part(slice(start, start + length))
         start += length
     return found
 
