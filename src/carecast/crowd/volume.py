@@ -16,9 +16,9 @@ from carecast.arrays import Floats, Ints
 from carecast.compiling import kernel, read_only
 from carecast.times import DAY_S, HOUR_S, QUARTER_S
 
-_BITS = 8
+_BITS = 10
 _REGISTERS = 1 << _BITS
-"""A quarter's count is good to about 6%."""
+"""A quarter's count is good to about 3%."""
 
 QUARTERS = pl.Schema(
     {
@@ -132,20 +132,28 @@ def _sketch(device: NDArray[np.uint64], time_s: Ints) -> tuple[Ints, NDArray[np.
     """
     low = time_s.min() // QUARTER_S
     row_of = np.zeros(time_s.max() // QUARTER_S - low + 1, np.int32)
-    for second in time_s:
-        row_of[second // QUARTER_S - low] = 1
+    start_s = low * QUARTER_S
+    row_of[0] = 1
+    for second in time_s:  # Most pings are of the same quarter as the one before, which saves a division.
+        if not start_s <= second < start_s + QUARTER_S:
+            start_s = second // QUARTER_S * QUARTER_S
+            row_of[second // QUARTER_S - low] = 1
     row_of[:] = np.cumsum(row_of) - 1
     facts, sketch = np.zeros((row_of[-1] + 1, 3), np.int64), np.zeros((row_of[-1] + 1, _REGISTERS), np.uint8)
+    row = row_of[start_s // QUARTER_S - low]
     for ping in range(len(time_s)):
         second = time_s[ping]
-        row = row_of[second // QUARTER_S - low]
+        if not start_s <= second < start_s + QUARTER_S:
+            start_s, row = second // QUARTER_S * QUARTER_S, row_of[second // QUARTER_S - low]
         facts[row, 1] = min(facts[row, 1], second) if facts[row, 0] else second
         facts[row, 2] = max(facts[row, 2], second)
         facts[row, 0] += 1
-        bits = (device[ping] + np.uint64(second % QUARTER_S)) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (device[ping] + np.uint64(second - start_s)) * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
         register, rest = bits >> np.uint64(64 - _BITS), bits << np.uint64(_BITS)
         # Few pings have more leading zeros than their register has seen.
-        while sketch[row, register] < 56 and rest <= ~np.uint64(0) >> np.uint64(sketch[row, register]):
+        while sketch[row, register] < 64 - _BITS and rest <= ~np.uint64(0) >> np.uint64(
+            sketch[row, register]
+        ):
             sketch[row, register] += 1
     return facts, sketch

@@ -72,12 +72,17 @@ def as_text(column: pl.Series) -> pl.Series:
     return text.replace("", None) if (text == "").any() else text
 
 
+def are_plain_ids(column: pl.Series) -> bool:
+    """Whether there is nothing to tidy, as with nearly all device ids."""
+    return column.dtype == pl.String and column.str.contains(r"^[0-9A-Za-z_-]{5,}$").all()
+
+
 def as_ids(column: pl.Series, source: str) -> pl.Series:
     """Text, in which 42, "42" and 42.0 are one id and "042" is another."""
     if column.dtype.is_integer():
         return column.cast(pl.String)
-    if column.dtype == pl.String and column.str.contains(r"^[0-9A-Za-z_-]{5,}$").all():
-        return column  # Nothing to tidy, as with nearly all device ids.
+    if are_plain_ids(column):
+        return column
     exact = 2**24 if column.dtype == pl.Float32 else 2**53
     text = as_text(column)
     rounded = column.dtype.is_float() and (column.fill_nan(None).abs() > exact).any()
@@ -171,7 +176,10 @@ def mark_shown(text: pl.Series) -> Mark | None:
 def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[str], Mark]) -> Numbers:
     """`undecided` gets a cell such as "1,234" when the column shows no mark, and picks one or raises."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
-        values = column.cast(pl.Float64).fill_nan(None)
+        values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
+        if np.isfinite(values.sum()):
+            return Numbers(values, none := _none(column), none)
+        values = values.fill_nan(None)
         infinite = values.is_infinite().fill_null(False)
         return Numbers(values.set(infinite, None) if infinite.any() else values, _none(column), infinite)
     text = column if column.dtype == pl.String else as_text(column)
@@ -186,7 +194,7 @@ def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[str], 
 
 
 def _none(column: pl.Series) -> pl.Series:
-    return pl.repeat(False, len(column), eager=True)
+    return pl.Series([False]).new_from_index(0, len(column))
 
 
 def _from_text(text: pl.Series, mark: Mark | None, undecided: Callable[[str], Mark]) -> Numbers:

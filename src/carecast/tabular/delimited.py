@@ -48,6 +48,7 @@ class Layout:
                 data,
                 has_header=False,
                 separator=self.separator,
+                quote_char='"' if b'"' in data else None,  # Looking out for quotes doubles the time.
                 schema=schema,
                 truncate_ragged_lines=True,
                 missing_columns="insert",

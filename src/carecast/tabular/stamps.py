@@ -130,10 +130,15 @@ def from_numbers(numbers: pl.Series) -> Stamps:
     """Epochs in any unit, Excel's day numbers and packed digits such as 202504301545, told apart by size."""
     if numbers.dtype.is_float():
         numbers = numbers.cast(pl.Float64).fill_nan(None)
-    else:
+    elif numbers.dtype != pl.Int64:
         numbers = numbers.cast(pl.Int64, strict=False)
     if not numbers.count():
         return Stamps(local=numbers.cast(pl.Int64))
+    if numbers.dtype == pl.Int64:
+        low, high = numbers.min(), numbers.max()
+        for unit_us in (SECOND_US, 1000, 1):  # Epochs in one unit, of a size that no packed digits have.
+            if low * unit_us >= 3 * 10**14 and high * unit_us < 199 * 10**13:  # type: ignore[operator]
+                return Stamps(instant=numbers * unit_us)
     sample = spread(numbers.drop_nulls(), 50)
     for digits in (8, 10, 12, 14):
         if sample.is_between(1990 * 10 ** (digits - 4), 2100 * 10 ** (digits - 4)).mean() > 0.5:  # type: ignore[operator]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -104,11 +105,14 @@ class TimeReader:
     def __init__(self, screen: Screen, options: ReadOptions, columns: Sequence[TimeColumns]) -> None:
         self._screen, self._options = screen, options
         self._columns = [screen.sheet.frame[name] for name in dict.fromkeys(c.stamp for c in columns)]
-        self._samples = [spread(column) for column in self._columns]
         self.order: Order | None = options.date_order
         if self.order is None:
             orders = date_orders(self._samples)
             self._settle(date_orders(self._columns) if len(orders.fitting) > 1 else orders)
+
+    @cached_property
+    def _samples(self) -> list[pl.Series]:
+        return [spread(column) for column in self._columns]
 
     def _settle(self, orders: Orders) -> None:
         if orders.example is None:

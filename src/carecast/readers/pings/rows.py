@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from carecast.arrays import Flags, Floats
+from carecast.arrays import Flags, Floats, Ints
 from carecast.crowd.volume import quarters_of
 from carecast.errors import InputError, Message, Option, Private
 from carecast.readers.columns import PINGS
-from carecast.tabular.cells import as_ids
+from carecast.tabular.cells import are_plain_ids, as_ids
 from carecast.tabular.datum import to_wgs84
 from carecast.tabular.names import map_columns, missing_column
 from carecast.tabular.options import ReadOptions, Report
@@ -101,19 +101,14 @@ def check_rows(
 ) -> CheckedPings:
     screen = Screen(sheet, options)
     lat, lon = _positions(screen, columns)
-    uid = as_ids(sheet.frame[columns.uid], sheet.source)
-    screen.fault(
-        (uid == OPTED_OUT).fill_null(True),
-        "no device id",
-        columns.uid,
-        Message("Check ", Option("columns", {"uid": "THEIRS"}), "."),
-    )
+    passed = np.flatnonzero(near(lat.to_numpy(), lon.to_numpy()))
+    uid = _devices(screen, columns.uid, passed)
     placed = _times(screen, columns.time)
     time = autumn.times(placed, uid)
-    valid = screen.kept([uid.alias("uid"), lat.alias("lat"), lon.alias("lon"), time.alias("time")])
-    ys, xs = valid["lat"].to_numpy(), valid["lon"].to_numpy()
-    close = np.flatnonzero(near(ys, xs))
-    rows = close if screen.keep is None else screen.keep.arg_true().gather(close).to_numpy()
+    every = pl.DataFrame({"uid": uid, "lat": lat, "lon": lon, "time": time})
+    valid = screen.kept(every)
+    rows = passed if screen.keep is None else passed[screen.keep[passed].to_numpy()]
+    close = every[rows]
     accuracy = pl.repeat(None, len(rows), dtype=pl.Float32, eager=True)
     if columns.accuracy:
         kept = replace(sheet, frame=sheet.frame[rows], row_numbers=rows + sheet.first_row)
@@ -128,21 +123,42 @@ def check_rows(
             )
         accuracy = numbers.values.cast(pl.Float32)
         accuracy = accuracy.set((accuracy <= 0).fill_null(False), None)
-    ys, xs = to_wgs84(ys[close], xs[close], options.source_datum)
+    ys, xs = to_wgs84(close["lat"].to_numpy(), close["lon"].to_numpy(), options.source_datum)
     return CheckedPings(
-        valid[close].with_columns(lat=ys, lon=xs, accuracy_m=accuracy),
+        close.with_columns(lat=ys, lon=xs, accuracy_m=accuracy),
         quarters_of(valid["uid"], valid["time"].to_numpy() // SECOND_US),
-        valid.select("lat", "lon"),
+        valid[["lat", "lon"]],
         clock_changes(placed, options.timezone),
         screen.report,
     )
 
 
+def _devices(screen: Screen, name: str, near: Ints) -> pl.Series:
+    """The ids of far pings are only counted, so those are tidied only on a sign that some need it."""
+    ids = screen.sheet.frame[name]
+    if ids.dtype == pl.String and are_plain_ids(ids[near].append(ids.head(1000))):
+        shortest, longest = _extremes(ids.str.len_bytes())
+        if shortest > 4 and (longest < len(OPTED_OUT) or not (ids == OPTED_OUT).any()):
+            return ids
+    ids = as_ids(ids, screen.sheet.source)
+    remedy = Message("Check ", Option("columns", {"uid": "THEIRS"}), ".")
+    screen.fault((ids == OPTED_OUT).fill_null(True), "no device id", name, remedy)
+    return ids
+
+
+def _extremes(column: pl.Series) -> tuple[float, float]:
+    """They clear most batches of every fault of range, with no test of each row. NaN if a value is missing."""
+    values = column.to_numpy()
+    return (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+
+
 def _positions(screen: Screen, columns: PingColumns) -> tuple[pl.Series, pl.Series]:
-    lat, lon = (screen.numbers(name, grouped=False).values for name in (columns.lat, columns.lon))
-    outside = (lat.abs() > 90) | (lon.abs() > 180)
-    origin = (lat == 0) & (lon == 0)
-    if lat.has_nulls() or lon.has_nulls() or (outside | origin).any():
+    lat, lon = (screen.numbers(name, grouped=False).values.rechunk() for name in (columns.lat, columns.lon))
+    (south, north), (west, east) = _extremes(lat), _extremes(lon)
+    in_range = -90 <= south <= north <= 90 and -180 <= west <= east <= 180
+    if not in_range or (south <= 0 <= north and west <= 0 <= east):
+        outside = (lat.abs() > 90) | (lon.abs() > 180)
+        origin = (lat == 0) & (lon == 0)
         remedy = Message("Write positions in decimal degrees, or check ", Option("columns"), ".")
         screen.fault(lat.is_null(), "no latitude that can be read", columns.lat, remedy)
         screen.fault(lon.is_null(), "no longitude that can be read", columns.lon, remedy)
@@ -166,13 +182,15 @@ def _times(screen: Screen, columns: TimeColumns) -> Placed:
     stamps = TimeReader(screen, options, [columns]).stamps(columns)
     if stamps.unreadable is not None:
         screen.fault(stamps.unreadable, UNREADABLE_TIME, name, TIME_REMEDY)
-    written = stamps.either()
-    screen.fault(written.is_null(), "no time", name, TIME_REMEDY)
-    absurd = ~written.is_between(_EARLIEST_US, _LATEST_US, closed="left").fill_null(True)
-    screen.fault(absurd, ABSURD_TIME, name, ABSURD_REMEDY)
+    written = stamps.either().rechunk()
+    first_us, last_us = _extremes(written)
+    if not _EARLIEST_US <= first_us <= last_us < _LATEST_US:
+        screen.fault(written.is_null(), "no time", name, TIME_REMEDY)
+        absurd = ~written.is_between(_EARLIEST_US, _LATEST_US, closed="left").fill_null(True)
+        screen.fault(absurd, ABSURD_TIME, name, ABSURD_REMEDY)
+        stamps.local = None if stamps.local is None else stamps.local.set(absurd, None)
     if stamps.local is None:
         return Placed(written)
-    stamps.local = stamps.local.set(absurd, None) if absurd.any() else stamps.local
     if options.timezone is None and stamps.local.count():
         screen.report.note(
             Message(

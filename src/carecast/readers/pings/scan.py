@@ -155,9 +155,8 @@ class PingScanner:
             self._quarters = [merged(self._quarters)]
         self.clock_changes |= checked.clock_changes
         wanted = max(64, SAMPLE_ROWS // (1 + len(self._samples)))
-        self._samples.append(
-            checked.positions.gather_every(checked.positions.height // wanted + 1).to_numpy()
-        )
+        step = checked.positions.height // wanted + 1
+        self._samples.append(np.column_stack([column.to_numpy()[::step] for column in checked.positions]))
         self._waiting.append(checked.pings)
         if sum(frame.height for frame in self._waiting) >= REDUCE_ROWS:
             self._flush()

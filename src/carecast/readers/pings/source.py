@@ -18,7 +18,7 @@ from carecast.tabular.sheet import OVERFLOW, Sheet
 from carecast.tabular.sources import Database, File, Origin, refusing_damage
 from carecast.tabular.text import Text
 
-BATCH_ROWS = 250_000
+BATCH_ROWS = 400_000
 PARQUET_SPAN_BYTES = 256 << 20
 """Polars maps a Parquet file into memory and lets go only when a scan ends, so a large one takes several."""
 
