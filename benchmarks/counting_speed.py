@@ -4,6 +4,7 @@ pip install -r benchmarks/requirements/counting.txt
 """
 
 import argparse
+import time
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +29,7 @@ def main() -> None:
     parser.add_argument("--pings", type=int, default=20_000_000)
     parser.add_argument("--days", type=int, default=7)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--cpu", action="store_true", help="give CPU seconds, as on a machine that is busy")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", carecast.CarecastWarning)
 
@@ -65,7 +67,7 @@ def main() -> None:
             "duck": lambda: duck.execute(JOIN.format(duck_source)).fetchall(),
             "sedona": lambda: sedona.sql(JOIN.format(sedona_source)).to_arrow_table(),
         }
-        best = race(entrants, arguments.rounds)
+        best = race(entrants, arguments.rounds, time.process_time if arguments.cpu else time.perf_counter)
         return [name, *best.values(), f"{min(best['duck'], best['sedona']) / best['ours']:.1f}×"]
 
     rows = [

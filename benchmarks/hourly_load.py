@@ -9,8 +9,8 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from datetime import UTC, datetime
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -59,49 +59,54 @@ def time_load(folder: Path) -> None:
     print_table(["", "Seconds", "Peak memory, GB"], rows)
 
 
-def steady_load(data: Path, folder: Path, on_campus: int, days: int = 16) -> None:
+def steady_load(data: Path, folder: Path, on_campus: int, peak: int) -> None:
     """Only pings on a campus are made. The others cost the same in any workspace, which `time` measures."""
     import polars as pl
 
     from benchmarks import ping_load
     from carecast.settings import Region
 
-    hospitals, now = ping_load.campuses(data), datetime.now(UTC)
+    hospitals, time_s = ping_load.campuses(data), pl.col("timestamp")
     first = ping_load.pings(hospitals, 24 * on_campus, ping_load.START_S, 86_400, seed=0, hits=1)
+    workspace = new_workspace(folder / "workspace", hospitals, [Region(timezone="UTC")])
 
-    def day(number: int) -> pl.DataFrame:
-        return first.with_columns(pl.col("uid") + str(number), pl.col("timestamp") + number * 86_400)
+    def hours(day: int, start: int, end: int) -> pl.DataFrame:
+        """One device in five comes every day, and the others once."""
+        own = first.filter((time_s // 3600 % 24).is_between(start, end, "left"))
+        uid = pl.when(pl.col("uid").hash() % 5 == 0).then("uid").otherwise(pl.col("uid") + f"-{day}")
+        return own.with_columns(uid, time_s + (day - 1) * 86_400)
 
-    workspace = new_workspace(folder, hospitals, [Region(timezone="UTC")])
-    last = day(days).with_columns(hour=pl.col("timestamp") // 3600 % 24)
-    for batch in [
-        *(pl.concat(map(day, range(n, n + 4))) for n in range(0, days, 4)),
-        last.filter(pl.col("hour") < 12),
-    ]:
-        workspace.ingest("pings", batch, now=now, warn=False)
-    size_mb = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
-    print(f"{on_campus:,} pings an hour on a campus, for {days} days: the workspace is {size_mb:,.0f} MB\n")
+    def timed(name: str, batch: pl.DataFrame) -> list[object]:
+        """In a process of its own, so that its peak memory is not the filling's."""
+        batch.write_parquet(folder / "hour.parquet")
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return [name, f"{len(batch):,}", *pool.submit(_ingest, folder).result()]
 
-    # A process of its own, so that its peak memory is not the filling's.
-    batches = {f"{hour}:00": last.filter(hour=hour) for hour in (12, 13, 14)}
-    batches["15:00, with pings two days late"] = pl.concat(
-        [last.filter(hour=15).drop("hour"), day(days - 2).tail(100).with_columns(pl.col("uid") + "late")]
-    )
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        rows = [
-            [name, len(batch), *pool.submit(_ingest, folder, batch).result()]
-            for name, batch in batches.items()
-        ]
-    print_table(["Hour", "Pings", "CPU seconds", "Peak memory so far, GB"], rows)
+    def rows() -> Iterator[list[object]]:
+        for day in range(1, 13):
+            if day in (3, 12):
+                workspace.ingest("pings", hours(day, 0, 12), warn=False)
+                yield timed(f"Day {day}, 12:00", hours(day, 12, 13))
+            workspace.ingest("pings", hours(day, 13 * (day in (3, 12)), 24), warn=False)
+        yield timed("Day 13, 00:00, which learns the day's chances", hours(13, 0, 2))
+        workspace.ingest("pings", hours(13, 2, 11), warn=False)
+        late = hours(11, 23, 24).head(100).with_columns(pl.col("uid") + "late")
+        yield timed("Day 13, 11:00, with pings from day 11", pl.concat([hours(13, 11, 12), late]))
+        noon_s = ping_load.START_S + 12 * 86_400 + 12 * 3600
+        yield timed("Day 13, 12:00, the peak", ping_load.pings(hospitals, peak, noon_s, 3600, seed=1, hits=1))
+
+    print_table(["Hour", "Pings", "CPU seconds", "Seconds", "Peak memory, GB"], rows())
+    print(f"The database is {(workspace.folder / 'carecast.db').stat().st_size / 1e6:,.0f} MB")
 
 
-def _ingest(folder: Path, batch: object) -> tuple[float, float]:
+def _ingest(folder: Path) -> tuple[float, float, float]:
+    """As a command does it, with the loading of its code."""
+    started = time.perf_counter()
     from carecast.workspace import Workspace
 
-    started = time.process_time()
-    Workspace(folder).ingest("pings", batch, now=datetime.now(UTC), warn=False)
+    Workspace(folder / "workspace").ingest("pings", folder / "hour.parquet", warn=False)
     peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return time.process_time() - started, int(peak_kb) * 1024 / 1e9
+    return time.process_time(), time.perf_counter() - started, int(peak_kb) * 1024 / 1e9
 
 
 def main() -> None:
@@ -113,12 +118,13 @@ def main() -> None:
     )
     parser.add_argument("--gigabytes", type=float, default=20)
     parser.add_argument("--hours", type=int, default=2, help="the time that the pings span")
-    parser.add_argument("--on-campus", type=int, default=20_000, help="for `steady`: pings an hour")
+    parser.add_argument("--on-campus", type=int, default=500_000, help="for `steady`: pings an hour")
+    parser.add_argument("--peak", type=int, default=5_900_000, help="for `steady`: pings in the last hour")
     arguments = parser.parse_args()
     if arguments.step == "write":
         write_load(arguments.data, arguments.folder, arguments.gigabytes, arguments.hours)
     elif arguments.step == "steady":
-        steady_load(arguments.data, arguments.folder, arguments.on_campus)
+        steady_load(arguments.data, arguments.folder, arguments.on_campus, arguments.peak)
     else:
         time_load(arguments.folder)
 

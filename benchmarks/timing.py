@@ -5,15 +5,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 
 
-def race(entrants: Mapping[str, Callable[[], object]], rounds: int = 5) -> dict[str, float]:
-    """Each entrant's best wall time in seconds, after a warm-up. They take turns, to share the noise."""
+def race(
+    entrants: Mapping[str, Callable[[], object]],
+    rounds: int = 5,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, float]:
+    """Each entrant's best time in seconds, after a warm-up. They take turns, to share the noise."""
     best = dict.fromkeys(entrants, float("inf"))
     for round_ in range(rounds + 1):
         for name, run in entrants.items():
-            started = time.perf_counter()
+            started = clock()
             run()
             if round_:
-                best[name] = min(best[name], time.perf_counter() - started)
+                best[name] = min(best[name], clock() - started)
     return best
 
 

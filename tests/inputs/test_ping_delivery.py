@@ -11,6 +11,8 @@ from polars.testing import assert_frame_equal
 
 import carecast
 from benchmarks.workspaces import new_workspace
+from carecast.crowd.tracks import sharded
+from carecast.inputs.pings.state import KEPT_STAYS
 from carecast.reports.tables import write_table
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
@@ -76,7 +78,10 @@ def shards(pings, count=4):
 
 @pytest.mark.filterwarnings("ignore:Pings dated")
 @pytest.mark.parametrize("seed", range(3))
-def test_any_split_order_and_repetition_gives_the_same_counts(workspace, tmp_path, seed):
+def test_any_split_order_and_repetition_gives_the_same_counts(workspace, tmp_path, monkeypatch, seed):
+    if seed == 1:
+        monkeypatch.setattr("carecast.crowd.live.SAMPLE_STAYS", 600)
+        monkeypatch.setattr("carecast.crowd.live.LEAST_SAMPLE_STAYS", 1)
     rng = np.random.default_rng(seed)
     # Long enough for the oldest state to expire, with an outage and a phone whose clock is days fast.
     pings = simulated(days=20, phone_share=0.25)
@@ -102,6 +107,27 @@ def test_any_split_order_and_repetition_gives_the_same_counts(workspace, tmp_pat
     assert add(workspace, batches[-1]).updated == 0
     assert_same(counts(workspace), at_once(*batches))
     assert counts(workspace)["outpatients_live"].is_not_null().mean() > 0.95
+
+
+def test_hour_after_hour_reads_few_of_the_stored_stays_and_gives_the_same_counts(
+    workspace, pings, monkeypatch
+):
+    monkeypatch.setattr("carecast.crowd.live.SAMPLE_STAYS", 600)
+    monkeypatch.setattr("carecast.crowd.live.LEAST_SAMPLE_STAYS", 1)
+    start_s, read = MARK + 5 * HOUR, []
+    add(workspace, between(pings, 0, start_s))
+    with workspace.store.read() as session:
+        stored = KEPT_STAYS.read(session, 0).height
+
+    def spy(tracks, hospitals):
+        read.append(tracks.stays.height)
+        return sharded(tracks, hospitals)
+
+    monkeypatch.setattr("carecast.inputs.pings.ingest.sharded", spy)
+    for hour in range(0, 24, 2):
+        add(workspace, between(pings, start_s + hour * HOUR, start_s + (hour + 2) * HOUR))
+    assert_same(counts(workspace), at_once(between(pings, 0, start_s + DAY)))
+    assert max(read) < stored / 2
 
 
 def test_a_live_count_is_issued_by_the_first_ping_past_its_mark_and_later_ones_change_nothing(

@@ -9,6 +9,7 @@ from carecast.api.hospitals import read_hospitals
 from carecast.crowd.paper import paper_counts
 from carecast.crowd.presence import classified, presence_counts
 from carecast.crowd.rules import CountingRules
+from carecast.crowd.sums import DaySums
 from carecast.crowd.volume import PingVolume
 from carecast.crowd.window import Window
 from carecast.errors import InputError
@@ -79,5 +80,6 @@ def count_log(
     window = Window.of(volume, options.timezone, rules)
     if paper:
         return paper_counts(found.tracks, window, hospitals), found.report
-    found.tracks = classified(found.tracks, window)  # Lets go of the sightings.
-    return presence_counts(found.tracks, window, hospitals), found.report
+    stays, report = classified(found.tracks, window, len(hospitals), DaySums()), found.report
+    del found  # Lets go of the sightings.
+    return presence_counts(stays, window, hospitals)[0], report

@@ -31,6 +31,9 @@ _LEVELS = ((_VISIT + 1) * _SILENCES, (len(_GAPS_S) + 1) * _SILENCES, len(_SPANS_
 _FIRST_LEVEL = np.cumsum([0, *_LEVELS])
 FEATURES = len(_FIRST_LEVEL)
 
+DRAW = ((pl.col("first_s") * 65_537 + pl.col("hospital")).hash() // 2**40 / 2**24).cast(pl.Float32)
+"""A stay's lot, from 0 up to 1, by which it is sampled. It is the same under any hash key."""
+
 _ROWS_A_SLICE = 100_000
 _FACTS = ("span_s", "silence_s", "wakings", "confidence", "outside", "past", "hour", "hospital")
 
@@ -45,6 +48,7 @@ class StayFeatures(NamedTuple):
     guess: NDArray[np.float64]
     outcome: NDArray[np.float32]
     """How it turned out. This and the rest are of the whole stay, and may only be used once that has closed."""
+    draw: NDArray[np.float32]
     last_s: NDArray[np.int64]
     revoked_at_s: NDArray[np.int64]
     listed: NDArray[np.bool_]
@@ -87,6 +91,7 @@ def describe(
         hospital=np.empty(len(pairs), np.int32),
         guess=np.empty(len(pairs), np.float64),
         outcome=np.empty(len(pairs), np.float32),
+        draw=np.empty(len(pairs), np.float32),
         last_s=np.empty(len(pairs), np.int64),
         revoked_at_s=np.empty(len(pairs), np.int64),
         listed=np.empty(len(pairs), np.bool_),
@@ -102,6 +107,7 @@ def describe(
             silence_s=pl.col("mark_s") - pl.col("so_far_s"),
             hour=calendar.hours[found.mark[part]],
             outcome=chance_present(),
+            draw=DRAW,
             listed=pl.col("last_s") >= pl.col("listed_from_s"),
             new_at_the_start=(pl.col("past") == 0)
             & (pl.col("first_s") < began_s + (rules.max_days + 1) * DAY_S),

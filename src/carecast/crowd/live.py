@@ -2,7 +2,7 @@
 
 Each midnight it learns from the last week how a partial stay turned out: whether that phone proved to be an
 outpatient's, still there at the mark. To the sum of those chances it adds the outpatients that it has lately missed at
-that hospital and hour, most of whom had not pinged yet.
+that hospital and hour, most of whom had not pinged yet. Of a very busy hospital it learns from a sample.
 """
 
 from functools import partial
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from carecast.compiling import kernel
 from carecast.crowd import features, settled
-from carecast.crowd.features import FEATURES
+from carecast.crowd.features import DRAW, FEATURES
 from carecast.crowd.rules import SILENCE_S
+from carecast.crowd.sums import CHANCES
 from carecast.crowd.tracks import Tracks
 from carecast.crowd.window import Window
 from carecast.parallel import Shards, thread_map
@@ -26,11 +27,17 @@ Floats = NDArray[np.float64]
 _PRIOR_PARTIAL_STAYS = 4.0
 _ROUNDS = 3
 _PARTIAL_STAYS_A_THREAD = 100_000
+SAMPLE_STAYS = 500_000
+"""About the most that a day learns from, shared evenly between the hospitals."""
+LEAST_SAMPLE_STAYS = 4000
+"""A hospital's part is never less, since its own miss at each hour is learned from it."""
 
 
 class LiveDay(NamedTuple):
     """A local day with marks to count, and the week that it learns from."""
 
+    number: int
+    """In the calendar."""
     marks: range
     week: range
     quiet_s: int
@@ -44,6 +51,11 @@ class LiveDay(NamedTuple):
     def lead_in(self) -> range:
         """Its marks, after the two that show how busy its first is."""
         return range(self.marks.start - 2, self.marks.stop)
+
+    def sampled(self, stays: Floats) -> Floats:
+        """The share of each hospital's stays to learn from, given how many closed on each [day, hospital]."""
+        week = stays[max(self.number - settled.LEARNING_DAYS - 1, 0) : self.number].sum(axis=0)
+        return np.minimum(max(SAMPLE_STAYS / len(week), LEAST_SAMPLE_STAYS) / np.maximum(week, 1), 1)
 
 
 def days_of(window: Window) -> list[LiveDay]:
@@ -59,42 +71,67 @@ def days_of(window: Window) -> list[LiveDay]:
         week = calendar.marks(decided_s - settled.LEARNING_DAYS * DAY_S, decided_s)
         usable = usual[week.start : week.stop]
         at_hour = (calendar.hours[week.start : week.stop] == np.arange(24)[:, None]) & usable
-        days.append(
-            LiveDay(range(today[0], today[-1] + 1), week, quiet_s, usable, at_hour.astype(np.float64))
-        )
+        own = range(today[0], today[-1] + 1)
+        days.append(LiveDay(number, own, week, quiet_s, usable, at_hour.astype(np.float64)))
     return days
 
 
-def usual_visits(attendance: pl.DataFrame, days: list[LiveDay], hospitals: int) -> Floats:
-    """[day, hour of day, hospital]: the outpatients over each day's week, as they were known that midnight."""
-    visits = attendance.select(
-        "mark", "hospital", "last_s", "revoked_at_s", pl.col("weight") * settled.chance_present()
+def unlearned(window: Window, chances: pl.DataFrame) -> list[LiveDay]:
+    """The window's days that have no row among these `CHANCES`."""
+    known = set(chances["day_s"])
+    return [day for day in days_of(window) if window.calendar.midnights_s[day.number] not in known]
+
+
+def usual_visits(attendance: pl.DataFrame, days: list[LiveDay], stays: Floats) -> Floats:
+    """[day, hour of day, hospital]: the sampled outpatients over each day's week, as they were known that midnight."""
+    hospitals = stays.shape[1]
+    visits = (attendance if days else attendance.clear()).select(
+        "mark", "hospital", "last_s", "revoked_at_s", DRAW, pl.col("weight") * settled.chance_present()
     )
-    mark, hospital, last_s, revoked_at_s, weight = (column.to_numpy() for column in visits.sort("mark"))
+    mark, hospital, last_s, revoked_at_s, draw, weight = (column.to_numpy() for column in visits.sort("mark"))
 
     def of_day(day: LiveDay) -> Floats:
         part = _at(mark, day.week)
-        weights = weight[part] * _stood(last_s[part], revoked_at_s[part], day)
-        return day.at_hour @ settled.totals(mark[part], hospital[part], weights, day.week, hospitals)
+        taken = _stood(last_s[part], revoked_at_s[part], day) & (
+            draw[part] < day.sampled(stays)[hospital[part]]
+        )
+        return day.at_hour @ settled.totals(
+            mark[part], hospital[part], weight[part] * taken, day.week, hospitals
+        )
 
     return np.reshape(thread_map(of_day, days), (len(days), 24, hospitals))
 
 
-def live_counts(shards: Shards[Tracks], visits: Floats, window: Window, days: list[LiveDay]) -> Floats:
-    """[mark, hospital], for the window's new marks. `visits` is the sum of every shard's `usual_visits`."""
-    marks, hospitals = window.new_marks, visits.shape[2]
-    live = np.zeros((len(marks), hospitals))
+def live_counts(
+    shards: Shards[Tracks], visits: Floats, stays: Floats, window: Window, chances: pl.DataFrame
+) -> tuple[Floats, pl.DataFrame]:
+    """[mark, hospital] for the window's new marks, and `chances` with those of the days that were `unlearned`.
+
+    `visits` is the sum of every shard's `usual_visits`, and `stays` is [day, hospital].
+    """
+    marks, hospitals, calendar = window.new_marks, stays.shape[1], window.calendar
+    live, days, learning = np.zeros((len(marks), hospitals)), days_of(window), unlearned(window, chances)
     if not days:
-        return live
-    examples = shards.map(partial(_Examples, window, days, hospitals))
-    factors = _learned(examples, np.tile(features.prior_factors(hospitals), (len(days), 1)))
-    sums = examples.total(lambda own: own.sums(factors))
-    for day, visited, seen, now in zip(days, visits, sums[::2], sums[1::2], strict=True):
-        times = np.maximum(day.at_hour.sum(axis=1, keepdims=True), 1)
-        hours = window.calendar.hours[day.lead_in.start : day.lead_in.stop]
+        return live, chances
+    examples = shards.map(partial(_Examples, window, learning, stays))
+    if learning:
+        factors = _learned(examples, np.tile(features.prior_factors(hospitals), (len(learning), 1)))
+        (seen,) = examples.total(lambda own: [own.seen(factors)])
+        arrays = factors, seen, visits - seen
+        columns = [pl.Series(array.reshape(len(learning), -1)).arr.to_list() for array in arrays]
+        midnights_s = calendar.midnights_s[[day.number for day in learning]]
+        chances = pl.concat([chances, pl.DataFrame([midnights_s, *columns], CHANCES, orient="col")])
+    row_of = {day_s: row for row, day_s in enumerate(chances["day_s"])}
+    own = chances[[row_of[calendar.midnights_s[day.number]] for day in days]]
+    factors, seen, missed = (np.stack(column.to_numpy()).astype(np.float64) for column in own.drop("day_s"))
+    for number, now in enumerate(examples.total(lambda own: own.present(days, factors))):
+        day = days[number]
+        times = np.maximum(day.at_hour.sum(axis=1, keepdims=True), 1) * day.sampled(stays)
+        usual_seen, usual_missed = (sums[number].reshape(24, hospitals) / times for sums in (seen, missed))
+        hours = calendar.hours[day.lead_in.start : day.lead_in.stop]
         rows = slice(day.marks.start - marks.start, day.marks.stop - marks.start)
-        live[rows] = _with_missed(now, hours, seen / times, (visited - seen) / times, times)
-    return live
+        live[rows] = _with_missed(now, hours, usual_seen, usual_missed, times)
+    return live, chances
 
 
 def _learned(examples: "Shards[_Examples]", priors: Floats) -> Floats:
@@ -111,7 +148,8 @@ def _learned(examples: "Shards[_Examples]", priors: Floats) -> Floats:
 class _Examples:
     """One shard's partial stays, with which of them each day learns from."""
 
-    def __init__(self, window: Window, days: list[LiveDay], hospitals: int, own: Tracks) -> None:
+    def __init__(self, window: Window, days: list[LiveDay], stays: Floats, own: Tracks) -> None:
+        hospitals = stays.shape[1]
         rows = features.describe(
             own.partial_stays, own.stays, window.volume.first_s, window.calendar, window.rules
         )
@@ -129,6 +167,7 @@ class _Examples:
             # Staff are unmasked all at once only when a log begins, so that is not learned from.
             unmasked = rows.new_at_the_start[part] & (rows.listed[part] | ~stood)
             teaches = day.usual[rows.mark[part] - day.week.start] & ~unmasked
+            teaches &= rows.draw[part] < day.sampled(stays)[rows.hospital[part]]
             _add_outcomes(rows.levels[part], rows.outcome[part] * (stood & teaches), self.found[number])
             return teaches
 
@@ -147,19 +186,23 @@ class _Examples:
         thread_map(add, range(len(sums)), self._threads)
         return [sums]
 
-    def sums(self, factors: Floats) -> list[Floats]:
-        """Two sums of chances for each day: by hour of day over its week, and by mark over its lead-in."""
+    def seen(self, factors: Floats) -> Floats:
+        """[day, hour of day, hospital]: the sum of the chances over each day's week."""
 
-        def over(marks: range, own: Floats, counted: NDArray[np.bool_] | bool) -> Floats:
-            part = _at(self._mark, marks)
-            chances = _chances(self._levels[part], self._guess[part] * counted, own)
-            return settled.totals(self._mark[part], self._hospital[part], chances, marks, self._hospitals)
+        def of_day(number: int) -> Floats:
+            day = self._days[number]
+            return day.at_hour @ self._over(day.week, factors[number], self._typical[number])
 
-        def of_day(number: int) -> list[Floats]:
-            day, own = self._days[number], factors[number]
-            return [day.at_hour @ over(day.week, own, self._typical[number]), over(day.lead_in, own, True)]
+        return np.stack(thread_map(of_day, range(len(factors)), self._threads))
 
-        return [array for both in thread_map(of_day, range(len(factors)), self._threads) for array in both]
+    def present(self, days: list[LiveDay], factors: Floats) -> list[Floats]:
+        """For each of these days, [mark of its lead-in, hospital]: the sum of the chances."""
+        return [self._over(day.lead_in, own, True) for day, own in zip(days, factors, strict=True)]
+
+    def _over(self, marks: range, factors: Floats, counted: NDArray[np.bool_] | bool) -> Floats:
+        part = _at(self._mark, marks)
+        chances = _chances(self._levels[part], self._guess[part] * counted, factors)
+        return settled.totals(self._mark[part], self._hospital[part], chances, marks, self._hospitals)
 
 
 def _stood(last_s: NDArray[np.int64], revoked_at_s: NDArray[np.int64], day: LiveDay) -> NDArray[np.bool_]:

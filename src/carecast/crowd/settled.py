@@ -54,9 +54,16 @@ def _visits(
 
 
 def tally(
-    stays: pl.DataFrame, calendar: MarkCalendar, complete: NDArray[np.bool_], rules: CountingRules, now_s: int
+    stays: pl.DataFrame,
+    calendar: MarkCalendar,
+    complete: NDArray[np.bool_],
+    rules: CountingRules,
+    now_s: int,
+    hospitals: int,
 ) -> list[NDArray[np.float64]]:
-    """Each is [day, cell]: the visits to learn from, the sum of their raggedness, and those with no correction."""
+    """By the day of closing. [day, cell]: the visits to learn from, the sum of their raggedness, and those with no
+    correction. [day, hospital]: all the stays.
+    """
     rows, day, cell = _visits(stays, calendar, rules)
     visits = stays.select("first_s", "last_s", "raggedness", "past", "belief", closes_at_s=CLOSES_AT_S)[rows]
     # An outage would pass for a slow phone.
@@ -65,9 +72,10 @@ def tally(
         *(outages[calendar.mark_from(visits[end].to_numpy())] for end in ("first_s", "last_s"))
     )
     teaches = unbroken & ((visits["past"] == 0) & (visits["closes_at_s"] < now_s)).to_numpy()
-    place, size = day * ping_gaps.CELLS + cell, len(calendar.midnights_s) * ping_gaps.CELLS
     measures = teaches, teaches * visits["raggedness"].to_numpy(), visits["belief"].is_null().to_numpy()
-    return [np.bincount(place, of, size).astype(np.float64).reshape(-1, ping_gaps.CELLS) for of in measures]
+    days, closed = range(len(calendar.midnights_s)), calendar.day_of(stays["last_s"].to_numpy() + SILENCE_S)
+    every = totals(closed, stays["hospital"].to_numpy(), np.ones(len(stays)), days, hospitals)
+    return [*(totals(day, cell, of, days, ping_gaps.CELLS) for of in measures), every]
 
 
 def fit_corrections(
@@ -132,13 +140,19 @@ def totals(
     return sums.reshape(len(marks), hospitals).astype(np.float64)
 
 
-def settled_counts(attendance: pl.DataFrame, marks: range, hospitals: int) -> list[NDArray[np.float64]]:
-    """[mark, hospital] for each of `COLUMNS`."""
-    standing = attendance.lazy().filter(
-        pl.col("revoked_at_s") == NEVER, pl.col("mark").is_between(marks.start, marks.stop, "left")
-    )
-    values = {name: pl.col("weight") * chance_present(hours) for name, hours in COLUMNS.items()}
+def shares(sign: pl.Expr | int) -> dict[str, pl.Expr]:
+    """What a row of `attendance` adds to each of `COLUMNS`."""
+    return {name: sign * pl.col("weight") * chance_present(hours) for name, hours in COLUMNS.items()}
+
+
+def settled_counts(
+    attendance: pl.DataFrame, marks: range, hospitals: int, summed_before_s: int
+) -> list[NDArray[np.float64]]:
+    """[mark, hospital] for each of `COLUMNS`: what to add to the sums of the days before `summed_before_s`."""
+    unmasked = pl.col("revoked_at_s").is_between(summed_before_s - SILENCE_S, NEVER, "left")
+    sign = (summed_before_s <= CLOSES_AT_S).cast(pl.Int8) - unmasked.cast(pl.Int8)
+    rows = attendance.lazy().filter(sign != 0, pl.col("mark").is_between(marks.start, marks.stop, "left"))
     mark, hospital, *columns = (
-        column.to_numpy() for column in standing.select("mark", "hospital", **values).collect()
+        c.to_numpy() for c in rows.select("mark", "hospital", **shares(sign)).collect()
     )
     return [totals(mark, hospital, column, marks, hospitals) for column in columns]

@@ -49,21 +49,32 @@ class Window:
     """Earlier partial stays and live counts stand."""
     midnight_s: int
     """The one before that. The corrections of stays that closed earlier stand."""
+    summed_before_s: int = 0
+    """The stays that closed before this midnight are in a workspace's sums. Only those that matter are at hand."""
 
     @classmethod
     def of(
-        cls, batch: PingVolume, timezone: str, rules: CountingRules, earlier: PingVolume | None = None
+        cls,
+        batch: PingVolume,
+        timezone: str,
+        rules: CountingRules,
+        earlier: PingVolume | None = None,
+        summed_before_s: int = 0,
     ) -> Self:
         volume = batch.merged(earlier) if earlier else batch
         # The last mark before this batch is worked out again, since it may still be the last.
         last_s = min(volume.last_s, (earlier or volume).last_s)
         new_from_s = max(min(batch.first_s, last_s - HOUR_S + 1), volume.first_s)
-        start_s = max(new_from_s - DAY_S - stays_reach_s(rules), volume.first_s)
+        start_s = min(int(volume.quarters["first_s"][0]), new_from_s)
         calendar = MarkCalendar.covering(start_s - stays_reach_s(rules), volume.newest_s, timezone)
         midnight_s = int(calendar.midnights_s[calendar.day_of(new_from_s)])
-        return cls(
-            rules, volume, calendar, complete(volume, calendar.marks_s, timezone), new_from_s, midnight_s
-        )
+        whole = complete(volume, calendar.marks_s, timezone)
+        return cls(rules, volume, calendar, whole, new_from_s, midnight_s, min(summed_before_s, midnight_s))
+
+    @property
+    def over_before_s(self) -> int:
+        """The days before this midnight are over: only late pings take a later batch back into them."""
+        return int(self.calendar.midnights_s[self.calendar.day_of(self.volume.last_s - HOUR_S + 1)])
 
     @property
     def new_marks(self) -> range:

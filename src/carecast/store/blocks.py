@@ -16,6 +16,7 @@ from carecast.store.sqlite import BLOCKS
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_SCAN_BYTES = 64 << 20
 PADDING = bytes(4096)
 """SQLite keeps the start of a value in a page that rows share, and leaves stale copies there when it moves rows,
 even with secure_delete. Behind a page of zeros, a block lies wholly in pages of its own, which deleting does zero."""
@@ -114,9 +115,15 @@ class Blocks:
         ]
 
     def _load(self, first_us: int, last_us: int, where: pl.Expr | None = None) -> pl.DataFrame:
-        found = [block.removeprefix(PADDING) for block in self._select("parquet", first_us, last_us)]
-        rows = pl.scan_parquet(found) if found else self._dataset.schema.to_frame(eager=False)
-        return (rows if where is None else rows.filter(where)).collect()
+        """Some blocks at a time, so that the rows that `where` drops are never all in memory."""
+        parts, waiting = [self._dataset.schema.to_frame()], []
+        starts_us = self._select("start_us", first_us, last_us)
+        for start_us in starts_us:
+            waiting += [block.removeprefix(PADDING) for block in self._select("parquet", start_us, start_us)]
+            if start_us == starts_us[-1] or sum(map(len, waiting)) > _SCAN_BYTES:
+                rows, waiting = pl.scan_parquet(waiting), []
+                parts.append((rows if where is None else rows.filter(where)).collect())
+        return pl.concat(parts, rechunk=False)
 
     def _store(self, start_us: int, block: pl.DataFrame) -> None:
         """A block that has not changed is not written again."""

@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from carecast.crowd.presence import classified, presence_counts
+from carecast.crowd.presence import classified, presence_counts, settled_sums
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.tracks import sharded
 from carecast.crowd.volume import PingVolume
@@ -13,14 +13,9 @@ from carecast.crowd.window import Window
 from carecast.errors import InputError
 from carecast.inputs.declaration import Ingest, Ingested
 from carecast.inputs.pings.span import PingSpan
-from carecast.inputs.pings.state import (
-    accepts_from_s,
-    load_tracks,
-    load_volume,
-    save_tracks,
-    without_forgotten_devices,
-)
+from carecast.inputs.pings.state import accepts_from_s, load_volume, without_forgotten_devices
 from carecast.inputs.pings.watched import watched
+from carecast.inputs.pings.working_set import load_sums, load_tracks, save
 from carecast.inputs.sources import KnownSource
 from carecast.privacy import keyed_hashes
 from carecast.readers.pings.sightings import Progress, note_pings_ahead, read_sightings
@@ -70,13 +65,19 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None)
     taken = pl.col("time_s").is_between(batch.first_s, batch.newest_s)
     sightings = pl.concat(found.tracks.collect(lambda own: own.sightings.filter(taken)), rechunk=False)
     sightings = without_forgotten_devices(session, sightings, start_s, found.report)
-    window = Window.of(batch, session.timezone, rules, earlier)
+    window = Window.of(batch, session.timezone, rules, earlier, span.summed_before_s if span else 0)
     note_pings_ahead(batch, window.volume, found.report)
-    shards = classified(
-        sharded(load_tracks(session, sightings, window, earlier), len(session.hospitals)), window
+    hospitals, sums = session.hospitals, load_sums(session, window, batch)
+    stays = classified(
+        sharded(load_tracks(session, sightings, window, earlier, sums), len(hospitals)),
+        window,
+        len(hospitals),
+        sums,
     )
-    counts = watched(session, presence_counts(shards, window, session.hospitals))
-    save_tracks(session, sightings, shards, window, span, earlier)
+    counts, sums = presence_counts(stays, window, hospitals)
+    sums = sums._replace(settled=settled_sums(stays.shards, window))
+    save(session, sightings, stays.shards, sums, window, span, earlier)
+    counts = watched(session, counts)
     session.save_record(_DATUM, options.source_datum)
     return Ingested("pings", found.report, *_store_counts(session, ingest.id, counts, window))
 

@@ -14,3 +14,5 @@ class PingSpan(msgspec.Struct, frozen=True):
     last_s: int
     """Strays that are days ahead aside."""
     closed_before_s: int
+    summed_before_s: int = 0
+    """The stays that closed before this midnight are in the days' sums. Release 0.1.0 kept none."""

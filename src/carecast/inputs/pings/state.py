@@ -1,33 +1,27 @@
-"""What a workspace keeps of the pings from one ingest to the next, and how little of it a batch needs.
+"""What a workspace keeps of the pings from one ingest to the next.
 
 Sightings are kept for as long as a late ping could join their stay, and stays, whole and partial, for as long as the
-rules look back. A batch reads only the sightings of the stays that it may join, and writes only what it may change.
+rules look back. Each day that is over is also kept as sums.
 """
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 import polars as pl
 
-from carecast.crowd.completeness import LOOKS_BACK_S
-from carecast.crowd.rules import SILENCE_S, CountingRules
+from carecast.crowd.rules import CountingRules
 from carecast.crowd.sightings import SIGHTINGS
 from carecast.crowd.stays import PARTIAL_STAYS
-from carecast.crowd.tracks import CLASSIFIED_STAYS, PAIR, Tracks, joined, reopened
+from carecast.crowd.sums import DaySums
+from carecast.crowd.tracks import CLASSIFIED_STAYS
 from carecast.crowd.volume import QUARTERS, PingVolume, merged
-from carecast.crowd.window import Window, partial_stays_reach_s, sightings_reach_s, stays_reach_s
 from carecast.inputs.forgotten import REASON, marks_of
 from carecast.inputs.pings.span import PingSpan
-from carecast.parallel import Shards
 from carecast.privacy import keyed_hashes
 from carecast.store.blocks import Dataset
 from carecast.store.store import Session
 from carecast.tabular.options import Report
-from carecast.times import DAY_S, HOUR_S, QUARTER_S, SECOND_US, time_type
-
-_READ_S = 3 * HOUR_S
-"""Stored sightings are searched this much at a time, since most are of stays that have closed."""
+from carecast.times import HOUR_S, QUARTER_S, SECOND_US, time_type
 
 
 class _StateTable:
@@ -37,9 +31,11 @@ class _StateTable:
         self.dataset = Dataset(f"presence/{name}", pl.Schema({**schema, "time": time_type("UTC")}), period)
         self._seconds = seconds
 
-    def read(self, session: Session, start_s: int, end_s: int | None = None) -> pl.DataFrame:
+    def read(
+        self, session: Session, start_s: int, end_s: int | None = None, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
         end = None if end_s is None else _time(end_s)
-        return session.blocks(self.dataset).read(_time(start_s), end).drop("time")
+        return session.blocks(self.dataset).read(_time(start_s), end, where).drop("time")
 
     def timed(self, rows: pl.DataFrame, start_s: int) -> pl.DataFrame:
         """Those from `start_s` on, as they are stored."""
@@ -62,10 +58,30 @@ _FORMAT_1_QUARTERS = _StateTable(
     timedelta(weeks=4),
 )
 """Release 0.1.0 kept no sketches. The next ingest moves these into `_QUARTERS`."""
-_SIGHTINGS = _StateTable("sightings", SIGHTINGS, pl.col("time_s"), timedelta(minutes=30))
-_STAYS = _StateTable("stays", CLASSIFIED_STAYS, pl.col("last_s"), timedelta(hours=12))
-_PARTIAL_STAYS = _StateTable("glimpses", PARTIAL_STAYS, pl.col("mark_s"), timedelta(hours=12))
-STATE = [kept.dataset for kept in (_QUARTERS, _FORMAT_1_QUARTERS, _SIGHTINGS, _STAYS, _PARTIAL_STAYS)]
+KEPT_SIGHTINGS = _StateTable("sightings", SIGHTINGS, pl.col("time_s"), timedelta(minutes=30))
+KEPT_STAYS = _StateTable("whole_stays", CLASSIFIED_STAYS, pl.col("last_s"), timedelta(hours=3))
+KEPT_PARTIAL_STAYS = _StateTable("partial_stays", PARTIAL_STAYS, pl.col("mark_s"), timedelta(hours=1))
+_FORMAT_1 = {
+    KEPT_STAYS: _StateTable("stays", CLASSIFIED_STAYS, pl.col("last_s"), timedelta(hours=12)),
+    KEPT_PARTIAL_STAYS: _StateTable("glimpses", PARTIAL_STAYS, pl.col("mark_s"), timedelta(hours=12)),
+}
+"""Release 0.1.0 kept the same rows in longer blocks."""
+KEPT_SUMS = {
+    name: _StateTable(f"sums/{name}", empty.schema, pl.col("day_s"), timedelta(days=1))
+    for name, empty in DaySums()._asdict().items()
+}
+STATE = [
+    kept.dataset
+    for kept in (
+        _QUARTERS,
+        _FORMAT_1_QUARTERS,
+        KEPT_SIGHTINGS,
+        KEPT_STAYS,
+        KEPT_PARTIAL_STAYS,
+        *_FORMAT_1.values(),
+        *KEPT_SUMS.values(),
+    )
+]
 _FORGOTTEN = Dataset(
     "presence/forgotten", pl.Schema({"time": time_type("UTC"), "mark": pl.UInt64()}), timedelta(days=1)
 )
@@ -92,60 +108,17 @@ def load_volume(session: Session, span: PingSpan | None) -> PingVolume | None:
     return PingVolume(quarters, span.first_s) if quarters.height else None
 
 
-def load_tracks(
-    session: Session, sightings: pl.DataFrame, window: Window, earlier: PingVolume | None
-) -> Tracks:
-    """A batch's `sightings`, with all that counting them needs of earlier ones."""
-    if earlier is None:
-        return Tracks(sightings)
-    stays = _STAYS.read(session, window.midnight_s - stays_reach_s(window.rules))
-    partial_stays = _PARTIAL_STAYS.read(session, window.midnight_s - partial_stays_reach_s(window.rules))
-    pairs, standing = reopened(sightings, Tracks(stays=stays, partial_stays=partial_stays), window)
-    needed = [sightings]
-    for start_s in range(
-        pairs.select(pl.col("from_s").min()).item() or earlier.newest_s + 1, earlier.newest_s + 1, _READ_S
-    ):
-        open_by_then = pairs.filter(pl.col("from_s") < start_s + _READ_S)
-        stored = _SIGHTINGS.read(session, start_s, start_s + _READ_S).join(open_by_then, on=PAIR)
-        needed.append(stored.filter(pl.col("time_s") >= pl.col("from_s")).drop("from_s"))
-    return standing._replace(sightings=pl.concat(needed, rechunk=False))
+def move_format_1_stays(session: Session) -> None:
+    for kept, old in _FORMAT_1.items():
+        if (rows := old.read(session, 0)).height:
+            kept.replace(session, rows, 0)
+            old.replace(session, rows.clear(), 0)
 
 
-def save_tracks(
-    session: Session,
-    sightings: pl.DataFrame,
-    classified: Shards[Tracks],
-    window: Window,
-    span: PingSpan | None,
-    earlier: PingVolume | None,
-) -> None:
-    volume, rules = window.volume, window.rules
-    closed_s = accepts_from_s(span, volume, rules)
-    session.save_record(PingSpan.record, PingSpan(volume.first_s, volume.last_s, closed_s))
-    # The earliest midnight that a later batch can reach back to.
-    midnight_s = closed_s - DAY_S
-    oldest_s = {
-        _SIGHTINGS: closed_s - sightings_reach_s(rules),
-        _STAYS: midnight_s - stays_reach_s(rules),
-        _PARTIAL_STAYS: midnight_s - partial_stays_reach_s(rules),
-        _QUARTERS: midnight_s - stays_reach_s(rules) - LOOKS_BACK_S,
-    }
-    for kept, before_s in oldest_s.items():
-        kept.expire(session, before_s)
-
-    stays_from_s = max(window.midnight_s - SILENCE_S, oldest_s[_STAYS])
-    partial_stays_from_s = max(window.new_from_s, oldest_s[_PARTIAL_STAYS])
-    changed = joined(classified.collect(partial(_since, stays_from_s, partial_stays_from_s)))
-    # In one order, so that a replay leaves the same bytes.
-    _STAYS.replace(session, changed.stays.sort("last_s", "stay"), stays_from_s)
-    _PARTIAL_STAYS.replace(session, changed.partial_stays.sort("mark_s", "stay"), partial_stays_from_s)
-    _QUARTERS.replace(session, volume.quarters, oldest_s[_QUARTERS])
+def save_volume(session: Session, volume: PingVolume, start_s: int) -> None:
+    _QUARTERS.expire(session, start_s)
+    _QUARTERS.replace(session, volume.quarters, start_s)
     _FORMAT_1_QUARTERS.expire(session, volume.newest_s + 1)
-    # Only those that are late, or a replay, need to be compared with the stored ones.
-    unseen_from_s = max(earlier.newest_s + 1 if earlier else 0, oldest_s[_SIGHTINGS])
-    late = _SIGHTINGS.timed(sightings.filter(pl.col("time_s") < unseen_from_s), oldest_s[_SIGHTINGS])
-    session.blocks(_SIGHTINGS.dataset).upsert(late, SIGHTINGS.names())
-    _SIGHTINGS.replace(session, sightings, unseen_from_s)
 
 
 def forget_devices(session: Session, ids: Sequence[str]) -> int:
@@ -193,16 +166,6 @@ def without_forgotten_devices(
     )
     report.reject(REASON, sightings.height - kept.height)
     return kept
-
-
-def _since(stays_from_s: int, partial_stays_from_s: int, own: Tracks) -> Tracks:
-    """The partial stays of a stay that was a regular's from its start are of no use."""
-    stays = own.stays.filter(pl.col("last_s") >= stays_from_s)
-    counted = stays.filter(pl.col("first_s") < pl.col("listed_from_s"))
-    partial_stays = own.partial_stays.filter(pl.col("mark_s") >= partial_stays_from_s).join(
-        counted, on="stay", how="semi"
-    )
-    return Tracks(stays=stays.select(CLASSIFIED_STAYS.names()), partial_stays=partial_stays)
 
 
 def _time(seconds: int) -> datetime:
