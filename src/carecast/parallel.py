@@ -117,6 +117,10 @@ class Cluster(Protocol):
     def slots(self) -> int:
         """How many tasks it runs at once."""
 
+    @property
+    def private(self) -> bool:
+        """Whether what is sent to its workers stays on this machine, or is encrypted."""
+
     def spread(self, items: Sequence[Item]) -> Shards[Item]: ...
 
 

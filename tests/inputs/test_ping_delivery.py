@@ -16,6 +16,7 @@ from carecast.inputs.pings.state import KEPT_STAYS
 from carecast.reports.tables import write_table
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
+from carecast.workspace.snapshots import load_snapshot
 from tests.logs import AWAY, HOSPITALS, INSIDE
 
 ZONE = "America/Toronto"
@@ -159,6 +160,22 @@ def test_shards_ingested_apart_give_no_count_until_the_hour_looks_whole(workspac
     assert live(counts(workspace), MARK) == [None, None]
     add(workspace, *others)
     assert_same(counts(workspace), at_once(pings))
+
+
+def test_the_public_gets_no_count_in_the_warm_up_nor_after_a_silence_that_forgets_the_staff(workspace, pings):
+    def shown(now_s):
+        now = datetime.fromtimestamp(now_s, UTC)
+        each = [load_snapshot(workspace.store, now, public=public).outlooks for public in (False, True)]
+        return [
+            "outpatients" in own and bool((own["outpatients"].as_of_s > now_s - HOUR).any()) for own in each
+        ]
+
+    add(workspace, between(pings, 0, MARK - 5 * DAY + 60))
+    assert shown(MARK - 5 * DAY + 60) == [True, False]
+    add(workspace, between(pings, MARK - 5 * DAY, MARK + 60))
+    assert shown(MARK + 60) == [True, True]
+    add(workspace, between(pings, MARK - DAY, MARK + 60).with_columns(TIME + 14 * DAY))
+    assert shown(MARK + 14 * DAY + 60) == [True, False]
 
 
 @pytest.mark.parametrize("sent", ["with a file", "alone", "before all"])

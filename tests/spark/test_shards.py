@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import carecast
 from benchmarks.workspaces import new_workspace
 from carecast.api.counting import count_log
 from carecast.crowd.rules import CountingRules
@@ -26,6 +27,8 @@ ZONE = "America/Toronto"
 
 
 class StandIn:
+    private = True
+
     def __init__(self, slots):
         self.slots, self.tasks = slots, []
 
@@ -86,6 +89,35 @@ def test_an_ingest_in_shards_carries_the_same_state(pings, tmp_path):
         with on_cluster(5):
             places[1].ingest("pings", batch, now=at(24 * 400), warn=False)[0]
     assert_frame_equal(*(place.export("counts") for place in places), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("master", "settings", "private"),
+    [
+        ("local[2]", {}, True),
+        ("spark://localhost:7077", {"driver.bindAddress": "127.0.0.1"}, True),
+        ("spark://localhost:7077", {"driver.host": "localhost", "driver.bindAddress": "0.0.0.0"}, False),
+        ("yarn", {"authenticate": "true"}, False),
+        ("yarn", {"network.crypto.enabled": "true"}, False),
+        ("yarn", {"authenticate": "true", "network.crypto.enabled": "TRUE"}, True),
+    ],
+)
+def test_a_cluster_is_private_on_loopback_or_with_encryption(master, settings, private):
+    pytest.importorskip("pyspark")
+    from carecast.spark.shards import is_private
+
+    assert (
+        is_private({f"spark.{name}": value for name, value in {"master": master, **settings}.items()})
+        == private
+    )
+
+
+def test_nothing_of_the_pings_is_sent_to_an_open_cluster(pings, tmp_path):
+    pings.write_csv(tmp_path / "pings.csv")
+    place = new_workspace(tmp_path / "w", HOSPITALS, [Region(timezone=ZONE)])
+    with on_cluster() as open_cluster, pytest.raises(carecast.CarecastError, match="not encrypted"):
+        open_cluster.private, open_cluster.spread = False, pytest.fail
+        place.ingest("pings", tmp_path / "pings.csv", now=at(24 * 400))
 
 
 def csv(frame, **options):

@@ -21,6 +21,9 @@ _STEADY_PINGS = 20
 
 _LEAST_SHARE = 0.6
 """Of the pings that were expected."""
+_LEAST_STEP = 0.87
+"""Of the pings that the hours just before lead one to expect. A log that lacks one shard in five has less."""
+_STEP_HOURS = 6
 _CHANCE = 5
 """A shortfall of up to this many times the root of what was expected may be chance: pings come in bursts."""
 
@@ -33,8 +36,21 @@ def complete(volume: PingVolume, marks_s: Ints, timezone: str) -> Flags:
     trickle = (busy.sum(axis=0) >= 3) & (hourly < _TRICKLE * np.where(busy, earlier, np.inf).min(axis=0))
     # Some shards are missing. Only a whole week shows how quiet a weekend is.
     thin = (earlier[-1] > 0) & _short(hourly, _least(earlier, 0))
+    thin |= (earlier[-1] > 0) & _stepped_down(volume, marks_s, week_s)
     lacking = trickle | thin | _interrupted(volume, marks_s, hourly) | _fell(volume, marks_s, week_s)
     return np.asarray(((hourly > 0) & ~lacking) | (marks_s == volume.first_s))
+
+
+def _stepped_down(volume: PingVolume, marks_s: Ints, week_s: Ints) -> Flags:
+    """The hour has fallen further from the few before it than it did on any day of the week.
+
+    This shows a missing shard on a busy day too, when what is left is still more than a quiet day's whole.
+    """
+    ends_s = np.vstack([marks_s, week_s]) - HOUR_S * np.arange(_STEP_HOURS + 1)[:, None, None]
+    hourly, *before = volume.between(ends_s - HOUR_S, ends_s)
+    expected = [own[0] * _least(np.where(own > 0, hourly / np.maximum(own, 1), 0)[1:], 0) for own in before]
+    # The median, so that one hour with a burst of pings does not make the next ones look short.
+    return _short(hourly[0], np.median(expected, axis=0), _LEAST_STEP)
 
 
 def _interrupted(volume: PingVolume, marks_s: Ints, hourly: Floats) -> Flags:
@@ -71,8 +87,8 @@ def _least(by_day: Floats, default: float) -> Floats:
     return np.where(by_day.any(axis=0), np.where(by_day > 0, by_day, np.inf).min(axis=0), default)
 
 
-def _short(pings: Floats, expected: Floats) -> Flags:
-    return (pings < _LEAST_SHARE * expected) & (pings < expected - _CHANCE * np.sqrt(expected))
+def _short(pings: Floats, expected: Floats, share: float = _LEAST_SHARE) -> Flags:
+    return (pings < share * expected) & (pings < expected - _CHANCE * np.sqrt(expected))
 
 
 def _same_time_on_earlier_days(marks_s: Ints, timezone: str) -> Ints:

@@ -47,5 +47,6 @@ def warm_up_note(first_ping: datetime, rules: CountingRules) -> str:
     until = first_ping + timedelta(days=rules.window_days)
     return (
         f"Warm-up until {until:%Y-%m-%d}: staff and neighbours look like patients until they have been seen on "
-        f"{rules.max_days + 1} days. Later pings correct the settled counts, but the live counts run high."
+        f"{rules.max_days + 1} days. Later pings correct the settled counts, but the live counts run high, "
+        "and the public is shown none."
     )

@@ -106,6 +106,13 @@ class PingVolume:
         cut_off = (pl.col("first_s").shift(-1) - pl.col("last_s") > DAY_S).fill_null(True)
         return int(self.quarters.filter(cut_off, pl.col("last_s") >= self.watermark_s)["last_s"][0])
 
+    def resumed_s(self, silence_s: int) -> int:
+        """The first ping after the last silence of this length, or 0."""
+        after = pl.col("first_s") - pl.col("last_s").shift(1) >= silence_s
+        return int(
+            self.quarters.filter(after, pl.col("first_s") <= self.last_s)["first_s"].to_numpy().max(initial=0)
+        )
+
     def between(self, start_s: Ints | int, end_s: Ints | int) -> Floats:
         """The pings in the quarters that begin from `start_s` up to, but not at, `end_s`."""
         return self.total(self.quarters["pings"].to_numpy(), start_s, end_s)

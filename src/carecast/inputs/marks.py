@@ -10,6 +10,7 @@ from typing import Any
 
 import polars as pl
 
+from carecast.inputs.pings.watched import warmed_up
 from carecast.inputs.visits.derived import counted, visits_around
 from carecast.inputs.visits.tables import CONNECTIONS, VISITS, stored_visits
 from carecast.series.belief import RECENT
@@ -89,7 +90,7 @@ class CountsAtMark:
         self.mark = last_mark(now)
         self.readings = _visits_readings(session, self.mark)
         columns = ["hospital_id", "time", "outpatients", "outpatients_live"]
-        self.phones = counts_table(session).read(self.mark - _HELD, columns=columns)
+        self.phones = warmed_up(session, counts_table(session).read(self.mark - _HELD, columns=columns), now)
 
     @cached_property
     def hospital_ids(self) -> set[str]:

@@ -7,7 +7,7 @@ import gc
 import json
 import re
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import cache
@@ -25,6 +25,23 @@ _TASKS_A_SLOT = 4
 _TOLD = re.compile(r"^RuntimeError: carecast (\[.*\])$", re.MULTILINE)
 
 
+def is_private(settings: Mapping[str, str]) -> bool:
+    """A driver that listens only on loopback can have no worker elsewhere."""
+
+    def is_on(name: str) -> bool:
+        return settings.get(f"spark.{name}", "").strip().lower() == "true"
+
+    listens_on = settings.get("spark.driver.bindAddress") or settings.get("spark.driver.host")
+    if settings.get("spark.master", "").startswith("local") or listens_on in (
+        "127.0.0.1",
+        "localhost",
+        "::1",
+    ):
+        return True
+    ciphers = ("network.crypto.enabled", "ssl.rpc.enabled", "authenticate.enableSaslEncryption")
+    return is_on("authenticate") and any(map(is_on, ciphers))
+
+
 class SparkCluster:
     def __init__(self, context: SparkContext) -> None:
         self._context = context
@@ -33,6 +50,10 @@ class SparkCluster:
     @property
     def slots(self) -> int:
         return self._context.defaultParallelism
+
+    @property
+    def private(self) -> bool:
+        return is_private(dict(self._context.getConf().getAll()))
 
     def spread(self, items: Sequence[Item]) -> Shards[Item]:
         with _plain_errors():

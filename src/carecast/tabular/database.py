@@ -84,9 +84,9 @@ def _times_as_text(connection: sa.Connection) -> None:
 
 
 def _engine(database: Database) -> sa.Engine:
-    if database.url.lower().startswith(("ftp", "sftp", "s3:", "gs:", "file:")):
+    if database.url.lower().startswith(("ftp", "sftp", "gs:", "file:")):
         raise InputError(
-            "Only http and https addresses are fetched. Download the file, or pipe it in and give - as its name."
+            "Only http, https, s3 and hdfs addresses are read. Download the file, or pipe it in and give - as its name."
         )
     try:
         url = sa.make_url(database.url)

@@ -16,6 +16,7 @@ from carecast.tabular.header import check_width, named
 from carecast.tabular.names import Kind, key
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import is_json_lines, json_lines, json_records, records_inside
+from carecast.tabular.remote import RemotePath
 from carecast.tabular.sheet import Sheet
 from carecast.tabular.sources import (
     Database,
@@ -84,7 +85,7 @@ def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sh
     match format_of(origin, options):
         case "parquet":
             with refusing_damage(origin.name, "Parquet"):
-                return typed_sheet(scan_parquet(origin).collect(), origin.name, "Parquet")
+                return typed_sheet(scan_parquet(origin)[0].collect(), origin.name, "Parquet")
         case "excel":
             from carecast.tabular.workbook import read_workbook
 
@@ -122,7 +123,7 @@ def header_of(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) 
                 return Delimited(origin, options, kinds).layout.header.names
             case "parquet":
                 with refusing_damage(origin.name, "Parquet"):
-                    return named(scan_parquet(origin).collect_schema().names()).names
+                    return named(scan_parquet(origin)[0].collect_schema().names()).names
             case "jsonl":
                 head = next(iter(Text(origin, options.encoding)))
                 return named(json_lines(head, origin.name).columns).names
@@ -153,8 +154,13 @@ def typed_sheet(frame: pl.DataFrame, source: str, form: str, first_row: int = 1)
     )
 
 
-def scan_parquet(file: File) -> pl.LazyFrame:
-    return pl.scan_parquet(file.content() if file.packing else file.path, glob=False)
+def scan_parquet(file: File) -> tuple[pl.LazyFrame, int]:
+    """With its number of rows."""
+    stored = file.content() if file.packing else file.path
+    if isinstance(stored, RemotePath):
+        return stored.parquet()
+    scan = pl.scan_parquet(stored, glob=False)
+    return scan, scan.select(pl.len()).collect().item()
 
 
 def _from_python(table: Any) -> pl.DataFrame:

@@ -14,7 +14,7 @@ import tempfile
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,10 +24,12 @@ import msgspec
 import polars as pl
 
 from carecast.errors import InputError
+from carecast.parallel import thread_map
 from carecast.scratch import scratch_folder
+from carecast.tabular.remote import RemotePath, is_remote
 
 Source: TypeAlias = Any
-"""A path, folder, glob, "-", web address, database URL, pandas or Polars frame, or a list of those."""
+"""A path, folder, glob, "-", web, S3 or HDFS address, database URL, pandas or Polars frame, or a list of those."""
 
 MAX_TABLE_BYTES = 2 << 30
 """Of a table that is read whole, once expanded. Pings are streamed, and have no such limit."""
@@ -35,6 +37,7 @@ MAX_EXPANSION = 250
 """Real exports shrink 3 to 30 times. This is checked once `FREE_EXPANSION_BYTES` have come out."""
 FREE_EXPANSION_BYTES = 32 << 20
 DOWNLOAD_S = 900.0
+_REQUESTS_AT_ONCE = 8
 
 _PACKINGS = {
     b"\x1f\x8b": "gzip",
@@ -55,7 +58,7 @@ class File:
     """A file, or one member of a zip archive."""
 
     name: str
-    path: Path
+    path: Path | RemotePath
     size: int
     """As stored."""
     packing: str | None = None
@@ -207,18 +210,16 @@ def _expand(source: Source) -> list[Origin]:
         return _piped(sys.stdin.buffer, "standard input")
     if is_web_address(text):
         return _downloaded(text)
+    if is_remote(text):
+        return _remote(text)
     if _URL.match(text):
         return [Database(text)]
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for "~$book.xlsx")
     if path.is_dir():
-        # Names that start with "." or "_" are markers, checksums and unfinished parts; "~$" is Excel's lock.
         inside = [
             child
             for child in sorted(path.rglob("*"))
-            if _TABLE_NAME.search(child.name)
-            and child.is_file()
-            and not any(part.startswith((".", "_", "~$")) for part in child.relative_to(path).parts)
-            and not child.name.lower().startswith(("readme", "license"))
+            if _is_table(child.relative_to(path).parts) and child.is_file()
         ]
         if not inside:
             raise InputError("The folder has no tables, such as .csv or .parquet files.", source=text)
@@ -232,6 +233,23 @@ def _expand(source: Source) -> list[Origin]:
     if not matches:
         raise InputError("No such file. Check the name and the folder.", source=text)
     return [origin for match in matches if Path(match).exists() for origin in _expand(match)]
+
+
+def _is_table(names: Sequence[str]) -> bool:
+    """Of a path in a folder. A "." or "_" begins markers, checksums and unfinished parts, and "~$" Excel's lock."""
+    return bool(
+        _TABLE_NAME.search(names[-1])
+        and not any(name.startswith((".", "_", "~$")) for name in names)
+        and not names[-1].lower().startswith(("readme", "license"))
+    )
+
+
+def _remote(address: str) -> list[Origin]:
+    found = [path for path, below in RemotePath.of(address).listing() if not below or _is_table(below)]
+    if not found:
+        raise InputError("No such file, and no folder with tables. Check the address.", source=address)
+    each = thread_map(lambda path: _files(path, str(path)), found, _REQUESTS_AT_ONCE)
+    return [origin for origins in each for origin in origins]
 
 
 def is_web_address(text: str) -> bool:
@@ -262,18 +280,18 @@ def spooled(spool: IO[bytes], name: str) -> list[Origin]:
     return _files(Path(spool.name), name, spool)
 
 
-def _files(path: Path, name: str, spool: IO[bytes] | None = None) -> list[Origin]:
+def _files(path: Path | RemotePath, name: str, spool: IO[bytes] | None = None) -> list[Origin]:
     try:
         with path.open("rb") as stored:
-            magic = stored.read(8)
+            magic, size = stored.read(8), stored.seek(0, os.SEEK_END)
     except OSError as error:
         raise InputError(f"{error.strerror}.", source=name) from None
     packing = next((kind for start, kind in _PACKINGS.items() if magic.startswith(start)), None)
-    whole = File(name, path, path.stat().st_size, packing, spool=spool)
+    whole = File(name, path, size, packing, spool=spool)
     if not magic.startswith(b"PK\x03\x04"):
         return [whole]
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as stored, zipfile.ZipFile(stored) as archive:
             members = sorted(archive.infolist(), key=lambda member: member.filename)
     except zipfile.BadZipFile:
         raise InputError(

@@ -67,7 +67,7 @@ def status(store: Store, now: datetime, only: Collection[str] | None = None) -> 
         notes = timetable_problems(open_travel(session), now)
         if span := session.record(PingSpan.record, PingSpan):
             rules = store.settings(CountingRules)
-            first = datetime.fromtimestamp(span.first_s, UTC)
+            first = datetime.fromtimestamp(span.began_s, UTC)
             if first <= now < first + timedelta(days=rules.window_days):
                 notes.append(warm_up_note(first.astimezone(store.zone), rules))
         names = {hospital.id: hospital.name for hospital in session.hospitals}

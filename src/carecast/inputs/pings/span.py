@@ -16,3 +16,10 @@ class PingSpan(msgspec.Struct, frozen=True):
     closed_before_s: int
     summed_before_s: int = 0
     """The stays that closed before this midnight are in the days' sums. Release 0.1.0 kept none."""
+    resumed_s: int = 0
+    """The end of the last silence that was long enough for the staff to be forgotten."""
+
+    @property
+    def began_s(self) -> int:
+        """When the warm-up began."""
+        return max(self.first_s, self.resumed_s)

@@ -115,7 +115,10 @@ def save(
 ) -> None:
     volume, rules, over_before_s = window.volume, window.rules, window.over_before_s
     closed_s = accepts_from_s(span, volume, rules)
-    session.save_record(PingSpan.record, PingSpan(volume.first_s, volume.last_s, closed_s, over_before_s))
+    resumed_s = max(volume.resumed_s(rules.forget_days * DAY_S), span.resumed_s if span else 0)
+    session.save_record(
+        PingSpan.record, PingSpan(volume.first_s, volume.last_s, closed_s, over_before_s, resumed_s)
+    )
     # The earliest midnight that a later batch can reach back to.
     midnight_s = closed_s - DAY_S
     oldest_s = {

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 import polars as pl
 
@@ -93,10 +94,11 @@ class PingSource:
 
     def _open_parquet(self, file: File) -> None:
         with refusing_damage(file.name, "Parquet"):
-            scan = scan_parquet(file)
+            scan, total = scan_parquet(file)
             self.head = typed_sheet(scan.head(2000).collect(), file.name, "Parquet")
-            total = self._parquet_rows = scan.select(pl.len()).collect().item()
-        span = max(BATCH_ROWS, total * PARQUET_SPAN_BYTES // file.size + 1)
+        span = max(BATCH_ROWS, total)
+        if isinstance(file.path, Path):  # A remote file is streamed from its start.
+            self._parquet_rows, span = total, max(BATCH_ROWS, total * PARQUET_SPAN_BYTES // file.size + 1)
 
         def frames(names: list[str]) -> Iterator[pl.DataFrame]:
             wanted = scan.select(pl.nth(self.head.header.index(name)).alias(name) for name in names)

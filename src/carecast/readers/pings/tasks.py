@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import CarecastError, InputError
 from carecast.parallel import Shards, cluster, job_map, spread
 from carecast.readers.pings.rows import Near
 from carecast.readers.pings.scan import SAMPLE_ROWS, PartialScan, PingScanner, Progress, opened
@@ -74,6 +74,12 @@ def read_sources(
 ) -> tuple[Shards[Kept], list[Summary]]:
     """A frame or a pipe is in this process already. It is read here, so that no raw id is written to be sent."""
     used = cluster.get()
+    if used and not used.private:
+        raise CarecastError(
+            "This cluster's traffic is not encrypted, and would carry devices' hashes and their key. In "
+            "spark-defaults.conf, here and on the cluster, set spark.authenticate and spark.network.crypto.enabled "
+            "to true, and spark.authenticate.secret to a shared secret."
+        )
     if not used or any(isinstance(o, Frame) or (isinstance(o, File) and o.spool) for o in found):
         own = reducer()
         scan = PingScanner(options, own.near, own.reduce)
