@@ -62,6 +62,7 @@ BENCHMARKS = {
             "hourly_load: write {scratch} --data {data} --gigabytes 2 --hours 24",
             "speed {scratch} {data}",
             "kill {scratch} {data}",
+            "hourly {scratch} {data}",
         ]
     ),
     "web": Benchmark(["{data}"]),

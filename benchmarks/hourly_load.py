@@ -105,8 +105,11 @@ def _ingest(folder: Path) -> tuple[float, float, float]:
     from carecast.workspace import Workspace
 
     Workspace(folder / "workspace").ingest("pings", folder / "hour.parquet", warn=False)
-    peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return time.process_time(), time.perf_counter() - started, int(peak_kb) * 1024 / 1e9
+    return time.process_time(), time.perf_counter() - started, peak_memory_gb()
+
+
+def peak_memory_gb() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
 def main() -> None:

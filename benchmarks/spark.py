@@ -1,7 +1,8 @@
 """Spark beside the local engine, on the files that `benchmarks.hourly_load write` makes.
 
 `speed` times both on this machine's cores. `kill` starts a standalone master and two workers on loopback, kills one
-worker while it holds a task, and compares the result with the local engine's, row for row.
+worker while it holds a task, and compares the result with the local engine's, row for row. `hourly` does that
+midway through a week of hourly ingests, whose pings it makes itself.
 """
 
 import argparse
@@ -22,11 +23,15 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 import pyspark
+from polars.testing import assert_frame_equal
 
 import carecast
-from benchmarks.hourly_load import ROWS_A_PART
+from benchmarks import ping_load
+from benchmarks.hourly_load import ROWS_A_PART, peak_memory_gb
 from benchmarks.timing import print_table
+from benchmarks.workspaces import new_workspace
 from carecast.parallel import cores
+from carecast.settings import Region
 
 SMALL_ROWS = 100_000
 Job = Callable[[], pl.DataFrame]
@@ -133,6 +138,53 @@ def kill_when_busy(
     sys.exit("The job ended before the worker could be killed with a task. Use more pings.")
 
 
+@contextmanager
+def standalone() -> Iterator[tuple[str, Path, Callable[[str], subprocess.Popen]]]:
+    """A master with one worker: its address, the workers' folder, and what starts another worker."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    master = f"spark://127.0.0.1:{port}"
+    with TemporaryDirectory() as scratch, ExitStack() as stack:
+
+        def worker(name: str) -> subprocess.Popen:
+            own = Path(scratch, name)
+            options = "--cores", 1, "--memory", "2g", "--work-dir", own, master
+            return stack.enter_context(daemon("worker.Worker", own, *options))
+
+        stack.enter_context(daemon("master.Master", Path(scratch, "master"), "--port", port))
+        worker("survivor")
+        yield master, Path(scratch), worker
+
+
+def hourly(data: Path, hours: int, on_campus: int) -> None:
+    """The local ingests come last, so that the driver's peak memory is not theirs."""
+    hospitals, rows = ping_load.campuses(data), []
+    with standalone() as (master, scratch, worker), ThreadPoolExecutor(1) as pool:
+        files = [scratch / f"{hour}.parquet" for hour in range(hours)]
+        for day in range(0, hours, 24):
+            pings = ping_load.pings(
+                hospitals, 24 * on_campus, ping_load.START_S + day * 3600, 86_400, day, hits=1
+            )
+            for hour, file in enumerate(files[day : day + 24]):
+                pings.filter(pl.col("timestamp") // 3600 % 24 == hour).write_parquet(file)
+        spark, local = (new_workspace(scratch / name, hospitals, [Region(timezone="UTC")]) for name in "ab")
+        victim = worker("victim")
+        with carecast.use_engine("spark", master):
+            for hour, file in enumerate(files, 1):
+                if hour == hours // 2:
+                    killed = pool.submit(
+                        kill_when_busy, victim, scratch / "victim", "", lambda: len(rows) == hours
+                    )
+                seconds, _ = timed(partial(spark.ingest, "pings", file, warn=False))
+                rows.append([hour, seconds, peak_memory_gb()])
+        print_table(["Hour", "Seconds", "The driver's peak memory so far, GB"], rows[11::12])
+        print("The worker had finished {} tasks when it was killed, and held {}.".format(*killed.result()))
+        for file in files:
+            local.ingest("pings", file, warn=False)
+        assert_frame_equal(spark.export("counts"), local.export("counts"), check_exact=True)
+        print(f"All {local.export('counts').height:,} rows of counts are the local engine's.")
+
+
 def kill(folder: Path, data: Path) -> None:
     count, parts, forecast = jobs_in(folder, data)
     trials = {
@@ -140,22 +192,13 @@ def kill(folder: Path, data: Path) -> None:
         "Count: killed after the shuffle": (partial(count, parts), r"(?s)ShuffleBlockFetcher.*Finished task"),
         "Forecast": (forecast, r"Finished task \S+ in stage [1-9]"),
     }
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    master, rows = f"spark://127.0.0.1:{port}", []
-    with TemporaryDirectory() as scratch, ExitStack() as stack, ThreadPoolExecutor(1) as pool:
-
-        def worker(name: str) -> subprocess.Popen:
-            own = Path(scratch, name)
-            options = "--cores", 1, "--memory", "2g", "--work-dir", own, master
-            return stack.enter_context(daemon("worker.Worker", own, *options))
+    rows = []
+    with standalone() as (master, scratch, worker), ThreadPoolExecutor(1) as pool:
 
         def on_cluster(job: Job) -> pl.DataFrame:
             with carecast.use_engine("spark", master):
                 return job()
 
-        stack.enter_context(daemon("master.Master", Path(scratch, "master"), "--port", port))
-        worker("survivor")
         for number, (name, (job, sign)) in enumerate(trials.items()):
             victim, own = worker(f"victim{number}"), Path(scratch, f"victim{number}")
             running = pool.submit(timed, partial(on_cluster, job))
@@ -177,12 +220,17 @@ def kill(folder: Path, data: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["speed", "kill"])
+    parser.add_argument("step", choices=["speed", "kill", "hourly"])
     parser.add_argument("folder", type=Path, help="where the pings are")
     parser.add_argument("data", type=Path, help="the folder that holds quebec/hourly.parquet")
+    parser.add_argument("--hours", type=int, default=168, help="for `hourly`")
+    parser.add_argument("--on-campus", type=int, default=20_000, help="for `hourly`: pings an hour")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", carecast.CarecastWarning)
-    {"speed": speed, "kill": kill}[arguments.step](arguments.folder, arguments.data)
+    if arguments.step == "hourly":
+        hourly(arguments.data, arguments.hours, arguments.on_campus)
+    else:
+        {"speed": speed, "kill": kill}[arguments.step](arguments.folder, arguments.data)
 
 
 if __name__ == "__main__":

@@ -162,6 +162,20 @@ def test_shards_ingested_apart_give_no_count_until_the_hour_looks_whole(workspac
     assert_same(counts(workspace), at_once(pings))
 
 
+def test_an_hour_whose_shard_was_set_aside_has_no_count_until_that_comes(workspace, pings):
+    bad, *good = shards(between(pings, MARK - HOUR, MARK), 8)
+    add(workspace, between(pings, MARK - DAY, MARK - HOUR))
+    workspace.ingest("pings", good, lacking=len(bad) / sum(map(len, good)), warn=False)
+    add(workspace, between(pings, MARK, MARK + HOUR + 60))
+    assert [None in live(counts(workspace), MARK + hours * HOUR) for hours in (-1, 0, 1)] == [
+        False,
+        True,
+        False,
+    ]
+    add(workspace, bad)
+    assert_same(counts(workspace), at_once(between(pings, MARK - DAY, MARK + HOUR + 60)))
+
+
 def test_the_public_gets_no_count_in_the_warm_up_nor_after_a_silence_that_forgets_the_staff(workspace, pings):
     def shown(now_s):
         now = datetime.fromtimestamp(now_s, UTC)

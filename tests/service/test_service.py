@@ -99,6 +99,18 @@ def test_a_bad_shard_is_set_aside_and_the_others_go_in_together(tmp_path, inbox,
     assert [record.files for record in logged(caplog, "ingested")] == [3, 1]
 
 
+def test_the_hours_of_a_large_shard_that_is_set_aside_have_no_count(tmp_path, inbox):
+    workspace = made(tmp_path)
+    shards(inbox, PINGS)
+    whole = (inbox / "pings/1.csv").read_bytes()
+    (inbox / "pings/1.csv").write_bytes(whole[:-25])
+    assert once(workspace) == (1, False)
+    assert workspace.export("counts")["outpatients"][1:].head(5).is_null().all()
+    (inbox / "pings/1.csv").write_bytes(whole)
+    once(workspace)
+    assert_counts_whole(workspace)
+
+
 def test_a_folder_names_the_hospital_of_its_visit_logs(tmp_path, inbox):
     workspace = made(tmp_path, **{"visits/east": {"hospital": "east"}})
     (inbox / "visits/east").mkdir()

@@ -60,7 +60,10 @@ class Intake:
             except (RefusedError, CrashError) as error:
                 self._set_aside(feed, file, error)
         good = sorted(hours, key=hours.__getitem__)
-        if good and (len(good) == len(files) or not self._ingest(feed, good)):
+        # Files that begin in the same hour share its devices between them, so the bad ones' are missing from it.
+        kept, shared = sum(file.size for file in good), len(set(hours.values())) == 1
+        lacking = sum(file.size for file in files) / kept - 1 if shared else 0.0
+        if good and (len(good) == len(files) or not self._ingest(feed, good, lacking)):
             self._in_halves(feed, good, hours)
 
     def _in_halves(self, feed: Feed, files: list[Delivery], hours: dict[Delivery, int]) -> None:
@@ -71,11 +74,13 @@ class Intake:
             if not self._ingest(feed, half):
                 self._in_halves(feed, half, hours)
 
-    def _ingest(self, feed: Feed, files: Sequence[Delivery]) -> bool:
+    def _ingest(self, feed: Feed, files: Sequence[Delivery], lacking: float = 0.0) -> bool:
         """Whether the files were dealt with. A single one always is."""
         started_s = time.monotonic()
         try:
-            told = self._run(feed, files, jobs.ingest_files, [file.path for file in files], datetime.now(UTC))
+            told = self._run(
+                feed, files, jobs.ingest_files, [file.path for file in files], datetime.now(UTC), lacking
+            )
         except (RefusedError, CrashError) as error:
             if len(files) == 1:
                 self._set_aside(feed, files[0], error)

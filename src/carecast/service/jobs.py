@@ -32,8 +32,15 @@ class Site(NamedTuple):
     master: str | None = None
 
 
-def ingest_files(site: Site, feed: Feed, paths: Sequence[Path], now: datetime) -> Fields:
-    own = {"metric": feed.metric, "values": feed.options.values, "hospital": feed.options.hospital}
+def ingest_files(
+    site: Site, feed: Feed, paths: Sequence[Path], now: datetime, lacking: float = 0.0
+) -> Fields:
+    own = {
+        "lacking": lacking,
+        "metric": feed.metric,
+        "values": feed.options.values,
+        "hospital": feed.options.hospital,
+    }
     options = {name: value for name, value in own.items() if value} | feed.options.keywords
     with _opened(site if feed.kind == "pings" else Site(site.folder), paths) as workspace:
         parts = workspace.ingest(feed.kind, list(paths), now=now, warn=False, **options)

@@ -24,10 +24,12 @@ _NEWEST_PING = "presence/newest"
 """The time of the newest ping, and the machine's date when an update first saw it."""
 
 
-def _ingest(session: Session, ingest: Ingest, on_progress: "Progress | None" = None) -> list[Ingested]:
+def _ingest(
+    session: Session, ingest: Ingest, on_progress: "Progress | None" = None, lacking: float = 0.0
+) -> list[Ingested]:
     from carecast.inputs.pings.ingest import ingest_pings
 
-    ingested = ingest_pings(session, ingest, on_progress)
+    ingested = ingest_pings(session, ingest, on_progress, lacking)
     ingest.source.remember("pings", ingested.report)
     return [ingested]
 
@@ -83,7 +85,7 @@ def _counts(session: Session, since: datetime | None) -> pl.DataFrame:
 INPUT = Input(
     name="pings",
     ingest=_ingest,
-    options=("on_progress",),
+    options=("on_progress", "lacking"),
     tables=(COUNTS,),
     settings=(CountingRules,),
     exports={"counts": Export(_counts, "Ingest pings, a series or visits first")},

@@ -12,6 +12,7 @@ from carecast.crowd.volume import PingVolume
 from carecast.crowd.window import Window
 from carecast.errors import InputError
 from carecast.inputs.declaration import Ingest, Ingested
+from carecast.inputs.pings.owed import without_owed_hours
 from carecast.inputs.pings.span import PingSpan
 from carecast.inputs.pings.state import accepts_from_s, load_volume, without_forgotten_devices
 from carecast.inputs.pings.watched import watched
@@ -26,7 +27,7 @@ from carecast.times import HOUR_S, QUARTER_S
 _DATUM = "presence/datum"
 
 
-def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None) -> Ingested:
+def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None, lacking: float) -> Ingested:
     sources, options, now = ingest.source.origins, ingest.source.options("pings"), ingest.now
     rules = session.store.settings(CountingRules)
     span = session.record(PingSpan.record, PingSpan)
@@ -77,7 +78,7 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None)
     counts, sums = presence_counts(stays, window, hospitals)
     sums = sums._replace(settled=settled_sums(stays.shards, window))
     save(session, sightings, stays.shards, sums, window, span, earlier)
-    counts = watched(session, counts)
+    counts = without_owed_hours(session, watched(session, counts), window.volume, batch, lacking)
     session.save_record(_DATUM, options.source_datum)
     return Ingested("pings", found.report, *_store_counts(session, ingest.id, counts, window))
 
