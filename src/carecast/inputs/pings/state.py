@@ -9,11 +9,14 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from carecast.crowd.calendar import MarkCalendar
+from carecast.crowd.regulars import classify
 from carecast.crowd.rules import CountingRules
+from carecast.crowd.settled import COLUMNS, attendance
 from carecast.crowd.sightings import SIGHTINGS
 from carecast.crowd.stays import PARTIAL_STAYS
-from carecast.crowd.sums import DaySums
-from carecast.crowd.tracks import CLASSIFIED_STAYS
+from carecast.crowd.sums import DaySums, added, settled_rows
+from carecast.crowd.tracks import CLASSIFIED_STAYS, PAIR
 from carecast.crowd.volume import QUARTERS, PingVolume, merged
 from carecast.inputs.forgotten import REASON, marks_of
 from carecast.inputs.pings.span import PingSpan
@@ -123,6 +126,7 @@ def save_volume(session: Session, volume: PingVolume, start_s: int) -> None:
 
 def forget_devices(session: Session, ids: Sequence[str]) -> int:
     theirs = pl.col("device").is_in(keyed_hashes(pl.Series(ids), session.store.key).to_list())
+    _take_off_sums(session, KEPT_STAYS.read(session, 0, where=theirs))
     devices: set[int] = set()
     stays: set[int] = set()
     # A stay's number is made from the device's hash, so the rows that have only that go too.
@@ -140,6 +144,20 @@ def forget_devices(session: Session, ids: Sequence[str]) -> int:
         marks = marks_of(session, hashes).to_frame().with_columns(time=pl.lit(_time(volume.newest_s)))
         session.blocks(_FORGOTTEN).upsert(marks, ["time", "mark"])
     return len(devices)
+
+
+def _take_off_sums(session: Session, stays: pl.DataFrame) -> None:
+    """So that the next ingest revises the recent counts as if these devices had never come."""
+    span = session.record(PingSpan.record, PingSpan)
+    if span is None or stays.is_empty():
+        return
+    first_s, last_s = stays.select(pl.col("first_s").min(), pl.col("last_s").max()).row(0)
+    calendar = MarkCalendar.covering(first_s, last_s, session.timezone)
+    stays = classify(stays.sort(*PAIR, "first_s"), calendar, session.store.settings(CountingRules))
+    theirs = settled_rows(attendance(stays, calendar), calendar, 0, span.summed_before_s)
+    kept = KEPT_SUMS["settled"]
+    left = added([kept.read(session, 0), theirs.with_columns(-pl.col(list(COLUMNS)))])
+    kept.replace(session, left.filter(pl.any_horizontal(pl.col(list(COLUMNS)).abs() > 1e-7)), 0)
 
 
 def forget_everyone(session: Session, span: PingSpan) -> None:
