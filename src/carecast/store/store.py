@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import tomllib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,7 +12,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 import tomli_w
 
-from carecast.errors import InputError, WorkspaceError
+from carecast.errors import WorkspaceError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.settings import Region, Section, zone
 from carecast.store.blocks import Blocks, Dataset
@@ -22,6 +21,7 @@ from carecast.store.journal import FOLDER as JOURNAL
 from carecast.store.link import LINK_FILE, linked_database
 from carecast.store.registry import HOSPITALS, hospital_rows, hospitals_of
 from carecast.store.schema import MODELS, RECORDS, VERSION, create_tables
+from carecast.store.settings_file import AnySection, SettingsFile
 from carecast.store.sqlite import BLOCKS, Sqlite
 from carecast.store.tables import Rows, Table
 
@@ -46,7 +46,6 @@ _ERASE_WAIT_S = 1.0
 
 _log = logging.getLogger(__name__)
 
-AnySection = TypeVar("AnySection", bound=Section)
 Record = TypeVar("Record")
 
 
@@ -54,16 +53,14 @@ class Store:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         """It may be of any format. `carecast.Workspace` brings it up to this release's."""
         self.folder = Path(folder)
-        self._settings_path = self.folder / SETTINGS_FILE
         linked = (self.folder / LINK_FILE).is_file()
-        if not (self._settings_path.is_file() and (linked or (self.folder / DATABASE_FILE).is_file())):
+        if not (
+            (self.folder / SETTINGS_FILE).is_file() and (linked or (self.folder / DATABASE_FILE).is_file())
+        ):
             raise WorkspaceError(
                 f"{self.folder} is not a workspace. Name the folder of one, or make one with carecast init."
             )
-        try:
-            self._settings = tomllib.loads(self._settings_path.read_text("utf-8-sig"))
-        except ValueError as error:
-            raise InputError(f"{error}. Correct the file.", source=self._settings_path) from None
+        self._settings = SettingsFile(self.folder / SETTINGS_FILE)
         self.region = self.settings(Region)
         self.zone = zone(self.region.timezone)
         self.database = linked_database(self.folder) if linked else Sqlite(self.folder / DATABASE_FILE)
@@ -99,21 +96,11 @@ class Store:
         return store
 
     def settings(self, section: type[AnySection]) -> AnySection:
-        return section.parse(self._settings.get(section.table, {}), str(self._settings_path))
+        return self._settings.section(section)
 
     def named_settings(self, section: type[AnySection]) -> dict[str, AnySection]:
         """Of a section that is written once for each name, as [TABLE.NAME]."""
-        named, found = self._settings.get(section.table, {}), {}
-        if not isinstance(named, dict) or not all(isinstance(values, dict) for values in named.values()):
-            raise InputError(f"Give each a name, as in [{section.table}.NAME].", source=self._settings_path)
-        for name, values in named.items():
-            try:
-                found[name] = section.parse(values)
-            except InputError as error:
-                raise InputError(
-                    f"[{section.table}.{name}]: ", error.cause, source=self._settings_path
-                ) from None
-        return found
+        return self._settings.named_sections(section)
 
     @cached_property
     def key(self) -> bytes:
