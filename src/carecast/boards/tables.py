@@ -72,7 +72,12 @@ class BoardTables(NamedTuple, Generic[Frame]):
 
 
 def board_tables(boards: Sequence[Board], timezone: str | None) -> BoardTables[pl.DataFrame]:
-    types = {int: pl.Int64, float: pl.Float64, bool: pl.Boolean, datetime: time_type(timezone)}
+    types: dict[type, Any] = {
+        int: pl.Int64,
+        float: pl.Float64,
+        bool: pl.Boolean,
+        datetime: time_type(timezone),
+    }
 
     def table(kind: type[Struct], rows: list[tuple[Board, Any]]) -> pl.DataFrame:
         columns = {"hospital_id": pl.Series([board.hospital_id for board, _ in rows], dtype=pl.String)}

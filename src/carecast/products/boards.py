@@ -37,7 +37,7 @@ def live_boards(
     ids = [id_ for id_ in known if hospitals is None or id_ in hospitals]
     visits, settings = recent_visits(session, now, ids), session.store.settings(BoardSettings)
     attempt = attempt_by(session, moment) if predict and visits else None
-    model = attempt and model_of(session, attempt)
+    model = model_of(session, attempt) if attempt else None
     modelled = attempt.hospitals if attempt and model and "waiting" in model.predictors else []
     nobody = visits_schema(session.timezone).to_frame()
     return [

@@ -39,7 +39,7 @@ def audiences_of(log: VisitLog, chosen: Mapping[str, Sequence[str | int]]) -> Au
 
 def of_audience(log: VisitLog, audiences: Audiences) -> np.ndarray:
     """For each row of the log, whether its hospital's wait is meant for it."""
-    meant = [kind.priority in audiences.get(kind.hospital, [kind.priority]) for kind in log.kinds]  # type: ignore[operator]
+    meant = [kind.priority in audiences.get(kind.hospital, [kind.priority]) for kind in log.kinds]
     return np.array(meant, dtype=bool)[log.kind]
 
 

@@ -42,7 +42,7 @@ class Attempt(msgspec.Struct, frozen=True):
     undone: int = 0
     """How many ingests had been undone by then."""
     by_priority: bool = False
-    """Release 0.1.0's models cannot give a walk-in's wait for a priority, and are replaced at the next update."""
+    """A model of release 0.1.0 has no walk-in wait by priority. Where there are priorities, an update replaces it."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,8 @@ def train_if_due(
 ) -> Training | None:
     moment = to_ms(now)
     last, latest = attempt_by(session, moment), session.table(VISITS).latest(now)
-    last = last if last and last.by_priority else None
+    if last and not last.by_priority and 2 in model_of(session, last).profile.depths:
+        last = None
     if latest is None or (last and not _is_due(session, last, to_ms(latest), moment, retrain_days)):
         return None
     start = latest.astimezone(UTC) - timedelta(weeks=history_weeks)

@@ -1,6 +1,6 @@
 """The live board: every hospital in a line, and one on a page of its own."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import HTTPException, Query, Request, Response
 
@@ -46,7 +46,7 @@ def boards_of(live: Live, key: Key, predict: bool) -> list[Board]:
     return [each for each in live.workspace.boards(ids, live.now(), predict=predict) if each.state != "none"]
 
 
-def _page(request: Request, live: Live, template: str, wall: bool, **context: object) -> Response:
+def _page(request: Request, live: Live, template: str, wall: bool, **context: Any) -> Response:
     return render(
         request,
         template,
