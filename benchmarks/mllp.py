@@ -71,6 +71,11 @@ def service(workspace: Workspace, *more: str) -> Iterator[tuple]:
         process.join()
 
 
+def cpu_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def present(site: httpx2.Client, hospital_id: str) -> int:
     """As the console's live board shows it."""
     page = site.get(f"/ops/board/{hospital_id}").raise_for_status().text
@@ -86,14 +91,15 @@ def speed(folder: Path, database: str | None, days: int, arrivals: int) -> list[
     key = {"Authorization": f"Bearer {workspace.keys.add('benchmark', 'view')}"}
     assert not run(["run", "--once", "-w", str(folder)])
     with (
-        service(workspace, "--port", "0") as (_, address, url),
+        service(workspace, "--port", "0") as (process, address, url),
         MLLPClient(*address) as client,
         httpx2.Client(base_url=url, headers=key, timeout=60, trust_env=False) as site,
     ):
         site.get("/ops/feeds").raise_for_status()
-        began_s = time.perf_counter()
+        began_s, used_s = time.perf_counter(), cpu_s(process.pid)
         assert all(b"MSA|AA|" in client.send_message(message) for message in messages)
         rate = len(messages) / (time.perf_counter() - began_s)
+        each_ms = (cpu_s(process.pid) - used_s) / len(messages) * 1000
         workspace.fold_messages()
         assert workspace.status().visits == visits.height
 
@@ -112,6 +118,7 @@ def speed(folder: Path, database: str | None, days: int, arrivals: int) -> list[
             delays_s.append(time.perf_counter() - began_s)
     return [
         (f"Messages a second, of {len(messages):,} on one connection", f"{rate:,.0f}"),
+        ("The service's CPU for each meanwhile, with folding and the site, ms", each_ms),
         (f"Seconds until on the board, median of {arrivals}", statistics.median(delays_s)),
         ("The longest of those", max(delays_s)),
     ]

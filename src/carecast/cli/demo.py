@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _BUSY_HOUR = 11
-_SENT_LIVE = timedelta(hours=3)
+_SENT_LIVE = timedelta(hours=1)
 _EARLIER_UPDATES_H = (72, 54, 30, 6)
 """They give the console some forecasts whose outcome is known."""
 
