@@ -24,6 +24,8 @@ _LEAST_SHARE = 0.6
 _LEAST_STEP = 0.87
 """Of the pings that the hours just before lead one to expect. A log that lacks one shard in five has less."""
 _STEP_HOURS = 6
+_STEP_CHANCE = 15
+"""As `_CHANCE`, for so small a shortfall: over an hour, each phone that comes or goes brings many pings."""
 _CHANCE = 5
 """A shortfall of up to this many times the root of what was expected may be chance: pings come in bursts."""
 
@@ -50,7 +52,7 @@ def _stepped_down(volume: PingVolume, marks_s: Ints, week_s: Ints) -> Flags:
     hourly, *before = volume.between(ends_s - HOUR_S, ends_s)
     expected = [own[0] * _least(np.where(own > 0, hourly / np.maximum(own, 1), 0)[1:], 0) for own in before]
     # The median, so that one hour with a burst of pings does not make the next ones look short.
-    return _short(hourly[0], np.median(expected, axis=0), _LEAST_STEP)
+    return _short(hourly[0], np.median(expected, axis=0), _LEAST_STEP, _STEP_CHANCE)
 
 
 def _interrupted(volume: PingVolume, marks_s: Ints, hourly: Floats) -> Flags:
@@ -87,8 +89,8 @@ def _least(by_day: Floats, default: float) -> Floats:
     return np.where(by_day.any(axis=0), np.where(by_day > 0, by_day, np.inf).min(axis=0), default)
 
 
-def _short(pings: Floats, expected: Floats, share: float = _LEAST_SHARE) -> Flags:
-    return (pings < share * expected) & (pings < expected - _CHANCE * np.sqrt(expected))
+def _short(pings: Floats, expected: Floats, share: float = _LEAST_SHARE, chance: float = _CHANCE) -> Flags:
+    return (pings < share * expected) & (pings < expected - chance * np.sqrt(expected))
 
 
 def _same_time_on_earlier_days(marks_s: Ints, timezone: str) -> Ints:

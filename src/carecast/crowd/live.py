@@ -123,7 +123,9 @@ def live_counts(
         chances = pl.concat([chances, pl.DataFrame([midnights_s, *columns], CHANCES, orient="col")])
     row_of = {day_s: row for row, day_s in enumerate(chances["day_s"])}
     own = chances[[row_of[calendar.midnights_s[day.number]] for day in days]]
-    factors, seen, missed = (np.stack(column.to_numpy()).astype(np.float64) for column in own.drop("day_s"))
+    factors, seen, missed = (
+        np.array([row.to_numpy() for row in column], np.float64) for column in own.drop("day_s")
+    )
     for number, now in enumerate(examples.total(lambda own: own.present(days, factors))):
         day = days[number]
         times = np.maximum(day.at_hour.sum(axis=1, keepdims=True), 1) * day.sampled(stays)

@@ -177,7 +177,7 @@ def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[str], 
     """`undecided` gets a cell such as "1,234" when the column shows no mark, and picks one or raises."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
-        if np.isfinite(values.sum()):
+        if np.isfinite(float(values.sum())):
             return Numbers(values, none := _none(column), none)
         values = values.fill_nan(None)
         infinite = values.is_infinite().fill_null(False)

@@ -162,7 +162,7 @@ def _system(root: str) -> Any:
 def _s3(endpoint: str | None, region: str, key: str | None, secret: str | None, token: str | None) -> Any:
     from pyarrow.fs import S3FileSystem
 
-    keys = {"access_key": key, "secret_key": secret, "session_token": token} if key and secret else None
+    keys: dict[str, Any] = {"access_key": key, "secret_key": secret, "session_token": token}
     with _connecting:  # The AWS library takes this only from the environment, as a client is made.
         before, os.environ[_NO_METADATA] = os.environ.get(_NO_METADATA), "true"
         try:
@@ -171,7 +171,7 @@ def _s3(endpoint: str | None, region: str, key: str | None, secret: str | None, 
                 region=region,
                 connect_timeout=10,
                 request_timeout=60,
-                **(keys or {"anonymous": True}),
+                **(keys if key and secret else {"anonymous": True}),
             )
         finally:
             del os.environ[_NO_METADATA]
