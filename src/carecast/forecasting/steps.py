@@ -150,6 +150,8 @@ class History:
 def step_starts(grid: Grid, numbers: Ints, timezone: str | None) -> pl.Series:
     """When these steps start. One that a clock change skips starts an hour later."""
     wall = grid.start_us(numbers).astype("datetime64[us]")
+    if timezone is None:
+        return pl.Series("time", wall)
     exact, later = (
         pl.Series("time", wall + np.timedelta64(hours, "h")).dt.replace_time_zone(
             timezone, ambiguous="earliest", non_existent="null"
