@@ -248,3 +248,14 @@ def test_the_console_shows_a_posted_wait_by_its_bounds_and_a_withdrawn_one_as_no
     page = console(made, now=NOON).get("/ops").text
     assert "<b>over 300</b>" in page and "Withdrawn" in page and "125" not in page
     assert gauge(made) == 0
+
+
+def test_a_place_that_stays_empty_after_its_closed_night_is_not_quiet(tmp_path):
+    day = np.array([0] * 9 + [9, 12, 14, 13, 15, 12, 11, 9, 8] + [0] * 6)
+    days = np.tile(day, 21) + np.random.default_rng(0).integers(0, 3, 21 * 24) * (np.tile(day, 21) > 0)
+    made, morning = region(tmp_path / "w", a=USUAL, shut=[], few=[]), NOON.replace(hour=9, minute=0)
+    add(made, end=morning, shut=[*days, *[0] * 10], few=[*days, *[0] * 9, 2])
+    shut, few = (made.conditions(id_, morning + HOUR / 2) for id_ in ("shut", "few"))
+    assert (shut.crowding_word, shut.freshness) == (None, "stale")
+    assert few.crowding_word == "quiet"
+    assert made.conditions("shut", morning - 5 * HOUR).may_be_closed

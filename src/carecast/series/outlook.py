@@ -7,13 +7,14 @@ import polars as pl
 
 from carecast.arrays import Floats
 from carecast.judgment.verdicts import Verdict
-from carecast.metrics import Metric
+from carecast.metrics import METRICS, Metric
 from carecast.recommend.outlook import Clock, Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.series.belief import Judgment, as_rates
 from carecast.series.usual import (
     OwnReadings,
     deserted_week,
+    failed_to_open,
     on_ordinary_days,
     unreported_week,
     usual_pause_s,
@@ -42,6 +43,8 @@ def load_outlook(session: Session, judged: Judgment, metric: Metric, bands: pl.D
     forecasts = dict(by_hospital(session, bands, "mean", "q10", "q90"))
     for row, own in own_readings(session, as_rates(readings, metric)):
         verdict = doubts[ids[row]].verdict if ids[row] in doubts else "believed"
+        if verdict == "believed" and METRICS[metric].whole_crowd and failed_to_open(own):
+            verdict = "unconfirmed"
         fill(outlook, row, own, forecasts.get(row), clock, stale_s, verdict)
     # A source that says it has no figure has not stopped.
     for row, table in by_hospital(session, judged.latest(metric).filter(verdict="withdrawn")):

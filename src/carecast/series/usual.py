@@ -95,6 +95,15 @@ def deserted_week(readings: OwnReadings, usual: float) -> NDArray[np.bool_]:
     return ((usual >= _WELL_USED) & (seen >= 2) & deserted).ravel()
 
 
+def failed_to_open(readings: OwnReadings) -> bool:
+    """Whether it has been empty since hours when it is shut, although by now it usually has a crowd."""
+    if readings.value[-1] or not (used := np.flatnonzero(readings.value)).size:
+        return False
+    slots = readings.hour_of_week[used[-1] + 1 :].astype(np.intp)
+    shut = deserted_week(readings, usual_value(readings.value))[slots]
+    return bool(shut.any() and not shut[-1] and usual_week(readings)[slots[-1]] >= _WELL_USED)
+
+
 def unreported_week(readings: OwnReadings) -> NDArray[np.bool_]:
     """The hours of the week with no reading. In a history of under a week, any day stands for the others."""
     seen = np.bincount(readings.hour_of_week.astype(np.intp), minlength=168).reshape(7, 24) > 0
