@@ -12,6 +12,8 @@ from carecast.visits.exports import fold, one_row_each
 TIME = pl.coalesce("arrived_at", "scheduled_at")
 NUMBER = pl.int_range(pl.len())
 WALK_INS = walk_in_log(3, 0).with_columns(pl.col(pl.Datetime).dt.truncate("1m"))
+_LATE = range(1400, 4320, 13)
+LATE_START = as_visits(arrived_at=_LATE, started_at=[minute + 20 + minute % 11 for minute in _LATE])
 CLOCKWORK = as_visits(arrived_at=range(0, 4320, 30), started_at=range(20, 4340, 30))
 
 
@@ -31,12 +33,21 @@ def folded(*exports):
     [
         numbered(WALK_INS, NUMBER.over(TIME.dt.date())),
         numbered(WALK_INS, NUMBER.over(TIME.dt.truncate("8h"))),
+        numbered(LATE_START, NUMBER.over(TIME.dt.date())),
         numbered(WALK_INS, NUMBER % 50),
         numbered(WALK_INS, NUMBER % 450),
         numbered(CLOCKWORK, NUMBER.over(TIME.dt.date())),
         numbered(booked_log(4, 0), NUMBER.over(TIME.dt.date())),
     ],
-    ids=["each day", "each shift", "tickets wrap", "patients return", "same times each day", "bookings"],
+    ids=[
+        "each day",
+        "each shift",
+        "from late one night",
+        "tickets wrap",
+        "patients return",
+        "same times each day",
+        "bookings",
+    ],
 )
 def test_visits_that_share_a_number_are_all_kept(visits):
     assert_frame_equal(one_row_each(pl.concat([visits, visits])), visits)

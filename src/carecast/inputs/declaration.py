@@ -59,7 +59,7 @@ class Undone(NamedTuple):
     restored: int = 0
     """Rows that have their earlier values again."""
     kept: int = 0
-    """Rows that stay, since a later ingest brought them too or has replaced them."""
+    """Rows that stay, since another ingest brought them too or has replaced them."""
 
 
 class Export(NamedTuple):

@@ -38,15 +38,18 @@ def with_uses(rows: pl.DataFrame, new: pl.Expr | None = None) -> pl.DataFrame:
     was_over = (pl.min_horizontal("started_at", "ended_at", "left_at").shift() <= time).fill_null(False)
     other_day = time.dt.date() != time.dt.date().shift()
     distinct = follows & ~shares & (gap > timedelta(hours=1)) & (other_day | was_over)
-    moved_alike = (
-        (pl.sum_horizontal(each.is_not_null() for each in moved.values()) >= 2)
-        & pl.all_horizontal((each == gap).fill_null(True) for each in moved.values())
-        & (gap.dt.total_milliseconds() % (30 * 60_000) == 0)
+    shifted = (pl.sum_horizontal(each.is_not_null() for each in moved.values()) >= 2) & pl.all_horizontal(
+        (each == gap).fill_null(True) for each in moved.values()
     )
+    moved_alike = shifted & (gap.dt.total_milliseconds() % (30 * 60_000) == 0)
+    across_midnight = follows & ~shares & other_day & both_came & ~shifted
     judged = repeated.with_columns(
-        _distinct=distinct.fill_null(False),
+        _distinct=(distinct | across_midnight).fill_null(False),
         _clash=(distinct & ~(moved_alike & (gap < _BEYOND_ANY_ZONE))).fill_null(False),
-        _certain=(distinct & both_came & ~moved_alike & other_day).fill_null(False),
+        _certain=(
+            (distinct & both_came & ~moved_alike & other_day)
+            | (across_midnight & moved["started_at"].is_not_null())
+        ).fill_null(False),
         _both_came=both_came,
     )
 

@@ -78,7 +78,7 @@ def _forget(session: Session, ids: Sequence[str], hospital: str | None) -> int:
     hospital = known[0] if hospital is None and len(known) == 1 else hospital
     if hospital is None or hospital not in known:
         raise InputError(
-            "Give the id of the visit's hospital with ",
+            f"Give the registered id of the visit's hospital, such as {known[0]}, with ",
             Option("hospital"),
             ": two may use the same visit ids.",
         )
