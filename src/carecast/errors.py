@@ -37,6 +37,7 @@ class Private:
 
 
 Part: TypeAlias = str | Option | Private
+_CHOICES = ("date_order", "decimal", "metric", "timezone")
 
 
 class Message(str):
@@ -46,7 +47,7 @@ class Message(str):
     >>> print(note)
     "03/04" is ambiguous. Pass date_order="dmy".
     >>> for_log(note)
-    'A date is ambiguous. Pass date_order.'
+    'A date is ambiguous. Pass date_order="dmy".'
     """
 
     parts: tuple[Part, ...]
@@ -73,9 +74,13 @@ def worded(text: str, spell: Callable[[Option], str]) -> str:
 
 
 def for_log(text: str) -> str:
-    """With nothing private. An option's value may quote a column, so only its name is kept."""
+    """With nothing private. An option's value may quote a column, so it is kept only for a fixed choice."""
+
+    def plain(option: Option) -> str:
+        return str(option if option.name in _CHOICES else Option(option.name))
+
     return "".join(
-        part.instead if isinstance(part, Private) else part.name if isinstance(part, Option) else part
+        part.instead if isinstance(part, Private) else plain(part) if isinstance(part, Option) else part
         for part in _flattened([text])
     )
 
