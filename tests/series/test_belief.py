@@ -259,3 +259,19 @@ def test_a_place_that_stays_empty_after_its_closed_night_is_not_quiet(tmp_path):
     assert (shut.crowding_word, shut.freshness) == (None, "stale")
     assert few.crowding_word == "quiet"
     assert made.conditions("shut", morning - 5 * HOUR).may_be_closed
+
+
+def test_a_forecast_from_readings_that_were_undone_is_not_used_and_is_made_again(tmp_path):
+    made = region(tmp_path / "w", a=USUAL)
+    before = made.outlook("a", NOON)
+    made.ingest("series", rows_of(a=(USUAL * 0.6).round()), metric="present", overwrite=True, warn=False)
+    made.update(NOON)
+    made.undo()
+    assert made.outlook("a", NOON).equals(before)
+    made.update(NOON)
+    issued = made.outlook("a", NOON)
+    assert issued["count_q10"].count()
+    assert issued["count"].mean() == pytest.approx(before["count"].mean(), rel=0.1)
+    add(made, "wait_min", a=[10])
+    made.undo()
+    assert made.outlook("a", NOON).equals(issued)

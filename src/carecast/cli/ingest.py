@@ -173,7 +173,7 @@ def undo(
     )
     if undone.kept:
         say(
-            f"{plural(undone.kept, 'row')} did not change, since another ingest brought the same ones, or has replaced them."
+            f"{plural(undone.kept, 'row')} did not change, since another ingest has brought or replaced them."
         )
     say(
         "Forecasts and waits that were issued meanwhile stay on record. Run carecast update to issue new ones."

@@ -87,6 +87,15 @@ def ingests(session: Session, since: datetime | None = None) -> pl.DataFrame:
     return session.table(INGESTS).read(since).drop("remembered")
 
 
+def undone_up_to(session: Session, last: int, metric: str) -> int:
+    """How many of the ingests up to that id were undone after they may have changed the metric's readings."""
+    return session.transaction.scalar(
+        f"SELECT count(*) FROM {INGESTS.name} WHERE undone_at IS NOT NULL AND id <= ? AND added + updated > 0 "
+        "AND (kind <> 'series' OR subject LIKE ?)",
+        [last, f"%{metric}%"],
+    )
+
+
 def mark_undone(session: Session, which: int | str, at: datetime) -> dict[str, Any]:
     """Also takes back the options that it left remembered. Returns its row. `which` is an id, or "last"."""
     if which == "last":

@@ -4,13 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import polars as pl
 
 from carecast.errors import Message, Option, plural
 from carecast.forecasting.distribution import chance_above, quantile_column
+from carecast.inputs import ledger
 from carecast.inputs.declaration import Export
 from carecast.inputs.marks import CountsAtMark
 from carecast.inputs.visits.tables import stored_visits
@@ -62,20 +63,42 @@ class Forecasting(Section, frozen=True, kw_only=True):
     """TOML dates, or text such as "2025-06-14=Festival"."""
 
 
+class _Basis(NamedTuple):
+    """Of a metric's newest issue: the last ingest before it, and how many up to that had been undone."""
+
+    issued_at: datetime
+    ingest: int
+    undone: int
+
+
+def _basis(session: Session, metric: Metric) -> tuple[datetime | None, bool]:
+    """When the newest issue was made, and whether an ingest behind it has since been undone."""
+    if (basis := session.record(f"forecast basis/{metric}", _Basis)) is None:
+        return None, False
+    return basis.issued_at.astimezone(UTC), ledger.undone_up_to(session, basis.ingest, metric) > basis.undone
+
+
+def _standing(
+    session: Session, table: Table, metric: Metric, now: datetime, columns: list[str] | None = None
+) -> pl.DataFrame:
+    """The last issue up to `now`. One that rests on an undone ingest stays on record, and is not used."""
+    issues, (newest, undone) = session.table(table, metric=metric), _basis(session, metric)
+    rows = latest_issue(issues, now, columns)
+    return rows.clear() if undone and newest == (issues.latest(now) or now).astimezone(UTC) else rows
+
+
 def latest_forecasts(session: Session, metric: Metric, now: datetime) -> pl.DataFrame:
     """The rows of the last issue up to `now`, some of which may be past. `as_of` is its latest reading."""
-    return latest_issue(session.table(FORECASTS, metric=metric), now).sort("hospital_id", "time")
+    return _standing(session, FORECASTS, metric, now).sort("hospital_id", "time")
 
 
 def forecast_bands(session: Session, metric: Metric, now: datetime, limits: dict[str, int]) -> pl.DataFrame:
     """The latest `hospital_id, time, mean, q10, q90`. A hospital with a limit gets those made for the public."""
     columns = ["hospital_id", "time", *_BAND]
     limit = pl.col("hospital_id").replace_strict(limits, default=0, return_dtype=pl.Int64)
-    parts = [
-        latest_issue(session.table(FORECASTS, metric=metric), now, [*columns, "as_of"]).filter(limit == 0)
-    ]
+    parts = [_standing(session, FORECASTS, metric, now, [*columns, "as_of"]).filter(limit == 0)]
     if any(limits.values()):
-        public = latest_issue(session.table(PUBLIC_FORECASTS, metric=metric), now)
+        public = _standing(session, PUBLIC_FORECASTS, metric, now)
         parts.append(public.filter(pl.col("few_up_to") == limit).select(*columns, "as_of"))
     return pl.concat(parts).filter(pl.col("as_of") > now - _LIFE).select(columns).sort("hospital_id", "time")
 
@@ -191,6 +214,14 @@ def _keep(store: Store, metric: Metric, now: datetime, parts: Collection[_Made],
 
     rows, public = pl.concat(part.rows for part in parts), pl.concat(part.public for part in parts)
     with store.write() as session:
+        at, (newest, undone) = now.astimezone(UTC), _basis(session, metric)
+        if newest == at and undone:
+            for table in (FORECASTS, PUBLIC_FORECASTS):
+                session.table(table, metric=metric).delete(at, at + TICK)
+        if rows.height and (newest != at or undone):
+            last = ledger.next_id(session) - 1
+            basis = _Basis(at, last, ledger.undone_up_to(session, last, metric))
+            session.save_record(f"forecast basis/{metric}", basis)
         keep_issue(
             session.table(FORECASTS, metric=metric), rows, now, store.settings(Retention).forecasts_days
         )
