@@ -14,7 +14,8 @@ from carecast.recommend.ranking import rank
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
 from carecast.recommend.wording import as_json, sentences
-from carecast.series.outlook import fill
+from carecast.series.outlook import outlook_of
+from carecast.series.summary import summarise
 from carecast.series.usual import OwnReadings
 from carecast.settings import Region
 
@@ -35,19 +36,17 @@ def clinic(id, km, **more):
 
 def outlook(histories, forecasts=None):
     """Each history is None, the latest reading, or the hourly readings up to now."""
-    made = Outlook.unknown(len(histories), NOW.timestamp())
+    readings, made = {}, {}
     for row, history in enumerate(histories):
         if history is not None:
             value = np.atleast_1d(np.array(history, float))
             back = np.arange(len(value))[::-1]
-            readings = OwnReadings(NOW.timestamp() - back * 3600.0, value, (60 - back) % 168)
-            forecast = None
+            readings[row] = OwnReadings(NOW.timestamp() - back * 3600.0, value, (60 - back) % 168)
             if forecasts and forecasts[row]:
                 mean = np.array(forecasts[row], float)
                 time_s = NOW.timestamp() + 3600 * np.arange(1, len(mean) + 1)
-                forecast = np.column_stack([time_s, mean, mean / 2, mean * 2])
-            fill(made, row, readings, forecast, Clock.at(NOW), 3600)
-    return made
+                made[row] = np.column_stack([time_s, mean, mean / 2, mean * 2])
+    return outlook_of(summarise(len(histories), readings.items(), made.items()), Clock.at(NOW), 3600)
 
 
 def snapshot(hospitals, number=None, phone_scales=None, **outlooks):

@@ -10,11 +10,12 @@ import pytest
 from carecast.hospitals import Hospital, Hospitals
 from carecast.recommend.advice import RoutesOpened
 from carecast.recommend.answers import PREFERENCES, Request
-from carecast.recommend.outlook import Clock, Outlook
+from carecast.recommend.outlook import Clock
 from carecast.recommend.ranking import rank
 from carecast.recommend.snapshot import Snapshot
 from carecast.recommend.wording import as_json, duration, sentences
-from carecast.series.outlook import fill
+from carecast.series.outlook import outlook_of
+from carecast.series.summary import summarise
 from carecast.series.usual import OwnReadings
 from carecast.settings import Region
 from tests.recommend.test_ranking import NOW, ask, clinic, department, hospital, order, outlook, snapshot
@@ -54,7 +55,7 @@ def random_region(rng):
     ]
     feeds, outlooks = [pick(FEEDS) for _ in hospitals], {}
     for metric in ("present", "wait_min")[: rng.integers(1, 3)]:
-        outlooks[metric] = made = Outlook.unknown(size, now.timestamp())
+        readings = {}
         for row, feed in enumerate(feeds):
             if feed != "none" and (metric == "present" or rng.random() < 0.6):
                 hour = now.timestamp() // 3600 - np.arange(15 * 24)[::-1] - 5 * (feed == "stale")
@@ -62,10 +63,11 @@ def random_region(rng):
                     rng.uniform(15, 80) * (1.3 + np.cos(hour * np.pi / 12 + rng.uniform(0, 7)))
                 )
                 value = value * np.isin(hour % 24, range(8, 18)) if feed == "shuts" else value
-                readings = OwnReadings(hour * 3600, value * 1.0, (hour + 72) % 168)
-                fill(
-                    made, row, readings, None, Clock.at(now), 3 * 3600, "frozen" if feed == "frozen" else None
-                )
+                readings[row] = OwnReadings(hour * 3600, value * 1.0, (hour + 72) % 168)
+        frozen = {row: feed for row, feed in enumerate(feeds) if feed == "frozen"}
+        outlooks[metric] = outlook_of(
+            summarise(size, readings.items(), doubts=frozen), Clock.at(now), 3 * 3600
+        )
     return Snapshot(Hospitals(hospitals), Region(timezone="UTC"), now, outlooks=outlooks), feeds
 
 
@@ -178,9 +180,9 @@ def test_with_no_wait_known_a_place_about_to_close_is_not_first():
 
 def test_no_best_time_is_given_for_an_hour_without_readings():
     hour = np.array([h for h in NOW.timestamp() // 3600 - np.arange(15 * 24)[::-1] if 9 <= h % 24 <= 14])
-    counts = Outlook.unknown(1, NOW.timestamp())
     forecast = np.array([(NOW.timestamp() + 3600 * n, *[{2: 30, 5: 0}.get(n, 60)] * 3) for n in range(1, 30)])
-    fill(counts, 0, OwnReadings(hour * 3600, hour * 0 + 60, (hour + 72) % 168), forecast, Clock.at(NOW), 3600)
+    readings = OwnReadings(hour * 3600, hour * 0 + 60, (hour + 72) % 168)
+    counts = outlook_of(summarise(1, [(0, readings)], [(0, forecast)]), Clock.at(NOW), 3600)
     assert snapshot([clinic("a", 1)], present=counts).conditions(0).quietest_at == NOW.replace(hour=14)
 
 

@@ -23,7 +23,7 @@ from carecast.visits.log import EVENTS, VisitLog, known_at
 
 STEP = timedelta(seconds=QUARTER_S)
 
-_HELD = RECENT + timedelta(days=2)
+_HELD = RECENT + timedelta(days=3)
 _RECOUNTED = timedelta(weeks=1)
 """An event can still change the readings of so long before it, as when it closes a visit that was presumed gone."""
 _READING = ["hospital_id", "metric", "time", "value"]

@@ -1,6 +1,16 @@
 """What an update makes. Each product declares itself in one module, and is listed here in the order of making."""
 
-from carecast.products import beds, forecasts, performance, phone_scales, posted_waits, scores, waits, webhook
+from carecast.products import (
+    beds,
+    forecasts,
+    performance,
+    phone_scales,
+    posted_waits,
+    scores,
+    summaries,
+    waits,
+    webhook,
+)
 
 PRODUCTS = (
     performance.PRODUCT,
@@ -11,4 +21,5 @@ PRODUCTS = (
     beds.PRODUCT,
     scores.PRODUCT,
     webhook.PRODUCT,
+    summaries.PRODUCT,  # Last, since any other product's write deletes it.
 )

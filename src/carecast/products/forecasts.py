@@ -93,14 +93,15 @@ def latest_forecasts(session: Session, metric: Metric, now: datetime) -> pl.Data
 
 
 def forecast_bands(session: Session, metric: Metric, now: datetime, limits: dict[str, int]) -> pl.DataFrame:
-    """The latest `hospital_id, time, mean, q10, q90`. A hospital with a limit gets those made for the public."""
+    """The latest `hospital_id, time, mean, q10, q90, expires_at`. One with a limit gets those made for the public."""
     columns = ["hospital_id", "time", *_BAND]
     limit = pl.col("hospital_id").replace_strict(limits, default=0, return_dtype=pl.Int64)
     parts = [_standing(session, FORECASTS, metric, now, [*columns, "as_of"]).filter(limit == 0)]
     if any(limits.values()):
         public = _standing(session, PUBLIC_FORECASTS, metric, now)
         parts.append(public.filter(pl.col("few_up_to") == limit).select(*columns, "as_of"))
-    return pl.concat(parts).filter(pl.col("as_of") > now - _LIFE).select(columns).sort("hospital_id", "time")
+    bands = pl.concat(parts).select(*columns, expires_at=pl.col("as_of") + _LIFE)
+    return bands.filter(pl.col("expires_at") > now).sort("hospital_id", "time")
 
 
 def chance_of_passing(forecasts: pl.DataFrame, metric: Metric, threshold: float) -> pl.Series:

@@ -18,7 +18,7 @@ from carecast.recommend.settings import RankingSettings
 from carecast.series.belief import judgment
 from carecast.series.feeds import REPLACED_AFTER_S, Feed, feeds
 from carecast.series.hourly import by_hour
-from carecast.series.outlook import by_hospital
+from carecast.series.summary import by_hospital
 from carecast.series.usual import on_ordinary_days
 from carecast.settings import Section
 from carecast.store.store import Session

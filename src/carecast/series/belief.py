@@ -18,11 +18,16 @@ from carecast.times import HOUR_S
 
 RECENT = timedelta(weeks=8)
 """How much history says what is usual."""
-_JUDGED = RECENT + timedelta(hours=25)
-"""Thresholds count their weeks back from midnight."""
+_JUDGED_BEFORE = timedelta(hours=25)
+"""Thresholds count their weeks back from local midnight."""
 BELIEVED = pl.col("verdict") == "believed"
 
 Limits = Mapping[Metric, dict[str, int]]
+
+
+def recent_since(now: datetime) -> datetime:
+    """The recent weeks move on once a day, so that what is worked out from them holds in between."""
+    return now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - RECENT
 
 
 class Judgment:
@@ -51,9 +56,13 @@ class Judgment:
         """Of the same readings with stand-ins for small counts, so that no verdict tells one from another."""
         return _Public(self) if any(any(own.values()) for own in self.limits.values()) else self
 
+    @property
+    def has_derived(self) -> bool:
+        return any(rows["derived"].any() for rows in self._readings.values())
+
     def readings(self, metric: Metric, since: datetime | None = None) -> pl.DataFrame:
         """Those of `history`, with `verdict` and `reason`, for the recent weeks or a part of them."""
-        since = self.now - RECENT if since is None else since
+        since = recent_since(self.now) if since is None else since
         return self._judged[metric].filter(pl.col("time").dt.epoch("us") >= round(since.timestamp() * 1e6))
 
     def believed(self, metric: Metric, since: datetime | None = None) -> pl.DataFrame:
@@ -73,7 +82,7 @@ class Judgment:
         self, session: Session, metric: Metric, since: datetime, only: list[str] | None = None
     ) -> pl.DataFrame:
         """As `readings`, for any length of time. Older ones are judged without the other metrics."""
-        recent, edge = self.readings(metric, since), self.now - _JUDGED
+        recent, edge = self.readings(metric, since), recent_since(self.now) - _JUDGED_BEFORE
         if only is not None:
             recent = recent.filter(pl.col("hospital_id").is_in(only))
         if since >= edge:
@@ -104,9 +113,10 @@ def judgment(session: Session, now: datetime) -> Judgment:
     """It is made once for a session, unless that has written something since."""
     now = now.astimezone(UTC)
     if session.changed() or session not in _made or _made[session].now != now:
-        readings = {metric: history(session, metric, now, now - _JUDGED) for metric in METRICS}
+        since = recent_since(now)
+        readings = {metric: history(session, metric, now, since - _JUDGED_BEFORE) for metric in METRICS}
         disclosure = session.store.settings(Disclosure)
-        limits = {metric: disclosure.limits(session, metric, now - RECENT) for metric in METRICS}
+        limits = {metric: disclosure.limits(session, metric, since) for metric in METRICS}
         places = tuple((h.id, *h.point) for h in session.hospitals if h.offered)
         _made[session] = Judgment(now, readings, nearest(places), limits)
     return _made[session]

@@ -6,7 +6,7 @@ import numpy as np
 
 from carecast.recommend.outlook import PAST_H, Clock, Outlook
 from carecast.series.history import history
-from carecast.series.outlook import by_hospital
+from carecast.series.summary import by_hospital
 from carecast.store.store import Session
 
 _OPEN_ENDED = 1.25

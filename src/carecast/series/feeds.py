@@ -8,7 +8,7 @@ import polars as pl
 from carecast.metrics import Metric
 from carecast.recommend.settings import RankingSettings
 from carecast.series.belief import as_rates, judgment
-from carecast.series.outlook import own_readings
+from carecast.series.summary import own_readings
 from carecast.series.usual import usual_pause_s
 from carecast.store.store import Session
 from carecast.times import DAY_S, HOUR_S

@@ -55,6 +55,19 @@ def extent(session: Session, metric: Metric, now: datetime) -> pl.DataFrame:
     )
 
 
+def coming_times(session: Session, now: datetime) -> list[datetime]:
+    """After `now`, the history is the same until the first of these, when a stored reading becomes known."""
+    after = now.astimezone(UTC) + TICK
+    found = list(counts_table(session).summary(after, by="hospital_id")["first"].bottom_k(1))
+    for metric, measure in METRICS.items():
+        found += readings_table(session, metric, "published").summary(after, by="metric")["first"].to_list()
+        lag = timedelta(hours=measure.adds_up)
+        found += (
+            readings_table(session, metric, "visits").summary(after - lag, by="metric")["first"] + lag
+        ).to_list()
+    return found
+
+
 def _phones(session: Session, now: datetime, since: datetime | None, only: list[str] | None) -> pl.DataFrame:
     stored = counts_table(session, only).read(since, columns=[*_KEY, "outpatients", "outpatients_live"])
     counts = stored.filter(pl.col("time").dt.epoch("s") <= now.timestamp())

@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from carecast.hospitals import Hospital, Hospitals
 from carecast.recommend.advice import RoutesOpened
 from carecast.recommend.answers import Request
-from carecast.recommend.outlook import Clock, Floats, Outlook
+from carecast.recommend.outlook import Clock, Floats
 from carecast.recommend.ranking import rank
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
-from carecast.series.outlook import fill
+from carecast.series.outlook import outlook_of
+from carecast.series.summary import summarise
 from carecast.series.usual import OwnReadings
 from carecast.settings import Region
 from carecast.travel import Travel
@@ -185,7 +186,6 @@ def run(city: City, policy: Policy, share: float, feed_min: float, count_routes:
 def _snapshot(city: City, travel: Travel, posted: Floats, feed_min: float, now: datetime) -> Snapshot:
     since_start_s = np.arange(len(posted)) * feed_min * 60
     time_s, hour_of_week = _START.timestamp() + since_start_s, since_start_s // 3600 % 168
-    waits, clock = Outlook.unknown(_HOSPITALS, now.timestamp()), Clock.at(now)
-    for row, wait_min in enumerate(posted.T):
-        fill(waits, row, OwnReadings(time_s, wait_min, hour_of_week), None, clock, stale_s=np.inf)
+    readings = (OwnReadings(time_s, wait_min, hour_of_week) for wait_min in posted.T)
+    waits = outlook_of(summarise(_HOSPITALS, enumerate(readings)), Clock.at(now), stale_s=np.inf)
     return Snapshot(city.hospitals, Region(timezone="UTC"), now, travel=travel, outlooks={"wait_min": waits})

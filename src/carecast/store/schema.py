@@ -12,6 +12,9 @@ RECORDS, MODELS = "records", "models"
 VERSION, IDENTITY = "version", "identity"
 """Records: a number that grows with each change, and on PostgreSQL the id in the folder's link."""
 
+SUMMARIES = "summary", "public_summary"
+"""Among the models: what an update worked out from one version, which goes when the version changes."""
+
 _FORMAT_TABLE = "alembic_version"
 """Every release looks here, so that each can refuse what a later one wrote."""
 

@@ -20,7 +20,7 @@ from carecast.store.database import WRITER_WAIT_S, Transaction
 from carecast.store.journal import FOLDER as JOURNAL
 from carecast.store.link import LINK_FILE, linked_database
 from carecast.store.registry import HOSPITALS, hospital_rows, hospitals_of
-from carecast.store.schema import MODELS, RECORDS, VERSION, create_tables
+from carecast.store.schema import MODELS, RECORDS, SUMMARIES, VERSION, create_tables
 from carecast.store.settings_file import AnySection, SettingsFile
 from carecast.store.sqlite import BLOCKS, Sqlite
 from carecast.store.tables import Rows, Table
@@ -172,6 +172,7 @@ class Session:
 
     def advance_version(self) -> None:
         self.save_record(VERSION, self.version() + 1)
+        self.transaction.execute(f"DELETE FROM {MODELS} WHERE name IN (?, ?)", SUMMARIES)
 
     def table(self, table: Table, **where: Any) -> Rows:
         if table.bookkeeping:

@@ -10,7 +10,7 @@ from carecast.products.forecasts import forecast_bands
 from carecast.products.phone_scales import phone_scales
 from carecast.products.waits.expected import calibrated_waits
 from carecast.products.waits.usual import usual_waits
-from carecast.series.belief import RECENT
+from carecast.series.belief import recent_since
 from carecast.series.disclosure import Disclosure
 from carecast.series.tables import readings_table
 from carecast.store.store import Session
@@ -42,7 +42,7 @@ class Step:
             )
             if own.height:
                 theirs = pl.col("hospital_id").is_in(own["hospital_id"].unique().implode())
-                limits = disclosure.limits(session, metric, self.mark - RECENT)
+                limits = disclosure.limits(session, metric, recent_since(self.mark))
                 before, since = (forecast_bands(session, metric, at, limits) for at in (local, now))
                 # A replay's only update may lie between two marks.
                 first = since.join(before, on="hospital_id", how="anti")
@@ -51,8 +51,9 @@ class Step:
     def holds_at(self, now: datetime) -> bool:
         return self.mark <= now.astimezone(UTC) < self.mark + STEP
 
-    def bands(self, metric: Metric, latest: pl.DataFrame) -> pl.DataFrame:
-        """The `latest` forecasts, with those of counts from visits or pings as they were at the mark."""
+    def bands(self, session: Session, now: datetime, metric: Metric, limits: dict[str, int]) -> pl.DataFrame:
+        """The latest forecasts, with those of counts from visits or pings as they were at the mark."""
+        latest = forecast_bands(session, metric, now, limits)
         if metric not in self._bands:
             return latest
         theirs, held = self._bands[metric]

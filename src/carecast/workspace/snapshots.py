@@ -2,37 +2,32 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import NamedTuple
+from functools import partial
 
 from carecast.metrics import METRICS, Metric
-from carecast.products.forecasts import forecast_bands
 from carecast.products.phone_scales import phone_scales
 from carecast.products.posted_waits import look_minutes_ahead
+from carecast.products.summaries import Bands, summaries
 from carecast.products.waits.outlook import load_waits
-from carecast.recommend.outlook import Outlook
+from carecast.recommend.outlook import Clock, Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
-from carecast.series.belief import judgment
 from carecast.series.bounds import keep_bounds
-from carecast.series.outlook import load_outlook
+from carecast.series.outlook import outlook_of
 from carecast.store.store import Session, Store
-from carecast.times import moment
+from carecast.times import HOUR_S, moment
 from carecast.travel import Travel
 from carecast.workspace.public_clock import Step
 from carecast.workspace.travel import open_travel
-
-
-class _PublicView(NamedTuple):
-    step: Step
-    asked: datetime
-    """Forecasts of published series are the latest by then."""
 
 
 def load_emergency_snapshot(store: Store, now: str | datetime | None = None) -> Snapshot:
     """With no waits, and counts only to tell which departments may be closed. It must not fail on those."""
     at, counts = moment(now, store.zone), {}
     with suppress(Exception), store.read() as session:
-        counts = _load_counts(session, at, None)
+        counts = {
+            metric: own for metric, own in _outlooks(session, at).items() if METRICS[metric].counts_people
+        }
     with store.read() as session:
         return Snapshot(session.hospitals, store.region, at, travel=open_travel(session), outlooks=counts)
 
@@ -56,9 +51,9 @@ def load_snapshot(
         if public:
             step = step or Step(stored, asked)
             session, at = step.counts.over(stored), step.moment(stored, asked)
-        public_view = _PublicView(step, asked) if step else None
-        loaded = _load_counts(session, at, public_view)
-        if posted := _load(session, "wait_min", at, public_view):
+        bands = partial(step.bands, session, asked) if step and step.hospital_ids else None
+        loaded = _outlooks(session, at, public, bands)
+        if posted := loaded.get("wait_min"):
             look_minutes_ahead(session, posted, at)
             keep_bounds(session, posted, at)
         waits = load_waits(session, at, posted, step.waits if step else None)
@@ -75,18 +70,11 @@ def load_snapshot(
         )
 
 
-def _load_counts(session: Session, now: datetime, public: _PublicView | None) -> dict[Metric, Outlook]:
-    each = {
-        metric: _load(session, metric, now, public) for metric in METRICS if METRICS[metric].counts_people
+def _outlooks(
+    session: Session, now: datetime, public: bool = False, bands: Bands | None = None
+) -> dict[Metric, Outlook]:
+    clock, stale_s = Clock.at(now), session.store.settings(RankingSettings).stale_after_h * HOUR_S
+    return {
+        metric: outlook_of(own, clock, stale_s)
+        for metric, own in summaries(session, now, public, bands).items()
     }
-    return {metric: outlook for metric, outlook in each.items() if outlook is not None}
-
-
-def _load(session: Session, metric: Metric, now: datetime, public: _PublicView | None) -> Outlook | None:
-    judged = judgment(session, now).public if public else judgment(session, now)
-    limits = judged.limits[metric] if public else {}
-    bands = forecast_bands(session, metric, public.asked if public else now, limits)
-    outlook = load_outlook(session, judged, metric, public.step.bands(metric, bands) if public else bands)
-    if outlook and limits:
-        outlook.few_up_to[:] = [limits[id_] for id_ in session.hospitals.ids]
-    return outlook

@@ -9,7 +9,7 @@ from carecast.arrays import Floats
 from carecast.products.waits.expected import expected_waits
 from carecast.recommend.outlook import Outlook
 from carecast.recommend.services import service_name
-from carecast.series.outlook import by_hospital
+from carecast.series.summary import by_hospital
 from carecast.store.store import Session
 from carecast.times import HOUR_S
 from carecast.waits.constants import WAIT_COLUMNS

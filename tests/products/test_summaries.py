@@ -1,0 +1,86 @@
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from carecast import Workspace
+from carecast.products import summaries
+from carecast.workspace.snapshots import load_snapshot
+
+NOW, HOUR = datetime(2025, 3, 17, 9, 10, tzinfo=UTC), timedelta(hours=1)
+
+
+def counts(times, seed=0):
+    rng = np.random.default_rng(seed)
+    return pl.concat(
+        pl.DataFrame({"hospital_id": id_, "time": times, "value": rng.poisson(mean, len(times))})
+        for id_, mean in (("small", 9), ("large", 60))
+    )
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Nine weeks up to NOW, and one reading five hours later."""
+    hospitals = pl.DataFrame({"id": ["small", "large"], "name": ["S", "L"], "lat": [40.0, 40.1], "lon": 20})
+    made = Workspace.create(tmp_path / "w", hospitals, "America/Toronto")
+    times = [NOW - back * HOUR for back in range(9 * 168, -1, -1)] + [NOW + 5 * HOUR]
+    made.ingest("series", counts(times), metric="present")
+    made.update(NOW)
+    return made
+
+
+def judged_again(workspace, now, monkeypatch):
+    """Whether a snapshot had to judge the readings. Either way it equals one that may use nothing stored."""
+    asked, judgment = [], summaries.judgment
+    for public in (False, True):
+        with monkeypatch.context() as patch:
+            patch.setattr(summaries, "judgment", lambda *given: asked.append(1) or judgment(*given))
+            found = load_snapshot(workspace.store, now, public=public).outlooks
+            patch.setattr(summaries, "judgment", judgment)
+            patch.setattr(summaries, "_stored", lambda *_: None)
+            expected = load_snapshot(workspace.store, now, public=public).outlooks
+        np.testing.assert_equal(
+            *({name: vars(own) for name, own in each.items()} for each in (found, expected))
+        )
+    return bool(asked)
+
+
+def test_what_is_stored_serves_only_until_a_later_reading_or_the_next_day(workspace, monkeypatch):
+    for hours, again in ((0, False), (0.9, False), (4.9, False), (5, True), (-0.5, True)):
+        assert judged_again(workspace, NOW + hours * HOUR, monkeypatch) == again
+    workspace.update(NOW + 5 * HOUR)
+    for hours, again in ((5, False), (14.5, False), (15, True), (1, True)):
+        assert judged_again(workspace, NOW + hours * HOUR, monkeypatch) == again
+
+
+def test_an_ingest_or_an_undo_shows_at_once_with_no_update(workspace, monkeypatch):
+    later, before = NOW + HOUR, workspace.conditions("large", NOW + HOUR)
+    workspace.ingest("series", counts([later]).with_columns(value=pl.Series([9, 71])), metric="present")
+    assert workspace.conditions("large", later).count == 71 != before.count
+    workspace.update(later)
+    assert not judged_again(workspace, later, monkeypatch)
+    workspace.undo()
+    assert workspace.conditions("large", later).count == before.count
+
+
+def test_a_stricter_setting_hides_counts_at_once(workspace):
+    settings = workspace.settings_file
+    assert workspace.published(NOW).conditions(1, NOW).count != "few"
+    settings.write_text(settings.read_text().replace("few_up_to = 10", "few_up_to = 200"))
+    assert Workspace(workspace.folder).published(NOW).conditions(1, NOW).count == "few"
+
+
+def test_a_write_while_the_summary_is_made_is_not_hidden_by_it(workspace, monkeypatch):
+    later, packed = NOW + HOUR, summaries._packed
+
+    def with_a_write(session, now, public):
+        if public:
+            workspace.ingest(
+                "series", counts([later]).with_columns(value=pl.Series([9, 71])), metric="present"
+            )
+        return packed(session, now, public)
+
+    monkeypatch.setattr(summaries, "_packed", with_a_write)
+    assert not workspace.update(later).failures
+    assert workspace.conditions("large", later).count == 71
