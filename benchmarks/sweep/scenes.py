@@ -45,7 +45,12 @@ SCENES = {
         "hourly",
         "days of one hourly series",
         (14,),
-        (Command("--help"), Command("forecast series.csv"), Command("demo --no-serve")),
+        (
+            Command("--help"),
+            Command("forecast series.csv"),
+            Command("demo --no-serve"),
+            Command("compile", "with nothing left to do"),
+        ),
     ),
     "simulation": Scene("nothing", "days", (1, 3, 30), (Command("simulate city --days {size}"),)),
     "country": Scene(

@@ -27,6 +27,15 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     return compiled
 
 
+def can_keep() -> bool:
+    """Whether what is compiled now will be there for the next run."""
+    try:
+        njit(cache=True)(can_keep)
+    except RuntimeError:
+        return False
+    return True
+
+
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
     """A view for a kernel. Polars lends read-only arrays, and Numba would compile again for writable ones."""
     view = array.view()
@@ -44,7 +53,8 @@ class _Announcer(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("carecast."):
             _say_once(
-                "Compiling the fast paths for this machine. It takes some seconds, on a first run only."
+                "Compiling the fast paths for this machine. It takes some seconds, on a first run only. "
+                "carecast compile does them all at once."
             )
 
     def on_end(self, ended: event.Event) -> None:

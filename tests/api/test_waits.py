@@ -251,3 +251,14 @@ def test_a_model_remembers_how_its_log_was_read(tmp_path):
         assert model.predict(path, afresh=True, **options).height == 40
     other = pl.DataFrame({"arrived_at": ["2027-01-03 09:00"], "started_at": ["2027-01-03 09:20"]})
     assert model.predict(other).height == 1
+
+
+def test_the_papers_model_is_scored_beside_a_single_svr(monkeypatch):
+    def errors():
+        scores = carecast.WaitModel("paper").evaluate(walk_in_log(6, 0)).scores.filter(moment="at arrival")
+        return dict(scores.select("model", "mae_min").rows())
+
+    boosted = errors()
+    monkeypatch.setattr(carecast.BoostedSVR.__init__, "__defaults__", (1,))
+    assert boosted["single-svr"] == pytest.approx(errors()["paper"])
+    assert boosted["single-svr"] != boosted["paper"]

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 
-from carecast import CarecastWarning, compile_forest, load_model
+from carecast import CarecastWarning, CompactForestRegressor, compile_forest, load_model
 from carecast.forest import training as forest_training
 
 QUICK = ("--parent-trees", 8, "--trees", 5)
@@ -149,3 +149,26 @@ def test_a_terminal_is_shown_each_stage_of_training(cli, stays, monkeypatch):
     for stage in ("Growing a parent of 8 trees", "Making the small", "Comparing 2 sizes", "Training again"):
         assert stage in shown.stderr
         assert stage not in shown.stdout
+
+
+def test_repeats_give_the_mean_of_single_runs(cli, stays):
+    def scores(*more):
+        printed = train(cli, "--method", "club", *more).stdout
+        return pl.DataFrame(load_model("model").training["scores"])["RMSE"].to_numpy(), printed
+
+    (first, _), (second, _) = scores("--seed", 3), scores("--seed", 4)
+    both, printed = scores("--seed", 3, "--repeats", 2)
+    np.testing.assert_allclose(both, (first + second) / 2)
+    assert "average over 2 splits" in printed
+    assert f"the parent's from {min(first[0], second[0]):.4g} to" in " ".join(printed.split())
+    assert "only one split" in train(cli, "--repeats", 2, "--order-by", "admitted", fails=True).stderr
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(60) // 3])
+def test_showing_progress_changes_no_tree(groups):
+    X, told = np.random.default_rng(0).normal(size=(60, 3)), []
+    silent, shown = (CompactForestRegressor(parent=50).compactor(X, X[:, 0], groups) for _ in range(2))
+    shown.on_grown = told.append
+    np.testing.assert_array_equal(silent.parent.answers, shown.parent.answers)
+    np.testing.assert_array_equal(silent.parent.unseen, shown.parent.unseen)
+    assert told == [0, 48]

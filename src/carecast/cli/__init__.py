@@ -13,6 +13,7 @@ from carecast.cli import (
     beds,
     board,
     check,
+    compiling,
     count,
     demo,
     forecast,
@@ -64,6 +65,7 @@ for _module in (
     travel,
     keys,
     upkeep,
+    compiling,
 ):
     app.add_typer(_module.app)
 

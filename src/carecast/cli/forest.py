@@ -66,6 +66,9 @@ def train(
     holdout: Annotated[
         float, typer.Option(min=0, max=0.9, help="The share of rows to compare forests on; 0 skips that.")
     ] = 0.34,
+    repeats: Annotated[
+        int, typer.Option(min=1, max=100, help="Compare on this many splits, and show the means.")
+    ] = 1,
     parent_trees: Annotated[int, typer.Option(min=1, max=2000, help="Trees in the parent.")] = 500,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same model.")] = 0,
     plot: Annotated[
@@ -77,14 +80,17 @@ def train(
     \b
     carecast forest train stays.csv --target days --drop stay_id -o stays.model
     carecast forest train voice.csv --target score --group patient --max-loss 0.01 --plot sizes.png
+    carecast forest train voice.csv --target score --method club --repeats 10
     """
     from carecast.forest import training
     from carecast.reports.plots import PLOT_FORMATS
     from carecast.tabular.table import read_table
 
     check_output(plot, endings=PLOT_FORMATS)
-    if not holdout and (plot or not output):
-        raise InputError("--holdout 0 skips the comparison, so it needs -o MODEL and cannot have --plot.")
+    if not holdout and (plot or repeats > 1 or not output):
+        raise InputError(
+            "--holdout 0 skips the comparison, so it needs -o MODEL and cannot have --plot or --repeats."
+        )
     check_output(output, table)
     settings = {"n_trees": trees, "method": method, "representative": representative, "max_loss": max_loss}
     plan = training.ForestPlan(
@@ -95,6 +101,7 @@ def train(
         order_by=order_by,
         classify=classify,
         holdout=holdout,
+        repeats=repeats,
         settings=settings | {"parent": parent_trees, "random_state": seed},
     )
     reading = read_table(table, options)
@@ -112,8 +119,10 @@ def train(
             say("The small forest does no better on these rows than their mean. Do not rely on it.")
         say()
     if output:
-        with spinner("Training again on all rows" if comparison else "Training"):
-            model = training.train(examples, plan, comparison, options.timezone)
+        with spinner("Training on all rows") as on_stage:
+            model = training.train(
+                examples, plan, comparison, options.timezone, lambda stage: on_stage(f"On all rows: {stage}")
+            )
         model.save(output)
         if not comparison:
             say(model.training["reason"])

@@ -157,8 +157,9 @@ def evaluate(
     """Train on a log's first days, and score the predictions for the rest against simple rules.
 
     \b
-    Example:
+    Examples:
       carecast waits evaluate visits.csv --report waits.html -o scores.csv
+      carecast waits evaluate visits.csv --model paper    (boosted SVR, beside a single one)
     """
     from carecast.api.waits import WaitModel
     from carecast.reports.pages import PAGE_FORMATS

@@ -1,7 +1,9 @@
 """Train a compact forest on a table, after comparing sizes on rows that were held out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
+from statistics import median_high, mode
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,10 @@ from carecast.tabular.options import Reading, Report
 
 SIZES = tuple(range(5, 51, 5))
 MIN_ROWS, MAX_ROWS, MAX_CELLS, MAX_CLASSES = 10, 2_000_000, 100_000_000, 50
+_TEACHER_TREES = 100
+"""A student learns as well from a parent of so many trees as from 500."""
+
+OnStage = Callable[[str], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +36,8 @@ class ForestPlan:
     order_by: str | None = None
     classify: bool = False
     holdout: float = 0.34
+    repeats: int = 1
+    """How many splits the comparison is the mean of."""
     settings: dict[str, Any]
     """Of the estimator."""
 
@@ -86,6 +94,10 @@ def set_up(reading: Reading, plan: ForestPlan, source: str | None) -> TrainingSe
             Option("order_by"),
             ", not by both. Give one.",
         )
+    if plan.order_by and plan.repeats > 1:
+        raise InputError(
+            Option("order_by"), " gives only one split, the latest rows. Leave out ", Option("repeats"), "."
+        )
     labels = frame[target]
     if labels.dtype.is_temporal():
         raise InputError("The target must be numbers or labels, not times.", source=source, column=target)
@@ -119,21 +131,59 @@ def set_up(reading: Reading, plan: ForestPlan, source: str | None) -> TrainingSe
     )
 
 
-def compare(
-    examples: TrainingSet, plan: ForestPlan, on_stage: Callable[[str], None] = lambda _stage: None
-) -> Comparison:
+def compare(examples: TrainingSet, plan: ForestPlan, on_stage: OnStage = lambda _stage: None) -> Comparison:
+    """The mean over the plan's splits, each with a seed of its own. The method is the one that most of them chose."""
+    if plan.repeats == 1:
+        return _compare_once(examples, plan, on_stage)
+    runs: list[Comparison] = []
+    for repeat in range(plan.repeats):
+        seeded = plan.settings | {"random_state": (plan.settings["random_state"] + repeat) % 2**32}
+        runs.append(
+            _compare_once(
+                examples,
+                replace(plan, settings=seeded),
+                lambda stage: on_stage(f"Split {len(runs) + 1} of {plan.repeats}: {stage}"),
+            )
+        )
+    each = pl.concat((run.table for run in runs), how="vertical_relaxed")
+    # With max_loss, a split may have chosen a size that the others did not make.
+    each = each.filter(pl.len().over("Forest", "Trees") == len(runs))
+    table = each.group_by("Forest", "Trees", maintain_order=True).mean()
+    method, error = mode(run.method for run in runs), "Brier score" if examples.is_classification else "RMSE"
+    small = [run.table.filter(Forest="small", Trees=run.n_trees)[error][0] for run in runs]
+    parent = each.filter(Forest="parent")[error]
+    wins = (pl.Series(small) < parent).sum()
+    reason = (
+        f'{sum(run.method == method for run in runs)} of {len(runs)} splits used the method "{method}". From split '
+        f"to split, the small forest's {error} ran from {min(small):.4g} to {max(small):.4g}, and the parent's from "
+        f"{parent.min():.4g} to {parent.max():.4g}. The small forest's was lower in {wins}."
+    )
+    return Comparison(
+        table.with_columns(pl.col("Nodes").round().cast(pl.Int64)),
+        f"average over {len(runs)} splits, the first of {runs[0].held_out}",
+        method,
+        reason,
+        median_high(run.n_trees for run in runs),
+    )
+
+
+def _compare_once(examples: TrainingSet, plan: ForestPlan, on_stage: OnStage) -> Comparison:
     """Make every choice, the features' encoding included, without the held-out rows. Then score on them."""
     train, test, held_out = _split(examples, plan)
     _, X = _encoded(examples.features, train, Report(), examples.source)
     estimator = _estimator(examples, plan.settings)
     groups = None if examples.groups is None else examples.groups[train]
     compactor = estimator.compactor(X[train], examples.y[train], groups)
+    _fit(estimator, compactor, on_stage)
     parent = compactor.parent.forest
-    on_stage("Making the small forest")
-    estimator.fit_with(compactor)
     sizes = sorted({*SIZES, estimator.n_trees_})
-    on_stage(f"Comparing {len(sizes)} sizes")
-    small = thread_map(lambda size: compactor.build(estimator.method_, size), sizes)
+    started = count(1)
+
+    def build(size: int) -> Any:
+        on_stage(f"Comparing sizes, {next(started)} of {len(sizes)}")
+        return compactor.build(estimator.method_, size)
+
+    small = thread_map(build, sizes)
 
     X, labels = X[test].astype(np.float32), np.unique(examples.y) if examples.is_classification else None
     targets = examples.y[test, None] if labels is None else (examples.y[test, None] == labels).astype(float)
@@ -153,13 +203,20 @@ def compare(
 
 
 def train(
-    examples: TrainingSet, plan: ForestPlan, comparison: Comparison | None, timezone: str | None
+    examples: TrainingSet,
+    plan: ForestPlan,
+    comparison: Comparison | None,
+    timezone: str | None,
+    on_stage: OnStage = lambda _stage: None,
 ) -> TableModel:
     """On all rows, by the method and size that the comparison settled on, if there was one."""
     X, settings = examples.X, plan.settings
     if comparison is not None:
         settings = settings | {"method": comparison.method, "n_trees": comparison.n_trees, "max_loss": None}
-    estimator = _estimator(examples, settings).fit(X, examples.y, examples.groups)
+    if settings["method"] == "distill" and settings["max_loss"] is None:
+        settings = settings | {"parent": min(settings["parent"], _TEACHER_TREES)}
+    estimator = _estimator(examples, settings)
+    _fit(estimator, estimator.compactor(X, examples.y, examples.groups), on_stage)
     training = {
         "rows": len(X),
         "method": estimator.method_,
@@ -171,6 +228,14 @@ def train(
         scores = comparison.table.drop("µs a row").to_dicts()
         training |= {"reason": comparison.reason, "held_out": comparison.held_out, "scores": scores}
     return TableModel(estimator.forest_, examples.columns, examples.target, timezone, training)
+
+
+def _fit(estimator: Any, compactor: Any, on_stage: OnStage) -> None:
+    compactor.on_grown = lambda grown: on_stage(
+        f"Growing the parent, {grown:,} of {estimator.parent:,} trees"
+    )
+    on_stage(f"Making a small forest from {compactor.parent.forest.n_trees:,} trees")
+    estimator.fit_with(compactor)
 
 
 def _estimator(examples: TrainingSet, settings: dict[str, Any]) -> Any:
@@ -227,7 +292,7 @@ def _encoded(
 
 
 def _split(examples: TrainingSet, plan: ForestPlan) -> tuple[np.ndarray, np.ndarray, str]:
-    count, rng = len(examples.y), np.random.default_rng(plan.settings["random_state"])
+    rows, rng = len(examples.y), np.random.default_rng(plan.settings["random_state"])
     if examples.order is not None:
         held, how = (
             examples.order > np.quantile(examples.order, 1 - plan.holdout),
@@ -238,7 +303,7 @@ def _split(examples: TrainingSet, plan: ForestPlan) -> tuple[np.ndarray, np.ndar
         held = people[examples.groups - 1] < max(1, min(round(plan.holdout * len(people)), len(people) - 2))
         how = f'whole groups of "{plan.group}"'
     else:
-        held, how = rng.permutation(count) < plan.holdout * count, "drawn at random"
+        held, how = rng.permutation(rows) < plan.holdout * rows, "drawn at random"
     if not held.any() or (~held).sum() < 2:
         raise InputError(
             "The split leaves one side without rows. Change ", Option("holdout"), ".", source=examples.source

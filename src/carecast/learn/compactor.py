@@ -1,5 +1,6 @@
 """Make small forests of any method and size from one parent, and judge them on held-out training rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -31,13 +32,14 @@ class Compactor:
     seed: int
     representative: str = "oob"
     threads: int = 0
+    on_grown: Callable[[int], None] | None = None
     _built: dict[tuple[str, int], CompiledForest] = field(default_factory=dict)
 
     @cached_property
     def parent(self) -> Parent:
         if hasattr(self.recipe, "estimators_"):
             return adopt_parent(self.recipe, self.examples, self.threads)
-        return grow_parent(self.recipe, self.examples, self.seed, self.threads)
+        return grow_parent(self.recipe, self.examples, self.seed, self.threads, self.on_grown)
 
     def build(self, method: str, n_trees: int) -> CompiledForest:
         """A forest by one of `METHODS`, or by "plain": the parent's first trees."""

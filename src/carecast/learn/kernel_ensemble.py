@@ -1,6 +1,6 @@
 """A fitted ensemble of RBF regressors. Importing and using this does not need scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -74,6 +74,12 @@ class KernelEnsemble(Saveable):
         parts = spans(len(X), _SIMILARITIES_PER_THREAD // (self.centres.shape[1] + 1) + 1, threads)
         thread_map(predict_span, parts, len(parts))
         return out
+
+    def first_member(self) -> Self:
+        """What there was before any boosting: one SVR, fitted with every row weighing the same."""
+        return replace(
+            self, coefficients=self.coefficients[:1], intercepts=self.intercepts[:1], votes=self.votes[:1]
+        )
 
     def pack(self) -> Packed:
         own = {name: getattr(self, name) for name in ("centres", "coefficients", "intercepts", "votes")}

@@ -1,7 +1,9 @@
 """The large forest that a compact one is made from, and what its trees say of rows they never saw."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ MAX_DRAW = 50_000
 """Rows for each tree of a default parent. Full trees on more would fill an ordinary machine's memory."""
 MAX_JUDGED = 20_000
 """Rows on which trees are compared."""
+_TREES_A_REPORT = 48
 
 
 @dataclass(frozen=True)
@@ -88,15 +91,25 @@ def default_recipe(examples: Examples, n_trees: int) -> Any:
     return forest(n_trees, max_samples=MAX_DRAW if len(examples) > MAX_DRAW else None)
 
 
-def grow_parent(recipe: Any, examples: Examples, seed: int, threads: int) -> Parent:
-    """Fit a copy of a scikit-learn forest. With groups, each tree draws whole groups, not rows."""
+def grow_parent(
+    recipe: Any, examples: Examples, seed: int, threads: int, on_grown: Callable[[int], None] | None = None
+) -> Parent:
+    """Fit a copy of a scikit-learn forest. With groups, each tree draws whole groups, not rows.
+
+    `on_grown` is told the number of trees as it rises, which changes none of them.
+    """
+    total = recipe.n_estimators
+    stops = [*range(0, total, _TREES_A_REPORT if on_grown else total), total]
     forest = clone(recipe).set_params(random_state=seed, oob_score=False)
     if isinstance(forest.max_samples, int):
         forest.set_params(max_samples=min(forest.max_samples, len(examples)))
     if examples.groups is None or not forest.bootstrap:
-        return adopt_parent(
-            forest.set_params(n_jobs=threads or -1).fit(examples.X, examples.y), examples, threads
-        )
+        for grown, stop in pairwise(stops):
+            if on_grown:
+                on_grown(grown)
+            forest.set_params(n_estimators=stop, warm_start=grown > 0, n_jobs=threads or -1)
+            forest.fit(examples.X, examples.y)
+        return adopt_parent(forest, examples, threads)
 
     groups, n_groups = examples.groups, examples.groups.max() + 1
     share = forest.max_samples / len(examples) if isinstance(forest.max_samples, int) else forest.max_samples
@@ -110,8 +123,13 @@ def grow_parent(recipe: Any, examples: Examples, seed: int, threads: int) -> Par
         single = clone(forest).set_params(random_state=tree_seed).fit(examples.X, examples.y, times)
         return single.estimators_[0], times[judged] == 0
 
-    seeds = np.random.default_rng(seed).integers(2**31, size=recipe.n_estimators).tolist()
-    members, unseen = zip(*thread_map(grow, seeds, threads), strict=True)
+    seeds = np.random.default_rng(seed).integers(2**31, size=total).tolist()
+    trees: list[tuple[Any, np.ndarray]] = []
+    for grown, stop in pairwise(stops):
+        if on_grown:
+            on_grown(grown)
+        trees += thread_map(grow, seeds[grown:stop], threads)
+    members, unseen = zip(*trees, strict=True)
     return _parent(list(members), examples, np.array(unseen), threads)
 
 

@@ -130,6 +130,7 @@ def whole_min(minutes: float) -> int:
     return max(1, round(round(minutes, 1)))  # A ranking keeps one decimal, and its route must read the same.
 
 
+@lru_cache(maxsize=8192)
 def duration(minutes: float, language: Language = ENGLISH) -> str:
     whole = whole_min(minutes)
     if whole < 100:

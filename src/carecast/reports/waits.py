@@ -35,7 +35,7 @@ def verdict(found: Evaluation) -> str:
     )
     return (
         f"At arrival, the {own['model']} model was off by {minutes(own['mae_min'])} minutes on average, {than} "
-        f"the {best['model'].replace('-', ' ')} ({minutes(best['mae_min'])}). Its 80% range held "
+        f"the {best['model'].replace('-', ' ').replace('svr', 'SVR')} ({minutes(best['mae_min'])}). Its 80% range held "
         f"{own['coverage']:.0%} of {own['visits']:,} waits. It learned from the first {_days(found.trained_days)} "
         f"and was tested on the last {_days(found.tested_days)}."
     )

@@ -78,6 +78,11 @@ def evaluate(
     actual = (log.started[rows] - cases.anchor) / MINUTE_MS
     rivals = _baselines(queues, "arrival", cases)
     name = fitted.predictors["arrival"].recipe.model
+    if name == "paper":
+        # The paper's own comparison. No other model is alike in all but the boosting.
+        boosted = fitted.predictors["arrival"]
+        single = replace(boosted, estimator=boosted.estimator.ensemble_.first_member())
+        rivals = {"single-svr": single.raw(queues, cases).middle} | rivals
     scores = _scores(AT_ARRIVAL, name, table.select(WAIT_COLUMNS).to_numpy().T, rivals, actual)
 
     rng = np.random.default_rng(0)

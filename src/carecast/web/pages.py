@@ -1,12 +1,14 @@
 """Pages from templates. All text is escaped."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from types import FunctionType, MethodType
 from typing import Any
 from urllib.parse import quote
 from zlib import crc32
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2.runtime import Context, Macro
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
@@ -20,8 +22,22 @@ def static_url(name: str) -> str:
     return f"/static/{name}?v={crc32((files('carecast.web') / 'static' / name).read_bytes()):x}"
 
 
+@lru_cache(maxsize=8192)
 def hospital_url(hospital_id: str) -> str:
     return f"/hospitals/{quote(hospital_id, safe='')}"
+
+
+class _Context(Context):
+    def call(
+        self, function: Any, /, *args: Any, _loop_vars: Any = None, _block_vars: Any = None, **named: Any
+    ) -> Any:  # type: ignore[override]
+        """Jinja asks each callable whether it wants the context. No method does, and a page calls hundreds."""
+        kind = type(function)
+        if kind is MethodType or (kind is FunctionType and not hasattr(function, "jinja_pass_arg")):
+            return function(*args, **named)
+        if kind is Macro:
+            return function(self.eval_ctx, *args, **named)
+        return super().call(function, *args, _loop_vars=_loop_vars, _block_vars=_block_vars, **named)
 
 
 _templates = Environment(
@@ -32,6 +48,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_templates.context_class = _Context
 _templates.globals.update(static_url=static_url, hospital_url=hospital_url, clock_text=clock_text)
 
 
