@@ -49,6 +49,7 @@ $(BIN)/uv:
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --python $(BIN)/python -e .
+	$(BIN)/carecast compile
 	touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/uv

@@ -33,6 +33,7 @@ def compile_kernels() -> None:
 
     if not can_keep():
         raise CarecastError("There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder.")
+    say("Compiling the fast paths for this machine. It takes up to a minute, once.")
     # A process compiles one kernel at a time.
     with (
         spinner("Compiling"),
