@@ -8,7 +8,7 @@ SCRATCH := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT
 CORE_TESTS := tests/api/test_forecasting.py tests/api/test_frames.py \
 	tests/hospitals tests/recommend/test_ranking.py tests/formats/test_formats.py tests/web/test_small_counts.py
 
-.PHONY: demo test lint test-wheel test-git bench constraints
+.PHONY: demo test lint test-wheel test-git bench reference constraints
 
 demo: .venv/.core
 	$(BIN)/carecast demo
@@ -38,6 +38,9 @@ test-git: $(BIN)/uv
 # Every benchmark, or those named in ONLY. Their tables go to build/benchmarks/.
 bench: .venv/.test
 	$(BIN)/python -m benchmarks $(DATA) $(ONLY)
+
+reference: .venv/.core
+	$(BIN)/python docs/reference/generate.py
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --no-header --no-annotate --python-version 3.11 \

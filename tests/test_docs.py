@@ -2,18 +2,13 @@
 
 import inspect
 import re
-import tomllib
-from importlib import import_module
+import runpy
 from pathlib import Path
 
-import msgspec
 import pytest
-import typer
 from fastapi.routing import iter_route_contexts
 
 import carecast
-from carecast.cli import app
-from carecast.settings import Section
 from carecast.tabular.options import ReadOptions
 from carecast.web import app as web
 
@@ -31,26 +26,11 @@ def words(prose):
     return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`\n]+)`", prose))))
 
 
-def commands(group, prefix="carecast"):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{prefix} {name}")
-        else:
-            yield f"{prefix} {name}", command
-
-
-def test_the_reference_has_each_command_with_its_options_and_no_others():
-    shared, *entries = re.split(r"^\| (?=`carecast )", text("reference/commands.md"), flags=re.MULTILINE)
-    listed = {re.match(r"`(carecast(?: [a-z][a-z-]*(?=[ `]))+)", entry)[1]: words(entry) for entry in entries}
-    options = {
-        name: {flag for each in command.params for flag in each.opts + each.secondary_opts if flag[0] == "-"}
-        for name, command in commands(typer.main.get_command(app))
-    }
-    assert listed.keys() == options.keys()
-    for name, flags in options.items():
-        assert flags - listed[name] - words(shared) == set(), name
-        unknown = {word for word in listed[name] - flags if word.startswith("--")}
-        assert unknown - words(shared) == set(), name
+def test_the_generated_pages_are_current():
+    pages = dict(runpy.run_path(str(DOCS / "reference" / "generate.py"))["pages"]())
+    stale = [path.name for path, wanted in pages.items() if path.read_text("utf-8") != wanted]
+    assert pages
+    assert stale == [], "Run make reference."
 
 
 def test_the_reference_has_each_public_name_with_its_arguments():
@@ -69,43 +49,15 @@ def test_the_reference_has_each_public_name_with_its_arguments():
     assert set(ReadOptions.__struct_fields__) <= words(text("reference/commands.md"))
 
 
-def test_the_reference_has_each_setting_with_its_default():
-    for path in (ROOT / "src").rglob("*.py"):
-        if re.search(r"^class \w+\(Section\b", path.read_text("utf-8"), re.MULTILINE):
-            import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
-    parts = re.findall(
-        r"^## \[(\w+)\]\n(.*?)(?=^## )", text("reference/settings.md"), re.DOTALL | re.MULTILINE
-    )
-    sections = {
-        kind.table: kind
-        for kind in Section.__subclasses__()
-        if kind.__module__.startswith("carecast.") and kind.__name__ not in ("ReadOptions", "Scenario")
-    }
-    assert dict(parts).keys() == sections.keys()
-    for table, part in parts:
-        listed = {}
-        for names, values in re.findall(r"^\| (`.*?) \| (.*?) \|", part, re.MULTILINE):
-            listed |= zip(
-                names.replace("`", "").split(", "), values.replace("`", "").split(", "), strict=True
-            )
-        fields = msgspec.structs.fields(sections[table])
-        assert listed.keys() == {field.name for field in fields}, table
-        for field in fields:
-            if field.default is not msgspec.NODEFAULT:
-                value = (
-                    None if listed[field.name] == "None" else tomllib.loads(f"x = {listed[field.name]}")["x"]
-                )
-                assert value == (
-                    list(field.default) if isinstance(field.default, tuple) else field.default
-                ), field.name
-
-
 def test_the_manual_has_each_route():
     def shape(path):
         return re.sub(r"\{.*?\}", "{}", path)
 
     told = {
-        shape(path) for path in re.findall(r"[` ](/[^`?\s]*)", text("http.md", "website.md", "console.md"))
+        shape(path)
+        for path in re.findall(
+            r"[` ](/[^`?\s]*)", text("reference/routes.md", "http.md", "website.md", "console.md")
+        )
     }
     routers = web.routers(None)
     paths = {shape(route.path) for router in routers for route in iter_route_contexts(router.routes)}

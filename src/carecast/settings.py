@@ -48,10 +48,13 @@ class Region(Section, frozen=True, kw_only=True):
     table = "region"
 
     timezone: str
+    """The hospitals' zone, and that of times with no offset."""
     holidays: str | None = None
+    """The calendar of public holidays, such as "CA-QC"."""
     emergency_number: str | None = None
+    """It is never guessed. Without it, answers say "your local emergency number"."""
     simulated: bool = False
-    """Every answer then says that its data is simulated."""
+    """Every answer and page then says that its data is simulated."""
 
 
 def zone(name: str) -> ZoneInfo:

@@ -26,9 +26,9 @@ class BoardSettings(Section, frozen=True, kw_only=True):
     table = "board"
 
     soon_min: Annotated[int, msgspec.Meta(ge=5, le=240)] = 60
-    """Who will pass four or twelve hours within this time is counted as doing so soon."""
+    """How far ahead the board looks for those who will pass four or twelve hours."""
     targets_min: dict[str, Annotated[float, msgspec.Meta(ge=0, le=10_000)]] = {}  # noqa: RUF012
-    """For a priority, the wait after which a patient is overdue. Without one, that which 9 in 10 did not pass."""
+    """For a priority, the wait after which a patient is overdue. By default, the wait that 9 in 10 did not pass."""
 
 
 class _Waiting(NamedTuple):

@@ -54,7 +54,7 @@ def check(
 ) -> None:
     """Show how a file is understood: its kind, columns, time span, gaps and rejected rows.
 
-    Nothing is stored. With -o, the table is written as it was read.
+    Nothing is stored. With -o, any table but pings is written as it was read.
 
     \b
     Examples:

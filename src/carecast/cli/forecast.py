@@ -27,12 +27,15 @@ Sources = Annotated[
 ]
 Horizon = Annotated[int, typer.Option(metavar="STEPS", help="Steps of the series to forecast.")]
 Holidays = Annotated[
-    str | None, typer.Option(metavar="CODE", help="Public holidays of a region, such as CA-QC.")
+    str | None,
+    typer.Option(metavar="CODE", help="Public holidays of a country or a part of one, such as CA-QC."),
 ]
 SpecialDays = Annotated[
     list[str] | None,
     typer.Option(
-        "--special-day", metavar="DATE[..DATE][=NAME]", help="A past or coming day or range. Repeatable."
+        "--special-day",
+        metavar="DATE[..DATE][=NAME]",
+        help="A day or range of your own. Give past ones too, to learn from. Repeatable.",
     ),
 ]
 SpecialFile = Annotated[
@@ -53,7 +56,10 @@ Weights = Annotated[
     str | None, typer.Option(metavar="W,W,...", help="affinity: the days' weights, latest first.")
 ]
 Closeness = Annotated[
-    str | None, typer.Option(metavar="NAME", help="affinity: squared, absolute or gaussian.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="affinity: squared, absolute (a weighted median) or gaussian (a mode)."
+    ),
 ]
 
 
@@ -64,7 +70,9 @@ def forecast(
     options: "ReadOptions",
     horizon: Horizon = 24,
     model: Annotated[str, typer.Option(metavar="NAME", help=f"{_MODELS}.")] = "auto",
-    quantiles: Annotated[str, typer.Option(metavar="Q,Q,...", help="The quantiles to give.")] = "0.1,0.5,0.9",
+    quantiles: Annotated[
+        str, typer.Option(metavar="Q,Q,...", help="The quantiles to give, from 0.001 to 0.999.")
+    ] = "0.1,0.5,0.9",
     holidays: Holidays = None,
     special_days: SpecialDays = None,
     special_file: SpecialFile = None,
@@ -79,7 +87,11 @@ def forecast(
     ] = None,
     start: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The first time to forecast. Later readings are not used."),
+        typer.Option(
+            metavar="TIME",
+            help="The first time to forecast. Readings from then on are not used. [default: the step after"
+            " the table ends]",
+        ),
     ] = None,
     threshold: Annotated[
         float | None, typer.Option(metavar="N", help="Add the chance of going over N.")
@@ -93,7 +105,10 @@ def forecast(
     effects: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the effect of each name and covariate.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it: .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Draw up to 12 series, with their 80% ranges: .png, .svg or .pdf."),
+    ] = None,
     days: Days = None,
     weights: Weights = None,
     closeness: Closeness = None,
@@ -102,7 +117,10 @@ def forecast(
     ] = None,
     networks: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="dual-lstm: reuse the networks in FILE, and save new ones to it."),
+        typer.Option(
+            metavar="FILE",
+            help="dual-lstm: reuse the networks in FILE, and save new ones to it. Delete it to train afresh.",
+        ),
     ] = None,
     engine: Engine = "local",
     master: Master = None,
@@ -193,7 +211,8 @@ def backtest(
     metric: MetricName = None,
     output: Output = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Write a verdict, with plots of error and calibration."),
     ] = None,
     details: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every scored step.")] = None,
     days: Days = None,

@@ -54,17 +54,33 @@ def train(
             min=0, max=1, help="Keep the fewest trees within this share of the parent's RMSE, as 0.01."
         ),
     ] = None,
-    feature: Annotated[list[str] | None, _column("--feature", "Use only these columns. Repeatable.")] = None,
-    drop: Annotated[
-        list[str] | None, _column("--drop", "Leave out a column, such as an id. Repeatable.")
+    feature: Annotated[
+        list[str] | None,
+        _column("--feature", "Use only these columns. Repeat it, or put commas between them."),
     ] = None,
-    group: Annotated[str | None, _column("--group", "The patient, where patients have several rows.")] = None,
+    drop: Annotated[
+        list[str] | None,
+        _column("--drop", "Leave out an id, or what is not known when the prediction is needed. Repeatable."),
+    ] = None,
+    group: Annotated[
+        str | None,
+        _column(
+            "--group",
+            "The patient, where patients have several rows. Without it, the errors reward recognising"
+            " a patient.",
+        ),
+    ] = None,
     order_by: Annotated[
         str | None, _column("--order-by", "Hold out the latest rows, not random ones.")
     ] = None,
     classify: Annotated[bool, typer.Option("--classify", help="The target's numbers are labels.")] = False,
     holdout: Annotated[
-        float, typer.Option(min=0, max=0.9, help="The share of rows to compare forests on; 0 skips that.")
+        float,
+        typer.Option(
+            min=0,
+            max=0.9,
+            help="The share of rows to compare forests on. 0 skips that, which is over half of the work.",
+        ),
     ] = 0.34,
     repeats: Annotated[
         int, typer.Option(min=1, max=100, help="Compare on this many splits, and show the means.")
@@ -144,7 +160,7 @@ def train(
 @forest.command()
 @with_read_options(without=("datum",))
 def predict(model: Model, table: Table, options: "ReadOptions", output: Output = None) -> None:
-    """Predict each row. -o writes the table with the column `prediction` added.
+    """Predict each row. -o writes the table with `prediction` added, and `probability_LABEL` for each class.
 
     \b
     carecast forest predict stays.model admissions.csv -o predicted.csv

@@ -17,7 +17,10 @@ keys = typer.Typer(
 )
 app.add_typer(keys, name="keys")
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="Who or what holds the key, such as night-desk.")]
+Name = Annotated[
+    str,
+    typer.Argument(metavar="NAME", help="The one person or program that holds the key, such as night-desk."),
+]
 Role = Literal["view", "upload"]
 _ROLE = typer.Option(
     help="view opens the console and the API's true counts. upload stores series and visits."
@@ -72,7 +75,7 @@ def narrow(
     hospitals: Hospitals = None,
     workspace: WorkspaceDir = Path(),
 ) -> None:
-    """Leave a key one role, or fewer hospitals. Its holder needs no new key.
+    """Leave a key one role, or fewer hospitals. Its holder is signed out, but needs no new key.
 
     \b
     Example:

@@ -19,7 +19,10 @@ Only = Annotated[
 ]
 Now = Annotated[
     str | None,
-    typer.Option(metavar="TIME", help="Replay history as of this ISO time; local, unless it has an offset."),
+    typer.Option(
+        metavar="TIME",
+        help="Replay this ISO time, with only what was known then. It is local, unless it has an offset.",
+    ),
 ]
 Output = Annotated[
     Path | None,

@@ -23,16 +23,20 @@ _OPTIONS = {
         list[str] | None,
         "--column",
         "NAME=THEIRS",
-        "Say which column is NAME. A time can be DATE+TIME. Repeatable.",
+        "Say which column is NAME, by its header or its position from 1. A time can be DATE+TIME."
+        " Repeatable.",
     ),
     "where": _option(
         list[str] | None,
         "--where",
         "COLUMN=VALUE",
-        "Read only these rows. Also takes != < <= > >=. Repeatable.",
+        "Read only these rows. Also takes != < <= > >=. Repeatable, and all must hold.",
     ),
     "timezone": _option(
-        str | None, "--timezone", "ZONE", "The zone of times with no offset, such as America/Toronto."
+        str | None,
+        "--timezone",
+        "ZONE",
+        "The zone of times with no offset, and of the output, such as America/Toronto.",
     ),
     "date_order": _option(
         str | None, "--date-order", "dmy|mdy|ymd", "For dates that fit more than one order."
@@ -51,7 +55,10 @@ _OPTIONS = {
         bool, "--no-header", None, "The first row is data. Columns are column_1, column_2, ..."
     ),
     "datum": _option(
-        str | None, "--datum", "wgs84|gcj02|bd09", "The datum of the coordinates. [default: wgs84]"
+        str | None,
+        "--datum",
+        "wgs84|gcj02|bd09",
+        "gcj02 for coordinates from Amap or Tencent, and bd09 for Baidu's. [default: wgs84]",
     ),
     "outcomes": _option(
         list[str] | None,

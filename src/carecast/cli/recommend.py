@@ -25,14 +25,22 @@ _SHOWN_APART = ("seen_in", "seen_in_range", "posted_wait", "no_route", "data_non
 
 @app.command()
 def recommend(
-    origin: Annotated[str, typer.Option("--from", metavar="LAT,LON", help="Where the patient is.")],
+    origin: Annotated[
+        str,
+        typer.Option(
+            "--from",
+            metavar="LAT,LON",
+            help="Where the patient is. It is never stored, or repeated in a message.",
+        ),
+    ],
     workspace: WorkspaceDir = Path(),
     mode: Annotated[Literal["car", "walk", "bike", "transit"], typer.Option(help="How they travel.")] = "car",
     need: Annotated[
         str | None,
         typer.Option(
             metavar="SERVICE|emergency",
-            help="A service, such as children. General emergency departments always compete.",
+            help="A service, such as children. General emergency departments always compete. By default "
+            "general care, which leaves out specialist and children's hospitals.",
         ),
     ] = None,
     emergency: Annotated[

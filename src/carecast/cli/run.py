@@ -33,7 +33,8 @@ def run(
         typer.Option(
             metavar="DIR",
             envvar="CARECAST_INBOX",
-            help="Holds pings/, visits/ and series/METRIC/. [default: beside the workspace, as WORKSPACE-inbox]",
+            help="Holds pings/, visits/ and series/METRIC/, and cannot be inside the workspace. [default: "
+            "beside it, as WORKSPACE-inbox]",
         ),
     ] = None,
     serve: Annotated[bool, typer.Option(help="Serve the site and the API.")] = True,

@@ -30,7 +30,11 @@ def send_visits(visits: "pl.DataFrame", listener: tuple[str, int]) -> None:
 def simulate(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write the city.")],
     hospitals: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Real campuses to use. By default, eight are made up.")
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Real campuses, sized by their doctors where given. By default, eight are made up.",
+        ),
     ] = None,
     timezone: Annotated[
         str | None, typer.Option(metavar="ZONE", help="[default: UTC with --hospitals, else Europe/Paris]")

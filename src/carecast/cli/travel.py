@@ -88,8 +88,12 @@ def route(
     hospital: Annotated[str, typer.Option("--to", metavar="HOSPITAL", help="Its id, or part of its name.")],
     workspace: WorkspaceDir = Path(),
     mode: Annotated[Literal["car", "walk", "bike", "transit"], typer.Option(help="How to travel.")] = "car",
-    as_json: Annotated[bool, typer.Option("--json", help="Print the route as JSON.")] = False,
-    as_geojson: Annotated[bool, typer.Option("--geojson", help="Print it as GeoJSON, for a map.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print its line, steps, legs and notes as JSON.")
+    ] = False,
+    as_geojson: Annotated[
+        bool, typer.Option("--geojson", help="Print GeoJSON: a feature for the route, or for each leg.")
+    ] = False,
     now: Now = None,
 ) -> None:
     """Give directions to one hospital.

@@ -148,7 +148,8 @@ def evaluate(
         float, typer.Option(metavar="SHARE", help="The share of days to learn from.")
     ] = 0.75,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a report with plots.")
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Write a report of the errors, and of what drives the wait."),
     ] = None,
     output: Output = None,
     engine: Engine = "local",

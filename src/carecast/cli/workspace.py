@@ -84,6 +84,8 @@ def update(
 ) -> None:
     """Issue forecasts, and retrain the wait model when that is due. Run it every hour.
 
+    It exits with 1 if a part failed.
+
     \b
     Example:
       carecast update -w quebec --now 2025-04-30T23:50
@@ -169,7 +171,7 @@ def export(
         ),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help=".csv, .parquet, .json or .xlsx")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to: .csv, .parquet, .json or .xlsx.")
     ],
     workspace: WorkspaceDir = Path(),
     since: Annotated[

@@ -20,19 +20,25 @@ class CountingRules(Section, frozen=True, kw_only=True):
     min_stay_min: Annotated[float, Meta(ge=1, le=120)] = 20.0
     """Anyone who stays no longer is a passer-by."""
     max_stay_h: Annotated[float, Meta(ge=3, le=168)] = 15.0
-    """Anyone who stays longer is an inpatient."""
+    """Anyone who stays longer is an inpatient. **This suits clinics, and drops long emergency stays:** raise it for
+    those."""
     max_days: Annotated[int, Meta(ge=1, le=60)] = 3
-    """Anyone seen on more local days than this, in `window_days`, works or lives there."""
+    """Anyone seen on more local days than this, in `window_days`, works or lives there. **Dialysis patients are
+    left out too.**"""
     window_days: Annotated[int, Meta(ge=1, le=60)] = 7
+    """The days over which `max_days` and `max_shifts` are counted."""
     forget_days: Annotated[int, Meta(ge=1, le=90)] = 10
     """Inpatients, staff and neighbours are counted again after this long away."""
     shift_h: Annotated[float, Meta(gt=0, le=168)] = 6.0
+    """A stay this long may be a shift."""
     max_shifts: Annotated[int, Meta(ge=1, le=60)] = 2
-    """Anyone with more stays of `shift_h` than this, in `window_days`, is staff. Not in the paper's method."""
+    """Anyone with more stays of `shift_h` than this, in `window_days`, is staff. It catches three long shifts a
+    week. Not in the paper's method."""
     accuracy_sigmas: Annotated[float, Meta(ge=0.1, le=10)] = 3.0
-    """A ping's accuracy radius, in standard deviations. Android's 68% circle is 1.51."""
+    """A ping's accuracy radius, in standard deviations. Android's 68% circle is 1.51. A radius of 0 is unknown, and
+    the position is then taken as exact."""
     late_h: Annotated[float, Meta(ge=0, le=24 * 90)] = 72.0
-    """A workspace takes pings up to this much older than the bulk of its newest."""
+    """Pings up to this far behind the bulk of the log still revise a workspace's counts."""
 
     @property
     def min_stay_s(self) -> int:

@@ -46,7 +46,9 @@ class Beds(Section, frozen=True, kw_only=True):
         tuple[Annotated[int, msgspec.Meta(ge=1, le=MOST_HOURS)], ...],
         msgspec.Meta(min_length=1, max_length=6),
     ] = HOURS
+    """The windows that are shown, issued and scored: up to six, of 1 to 24 hours."""
     retrain_days: Annotated[float, msgspec.Meta(gt=0, le=3650)] = 7
+    """The most days between trainings."""
 
 
 class _Trained(msgspec.Struct, frozen=True):

@@ -56,11 +56,14 @@ class Forecasting(Section, frozen=True, kw_only=True):
     table = "forecasting"
 
     model: str = "auto"
+    """Any model that `carecast forecast` takes."""
     horizon_hours: Annotated[int, msgspec.Meta(ge=48, le=335)] = 48
+    """How far ahead each update forecasts."""
     history_days: Annotated[int, msgspec.Meta(ge=2, le=1830)] = 800
-    """Enough to have seen each holiday twice. It bounds the cost of a fit."""
+    """How much history is fitted, which bounds the cost. The default sees each holiday twice, and over 1,000 lets
+    `auto` learn dates that stand out each year."""
     special_days: tuple[Any, ...] = ()
-    """TOML dates, or text such as "2025-06-14=Festival"."""
+    """Dates and named ranges, such as `[2025-12-24, "2026-06-13=Festival", "2026-07-20..2026-08-31=Summer"]`."""
 
 
 class _Basis(NamedTuple):

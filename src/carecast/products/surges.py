@@ -43,13 +43,14 @@ class Surges(Section, frozen=True, kw_only=True):
     hours: Annotated[int, msgspec.Meta(ge=1, le=24)] = 6
     """How far ahead a warning looks."""
     warn_chance: Annotated[float, msgspec.Meta(ge=0.05, le=0.95)] = 0.25
-    """A surge is rarely more likely than not until it has begun."""
+    """The chance at which it warns. A surge is rarely more likely than not until it has begun."""
     rare_share: Annotated[float, msgspec.Meta(ge=0.001, le=0.5)] = 0.02
     """A default threshold is the level that the hospital passed in this share of recent hours."""
     webhook_url: str | tuple[str, ...] = ""
     """Where warnings go: a webhook, a chat service or a mailbox, or a list of them."""
     thresholds: dict[Metric, dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e6)]]] = {}  # noqa: RUF012
-    """Metric to hospital id to threshold. With the metric named, it is never held against another unit."""
+    """Your own, by metric and hospital id: `north = 110` under `[surges.thresholds.present]`. With the metric
+    named, one is never held against another unit."""
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,10 @@ class Disclosure(Section, frozen=True, kw_only=True):
     table = "public"
 
     few_up_to: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 10
-    """Counts from 1 to this read "few". 0 hides none."""
+    """Counts from 1 to this read "few" in public, and are replaced by half of it, rounded up. 0 hides none."""
     already_published: tuple[Literal["present", "waiting", "arrivals"], ...] = ()
-    """Ingested series that anyone can read elsewhere, and that are shown as they are."""
+    """Series that anyone can read elsewhere, and that are shown as they are, such as `["present", "waiting"]`.
+    Counts from visits or pings are never exempt."""
 
     def limits(self, session: Session, metric: Metric, since: datetime) -> dict[str, int]:
         """Each hospital's `few_up_to`. A count that comes from the visit log was never published."""

@@ -24,17 +24,25 @@ _SETTLE_S = 1.0
 
 
 class AddressedFeed(FolderOptions, frozen=True, kw_only=True, omit_defaults=True):
-    """One [feeds.NAME] table."""
+    """Each feed has a table of its own, `[feeds.NAME]`."""
 
     table = "feeds"
 
     url: str
+    """An `http` or `https` address, or a database URL with the SQL in `query`. SQLite and PostgreSQL are opened
+    read-only."""
     kind: Literal["series", "visits", "pings"] = "series"
+    """What the feed holds."""
     metric: SeriesMetric | None = None
+    """What a series' values are, if it does not show that. `values` names a column for each of several."""
     headers: dict[str, str] = {}  # noqa: RUF012 (msgspec copies an empty default)
+    """Sent with each request."""
     every_min: Annotated[float, msgspec.Meta(ge=0.1, le=10_080)] = 5
+    """From the end of one poll to the start of the next."""
     timeout_s: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 60
+    """For the whole fetch: redirects, pages and the last byte or row."""
     max_mb: Annotated[float, msgspec.Meta(gt=0, le=2048)] = 256
+    """In MiB, for the whole fetch, once the transfer's compression is undone."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

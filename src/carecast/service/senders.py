@@ -19,16 +19,20 @@ class MllpSettings(ReadOptions, frozen=True, kw_only=True, omit_defaults=True):
     table = "mllp"
 
     senders: tuple[str, ...] = ()
-    """Addresses or networks."""
+    """The addresses and networks that may connect."""
     certificate: str | None = None
+    """A PEM file, which turns on TLS 1.2 or later. A relative path starts in the workspace."""
     private_key: str | None = None
+    """A PEM file with no password. The key may instead be in the certificate's file."""
     client_ca: str | None = None
-    """With it, a sender needs a certificate that one of these has signed."""
+    """A PEM file. Senders then need a certificate that it has signed."""
     unencrypted: bool = False
-    """The operator's word that a VPN protects what comes from other machines."""
+    """Allow plain MLLP from other machines, for use inside a VPN."""
     hospital: str | dict[str, str] | None = None
-    """Whose the messages are: one id, or one for each MSH-4."""
+    """The registered id for each name in MSH-4, or one id for all messages. Otherwise MSH-4 must be a registered
+    id."""
     longest_quiet_h: Annotated[float, msgspec.Meta(gt=0, le=168)] = 6
+    """How long silence on an open connection counts as nobody coming."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -19,16 +19,20 @@ class WebSettings(Section, frozen=True, kw_only=True):
     table = "web"
 
     title: str = "carecast"
+    """The site's name."""
     credit: str | None = None
     """Where the data comes from, for the foot of every public page."""
     tile_url: str | None = None
-    """Such as https://tiles.example.org/{z}/{x}/{y}.png. Its host learns which part of the map a patient looks at."""
+    """Map tiles, such as `https://tiles.example.org/{z}/{x}/{y}.png`. Their host learns which part of the map a
+    patient looks at."""
     tile_credit: str | None = None
+    """The tiles' credit, shown on the map."""
     burst: Annotated[int, msgspec.Meta(ge=1)] = 500
+    """The requests that one address, or one IPv6 /64, may send at once."""
     requests_per_s: Annotated[float, msgspec.Meta(gt=0)] = 50
-    """One address may send `burst` requests at once, and then this many."""
+    """What it may send after that. More gets 429, with `Retry-After`."""
     upload_memory_mb: Annotated[int, msgspec.Meta(ge=256)] = 2048
-    """For the process that reads an upload."""
+    """For the process that reads an upload. One that needs more gets 413."""
 
     def __post_init__(self) -> None:
         url = self.tile_url

@@ -40,10 +40,13 @@ class InboxSettings(Section, frozen=True, kw_only=True):
     shards_wait_min: Annotated[float, msgspec.Meta(ge=0, le=1440)] = 20
     """The longest that complete pings wait for others that are still arriving."""
     job_limit_min: Annotated[float, msgspec.Meta(gt=0, le=10_080)] = 60
+    """An ingest or update that takes longer counts as a crash, as does one that holds over 70% of the machine's
+    memory."""
     keep_done_days: Annotated[int, msgspec.Meta(ge=1, le=36_500)] | None = None
-    """Files that were stored whole are deleted after this long, or a week. If it is set, so are release 0.1.0's."""
+    """Files that were stored whole are deleted after this many days, by default 7. Release 0.1.0's are deleted only
+    if it is set."""
     folders: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (msgspec copies an empty default)
-    """`FolderOptions`, by a folder's path in the inbox."""
+    """Reading options for the files of one folder, as under `[inbox.folders."series/ministry"]`."""
 
 
 class _Batch(NamedTuple):

@@ -43,11 +43,14 @@ class Waits(Section, frozen=True, kw_only=True):
     table = "waits"
 
     retrain_days: Annotated[float, msgspec.Meta(gt=0, le=3650)] = 7
+    """The most days between trainings."""
     history_weeks: Annotated[int, msgspec.Meta(ge=1, le=520)] = 26
+    """How much of the log is learned from."""
     stale_hours: Annotated[float, msgspec.Meta(gt=0, le=96)] = 24
     """A hospital whose log ends longer ago than this gets no wait."""
     priorities: dict[str, tuple[str | int, ...]] = {}  # noqa: RUF012
-    """For a hospital's id, the priorities that its wait is for: none for all. By default, the least urgent."""
+    """For a hospital's id, the priorities that its wait is for: `north = [4, 5]`, or `[]` for all. By default, the
+    least urgent common ones."""
 
 
 def _expected_schema(timezone: str) -> pl.Schema:

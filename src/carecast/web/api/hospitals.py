@@ -99,7 +99,7 @@ def forecasts(
         Query(description="With a `view` key: this count, and not each hospital's main one."),
     ] = None,
 ) -> Response:
-    """Each hospital's count over the next 24 hours."""
+    """Each hospital's count in each of the next 24 hours, with its 80% range. A page has 200 hospitals."""
     published, now = seen.figures, live.now()
     (page, later), found = _page(seen.positions(hospital_id), offset), []
     for position in page:
@@ -122,7 +122,7 @@ def forecasts(
 
 @router.get("/waits", **described(schemas.WaitList, None, 401, 403, 404))
 def waits(live: Current, seen: _Seen, hospital_id: _One = None, offset: _Offset = 0) -> Response:
-    """Each hospital's wait, now and over the next 24 hours. Where only counts are known it is null."""
+    """Each hospital's wait, now and over the next 24 hours. It is null where only counts are known."""
     published, now = seen.figures, live.now()
     (page, later), found = _page(seen.positions(hospital_id), offset), []
     for position in page:

@@ -15,7 +15,10 @@ router = APIRouter(tags=["Hospitals"])
 
 @router.get("/readings", **described(schemas.ReadingList, None, 401, 403, 404, 503))
 def readings(live: Current, hospital_id: str, days: Annotated[int, Query(ge=1, le=366)] = 2) -> Response:
-    """One hospital's true readings of every metric, oldest first. It needs a `view` key."""
+    """One hospital's true readings of every metric, oldest first, with their verdicts. It needs a `view` key.
+
+    They go back 1 to 366 `days`. A wait that was posted as a bound has `low` or `high`.
+    """
     position_of(live.published, hospital_id)
     with live.workspace.figures(live.now(), days, hospital_id) as figures:
         rows = figures.readings().drop("hospital_id").sort("time", "metric")

@@ -136,7 +136,7 @@ async def series(
     hospital_id: _Owner = None,
     overwrite: Annotated[bool, Query(description="Also put back values that were since corrected.")] = False,
 ) -> Response:
-    """Add published counts or waits. Sending a file again changes nothing."""
+    """Add published counts or waits. Sending a file again changes nothing. It needs an `upload` key."""
     return await _ingest(
         request,
         holder,
@@ -150,7 +150,7 @@ async def series(
 
 @router.post("/visits", **_DESCRIBED)
 async def visits(request: Request, holder: Holder, options: _Options, hospital_id: _Owner = None) -> Response:
-    """Add an export of visits. Exports may overlap: a later row updates the same visit."""
+    """Add an export of visits. Exports may overlap: a later row updates the same visit. It needs an `upload` key."""
     return await _ingest(request, holder, "visits", hospital=hospital_id, **options.keywords)
 
 
