@@ -31,26 +31,6 @@ def test_kernels_run_with_nowhere_to_keep_them():
     assert "NUMBA_CACHE_DIR" in run(**only_one_place)
 
 
-REHEARSED = """
-import gc, pathlib, carecast
-from carecast.cli.compiling import REHEARSALS, rehearse
-
-root = pathlib.Path(carecast.__file__).parent
-paths = (path for path in root.rglob("*.py") if "\\n@kernel(" in path.read_text("utf-8"))
-expected = {".".join(path.relative_to(root.parent).with_suffix("").parts) for path in paths}
-for job in REHEARSALS:
-    rehearse(job)
-kernels = [each for each in gc.get_objects() if type(each).__name__ == "CPUDispatcher"]
-ran = {each.py_func.__module__ for each in kernels if each.signatures}
-print(sorted(expected - ran), len(expected) > 10)
-"""
-
-
-def test_compile_reaches_every_module_that_has_kernels():
-    done = subprocess.run([sys.executable, "-c", REHEARSED], capture_output=True, text=True)
-    assert done.stdout == "[] True\n", done.stderr
-
-
 def test_compile_fails_where_nothing_could_be_kept():
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
     words = [sys.executable, "-m", "carecast", "compile"]

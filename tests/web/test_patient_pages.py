@@ -84,6 +84,7 @@ def test_a_hospital_s_page_gives_the_wait_that_it_was_ranked_by(tmp_path, monkey
         wait_min_q90="wait_min",
         as_of=NOON,
         added_min=1.0,
+        priorities=pl.lit(None, pl.String),
         trusted_until=NOON + timedelta(hours=3),
     )
     monkeypatch.setattr("carecast.workspace.public_clock.calibrated_waits", lambda *_: waits)

@@ -101,7 +101,7 @@ def _models_and_staffing(_folder: Path) -> None:
     booked = pl.when(pl.int_range(pl.len()) % 2 == 0).then("arrived_at")
     visits = pl.DataFrame(
         {"arrived_at": times(arrived), "started_at": times(started), "ended_at": times(started + 10)}
-    ).with_columns(scheduled_at=booked)
+    ).with_columns(scheduled_at=booked, ordered_at=booked - timedelta(days=2))
     carecast.WaitModel().fit(visits).predict(visits)
     carecast.plan_staff(visits.select("arrived_at"), 10, days=1)
 

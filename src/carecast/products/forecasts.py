@@ -101,7 +101,7 @@ def forecast_bands(session: Session, metric: Metric, now: datetime, limits: dict
     limit = pl.col("hospital_id").replace_strict(limits, default=0, return_dtype=pl.Int64)
     parts = [_standing(session, FORECASTS, metric, now, [*columns, "as_of"]).filter(limit == 0)]
     if any(limits.values()):
-        public = _standing(session, PUBLIC_FORECASTS, metric, now)
+        public = _standing(session, PUBLIC_FORECASTS, metric, now, [*columns, "as_of", "few_up_to"])
         parts.append(public.filter(pl.col("few_up_to") == limit).select(*columns, "as_of"))
     bands = pl.concat(parts).select(*columns, expires_at=pl.col("as_of") + _LIFE)
     return bands.filter(pl.col("expires_at") > now).sort("hospital_id", "time")

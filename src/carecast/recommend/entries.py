@@ -69,7 +69,8 @@ def ranked_entries(
     for entry, row, wait_min, bounds, share, level in zip(
         entries, *(each.tolist() for each in columns), strict=True
     ):
-        _add_wait(entry, ShownWait.of(wait_min, bounds))
+        if wait_min[0] == wait_min[0]:
+            _add_wait(entry, ShownWait.of(wait_min, bounds))
         if entry.wait_min is not None and (priorities := snapshot.waits(service).priorities[row]):
             entry.reasons.append(Remark("wait_of_priorities", {"priorities": priorities}))
         if share == share:
@@ -118,7 +119,7 @@ def _add_warnings(entry: Entry, snapshot: Snapshot, doors: Doors, row: int, arri
         entry.reasons.append(Remark("maybe_shut"))
     elif doors.hours_unknown[row]:
         entry.reasons.append(Remark("hours_unknown"))
-    elif doors.closes_s[row] < arrive_s + 60 * (
+    elif doors.closes_s.item(row) < arrive_s + 60 * (
         _CLOSING_SOON_MIN + (entry.wait_min or entry.wait_low_min or 0)
     ):
         entry.reasons.append(Remark("closes_soon", {"time": snapshot.time(doors.closes_s[row])}))
@@ -198,7 +199,7 @@ def _add_crowding(entry: Entry, snapshot: Snapshot, row: int, share: float, leve
     entry.crowding_basis = crowding.basis[row]
     kind = f"crowding_{entry.crowding_basis}"
     values = {"word": entry.crowding_word, "percent": round(entry.crowding * 100)}
-    if entry.crowding_basis == "own_history" and crowding.counts.history_h[row] < _SHORT_HISTORY_H:
+    if entry.crowding_basis == "own_history" and crowding.counts.history_h.item(row) < _SHORT_HISTORY_H:
         kind, values["hours"] = "crowding_short_history", round(crowding.counts.history_h[row])
     entry.reasons.append(Remark(kind, values))
 

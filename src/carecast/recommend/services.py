@@ -1,6 +1,7 @@
 """What a hospital treats. Files and requests spell one service in many ways."""
 
 import re
+from functools import lru_cache
 
 from carecast.matching import folded
 
@@ -49,6 +50,7 @@ def service_name(text: str) -> str:
     return _SERVICES.get(folded(text), folded(text))
 
 
+@lru_cache(maxsize=16_384)
 def sounds_like_clinic(name: str) -> bool:
     """Whether a name suggests a health centre or a surgery.
 

@@ -78,11 +78,13 @@ class Snapshot:
         self.narrow = np.array([sounds_narrow(h.name) for h in hospitals])
         self.clinic_by_name = np.array([sounds_like_clinic(h.name) for h in hospitals])
         self.services: dict[str, NDArray[np.bool_]] = {GENERAL: np.zeros(len(hospitals), bool)}
-        for position, hospital in enumerate(hospitals):
-            # Every answer, the emergency one too, chooses among those that offer a service.
-            for service in hospital.services if hospital.offered else ():
-                offers = self.services.setdefault(service_name(service), np.zeros(len(hospitals), bool))
-                offers[position] = True
+        offering: dict[str, list[int]] = {}
+        # Every answer, the emergency one too, chooses among those that offer a service.
+        for position in active.nonzero()[0].tolist():
+            for service in hospitals[position].services:
+                offering.setdefault(service, []).append(position)
+        for service, rows in offering.items():
+            self.services.setdefault(service_name(service), np.zeros(len(hospitals), bool))[rows] = True
         # The general emergency departments, known or likely.
         self.takes_anyone = self.services[GENERAL] & (
             self.emergency | (self.maybe_emergency & ~self.clinic_by_name)
@@ -117,7 +119,7 @@ class Snapshot:
         return at_s
 
     def time(self, time_s: float) -> datetime:
-        return datetime.fromtimestamp(round(time_s), self.zone)
+        return datetime.fromtimestamp(round(float(time_s)), self.zone)
 
     def waits(self, service: str | None = None) -> Outlook:
         return self._waits.get(service, self._waits[None])
@@ -141,8 +143,8 @@ class Snapshot:
         """The state of the feed behind a hospital's wait or else its crowd, and the time of its reading."""
         feeds = (self.waits(service), self.crowding.counts)[:: 1 if has_wait else -1]
         for feed in feeds:
-            if feed.fresh_until_s[position] >= now_s:
-                return "fresh", feed.as_of_s[position]
+            if feed.fresh_until_s.item(position) >= now_s:
+                return "fresh", feed.as_of_s.item(position)
         as_of_s = np.fmax(*(feed.as_of_s[position] for feed in feeds))
         if any(feed.frozen[position] for feed in feeds):
             return "frozen", as_of_s

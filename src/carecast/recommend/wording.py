@@ -125,6 +125,7 @@ SENTENCES = {
 }
 
 
+@lru_cache(maxsize=8192)
 def whole_min(minutes: float) -> int:
     """As shown. Never 0: nowhere is reached in no time."""
     return max(1, round(round(minutes, 1)))  # A ranking keeps one decimal, and its route must read the same.

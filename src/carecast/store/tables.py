@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 
+from carecast.arrays import Ints
 from carecast.privacy import hash_text
+from carecast.ragged import firsts, ranges
 from carecast.store.database import Transaction
 from carecast.times import each_distinct, time_type
 
@@ -171,11 +174,31 @@ class Rows:
             for name in packed
         ]
         listed = _listed(groups)
-        query = f"SELECT {listed}, {', '.join(columns)} {rows} GROUP BY {listed} ORDER BY {listed}"
-        found = self._transaction.execute(query, parameters).fetchall()
-        texts = pl.DataFrame(found, dict.fromkeys([*groups, *packed], pl.String), orient="row").select(names)
-        values = texts.with_columns(pl.col(packed).str.split(",")).explode(packed)
-        return self._decoded(values.cast({name: self._sent_as(name) for name in packed}, strict=False))
+        query = f"SELECT count(*), {listed}, {', '.join(columns)} {rows} GROUP BY {listed} ORDER BY {listed}"
+        if not (found := self._transaction.execute(query, parameters).fetchall()):
+            return self.schema.to_frame().select(names)
+        counts, *cells = zip(*found, strict=True)
+        texts, sizes = dict(zip([*groups, *packed], cells, strict=True)), np.array(counts)
+        owner = pl.Series(np.arange(len(sizes), dtype=np.uint32).repeat(sizes))
+        return pl.DataFrame(
+            [
+                self._unpacked(name, texts[name], sizes)
+                if name in packed
+                else pl.Series(name, texts[name]).gather(owner)
+                for name in names
+            ]
+        )
+
+    def _unpacked(self, name: str, texts: Sequence[str], sizes: Ints) -> pl.Series:
+        """Hospitals mostly have the same list of times, so each distinct list is parsed once."""
+        seen: dict[str, int] = {}
+        first_with = np.array([seen.setdefault(text, row) for row, text in enumerate(texts)])
+        cells = pl.Series(name, list(seen)).str.split(",").explode().cast(self._sent_as(name), strict=False)
+        values = self._decoded(cells.to_frame()).to_series()
+        if len(seen) == len(texts):
+            return values
+        starts = firsts(sizes * (first_with == np.arange(len(texts))))[first_with]
+        return values.gather(ranges(starts, sizes).astype(np.uint32))
 
     def _within(
         self, start: datetime | None, end: datetime | None, before: str = "<"

@@ -247,7 +247,8 @@ class Travel:
 
 def _nearest_km(straight_m: np.ndarray) -> float:
     """Where no hospital has a position, there is no region to be outside."""
-    return float(np.nan_to_num(np.fmin.reduce(straight_m))) / 1000
+    nearest_m = float(np.fmin.reduce(straight_m))
+    return 0.0 if math.isnan(nearest_m) else nearest_m / 1000
 
 
 def _on_earth(lat: float, lon: float) -> bool:

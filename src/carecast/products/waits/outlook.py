@@ -29,7 +29,9 @@ def load_waits(
     )
     outlooks: dict[str | None, Outlook] = {None: posted or Outlook.unknown(size, now_s)}
     posted_s = np.where(outlooks[None].fresh_until_s >= now_s, outlooks[None].as_of_s, -np.inf)
-    listed = {service_name(service) for hospital in session.hospitals for service in hospital.services}
+    listed = set(
+        map(service_name, {service for hospital in session.hospitals for service in hospital.services})
+    )
     by_service = waits.sort("service", "hospital_id", "time", nulls_last=False).partition_by(
         "service", as_dict=True
     )
