@@ -121,7 +121,7 @@ class Blocks:
         for start_us in starts_us:
             waiting += [block.removeprefix(PADDING) for block in self._select("parquet", start_us, start_us)]
             if start_us == starts_us[-1] or sum(map(len, waiting)) > _SCAN_BYTES:
-                rows, waiting = pl.scan_parquet(waiting), []
+                rows, waiting = pl.scan_parquet(waiting, use_statistics=False), []
                 parts.append((rows if where is None else rows.filter(where)).collect())
         return pl.concat(parts, rechunk=False)
 

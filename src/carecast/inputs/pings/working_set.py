@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from carecast.arrays import Ints
 from carecast.crowd import live
 from carecast.crowd.completeness import LOOKS_BACK_S
 from carecast.crowd.features import DRAW
@@ -100,8 +101,18 @@ def _sampled(window: Window, sums: DaySums, hospitals: int) -> pl.Expr | None:
     return pl.col("hospital").replace_strict(range(hospitals), shares) > DRAW
 
 
-def _among(name: str, values: pl.Series) -> pl.Expr:
-    return pl.col(name).is_in(values.implode())
+def _among(name: str, hashes: pl.Series) -> pl.Expr:
+    """Passes these hashes, and about one in a hundred of the others. `is_in` would index them anew for each block."""
+    passes = np.zeros(1 << (64 * len(hashes)).bit_length(), np.bool_)
+    mask = np.uint64(len(passes) - 1)
+
+    def slots(some: pl.Series) -> Ints:
+        return (some.to_numpy() & mask).view(np.int64)
+
+    passes[slots(hashes)] = True
+    return pl.col(name).map_batches(
+        lambda some: pl.Series(passes[slots(some)]), pl.Boolean, is_elementwise=True
+    )
 
 
 def save(
