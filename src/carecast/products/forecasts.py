@@ -61,7 +61,7 @@ class Forecasting(Section, frozen=True, kw_only=True):
     """How far ahead each update forecasts."""
     history_days: Annotated[int, msgspec.Meta(ge=2, le=1830)] = 800
     """How much history is fitted, which bounds the cost. The default sees each holiday twice, and over 1,000 lets
-    `auto` learn dates that stand out each year."""
+    `auto` learn more of the yearly pattern."""
     special_days: tuple[Any, ...] = ()
     """Dates and named ranges, such as `[2025-12-24, "2026-06-13=Festival", "2026-07-20..2026-08-31=Summer"]`."""
 
