@@ -30,7 +30,7 @@ def hospital_url(hospital_id: str) -> str:
 class _Context(Context):
     def call(
         self, function: Any, /, *args: Any, _loop_vars: Any = None, _block_vars: Any = None, **named: Any
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         """Jinja asks each callable whether it wants the context. No method does, and a page calls hundreds."""
         kind = type(function)
         if kind is MethodType or (kind is FunctionType and not hasattr(function, "jinja_pass_arg")):
