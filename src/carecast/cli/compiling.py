@@ -82,10 +82,11 @@ def _models_and_staffing(_folder: Path) -> None:
     X = rng.normal(size=(600, 3))
     y = X.sum(axis=1)
     carecast.BoostedSVR().fit(X, y).predict(X)
+    boosters = [{"objective": name, "verbose": -1, "num_threads": 1} for name in ("regression", "binary")]
     forests = (
         carecast.CompactForestRegressor(5, "distill", parent=5).fit(X, y),
         carecast.CompactForestClassifier(5, "distill", parent=5).fit(X, y > 0),
-        carecast.compile_forest(lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(X, y), 5)),
+        *(carecast.compile_forest(lightgbm.train(each, lightgbm.Dataset(X, y > 0), 5)) for each in boosters),
     )
     for forest in forests:
         for rows in (X, X.astype(np.float32), np.asfortranarray(X), np.asfortranarray(X, np.float32)):
