@@ -13,7 +13,14 @@ from benchmarks.sweep.scenes import SCENES
 from carecast.cli import app
 from carecast.web.app import create_app
 from carecast.workspace import Workspace
-from tests.test_docs import commands
+
+
+def commands(group, prefix="carecast"):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{prefix} {name}")
+        else:
+            yield f"{prefix} {name}", command
 
 
 def cases(kind):

@@ -56,13 +56,14 @@ def run(scene, size, folder, is_wanted):
     """The cost of each case that ran."""
     served = chosen((SERVE._replace(needed=True), *scene.routes), is_wanted) if scene.routes else []
     commands = chosen(scene.commands, is_wanted)
-    if served:
+    calls = chosen(scene.calls, is_wanted)
+    if served or (calls and "Workspace(" in scene.setup):
         commands = [case for case in scene.commands if case.needed or is_wanted(case)]
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     measure.write_inputs(scene, size, folder)
     costs = {case: measure.command(case, size, folder) for case in commands}
-    if calls := chosen(scene.calls, is_wanted):
+    if calls:
         costs.update(zip(calls, measure.calls(scene.setup, calls, folder), strict=True))
     if served:
         costs.update(zip(served, measure.routes(served[1:], folder), strict=True))

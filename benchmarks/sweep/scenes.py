@@ -96,7 +96,7 @@ SCENES = {
                 "export('series')",
                 "backup('again.zip')",
             ),
-            Call("Workspace.figures", "with w.figures(NOW, 7, 'h0') as own: own.readings"),
+            Call("Workspace.figures", "with w.figures(NOW, 7, 'h0') as own: own.readings()"),
         ),
         (
             Route("POST /api/v1/recommendations", body=f"{{{_FROM}}}"),
