@@ -35,7 +35,7 @@ class Site(NamedTuple):
 def ingest_files(
     site: Site, feed: Feed, paths: Sequence[Path], now: datetime, lacking: float = 0.0
 ) -> Fields:
-    own = {
+    own: dict[str, Any] = {
         "lacking": lacking,
         "metric": feed.metric,
         "values": feed.options.values,
