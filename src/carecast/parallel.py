@@ -123,6 +123,9 @@ class Cluster(Protocol):
 
     def spread(self, items: Sequence[Item]) -> Shards[Item]: ...
 
+    def release(self) -> None:
+        """Let go of all the shards so far."""
+
 
 cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 """Set while an engine other than this process is in use. A new thread starts without it."""

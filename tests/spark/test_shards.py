@@ -32,6 +32,9 @@ class StandIn:
     def __init__(self, slots):
         self.slots, self.tasks = slots, []
 
+    def release(self):
+        self.tasks = []
+
     def spread(self, items):
         if isinstance(items[0], list) and hasattr(items[0][0], "span"):
             self.tasks = items

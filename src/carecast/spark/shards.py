@@ -66,6 +66,7 @@ class SparkCluster:
             for rdd in self.kept:
                 rdd.unpersist(blocking=True)
                 rdd.cleanShuffleDependencies(blocking=True)
+        self.kept.clear()
 
 
 class SparkShards(Shards[Item]):

@@ -80,6 +80,8 @@ def read_sources(
             "spark-defaults.conf, here and on the cluster, set spark.authenticate and spark.network.crypto.enabled "
             "to true, and spark.authenticate.secret to a shared secret."
         )
+    if used:
+        used.release()  # Or a program that ingests hour after hour would keep every hour's.
     if not used or any(isinstance(o, Frame) or (isinstance(o, File) and o.spool) for o in found):
         own = reducer()
         scan = PingScanner(options, own.near, own.reduce)
