@@ -1,24 +1,23 @@
 """Run the manual's examples as they are written, and check what it says they print."""
 
+import gzip
 import json
 import re
 import shlex
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import httpx2
-import msgspec
 import polars as pl
 import pytest
 
 from carecast.readers.roster import read_roster
-from carecast.reports.tables import write_table
 from carecast.tabular.options import ReadOptions
 from carecast.workspace import Workspace
 from tests.publisher import reply
@@ -58,13 +57,14 @@ class Reader:
 
     def __init__(self, cli, servers, publisher):
         self.cli, self.servers, self.publisher = cli, servers, publisher
-        self.mllp = None
+        self.mllp, self.framed, self.outputs = None, None, []
         self.printed, self.names, self.answers, self.address = "", {}, [], None
 
     def follow(self, page):
         for language, block in blocks(page):
             if language == "sh":
                 self.printed = "".join(self.run(words) for words in commands(block))
+                self.outputs.append(self.printed)
             elif language == "text":
                 for line in block.splitlines():
                     assert_printed(line, self.printed)
@@ -72,11 +72,10 @@ class Reader:
                 exec(block, self.names)
             elif language == "toml":
                 (path,) = Path().glob("*/carecast.toml")
-                settings = tomllib.loads(path.read_text("utf-8"))
-                block = re.sub(r"https?://[^/]+", self.publisher.url, block)
-                for table, values in tomllib.loads(block).items():
-                    settings.setdefault(table, {}).update(values)
-                path.write_bytes(msgspec.toml.encode(settings))
+                with path.open("a", encoding="utf-8") as settings:
+                    settings.write(re.sub(r"https?://[^/]+", self.publisher.url, block))
+            elif language == "html":
+                self.framed = self.get(re.search(r'src="https://[^/]+([^"]+)"', block)[1])
 
     def run(self, words):
         if words[0] == "curl":
@@ -84,6 +83,10 @@ class Reader:
             url = url.replace("localhost:8000", self.address)
             self.answers.append(httpx2.post(url, content=body, trust_env=False).raise_for_status().json())
             return json.dumps(self.answers[-1])
+        if words[0] == "sqlite3":
+            *_, path, query = words
+            with closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+                return "\n".join("|".join(map(str, row)) for row in database.execute(query))
         assert words[0] == "carecast"
         words = [word.replace("localhost:2575", str(self.mllp)) for word in words]
         return self.serve(words) if words[1] in ("serve", "run") else self.cli(*words[1:]).stdout
@@ -125,15 +128,43 @@ def test_tomorrows_arrivals(reader, data):
     assert 9 <= reader.names["busiest"]["time"].hour <= 13
 
 
-def test_next_months_roster(reader, data):
-    write_table(pl.read_csv(data / "cardiff" / "arrivals.csv"), "arrivals.xlsx")
-    Path("ours.csv").write_text(dict(blocks("guides/roster.md"))["csv"])
-    reader.follow("guides/roster.md")
-    shifts = read_roster("march.xlsx", ReadOptions()).frame
-    assert shifts["start"].dt.date().unique().sort().dt.day().to_list() == list(range(1, 32))
-    assert 6000 < 8 * shifts["doctors"].sum() < 7600
-    assert Path("march.png").read_bytes().startswith(b"\x89PNG")
-    assert reader.names["worst"]["share_within"] < 0.8
+def test_from_a_visit_extract(reader, data):
+    Path("visits.csv").write_bytes(gzip.decompress((data / "rambam" / "visits.csv.gz").read_bytes()))
+    _, ours, hospitals = (block for language, block in blocks("guides/visit-extract.md") if language == "csv")
+    Path("ours.csv").write_text(ours)
+    Path("hospitals.csv").write_text(hospitals)
+    reader.follow("guides/visit-extract.md")
+    assert "2,332" in Path("week.html").read_text("utf-8")
+    shifts = read_roster("april.xlsx", ReadOptions()).frame
+    assert shifts["start"].dt.date().unique().sort().dt.day().to_list() == list(range(1, 31))
+    assert 5500 < 8 * shifts["doctors"].sum() < 7000
+    assert Path("april.png").read_bytes().startswith(b"\x89PNG")
+    busiest = pl.read_csv("visits.csv").filter(service="unit 1")
+    assert f"unit 1|{busiest.height}|{busiest.filter(outcome='admitted').height}\n" in reader.printed
+    assert 0.6 < reader.names["worst"]["within_4h"] < 0.761
+
+
+def test_the_papers_comparisons(reader, data):
+    for name in (
+        "cardiff/arrivals.csv",
+        "quebec/hourly.parquet",
+        "mgh/f2.csv",
+        "regression/breast-cancer-wisconsin.data",
+    ):
+        Path(Path(name).name).symlink_to(data / name)
+    reader.follow("guides/papers.md")
+    lstm, affinity, svr, forest = reader.outputs
+
+    def errors(printed, row):
+        """The first decimal in each row that starts so."""
+        return [float(each) for each in re.findall(rf"^{row} .*?(\d+\.\d+)", printed, re.MULTILINE)]
+
+    assert errors(lstm, "auto")[0] < min(errors(lstm, "dual-lstm") + errors(lstm, "weekly-mean"))
+    assert errors(affinity, "auto")[0] < errors(affinity, "affinity")[0] < errors(affinity, "neural")[0]
+    (boosted,), (single,) = errors(svr, "at arrival +paper"), errors(svr, "at arrival +single-svr")
+    assert boosted == pytest.approx(single, rel=0.03)
+    rivals = zip(errors(forest, "small"), errors(forest, "plain"), strict=True)
+    assert 0 < sum(small < min(plain, *errors(forest, "parent")) for small, plain in rivals) < 10
 
 
 def test_a_wait_report_and_live_predictions(reader, data):
@@ -156,11 +187,12 @@ def test_a_public_site(reader, data):
     assert all(entry["crowding"] > 0 and entry["wait_min"] is None for entry in answer["hospitals"])
     live = reader.get("/hospitals/12475976")
     assert all(words in live for words in ("Urgences Québec", "CC BY 4.0", "no recent data"))
+    assert "911" in reader.framed and 'lang="fr"' in reader.framed
     (polled,) = eventually(lambda: Workspace("quebec").ingests().filter(sources="ministry").to_dicts())
     assert polled["added"] > 100
 
 
-def test_live_waits_from_an_hl7_feed(reader, cli):
+def test_a_wards_board_from_an_adt_feed(reader, cli):
     reader.follow("guides/hl7.md")
     assert "PV1-7" in cli("check", "sample/visits.hl7").stdout
     city, sent = Workspace("city"), pl.read_csv("live/visits.csv", try_parse_dates=True)
@@ -173,6 +205,18 @@ def test_live_waits_from_an_hl7_feed(reader, cli):
         assert stored == true
     assert city.recommend(47.008, 2.612)["wait_min"].is_not_null().sum() >= 3
     assert "simulated" in reader.get("/hospitals")
+
+    (key,) = (
+        word
+        for word in "".join(reader.outputs).split()
+        if (found := city.keys.find(word)) and found.hospitals
+    )
+    with httpx2.Client(
+        base_url=reader.address, headers={"Authorization": f"Bearer {key}"}, timeout=120, trust_env=False
+    ) as ward:
+        assert "Waiting" in ward.get("/ops/board/sim-1").raise_for_status().text
+        assert ward.get("/ops/board/sim-2").status_code == 403
+        assert ward.post("/api/v1/visits", content=b"").status_code == 403
 
 
 def test_the_examples_on_the_simulated_city(reader, cli):
