@@ -164,7 +164,7 @@ def test_the_papers_comparisons(reader, data):
     (boosted,), (single,) = errors(svr, "at arrival +paper"), errors(svr, "at arrival +single-svr")
     assert boosted == pytest.approx(single, rel=0.03)
     rivals = zip(errors(forest, "small"), errors(forest, "plain"), strict=True)
-    assert 0 < sum(small < min(plain, *errors(forest, "parent")) for small, plain in rivals) < 10
+    assert [small < min(plain, *errors(forest, "parent")) for small, plain in rivals] == [True] * 10
 
 
 def test_a_wait_report_and_live_predictions(reader, data):
