@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -83,7 +84,7 @@ def _models_and_staffing(_folder: Path) -> None:
     y = X.sum(axis=1)
     carecast.BoostedSVR().fit(X, y).predict(X)
     boosters = [{"objective": name, "verbose": -1, "num_threads": 1} for name in ("regression", "binary")]
-    forests = (
+    forests: tuple[Any, ...] = (
         carecast.CompactForestRegressor(5, "distill", parent=5).fit(X, y),
         carecast.CompactForestClassifier(5, "distill", parent=5).fit(X, y > 0),
         *(carecast.compile_forest(lightgbm.train(each, lightgbm.Dataset(X, y > 0), 5)) for each in boosters),

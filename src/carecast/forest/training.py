@@ -151,8 +151,8 @@ def compare(examples: TrainingSet, plan: ForestPlan, on_stage: OnStage = lambda 
     table = each.group_by("Forest", "Trees", maintain_order=True).mean()
     method, error = mode(run.method for run in runs), "Brier score" if examples.is_classification else "RMSE"
     small = [run.table.filter(Forest="small", Trees=run.n_trees)[error][0] for run in runs]
-    parent = each.filter(Forest="parent")[error]
-    wins = (pl.Series(small) < parent).sum()
+    parent = each.filter(Forest="parent")[error].to_numpy()
+    wins = (parent > small).sum()
     reason = (
         f'{sum(run.method == method for run in runs)} of {len(runs)} splits used the method "{method}". From split '
         f"to split, the small forest's {error} ran from {min(small):.4g} to {max(small):.4g}, and the parent's from "
