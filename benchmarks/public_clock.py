@@ -15,7 +15,7 @@ from benchmarks.timing import print_table
 from benchmarks.workspaces import new_workspace, refresh_waits
 from carecast.hospitals import Hospital, Hospitals
 from carecast.inputs.marks import STEP, VisitsAtMark, last_mark
-from carecast.products.waits.expected import actual_waits, calibrated_waits
+from carecast.products.waits.expected import calibrated_waits, waits_of_seen
 from carecast.settings import Region
 
 
@@ -29,7 +29,7 @@ def errors(data: Path, site: str, marks: int, folder: Path) -> Iterator[pl.DataF
     refresh_waits(workspace, start)
     steps = pl.Series(sorted({last_mark(time) for time in arrived.filter(arrived > start + STEP)}))
     with workspace.store.read() as session:
-        came = actual_waits(session, start, arrived[-1] + timedelta(days=1))
+        came = waits_of_seen(session, start, arrived[-1] + timedelta(days=1))
         for mark in steps.sample(marks, seed=0):
             both = [calibrated_waits(view, mark) for view in (session, VisitsAtMark(session, mark))]
             if all(waits.height for waits in both):

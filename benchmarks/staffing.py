@@ -19,11 +19,11 @@ from benchmarks.simpy_queue import simpy_start_times
 from benchmarks.timing import print_table, race
 from carecast.staffing.demand import Demand
 from carecast.staffing.queue import Patients, start_times
-from carecast.staffing.roster import Period, Roster, WeeklyShift
-from carecast.staffing.rules import Care, Priority
+from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift
+from carecast.staffing.rules import Care, PriorityTarget
 
 MINUTES, WITHIN_MIN, SHARE = 30, 60, 0.8
-CARE = Care((Priority("", 1, MINUTES, WITHIN_MIN, SHARE),))
+CARE = Care((PriorityTarget("", 1, MINUTES, WITHIN_MIN, SHARE),))
 STARTS = {"07, 08, 15, 23": [7, 8, 15, 23], "Every second hour": list(range(0, 24, 2))}
 LAST_START, REPLAYS = datetime(2019, 1, 28), 25
 
@@ -65,7 +65,7 @@ def planned(arrivals, start, starts):
     plan = carecast.plan_staff(known, MINUTES, WITHIN_MIN, SHARE, [8], starts, holidays="GB-WLS")
     between = time.process_time()
     theirs = erlang_roster(plan.hours["arrivals"], starts)
-    ours = Roster.from_table(plan.shifts, Period(start, 7))
+    ours = Roster.from_table(plan.shifts, RosterPeriod(start, 7))
     return {"carecast": (ours, between - began), "Erlang C": (theirs, time.process_time() - between)}
 
 
@@ -108,10 +108,11 @@ def rosters(data, origins):
 def queue(data):
     arrivals = cardiff(data)
     plan = carecast.plan_staff(arrivals, MINUTES, start_hours=STARTS["07, 08, 15, 23"])
-    period = Period(plan.hours["time"][0], 7)
+    period = RosterPeriod(plan.hours["time"][0], 7)
     demand, roster = Demand(period, plan.hours["arrivals"].to_numpy()), Roster.from_table(plan.shifts, period)
     urgent = Care(
-        (Priority("urgent", 0.2, 40, 15, 0.8), Priority("others", 0.8, 25, 60, 0.8)), wind_down_min=30
+        (PriorityTarget("urgent", 0.2, 40, 15, 0.8), PriorityTarget("others", 0.8, 25, 60, 0.8)),
+        wind_down_min=30,
     )
 
     def row(name, care):
@@ -143,7 +144,7 @@ def queue(data):
 def doctor_time(data):
     """Twelve weeks of real arrivals, seen by simulated doctors whose true time the estimate is not told."""
     counts = cardiff(data, 1 / 3).tail(168 * 12)
-    period = Period(counts["time"][0], 84)
+    period = RosterPeriod(counts["time"][0], 84)
     worked = pl.DataFrame(
         {"start": ["07:00", "15:00", "23:00"], "end": ["15:00", "23:00", "07:00"], "doctors": [4, 4, 2]}
     )

@@ -14,7 +14,7 @@ import carecast
 from benchmarks.forecasting import peers, protocols
 from benchmarks.timing import print_table
 from carecast.forecasting.auto import Auto
-from carecast.forecasting.engine import Request, plan, run
+from carecast.forecasting.engine import ForecastRequest, plan, run
 from carecast.forecasting.series import split
 
 
@@ -49,7 +49,7 @@ def speed(data: Path, cache: Path) -> None:
 def throughput(data: Path, cache: Path) -> None:
     departments = protocols.quebec_series(data)
     table = pl.concat(series.frame() for series in departments)
-    planned = plan(split(table), Request(), None, None)
+    planned = plan(split(table), ForecastRequest(), None, None)
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small.csv"), Path(folder, "large.parquet")
         departments[0].frame(0, 28 * 24).write_csv(small)
@@ -61,7 +61,7 @@ def throughput(data: Path, cache: Path) -> None:
         backtest = ("backtest", large, "--model", "auto", "--origins", "5")
         entrants = {
             f"Python, {len(departments)} series of two years": lambda: carecast.forecast(table),
-            "The models alone": lambda: run(planned, Auto(), Request()),
+            "The models alone": lambda: run(planned, Auto(), ForecastRequest()),
             "Command, the same series from Parquet": lambda: command("forecast", large),
             "Command, a backtest of them from five origins": lambda: command(*backtest),
             "Command, four weeks of one series from CSV": lambda: command("forecast", small),

@@ -9,7 +9,7 @@ import pytest
 import carecast
 from benchmarks.simpy_queue import simpy_start_times
 from carecast.staffing.queue import Patients
-from carecast.staffing.roster import Period, Roster, WeeklyShift
+from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift
 
 FIRST, HOURS = datetime(2025, 2, 3), 42 * 24
 TIMES = pl.datetime_range(FIRST, FIRST + timedelta(hours=HOURS - 1), "1h", eager=True)
@@ -22,7 +22,7 @@ WORKED = pl.DataFrame(
 
 def visit_log(minutes, delay_min=0):
     """From SimPy. A fifth of the patients are of priority 1."""
-    rng, period = np.random.default_rng(1), Period(FIRST, 42)
+    rng, period = np.random.default_rng(1), RosterPeriod(FIRST, 42)
     arrived = np.sort(np.repeat(np.arange(HOURS) * 60.0, COUNTS) + rng.random(COUNTS.sum()) * 60)
     urgent = rng.random(len(arrived)) < 0.2
     arrived, bounds = np.append(arrived[urgent], arrived[~urgent]), np.array([0, urgent.sum(), len(arrived)])

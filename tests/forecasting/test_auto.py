@@ -11,12 +11,12 @@ from scipy import stats
 from benchmarks.forecasting import protocols
 from carecast.forecasting.catalog import model_named
 from carecast.forecasting.days import Calendar
-from carecast.forecasting.engine import Request, forecast_series
+from carecast.forecasting.engine import ForecastRequest, forecast_series
 from tests.forecasting.made_up import MONDAY, clinic_rates, counts, rates, table
 
 
 def run(series, horizon=24, model="auto", **options):
-    return forecast_series(series, model_named(model), Request(horizon, **options))
+    return forecast_series(series, model_named(model), ForecastRequest(horizon, **options))
 
 
 def ahead(values, horizon=24, per_day=24, model="auto", **options):

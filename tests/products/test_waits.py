@@ -74,7 +74,9 @@ def test_a_replay_uses_neither_later_events_nor_a_later_model(tmp_path):
 
 @pytest.mark.parametrize(("new_error", "replaced"), [(9.0, True), (11.0, False)])
 def test_retraining_keeps_the_better_model(tmp_path, monkeypatch, new_error, replaced):
-    monkeypatch.setattr(evaluation, "contest", lambda *_: evaluation.Contest(10.0, new_error))
+    monkeypatch.setattr(
+        evaluation, "compare_with_retrained", lambda *_: evaluation.ModelErrors(10.0, new_error)
+    )
     workspace = workspace_of(tmp_path, VISITS)
     refresh_waits(workspace, day(3))
     summary = refresh_waits(workspace, day(10.5))
@@ -112,7 +114,7 @@ def test_one_hospitals_log_stops_neither_training_nor_the_others_waits(tmp_path,
 def test_the_contest_favours_a_new_model_after_the_department_changes():
     old = FittedWaits.fit(VISITS[:600], moments=["walk_in"])
     slower = VISITS[600:].with_columns(pl.col("started_at", "ended_at") + timedelta(hours=2))
-    errors = evaluation.contest(old, pl.concat([VISITS[:600], slower]))
+    errors = evaluation.compare_with_retrained(old, pl.concat([VISITS[:600], slower]))
     assert errors.new_min < errors.old_min / 2
 
 

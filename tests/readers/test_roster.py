@@ -5,10 +5,10 @@ import pytest
 
 from carecast.errors import InputError
 from carecast.readers.roster import read_roster
-from carecast.staffing.roster import Period, Roster
+from carecast.staffing.roster import Roster, RosterPeriod
 from carecast.tabular.options import ReadOptions
 
-WEEKEND = Period(datetime(2025, 3, 29), 2, "Europe/London")
+WEEKEND = RosterPeriod(datetime(2025, 3, 29), 2, "Europe/London")
 """The clocks go forward on its Sunday, so Saturday's night is seven hours."""
 EXPECTED = [(8 * 60, 16 * 60, 2), (23 * 60, 30 * 60, 1), (31 * 60, 39 * 60, 2)]
 

@@ -8,12 +8,12 @@ import pytest
 from carecast.errors import InputError
 from carecast.staffing.demand import Demand
 from carecast.staffing.planning import Effort, Planner
-from carecast.staffing.roster import Period, Roster, parse_change
-from carecast.staffing.rules import Care, Priority, ShiftRules
+from carecast.staffing.roster import Roster, RosterPeriod, parse_change
+from carecast.staffing.rules import Care, PriorityTarget, ShiftRules
 
-DAY = Period(datetime(2025, 3, 3), 1)
+DAY = RosterPeriod(datetime(2025, 3, 3), 1)
 MEAN = np.repeat([2.0, 7, 9, 4], 6)
-CARE = Care((Priority("", 1, 30, 60, 0.8),))
+CARE = Care((PriorityTarget("", 1, 30, 60, 0.8),))
 LITTLE = Effort(200_000, 400_000, 10_000_000)
 STARTS = (0, 8, 12, 16)
 
@@ -57,7 +57,8 @@ def test_a_less_certain_forecast_takes_more_doctors():
 
 def test_priorities_the_minimum_and_the_wind_down_all_hold():
     care = Care(
-        (Priority("urgent", 0.2, 45, 15, 0.85), Priority("rest", 0.8, 25, 120, 0.8)), wind_down_min=30
+        (PriorityTarget("urgent", 0.2, 45, 15, 0.85), PriorityTarget("rest", 0.8, 25, 120, 0.8)),
+        wind_down_min=30,
     )
     found = planner(care).plan(ShiftRules([8.5, 12], (0, 8, 16), min_on_duty=3))
     hours = planner(care, random_state=1).judge(found.roster).hours()
@@ -106,7 +107,7 @@ def test_the_usual_week_takes_a_missing_hour_as_unknown():
     counts = pl.DataFrame({"time": times, "value": rng.poisson(np.tile(truth, 8))}).filter(
         rng.random(len(times)) > 0.3
     )
-    usual = Demand.usual(Period(DAY.start, 7), counts)
+    usual = Demand.usual(RosterPeriod(DAY.start, 7), counts)
     np.testing.assert_allclose(
         usual.mean.reshape(7, 24).sum(axis=1), truth.reshape(7, 24).sum(axis=1), rtol=0.1
     )

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from benchmarks.simpy_queue import simpy_start_times
 from carecast.staffing.demand import Demand
 from carecast.staffing.queue import Patients, Rerun, start_times
-from carecast.staffing.roster import Period, Roster
-from carecast.staffing.rules import Care, Priority
+from carecast.staffing.roster import Roster, RosterPeriod
+from carecast.staffing.rules import Care, PriorityTarget
 from carecast.staffing.simulation import Simulation
 
-DAY = Period(datetime(2025, 3, 3), 1)
+DAY = RosterPeriod(datetime(2025, 3, 3), 1)
 BUSY_BY_DAY = Demand(DAY, 4 + 3 * np.sin(np.arange(24) / 24 * 2 * np.pi), 0.01, 0.01)
-TWO = Care((Priority("urgent", 0.3, 40, 15, 0.8), Priority("others", 0.7, 20, 60, 0.8)))
+TWO = Care((PriorityTarget("urgent", 0.3, 40, 15, 0.8), PriorityTarget("others", 0.7, 20, 60, 0.8)))
 shifts = st.tuples(st.integers(0, 95), st.integers(8, 96), st.integers(1, 3))
 
 

@@ -8,7 +8,7 @@ from benchmarks.wait_logs import as_visits, walk_in_log
 from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS
 from carecast.visits.log import EVENTS, VisitLog, known_at
 from carecast.waits.cases import at_arrival
-from carecast.waits.features import describe
+from carecast.waits.features import queue_features
 from carecast.waits.profile import WaitProfile
 from carecast.waits.queue import QueueHistory
 
@@ -45,7 +45,7 @@ PROFILE = WaitProfile.of(VisitLog.of(messy_log(0, 1000)), [])
 def features(visits, until=NEVER_MS - 1):
     queues = QueueHistory(VisitLog.of(visits, []), PROFILE)
     rows = np.flatnonzero(queues.log.arrived <= until)
-    table = pl.DataFrame(describe(queues, at_arrival(queues.log, rows)), nan_to_null=True)
+    table = pl.DataFrame(queue_features(queues, at_arrival(queues.log, rows)), nan_to_null=True)
     return table.with_columns(visits["visit_id"][rows]).sort("visit_id")
 
 

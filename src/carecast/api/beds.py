@@ -11,7 +11,7 @@ import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.api.visit_logs import (
-    Remembered,
+    OptionsByHeader,
     feature_names,
     read_as_learned,
     read_log,
@@ -21,7 +21,7 @@ from carecast.api.visit_logs import (
 from carecast.beds.constants import HOURS
 from carecast.beds.evaluation import evaluate
 from carecast.beds.log import AdmissionLog, by_hospital
-from carecast.beds.model import FittedBeds, as_asked, hours_until
+from carecast.beds.model import FittedBeds, hours_until, public_columns
 from carecast.errors import CarecastError, InputError, Message, Option, Private, some_of
 from carecast.model_files import Packed, Saveable
 from carecast.tabular.options import Reading, ReadOptions, Report
@@ -53,7 +53,7 @@ class BedModel(Saveable):
         self.features = [features] if isinstance(features, str) else list(features or ())
         self.random_state = random_state
         self._fitted: FittedBeds | None = None
-        self._remembered: Remembered = {}
+        self._remembered: OptionsByHeader = {}
 
     def __repr__(self) -> str:
         return f"BedModel(features={self.features!r})"
@@ -93,7 +93,7 @@ class BedModel(Saveable):
         has stopped, the figures are null, and a warning says so.
         """
         table = self.outlook(visits, now, hours, by=by, free_beds=free_beds, **reading)
-        return like(as_asked(table, _is_several(now)), visits)
+        return like(public_columns(table, _is_several(now)), visits)
 
     def outlook(
         self,
@@ -150,7 +150,7 @@ class BedModel(Saveable):
     def unpack(cls, packed: Packed) -> Self:
         model = cls(msgspec.convert(packed.meta.get("features", []), list[str]))
         model._fitted = FittedBeds.unpack(packed)
-        model._remembered = msgspec.convert(packed.meta.get("reading", {}), Remembered)
+        model._remembered = msgspec.convert(packed.meta.get("reading", {}), OptionsByHeader)
         return model
 
 

@@ -11,7 +11,7 @@ from carecast.errors import CarecastWarning, InputError
 from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
 from carecast.forecasting.catalog import model_named, models_by_label
 from carecast.forecasting.days import SpecialDays
-from carecast.forecasting.engine import DEFAULT_QUANTILES, Request
+from carecast.forecasting.engine import DEFAULT_QUANTILES, ForecastRequest
 from carecast.forecasting.model import Model
 from carecast.forecasting.scores import summary
 from carecast.forecasting.spans import Uplifts
@@ -70,7 +70,7 @@ def forecast(
     """
     options = ReadOptions.parse(reading)
     calendar = calendar_of(holidays, special_days, options, uplift)
-    request = Request(horizon, quantiles, calendar, threshold, parse_step(step))
+    request = ForecastRequest(horizon, quantiles, calendar, threshold, parse_step(step))
     chosen = model_named(model)
     read = read_series(series, options, _known(metric), Extras(covariates, by))
     table, request = for_metric(read, request, day_totals)
@@ -107,7 +107,7 @@ def backtest(
     are those of `forecast`.
     """
     options = ReadOptions.parse(reading)
-    request = Request(
+    request = ForecastRequest(
         horizon, calendar=calendar_of(holidays, special_days, options), step_us=parse_step(step)
     )
     chosen = models_by_label(models)

@@ -10,7 +10,7 @@ from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.errors import InputError, Message, Option
 from carecast.files import FilePath
 from carecast.measures.durations import durations, explain_unplaced
-from carecast.measures.standard import Split, Step, check_choices
+from carecast.measures.standard import Interval, Split, check_choices
 from carecast.measures.table import explain_left_out, performance_table
 from carecast.measures.tallies import Tallies, tally
 from carecast.readers.visits import read_visits
@@ -29,7 +29,7 @@ class Tallied(NamedTuple):
 
 def performance(
     visits: Table[Frame],
-    by: Step = "week",
+    by: Interval = "week",
     split: Split | None = None,
     *,
     report: FilePath | None = None,

@@ -12,12 +12,12 @@ import polars as pl
 
 from carecast.errors import InputError, Option, Private, joined, some_of
 from carecast.forecasting.days import Calendar
-from carecast.forecasting.engine import Forecasts, Request, forecast_series
+from carecast.forecasting.engine import ForecastRequest, Forecasts, forecast_series
 from carecast.forecasting.model import Model
 from carecast.forecasting.resampling import counted_in_steps
 from carecast.forecasting.series import split
 from carecast.forecasting.spans import Uplifts
-from carecast.forecasting.steps import Covariate, Grid, Unsuitable, describe_step
+from carecast.forecasting.steps import Covariate, TimeGrid, Unsuitable, describe_step
 from carecast.metrics import METRICS
 from carecast.readers.series import SeriesReading
 from carecast.tables import PART_MARK
@@ -48,8 +48,8 @@ def _is_table(given: object) -> bool:
 
 
 def for_metric(
-    read: SeriesReading, request: Request, day_totals: bool = False
-) -> tuple[pl.DataFrame, Request]:
+    read: SeriesReading, request: ForecastRequest, day_totals: bool = False
+) -> tuple[pl.DataFrame, ForecastRequest]:
     """The table to forecast, and the request with what the table implies. Asks for a metric that is needed."""
     table, step_us = read.frame.select("hospital_id", "time", "value"), request.step_us
     request = replace(request, metric=read.metric, covariates=_covariates(read))
@@ -66,7 +66,7 @@ def for_metric(
     if read.metric is None:
         for own in split(table) if step_us else ():
             with suppress(Unsuitable):
-                if (own_us := Grid.of(own.wall_us).step_us) != step_us:
+                if (own_us := TimeGrid.of(own.wall_us).step_us) != step_us:
                     raise InputError(
                         f"The readings are {describe_step(own_us)}, so another step depends on what they are. Pass ",
                         Option("metric", "arrivals"),
@@ -122,7 +122,7 @@ def _with_omitted_zeros(table: pl.DataFrame, read: SeriesReading) -> pl.DataFram
 
 
 def forecast_table(
-    table: pl.DataFrame, read: SeriesReading, model: Model, request: Request, start: str | date | None
+    table: pl.DataFrame, read: SeriesReading, model: Model, request: ForecastRequest, start: str | date | None
 ) -> Forecasts:
     """For the table and request of `for_metric`. `start` without an offset is the table's local time."""
     first = None if start is None else time_in_table(start, zone_of(table["time"]))
@@ -139,7 +139,7 @@ def forecast_table(
 
 
 def _with_totals(
-    table: pl.DataFrame, read: SeriesReading, model: Model, request: Request, first: datetime | None
+    table: pl.DataFrame, read: SeriesReading, model: Model, request: ForecastRequest, first: datetime | None
 ) -> Forecasts:
     from carecast.forecasting.totals import forecast_with_totals
 

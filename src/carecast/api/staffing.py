@@ -14,7 +14,7 @@ from carecast.api.series_requests import calendar_of
 from carecast.errors import CarecastWarning, InputError, Message, Option, Private, joined
 from carecast.forecasting.catalog import model_named
 from carecast.forecasting.days import Calendar, SpecialDays
-from carecast.forecasting.engine import Forecasts, Request, forecast_series
+from carecast.forecasting.engine import ForecastRequest, Forecasts, forecast_series
 from carecast.forecasting.spans import Uplifts
 from carecast.readers.arrivals import hourly_counts
 from carecast.readers.roster import read_roster
@@ -24,11 +24,11 @@ from carecast.staffing import wording
 from carecast.staffing.demand import RANGE, Demand
 from carecast.staffing.doctor_time import WorkedLog
 from carecast.staffing.planning import HospitalPlan, Planner
-from carecast.staffing.roster import Period, Roster, parse_change
+from carecast.staffing.roster import Roster, RosterPeriod, parse_change
 from carecast.staffing.rules import (
     MOST_DAYS,
     Care,
-    Priority,
+    PriorityTarget,
     ShiftRules,
     check_priorities,
     checked,
@@ -230,7 +230,7 @@ class StaffJob:
             )
 
     def _care(self, minutes: float, logged_mix: Mapping[str, float]) -> Care:
-        everyone = Priority("", 1, minutes, self.within_min, self.share)
+        everyone = PriorityTarget("", 1, minutes, self.within_min, self.share)
         return Care(priorities_of(self.priorities, logged_mix, everyone), self.variation, self.wind_down_min)
 
     def _read(
@@ -249,14 +249,14 @@ class StaffJob:
             except InputError as second:
                 raise (second if needs_mix else first) from None
 
-    def _period(self, times: pl.Series, roster: pl.DataFrame | None) -> Period:
+    def _period(self, times: pl.Series, roster: pl.DataFrame | None) -> RosterPeriod:
         """A roster with dates sets whichever of the start and the days was left out."""
         zone = zone_of(times)
         start = _hour_after(times)[0].replace(tzinfo=None)
         if self.start is not None:
             start = time_in_table(self.start, zone).replace(minute=0, second=0, microsecond=0, tzinfo=None)
         if roster is None or "start" not in roster.columns:
-            return Period(start, int(self.days or 7), zone)
+            return RosterPeriod(start, int(self.days or 7), zone)
         first, last = roster["start"].dt.replace_time_zone(None).sort()[[0, -1]]
         if self.start is None and not start <= first < start + timedelta(days=1):
             start = datetime.combine(first.date(), time())
@@ -266,9 +266,9 @@ class StaffJob:
                 f"The roster runs for {days:,} days, and the limit is {MOST_DAYS}. Choose some with ",
                 Option("start"), " and ", Option("days"), ".",
             )  # fmt: skip
-        return Period(start, days, zone)
+        return RosterPeriod(start, days, zone)
 
-    def _forecast(self, counts: pl.DataFrame, period: Period) -> Forecasts:
+    def _forecast(self, counts: pl.DataFrame, period: RosterPeriod) -> Forecasts:
         """From the table's end if the period begins later, so that the ranges are as wide as the lead makes them."""
         first = min(
             _hour_after(counts["time"]), period.hour_starts().head(1), key=lambda each: each.dt.epoch()[0]
@@ -279,7 +279,7 @@ class StaffJob:
                 f"The plan would end {hours // 24:,} days after the arrivals do, and the limit is {MOST_DAYS}. "
                 "Give later arrivals, or change ", Option("start"), " or ", Option("days"), ".",
             )  # fmt: skip
-        request = Request(hours, RANGE, self.calendar, step_us=HOUR_US, adds_up=True, smooth=True)
+        request = ForecastRequest(hours, RANGE, self.calendar, step_us=HOUR_US, adds_up=True, smooth=True)
         forecasts = forecast_series(counts, model_named("auto"), request, first)
         for job, _ in forecasts.done:
             if len(job.history.values) < _FEWEST_HOURS:
@@ -380,7 +380,7 @@ def _read_roster(
     return roster.with_columns(pl.col("start", "end").dt.convert_time_zone(zone))
 
 
-def _demand(forecasts: Forecasts, hospital_id: str, period: Period) -> Demand:
+def _demand(forecasts: Forecasts, hospital_id: str, period: RosterPeriod) -> Demand:
     if hospital_id in forecasts.skipped:
         raise InputError(
             "A roster needs a forecast of each hour's arrivals, and ", forecasts.skipped[hospital_id], "."

@@ -17,7 +17,7 @@ from carecast.visits.features import feature_name
 from carecast.visits.ids import explain_reused_ids
 from carecast.visits.log import check_kinds
 
-Remembered = dict[str, ReadOptions]
+OptionsByHeader = dict[str, ReadOptions]
 """A training log's reading options, under the signature of its header."""
 
 
@@ -42,7 +42,7 @@ def feature_names(options: ReadOptions) -> list[str]:
     return list(dict.fromkeys(map(feature_name, options.features)))
 
 
-def remembered(sources: Sequence[Origin], given: ReadOptions, report: Report) -> Remembered:
+def remembered(sources: Sequence[Origin], given: ReadOptions, report: Report) -> OptionsByHeader:
     """The zone and the features are the model's own, and hold for any log."""
     kept = msgspec.structs.replace(to_remember(given, report), timezone=None, features=[])
     header = signature_under(sources, given, kept) if kept != ReadOptions() else None
@@ -50,7 +50,11 @@ def remembered(sources: Sequence[Origin], given: ReadOptions, report: Report) ->
 
 
 def read_as_learned(
-    visits: Source, given: ReadOptions, known: Remembered, timezone: str | None, hospitals: Collection[str]
+    visits: Source,
+    given: ReadOptions,
+    known: OptionsByHeader,
+    timezone: str | None,
+    hospitals: Collection[str],
 ) -> Reading:
     """A log to predict from, for a model that learned these `hospitals` on the clock of `timezone`."""
     sources, kept = origins(visits), ReadOptions()

@@ -10,7 +10,7 @@ import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.api.visit_logs import (
-    Remembered,
+    OptionsByHeader,
     feature_names,
     read_as_learned,
     read_log,
@@ -26,9 +26,9 @@ from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
 from carecast.visits.features import split_features
 from carecast.visits.log import VisitLog, latest_event
 from carecast.visits.unclosed import explain_presumed_gone
+from carecast.waits.compatibility import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.constants import FEWEST_TO_LEARN
 from carecast.waits.evaluation import Evaluation, evaluate
-from carecast.waits.likeness import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.live import LiveQueues
 from carecast.waits.model import FittedWaits, model_name
 
@@ -55,7 +55,7 @@ class WaitModel(Saveable):
         self.model, self.random_state = model_name(model), random_state
         self.features = [features] if isinstance(features, str) else list(features)
         self._fitted: FittedWaits | None = None
-        self._remembered: Remembered = {}
+        self._remembered: OptionsByHeader = {}
 
     def __repr__(self) -> str:
         return f"WaitModel(model={self.model!r})"
@@ -70,8 +70,8 @@ class WaitModel(Saveable):
     @property
     def metrics_(self) -> pl.DataFrame:
         """For each moment, the model in use and its error on the last fifth of the training log."""
-        recipes = [predictor.recipe for predictor in self.fitted_.predictors.values()]
-        rows = [(r.moment, r.model, r.error_min, r.median_error_min) for r in recipes]
+        specs = [predictor.spec for predictor in self.fitted_.predictors.values()]
+        rows = [(each.moment, each.model, each.error_min, each.median_error_min) for each in specs]
         schema = {
             "moment": pl.String,
             "model": pl.String,
@@ -173,7 +173,7 @@ class WaitModel(Saveable):
         fitted = FittedWaits.unpack(packed)
         model = cls(fitted.model, features=msgspec.convert(packed.meta.get("features", []), list[str]))
         model._fitted = fitted
-        model._remembered = msgspec.convert(packed.meta.get("reading", {}), Remembered)
+        model._remembered = msgspec.convert(packed.meta.get("reading", {}), OptionsByHeader)
         return model
 
     def _read(self, visits: Table[Any], reading: dict[str, Any]) -> pl.DataFrame:

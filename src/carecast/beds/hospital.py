@@ -25,7 +25,7 @@ _EVERY_H = 1.75
 _MOST_MOMENTS = 1000
 
 
-class Outlook(NamedTuple):
+class ExpectedAdmissions(NamedTuple):
     """At one moment, with a column for each horizon."""
 
     recent: Recent
@@ -75,7 +75,7 @@ class HospitalBeds:
             log, runs
         )
 
-    def outlooks(self, log: AdmissionLog, times: Ints, hours: Floats) -> list[Outlook]:
+    def outlooks(self, log: AdmissionLog, times: Ints, hours: Floats) -> list[ExpectedAdmissions]:
         """The admissions within `hours` of each time, from what the log held by then.
 
         A late export is read where it ends, and what would have been decided since is taken off.
@@ -99,7 +99,9 @@ class HospitalBeds:
             busier = recent.level * np.exp(surge_lasts * recent.surge)
             stretch = np.interp(hours, _CALIBRATED_H, self.learned.stretch[hour])
             found.append(
-                Outlook(recent, within[:, 1:] - within[:, :1], (usual[1:] - usual[0]) * busier, stretch)
+                ExpectedAdmissions(
+                    recent, within[:, 1:] - within[:, :1], (usual[1:] - usual[0]) * busier, stretch
+                )
             )
         return found
 

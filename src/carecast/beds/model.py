@@ -12,7 +12,7 @@ import polars as pl
 
 from carecast.arrays import Floats, Ints
 from carecast.beds.constants import HISTORY_MS, MOST_FREE_BEDS, MOST_HOURS, RECENT_MS
-from carecast.beds.distribution import Demand
+from carecast.beds.distribution import BedDemand
 from carecast.beds.hospital import HospitalBeds
 from carecast.beds.log import AdmissionLog, by_hospital
 from carecast.errors import InputError, Message, Option, Private
@@ -150,7 +150,7 @@ class FittedBeds(Saveable):
                 for ahead, own, coming, stretch in zip(
                     hours, chances.T, from_arrivals, stretches, strict=True
                 ):
-                    demand = Demand.of(own, coming, stretch)
+                    demand = BedDemand.of(own, coming, stretch)
                     present, coming = round(own.sum(), 2), round(coming, 2)
                     over = (
                         None
@@ -173,7 +173,7 @@ class FittedBeds(Saveable):
         return cls(dict(zip(header.hospitals, parts, strict=True)), header.timezone)
 
 
-def as_asked(table: pl.DataFrame, several_times: bool = False) -> pl.DataFrame:
+def public_columns(table: pl.DataFrame, several_times: bool = False) -> pl.DataFrame:
     """The columns that callers get, of what `FittedBeds.predict` gave."""
     chance = ["free_beds", "chance_over"] * bool(table["free_beds"].count())
     return table[["hospital_id", *["issued_at"] * several_times, "hours", *FIGURES, *chance]]

@@ -78,9 +78,9 @@ def beds(
     if scores is not None:
         _show_scores(scores)
     if output:
-        from carecast.beds.model import as_asked
+        from carecast.beds.model import public_columns
 
-        write_table(as_asked(table), output)
+        write_table(public_columns(table), output)
         say(f"Wrote {output}")
 
 

@@ -136,7 +136,7 @@ def forecast(
     carecast forecast arrivals.csv --model affinity --weights 3,2,1
     """
     from carecast.api.series_requests import calendar_of, for_metric, forecast_table
-    from carecast.forecasting.engine import Request
+    from carecast.forecasting.engine import ForecastRequest
     from carecast.forecasting.steps import parse_step
     from carecast.readers.series import ONE_SERIES, read_series
     from carecast.readers.series_extras import Extras
@@ -151,7 +151,7 @@ def forecast(
     check_output(plot, endings=PLOT_FORMATS)
     levels = _numbers(quantiles, "--quantiles")
     calendar = calendar_of(holidays, own_days, options, uplift)
-    request = Request(horizon, levels, calendar, threshold, parse_step(step))
+    request = ForecastRequest(horizon, levels, calendar, threshold, parse_step(step))
     chosen = _models([model], days=days, weights=weights, closeness=closeness, k=k)[model]
     if networks:
         from carecast.forecasting.dual_lstm import DualLSTM
@@ -229,7 +229,7 @@ def backtest(
     """
     from carecast.api.series_requests import calendar_of, for_metric
     from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
-    from carecast.forecasting.engine import Request
+    from carecast.forecasting.engine import ForecastRequest
     from carecast.forecasting.scores import summary
     from carecast.forecasting.steps import parse_step
     from carecast.readers.series import read_series
@@ -243,7 +243,7 @@ def backtest(
     check_writable(details, *series)
     check_output(report, endings=PAGE_FORMATS)
     calendar = calendar_of(holidays, [*(special_days or ()), *filter(None, [special_file])], options)
-    request = Request(horizon, calendar=calendar, step_us=parse_step(step))
+    request = ForecastRequest(horizon, calendar=calendar, step_us=parse_step(step))
     chosen = _models(models or list(DEFAULT_MODELS), days=days, weights=weights, closeness=closeness)
     read = read_series(series, options, metric, Extras(covariates or ()))
     readings, request = for_metric(read, request)

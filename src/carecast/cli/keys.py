@@ -25,7 +25,7 @@ Role = Literal["view", "upload"]
 _ROLE = typer.Option(
     help="view opens the console and the API's true counts. upload stores series and visits."
 )
-Hospitals = Annotated[
+KeyHospitals = Annotated[
     list[str] | None,
     typer.Option("--hospital", metavar="ID", help="Only this hospital. Repeat it for several."),
 ]
@@ -33,7 +33,7 @@ Hospitals = Annotated[
 
 @keys.command()
 def add(
-    name: Name, role: Annotated[Role, _ROLE], hospitals: Hospitals = None, workspace: WorkspaceDir = Path()
+    name: Name, role: Annotated[Role, _ROLE], hospitals: KeyHospitals = None, workspace: WorkspaceDir = Path()
 ) -> None:
     """Make a key, and print it once.
 
@@ -72,7 +72,7 @@ def list_(workspace: WorkspaceDir = Path()) -> None:
 def narrow(
     name: Name,
     role: Annotated[Role | None, _ROLE] = None,
-    hospitals: Hospitals = None,
+    hospitals: KeyHospitals = None,
     workspace: WorkspaceDir = Path(),
 ) -> None:
     """Leave a key one role, or fewer hospitals. Its holder is signed out, but needs no new key.

@@ -126,7 +126,7 @@ def performance(
 def show_review(review: "Review", table: "pl.DataFrame", simulated: bool = False) -> None:
     """One hospital's last few periods, or else the one period of each hospital and group."""
     from carecast.measures.standard import MEASURES
-    from carecast.reports.control_charts import figure
+    from carecast.reports.control_charts import measure_text
     from carecast.reports.performance import changes, period_name, verdict
 
     assert review.period
@@ -145,7 +145,10 @@ def show_review(review: "Review", table: "pl.DataFrame", simulated: bool = False
         [name.removesuffix("_id").capitalize() for name in labels] + [_HEADS[each.name] for each in measures],
         (
             [f"{row[name]} partial" if name == "period" and row["partial"] else row[name] for name in labels]
-            + [None if row[each.name] is None else figure(row[each.name], each.unit) for each in measures]
+            + [
+                None if row[each.name] is None else measure_text(row[each.name], each.unit)
+                for each in measures
+            ]
             for row in rows.iter_rows(named=True)
         ),
     )

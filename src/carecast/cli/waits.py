@@ -21,7 +21,7 @@ app.add_typer(waits, name="waits")
 Visits = Annotated[
     list[str], typer.Argument(metavar="VISITS", help="Visit logs: files, folders, or - for stdin.")
 ]
-Model = Annotated[
+WaitModelName = Annotated[
     str,
     typer.Option(metavar="NAME", help="auto, boosted-svr, paper, compact-forest, median or rolling-mean."),
 ]
@@ -47,7 +47,7 @@ def train(
     visits: Visits,
     options: "ReadOptions",
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
-    model: Model = "auto",
+    model: WaitModelName = "auto",
     engine: Engine = "local",
     master: Master = None,
 ) -> None:
@@ -143,7 +143,7 @@ def predict(
 def evaluate(
     visits: Visits,
     options: "ReadOptions",
-    model: Model = "auto",
+    model: WaitModelName = "auto",
     train_share: Annotated[
         float, typer.Option(metavar="SHARE", help="The share of days to learn from.")
     ] = 0.75,

@@ -27,11 +27,11 @@ def attempt(model: Model, calendar: Calendar, task: tuple[History, int]) -> Dist
         raise
     except Exception as error:
         return Failure(f"the model failed on it ({type(error).__name__}", Private(f": {error}"), ")")
-    if not (np.isfinite(ahead.grid).all() and np.isfinite(ahead.mean).all()):
+    if not (np.isfinite(ahead.percentiles).all() and np.isfinite(ahead.mean).all()):
         return Failure("the model gave no finite forecast for it")
     if not history.grid.is_long:
         unread = never_read(history, history.end + np.arange(leads))
-        ahead.mean[unread] = ahead.grid[unread] = np.nan
+        ahead.mean[unread] = ahead.percentiles[unread] = np.nan
     return ahead
 
 
@@ -45,17 +45,17 @@ def _predict(model: Model, history: History, leads: int, calendar: Calendar) -> 
     days = model.predict(daily, int(edges[-1]), calendar)
     days.is_whole = False
     coming = np.flatnonzero(~never_read(daily, daily.end + np.arange(edges[-1])))
-    means, grids = np.zeros(leads), np.zeros((leads, len(LEVELS)))
+    means, percentiles = np.zeros(leads), np.zeros((leads, len(LEVELS)))
     for lead, (first, end) in enumerate(pairwise(edges.tolist())):
         if len(own := coming[(coming >= first) & (coming < end)]):
-            means[lead], grids[lead] = days.total(own, LEVELS.tolist())
+            means[lead], percentiles[lead] = days.total(own, LEVELS.tolist())
         if first < 0:  # Its first days have been read.
             so_far = np.nansum(daily.values[first : min(end, 0) or None])
-            means[lead], grids[lead] = means[lead] + so_far, grids[lead] + so_far
+            means[lead], percentiles[lead] = means[lead] + so_far, percentiles[lead] + so_far
     return Distribution(
         days.model,
         means,
-        grids,
+        percentiles,
         np.empty((0, leads)),
         is_whole=history.is_count,
         effects=days.effects,

@@ -13,7 +13,7 @@ from carecast.forecasting.day_effects import DayTable
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.effects import learn_factors
-from carecast.forecasting.far import far_days, usual_steps, weeks_or_months, whole_days
+from carecast.forecasting.far import daily_sums, far_days, usual_steps, weeks_or_months
 from carecast.forecasting.gaps import fill_recurring_gaps, never_read
 from carecast.forecasting.model import Model
 from carecast.forecasting.persistence import fit_persistence
@@ -94,7 +94,7 @@ class Auto(Model):
     def _follow_whole_days(self, ahead: Distribution, history: History, calendar: Calendar) -> None:
         """Past the first days, shorter steps only share out what is forecast for the whole day."""
         leads, per_day = len(ahead.mean), history.per_day
-        if (days := whole_days(history)) is None:
+        if (days := daily_sums(history)) is None:
             return
         places = np.maximum((history.end + np.arange(leads)) // per_day - days.end, 0)
         totals = self._ordinary(days, int(places[-1]) + 1, calendar).mean
@@ -110,7 +110,10 @@ class Auto(Model):
         ahead = self._steps(history, leads + -(history.end + leads) % per_day, calendar)
         self._follow_whole_days(ahead, history, calendar)
         return replace(
-            ahead, mean=ahead.mean[:leads], grid=ahead.grid[:leads], errors=ahead.errors[:, :leads]
+            ahead,
+            mean=ahead.mean[:leads],
+            percentiles=ahead.percentiles[:leads],
+            errors=ahead.errors[:, :leads],
         )
 
     def _steps(self, history: History, leads: int, calendar: Calendar) -> Distribution:
@@ -166,7 +169,7 @@ class Auto(Model):
         )
         if days_ahead and far:
             ahead.correlation = days_ahead.covariance / np.sqrt(np.outer(far[0], far[0]))
-        ahead.mean[closed[coming]] = ahead.grid[closed[coming]] = 0
+        ahead.mean[closed[coming]] = ahead.percentiles[closed[coming]] = 0
         return ahead
 
 

@@ -11,11 +11,11 @@ import polars as pl
 
 from carecast.errors import InputError, Message, Private, some_of
 from carecast.forecasting.distribution import quantile_column
-from carecast.forecasting.engine import Request, check_horizon, plan, run
+from carecast.forecasting.engine import ForecastRequest, check_horizon, plan, run
 from carecast.forecasting.model import Model
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.series import HospitalSeries, split
-from carecast.forecasting.steps import Grid, History, Unsuitable, step_starts
+from carecast.forecasting.steps import History, TimeGrid, Unsuitable, step_starts
 from carecast.times import DAY_US, time_type, to_us, wall_clock_us, zone_of
 
 DECILES = tuple(tenths / 10 for tenths in range(1, 10))
@@ -32,7 +32,7 @@ class Backtest:
 
     It has only the steps that were observed and that every model forecast.
     """
-    grid: Grid
+    grid: TimeGrid
     horizon: int
     notes: list[str]
 
@@ -40,7 +40,7 @@ class Backtest:
 def backtest_series(
     series: pl.DataFrame,
     models: Mapping[str, Model],
-    request: Request,
+    request: ForecastRequest,
     origins: int = 28,
     every: int | None = None,
 ) -> Backtest:
@@ -52,7 +52,7 @@ def backtest_series(
     timezone = zone_of(series["time"])
     everyone = split(series)
     try:
-        grid = Grid.of(max(everyone, key=lambda readings: len(readings.values)).wall_us, request.step_us)
+        grid = TimeGrid.of(max(everyone, key=lambda readings: len(readings.values)).wall_us, request.step_us)
     except Unsuitable as reason:
         raise InputError("The series cannot be tested: ", reason.cause, ".") from None
     check_horizon(request.horizon, grid)
@@ -99,7 +99,7 @@ def backtest_series(
     return Backtest(rows, grid, request.horizon, notes)
 
 
-def _truth(everyone: Sequence[HospitalSeries], grid: Grid, adds_up: bool) -> dict[str, History]:
+def _truth(everyone: Sequence[HospitalSeries], grid: TimeGrid, adds_up: bool) -> dict[str, History]:
     """What happened. A sum that lacks a reading is not scored."""
     in_steps = partial(summed_in_steps, most_missing=0) if adds_up else latest_in_steps
     truth = {}
@@ -111,7 +111,7 @@ def _truth(everyone: Sequence[HospitalSeries], grid: Grid, adds_up: bool) -> dic
 
 def _origins(
     everyone: Sequence[HospitalSeries],
-    grid: Grid,
+    grid: TimeGrid,
     timezone: str | None,
     horizon: int,
     count: int,

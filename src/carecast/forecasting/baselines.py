@@ -11,7 +11,7 @@ from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
-from carecast.forecasting.steps import WEEK_US, Floats, Grid, History
+from carecast.forecasting.steps import WEEK_US, Floats, History, TimeGrid
 from carecast.times import DAY_US
 
 SCORED_DAYS = 120
@@ -59,7 +59,9 @@ def _repeating_periods(name: str, history: History, leads: int, period: int, cou
         following(to_root(history.values), origins, leads) - to_root(fitted)[origins[:, None] + 1 + within]
     )
     # To the spread, each step is one day.
-    return around_point(name, bridge(fitted[-period:])[within], errors, replace(history, grid=Grid(DAY_US)))
+    return around_point(
+        name, bridge(fitted[-period:])[within], errors, replace(history, grid=TimeGrid(DAY_US))
+    )
 
 
 def earlier_cycles(values: Floats, period: int, count: int) -> Floats:

@@ -45,7 +45,7 @@ class Distribution:
     model: str
     """The model that was really used."""
     mean: Floats
-    grid: Floats
+    percentiles: Floats
     """The quantiles at `LEVELS`."""
     errors: Floats
     """The model's past errors, a row an origin, in units of each lead's spread."""
@@ -64,11 +64,11 @@ class Distribution:
         A count's own noise grows with the root of its mean and the doubt of its level in proportion, so the spread
         grows at a rate between the two.
         """
-        departures = (self.grid - self.mean[:, None]) * factors[:, None] ** 0.75
+        departures = (self.percentiles - self.mean[:, None]) * factors[:, None] ** 0.75
         self.mean = self.mean * factors
         variance = np.square(departures) @ LEVEL_SHARES
         widened = np.sqrt(1 + doubt * np.square(self.mean) / (variance + 1e-12))
-        self.grid = np.maximum(self.mean[:, None] + departures * widened[:, None], 0)
+        self.percentiles = np.maximum(self.mean[:, None] + departures * widened[:, None], 0)
 
     def quantiles(self, levels: Sequence[float]) -> Floats:
         """Whole numbers have the least pinball loss for a count, but an interval between two of them holds
@@ -86,13 +86,13 @@ class Distribution:
     def smooth_quantiles(self, levels: Sequence[float]) -> Floats:
         place = np.interp(normal_scores(levels), SCORES, np.arange(len(LEVELS)))
         below = np.minimum(place.astype(int), len(LEVELS) - 2)
-        lower = self.grid[:, below]
-        return lower + (place - below) * (self.grid[:, below + 1] - lower)
+        lower = self.percentiles[:, below]
+        return lower + (place - below) * (self.percentiles[:, below + 1] - lower)
 
     def total(self, leads: Ints, levels: Sequence[float]) -> tuple[float, Floats]:
         """The mean and quantiles of the sum over `leads`, whose errors move together as they did before."""
         mean = self.mean[leads]
-        spread = np.sqrt(np.square(self.grid[leads] - mean[:, None]) @ LEVEL_SHARES)
+        spread = np.sqrt(np.square(self.percentiles[leads] - mean[:, None]) @ LEVEL_SHARES)
         total = float(mean.sum())
         if len(leads) == 1:
             return total, self.quantiles(levels)[leads[0]]

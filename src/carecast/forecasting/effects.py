@@ -14,7 +14,7 @@ from carecast.forecasting.cycles import fold, known, mean_of_known
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Effect
 from carecast.forecasting.drift import fit_drift
-from carecast.forecasting.far import log_floor, period_sizes, whole_days
+from carecast.forecasting.far import daily_sums, log_floor, period_sizes
 from carecast.forecasting.steps import Floats, History, Unsuitable, date_of
 
 _CAUTION = 2.0
@@ -204,7 +204,7 @@ def _regression(history: History, drivers: list[_Driver], calendar: Calendar) ->
         values, group = history.values / period_sizes(history, 0), 1
         period_days = float(np.diff(history.grid.first_days(history.first + np.arange(13))).mean())
     else:
-        daily = history if history.per_day == 1 else whole_days(history, fewest=1)
+        daily = history if history.per_day == 1 else daily_sums(history, fewest=1)
         if daily is None:
             return None
         days, values, group, period_days = daily.first + np.arange(len(daily.values)), daily.values, 7, 7.0

@@ -22,9 +22,9 @@ from carecast.forecasting.steps import (
     MONTH_US,
     WEEK_US,
     Covariate,
-    Grid,
     History,
     HospitalReadings,
+    TimeGrid,
     Unsuitable,
     describe_step,
     steps_from,
@@ -40,7 +40,7 @@ DEFAULT_QUANTILES = (0.1, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
-class Request:
+class ForecastRequest:
     """What to forecast, apart from the series and the model."""
 
     horizon: int = 24
@@ -97,7 +97,7 @@ class ForecastPlan:
 
 @dataclass
 class Forecasts:
-    request: Request
+    request: ForecastRequest
     timezone: str | None
     done: list[tuple[Job, Distribution]]
     skipped: dict[str, str]
@@ -123,7 +123,7 @@ class Forecasts:
         for job, ahead in self.done:
             values = [ahead.mean, *ahead.quantiles(self.request.quantiles).T]
             if threshold is not None:
-                values.append(chance_above(ahead.grid, LEVELS, threshold, job.history.is_count))
+                values.append(chance_above(ahead.percentiles, LEVELS, threshold, job.history.is_count))
             tables.append(np.array(values, dtype=float)[:, job.leads])
         owners = np.repeat(np.arange(len(self.done)), [len(job.leads) for job, _ in self.done])
         columns = {
@@ -176,7 +176,7 @@ class Forecasts:
 def forecast_series(
     series: pl.DataFrame,
     model: Model,
-    request: Request,
+    request: ForecastRequest,
     start: datetime | None = None,
     known_until: datetime | None = None,
 ) -> Forecasts:
@@ -189,7 +189,7 @@ def forecast_series(
 
 def plan(
     everyone: Sequence[HospitalSeries],
-    request: Request,
+    request: ForecastRequest,
     start: datetime | None,
     timezone: str | None,
     known_until: datetime | None = None,
@@ -199,7 +199,7 @@ def plan(
     if not everyone:
         return planned
     longest = max(everyone, key=lambda readings: len(readings.values))
-    grids: dict[str, Grid] = {}
+    grids: dict[str, TimeGrid] = {}
     end_us = None if start is None else to_us(known_until or start)
     for readings in everyone:
         try:
@@ -217,7 +217,7 @@ def plan(
         check_horizon(request.horizon, min(grids.values(), key=lambda grid: grid.step_us))
 
     @cache
-    def steps(grid: Grid) -> tuple[pl.Series, Ints, int]:
+    def steps(grid: TimeGrid) -> tuple[pl.Series, Ints, int]:
         assert start is not None
         if request.horizon > _reach(grid):
             raise Unsuitable(f"a horizon of {_too_far(request.horizon, grid)}")
@@ -236,7 +236,7 @@ def plan(
     return planned
 
 
-def run(planned: ForecastPlan, model: Model, request: Request) -> Forecasts:
+def run(planned: ForecastPlan, model: Model, request: ForecastRequest) -> Forecasts:
     ready = model.prepared([job.history for job in planned.jobs])
     work = partial(attempt, ready, request.calendar)
     tasks = [(job.history, int(job.leads.max()) + 1) for job in planned.jobs]
@@ -293,19 +293,19 @@ def _thread_pools() -> "ThreadpoolController":
     return ThreadpoolController()
 
 
-def check_horizon(horizon: int, grid: Grid) -> None:
+def check_horizon(horizon: int, grid: TimeGrid) -> None:
     if horizon > _reach(grid):
         raise InputError(
             f"A horizon of {_too_far(horizon, grid)}. Ask for fewer with ", Option("horizon"), "."
         )
 
 
-def _too_far(horizon: int, grid: Grid) -> str:
+def _too_far(horizon: int, grid: TimeGrid) -> str:
     limit = "a year" if grid.per_day == 1 else "two years" if grid.is_long else "13 weeks"
     return f"{horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}"
 
 
-def _reach(grid: Grid) -> int:
+def _reach(grid: TimeGrid) -> int:
     """The longest horizon, in steps."""
     if grid.is_long:
         return {WEEK_US: 105, MONTH_US: 24}[grid.step_us]
@@ -313,13 +313,13 @@ def _reach(grid: Grid) -> int:
     return 366 if grid.per_day == 1 else 91 * grid.per_day + HOUR_US // grid.step_us
 
 
-def _longest_silence(grid: Grid) -> int:
+def _longest_silence(grid: TimeGrid) -> int:
     if grid.is_long:
         return {WEEK_US: 26, MONTH_US: 6}[grid.step_us]
     return 56 if grid.per_day == 1 else 14 * grid.per_day + HOUR_US // grid.step_us
 
 
-def _with_context(history: History, request: Request, site: str | None) -> History:
+def _with_context(history: History, request: ForecastRequest, site: str | None) -> History:
     return replace(
         history,
         adds_up=request.adds_up if request.adds_up or request.metric else None,
@@ -330,7 +330,11 @@ def _with_context(history: History, request: Request, site: str | None) -> Histo
 
 
 def _live_history(
-    readings: HospitalSeries, grid: Grid, request: Request, first_number: int, ends_frozen: dict[str, str]
+    readings: HospitalSeries,
+    grid: TimeGrid,
+    request: ForecastRequest,
+    first_number: int,
+    ends_frozen: dict[str, str],
 ) -> History:
     if len(readings.values) < 2:
         raise Unsuitable("it has fewer than two readings before the start")

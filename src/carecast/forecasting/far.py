@@ -8,7 +8,7 @@ from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
 from carecast.forecasting.distribution import LEVEL_SHARES, Distribution
 from carecast.forecasting.drift import fit_drift
 from carecast.forecasting.spread import student_shape
-from carecast.forecasting.steps import Floats, Grid, History, Unsuitable
+from carecast.forecasting.steps import Floats, History, TimeGrid, Unsuitable
 from carecast.times import DAY_US
 
 FEWEST_WEEKS = 8
@@ -58,7 +58,7 @@ def far_days(levels: Floats, pattern: Floats) -> FarDays | None:
     )
 
 
-def whole_days(history: History, fewest: int = 14) -> History | None:
+def daily_sums(history: History, fewest: int = 14) -> History | None:
     """Each day's sum of a series with shorter steps. A day that lacks a few is scaled up by their usual share."""
     per_day = history.per_day
     first, skipped = divmod(history.first, per_day)
@@ -72,7 +72,7 @@ def whole_days(history: History, fewest: int = 14) -> History | None:
     read = np.flatnonzero(sums == sums)
     if len(read) < fewest:
         return None
-    grid = Grid(DAY_US, history.grid.offset_us)
+    grid = TimeGrid(DAY_US, history.grid.offset_us)
     return History(history.hospital_id, sums[read[0] : read[-1] + 1], grid, first + int(read[0]))
 
 
@@ -93,9 +93,11 @@ def weeks_or_months(name: str, history: History, leads: int) -> Distribution:
     drift = fit_drift(middles[:length], np.log(values / sizes[:length] + floor), float(np.diff(edges).mean()))
     logs, covariance = drift.ahead(middles[length:])
     spread = np.sqrt(np.maximum(covariance.diagonal(), 0) + drift.noise)
-    grid = np.exp(logs[:, None] + spread[:, None] * student_shape(len(drift.days)))
-    grid = np.maximum(grid - floor, 0) * sizes[length:, None]
-    return Distribution(name, grid @ LEVEL_SHARES, grid, np.empty((0, leads)), is_whole=history.is_count)
+    percentiles = np.exp(logs[:, None] + spread[:, None] * student_shape(len(drift.days)))
+    percentiles = np.maximum(percentiles - floor, 0) * sizes[length:, None]
+    return Distribution(
+        name, percentiles @ LEVEL_SHARES, percentiles, np.empty((0, leads)), is_whole=history.is_count
+    )
 
 
 def period_sizes(history: History, leads: int) -> Floats:

@@ -53,7 +53,7 @@ def put_first_steps(
     leads_min = (ends_us - readings.wall_us[-1]) / MINUTE_US - early_min
     leads_min = leads_min[leads_min < REACH_MIN]
     wait, low, high = model.predict([readings], [leads_min])[0].T[:, :, None]
-    grid = np.maximum(wait + _SHAPE * np.where(_SHAPE < 0, wait - low, high - wait), 0)
+    percentiles = np.maximum(wait + _SHAPE * np.where(_SHAPE < 0, wait - low, high - wait), 0)
     first, weights = slice(len(leads_min)), weight_at(leads_min)
-    ahead.grid[first] += weights[:, None] * (grid - ahead.grid[first])
+    ahead.percentiles[first] += weights[:, None] * (percentiles - ahead.percentiles[first])
     ahead.mean[first] += weights * (wait[:, 0] - ahead.mean[first])

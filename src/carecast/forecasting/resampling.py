@@ -5,14 +5,14 @@ import polars as pl
 
 from carecast.arrays import Ints
 from carecast.forecasting.gaps import never_read
-from carecast.forecasting.steps import Floats, Grid, History, Unsuitable, describe_step
+from carecast.forecasting.steps import Floats, History, TimeGrid, Unsuitable, describe_step
 from carecast.times import DAY_US, HOUR_US
 
 MOST_MISSING = 0.1
 """The share of a sum's readings that may be interpolated. With more missing, the step is a gap."""
 
 
-def latest_in_steps(hospital_id: str, wall_us: Ints, values: Floats, grid: Grid) -> History:
+def latest_in_steps(hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid) -> History:
     """A last step of several hours is left out until it has been read as late as the others were."""
     if grid.step_us > HOUR_US:
         numbers = grid.number(wall_us)
@@ -26,17 +26,17 @@ def latest_in_steps(hospital_id: str, wall_us: Ints, values: Floats, grid: Grid)
 
 
 def summed_in_steps(
-    hospital_id: str, wall_us: Ints, values: Floats, grid: Grid, most_missing: float = MOST_MISSING
+    hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid, most_missing: float = MOST_MISSING
 ) -> History:
     """A step that is unfinished, or lacks too many readings, is a gap. Hours that are never read add nothing.
 
     >>> hours = np.arange(60) * HOUR_US
-    >>> summed_in_steps("a", hours, np.full(60, 2.0), Grid(24 * HOUR_US)).values
+    >>> summed_in_steps("a", hours, np.full(60, 2.0), TimeGrid(24 * HOUR_US)).values
     array([48., 48.])
     """
     if grid.is_long:
         return _summed_in_weeks_or_months(hospital_id, wall_us, values, grid, most_missing)
-    own = Grid(Grid.of(wall_us).step_us, grid.offset_us)
+    own = TimeGrid(TimeGrid.of(wall_us).step_us, grid.offset_us)
     parts, remainder = divmod(grid.step_us, own.step_us)
     if remainder:
         steps = f"{describe_step(own.step_us)} counts do not add up to {describe_step(grid.step_us)} ones"
@@ -67,16 +67,16 @@ def summed_in_steps(
 
 
 def _summed_in_weeks_or_months(
-    hospital_id: str, wall_us: Ints, values: Floats, grid: Grid, most_missing: float
+    hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid, most_missing: float
 ) -> History:
     """A step that lacks a day is a gap. The days are kept, since they are what is forecast."""
-    if (own_us := Grid.of(wall_us).step_us) == grid.step_us:
+    if (own_us := TimeGrid.of(wall_us).step_us) == grid.step_us:
         return History.of(hospital_id, wall_us, values, grid)
     if own_us > DAY_US:
         raise Unsuitable(
             f"its {describe_step(own_us)} counts do not add up to {describe_step(grid.step_us)} ones"
         )
-    daily = summed_in_steps(hospital_id, wall_us, values, Grid.of(wall_us, DAY_US), most_missing)
+    daily = summed_in_steps(hospital_id, wall_us, values, TimeGrid.of(wall_us, DAY_US), most_missing)
     first, last = grid.number(np.array([daily.first, daily.end - 1]) * DAY_US).tolist()
     edges = grid.first_days(np.arange(first, last + 2))
     days = np.pad(daily.values, (daily.first - edges[0], edges[-1] - daily.end), constant_values=np.nan)

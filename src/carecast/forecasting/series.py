@@ -9,7 +9,7 @@ from carecast.arrays import Ints
 from carecast.forecasting.breaks import GREATEST_SURGE
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
-from carecast.forecasting.steps import Floats, Grid, History, Unsuitable
+from carecast.forecasting.steps import Floats, History, TimeGrid, Unsuitable
 from carecast.judgment.verdicts import FINDINGS, judge_alone
 from carecast.times import DAY_US, column_to_us, wall_clock_us, zone_of
 
@@ -53,7 +53,7 @@ class HospitalSeries:
             self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept]
         ), doubt
 
-    def history(self, grid: Grid, adds_up: bool = False) -> History:
+    def history(self, grid: TimeGrid, adds_up: bool = False) -> History:
         in_steps = summed_in_steps if adds_up else latest_in_steps
         return in_steps(self.hospital_id, self.wall_us, self.values, grid)
 
@@ -74,10 +74,10 @@ def split(series: pl.DataFrame) -> list[HospitalSeries]:
     return sorted(found, key=lambda readings: readings.hospital_id)
 
 
-def grid_of(readings: HospitalSeries, longest: HospitalSeries, step_us: int | None) -> Grid:
+def grid_of(readings: HospitalSeries, longest: HospitalSeries, step_us: int | None) -> TimeGrid:
     """A series' own grid. One with too few readings to tell takes the step of the table's longest."""
     if not len(readings.values):
         raise Unsuitable("it has no reading before the start")
     if step_us is None and len(readings.values) < _ENOUGH_FOR_A_STEP:
-        step_us = Grid.of(longest.wall_us).step_us
-    return Grid.of(readings.wall_us, step_us)
+        step_us = TimeGrid.of(longest.wall_us).step_us
+    return TimeGrid.of(readings.wall_us, step_us)

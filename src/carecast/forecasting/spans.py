@@ -13,7 +13,7 @@ MAX_UPLIFT = 10.0
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
-class Span(NamedTuple):
+class DateSpan(NamedTuple):
     """Days are counted from 1970, and both ends are included. Those of one name share an effect."""
 
     first: int
@@ -28,27 +28,29 @@ class Span(NamedTuple):
         return (days >= self.first) & (days <= self.last)
 
 
-SpecialDays = Iterable[date | str | Span] | Mapping[date | str, str]
+SpecialDays = Iterable[date | str | DateSpan] | Mapping[date | str, str]
 """Dates, or text such as "2025-06-14=Festival" or "2025-07-21..2025-08-31=Summer", or a mapping of those to names."""
 Uplifts = Iterable[str] | Mapping[str, float | str]
 """Text such as "2025-07-01..2025-08-31=+15%", or a mapping of such dates to shares. "2025-07-01.." has no end."""
 
 
-def special_spans(given: SpecialDays | date | None) -> list[Span]:
+def special_spans(given: SpecialDays | date | None) -> list[DateSpan]:
     """
     >>> special_spans(["1970-01-02..1970-01-05=Fair", date(1970, 1, 9)])[0][:3]
     (1, 4, 'Fair')
     """
     return [
-        dates if isinstance(dates, Span) else Span(*_ends(dates), str(name or "").strip() or "special day")
+        dates
+        if isinstance(dates, DateSpan)
+        else DateSpan(*_ends(dates), str(name or "").strip() or "special day")
         for dates, name in _pairs(given)
     ]
 
 
-def uplift_spans(given: Uplifts | None) -> list[Span]:
+def uplift_spans(given: Uplifts | None) -> list[DateSpan]:
     if given is not None and not isinstance(given, Iterable):
         raise InputError("An uplift needs its dates, as in ", Option("uplift", "2025-07-01..=+15%"), ".")
-    return [Span(*_ends(dates), f"uplift {dates}", uplift_share(size)) for dates, size in _pairs(given)]
+    return [DateSpan(*_ends(dates), f"uplift {dates}", uplift_share(size)) for dates, size in _pairs(given)]
 
 
 def uplift_share(size: object) -> float:

@@ -35,8 +35,8 @@ def around_root(
     variance = inflation * np.square(spread)
     if far:
         variance += far[1] * (far[0] - variance)
-    grid = from_root(centre[:, None] + np.sqrt(variance)[:, None] * _shape(standard))
-    return Distribution(model, grid @ LEVEL_SHARES, grid, standard)
+    percentiles = from_root(centre[:, None] + np.sqrt(variance)[:, None] * _shape(standard))
+    return Distribution(model, percentiles @ LEVEL_SHARES, percentiles, standard)
 
 
 def student_shape(readings: int) -> Floats:
@@ -55,8 +55,8 @@ def around_point(model: str, point: Floats, errors: Floats, history: History) ->
     prior = (squares.sum() + history.per_day * unscored) / (seen.sum() + history.per_day)
     spread, standard = _spread(errors, np.full(len(point), prior))
     shape = _shape(standard)
-    grid = from_root(to_root(point)[:, None] + spread[:, None] * (shape - shape[::-1]) / 2)
-    return Distribution(model, point, grid, standard)
+    percentiles = from_root(to_root(point)[:, None] + spread[:, None] * (shape - shape[::-1]) / 2)
+    return Distribution(model, point, percentiles, standard)
 
 
 def _spread(errors: Floats, prior_variance: Floats) -> tuple[Floats, Floats]:

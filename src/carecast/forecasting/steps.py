@@ -33,7 +33,7 @@ class Unsuitable(InputError):
 
 
 @dataclass(frozen=True)
-class Grid:
+class TimeGrid:
     """Step number n covers the wall clock from `offset_us + n * step_us`."""
 
     step_us: int
@@ -49,7 +49,7 @@ class Grid:
         return self.step_us > DAY_US
 
     @classmethod
-    def of(cls, wall_us: Ints, step_us: int | None = None) -> "Grid":
+    def of(cls, wall_us: Ints, step_us: int | None = None) -> "TimeGrid":
         """The grid that sorted readings keep to. Steps of hours start at the hour that they are read at."""
         recent = wall_us[-2000:]
         step_us = step_us or _usual_step_us(np.diff(recent))
@@ -75,7 +75,7 @@ class Grid:
     def first_days(self, numbers: Ints) -> Ints:
         """The day, from 1970, on which each step starts. A month is the calendar's, whichever day it is dated."""
         if self.step_us == MONTH_US:
-            return Grid(MONTH_US).start_us(numbers - (self.offset_us < 0)) // DAY_US
+            return TimeGrid(MONTH_US).start_us(numbers - (self.offset_us < 0)) // DAY_US
         return self.start_us(numbers) // DAY_US
 
 
@@ -103,7 +103,7 @@ class History:
 
     hospital_id: str
     values: Floats
-    grid: Grid
+    grid: TimeGrid
     first: int
     """The step number of `values[0]`."""
     adds_up: bool | None = None
@@ -117,7 +117,7 @@ class History:
     """A posted wait's readings at their own times."""
 
     @classmethod
-    def of(cls, hospital_id: str, wall_us: Ints, values: Floats, grid: Grid) -> "History":
+    def of(cls, hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid) -> "History":
         """From readings in time order. The latest in a step wins."""
         numbers = grid.number(wall_us)
         first = int(numbers.min())
@@ -147,7 +147,7 @@ class History:
         return History(self.hospital_id, values, self.grid, self.end - len(values))
 
 
-def step_starts(grid: Grid, numbers: Ints, timezone: str | None) -> pl.Series:
+def step_starts(grid: TimeGrid, numbers: Ints, timezone: str | None) -> pl.Series:
     """When these steps start. One that a clock change skips starts an hour later."""
     wall = grid.start_us(numbers).astype("datetime64[us]")
     if timezone is None:
@@ -161,7 +161,7 @@ def step_starts(grid: Grid, numbers: Ints, timezone: str | None) -> pl.Series:
     return exact.fill_null(later)
 
 
-def steps_from(grid: Grid, start: datetime, timezone: str | None, count: int) -> pl.Series:
+def steps_from(grid: TimeGrid, start: datetime, timezone: str | None, count: int) -> pl.Series:
     """The starts of `count` steps, from the one that holds `start`.
 
     Steps of up to an hour are equally far apart in real time, and longer ones keep to the clock.

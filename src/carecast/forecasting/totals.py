@@ -14,7 +14,7 @@ import polars as pl
 from carecast.errors import InputError, Message, Option, Private
 from carecast.forecasting.cycles import known, ratio
 from carecast.forecasting.distribution import Distribution
-from carecast.forecasting.engine import Forecasts, Job, Request, plan, run
+from carecast.forecasting.engine import ForecastRequest, Forecasts, Job, plan, run
 from carecast.forecasting.far import usual_steps
 from carecast.forecasting.model import Model
 from carecast.forecasting.series import split
@@ -35,7 +35,7 @@ def forecast_with_totals(
     labels: Mapping[str, Labels],
     columns: Sequence[str],
     model: Model,
-    request: Request,
+    request: ForecastRequest,
     start: datetime | None,
 ) -> Forecasts:
     """As `forecast_series`. `labels` are those of each series' id, and `columns` name all but their first."""

@@ -15,7 +15,7 @@ _MISSED_SHARE = 0.25
 _EDGE_MS = 30 * MINUTE_MS
 
 
-def whole_days(arrived_ms: Ints, clock_ms: Ints) -> Ints:
+def covered_days(arrived_ms: Ints, clock_ms: Ints) -> Ints:
     """Days since 1970, from one hospital's arrivals in order: as instants, and by the local clock.
 
     A log that starts at 08:00 has all of that day at a clinic that opens then, and not at an emergency department.

@@ -27,7 +27,7 @@ class Trend(NamedTuple):
     shift_from: date | None
 
 
-class Site(NamedTuple):
+class HospitalReview(NamedTuple):
     hospital_id: str
     name: str
     periods: pl.DataFrame
@@ -51,7 +51,7 @@ class Review(NamedTuple):
     """None if there are no visits."""
     periods: list[date]
     """All that there are."""
-    sites: list[Site]
+    sites: list[HospitalReview]
 
 
 def review(
@@ -87,7 +87,7 @@ def review(
         )
         trends, short = _trends(rows, by), (~rows["partial"]).sum() < FEWEST_PERIODS
         sites.append(
-            Site(
+            HospitalReview(
                 hospital,
                 (names or {}).get(hospital, hospital),
                 rows,

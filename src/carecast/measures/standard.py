@@ -7,9 +7,9 @@ import polars as pl
 
 from carecast.errors import InputError, Option
 
-Step = Literal["day", "week", "month"]
+Interval = Literal["day", "week", "month"]
 Split = Literal["priority", "service"]
-STEPS: tuple[Step, ...] = get_args(Step)
+INTERVALS: tuple[Interval, ...] = get_args(Interval)
 SPLITS: tuple[Split, ...] = get_args(Split)
 WHOLE = "all"
 """Stands for the split in a row about a whole hospital."""
@@ -45,7 +45,7 @@ MEASURES = (
 
 
 def check_choices(by: str, split: str | None) -> None:
-    for name, given, choices in (("by", by, STEPS), ("split", split or SPLITS[0], SPLITS)):
+    for name, given, choices in (("by", by, INTERVALS), ("split", split or SPLITS[0], SPLITS)):
         if given not in choices:
             raise InputError(Option(name), f" must be one of: {', '.join(choices)}.")
 

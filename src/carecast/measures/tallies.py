@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from carecast.measures.coverage import NEARBY_DAYS, whole_days
+from carecast.measures.coverage import NEARBY_DAYS, covered_days
 from carecast.measures.durations import END
-from carecast.measures.standard import SPLITS, STEPS, WHOLE, period_of
+from carecast.measures.standard import INTERVALS, SPLITS, WHOLE, period_of
 from carecast.times import column_to_ms, wall_clock_us
 from carecast.visits.unclosed import LONGEST_OPEN_MS
 
@@ -63,7 +63,7 @@ class Tallies(NamedTuple):
         return Tallies(*map(change, self))
 
 
-def tally(visits: pl.DataFrame, steps: Sequence[str] = STEPS, splits: Sequence[str] = SPLITS) -> Tallies:
+def tally(visits: pl.DataFrame, steps: Sequence[str] = INTERVALS, splits: Sequence[str] = SPLITS) -> Tallies:
     """`visits` are those of `durations`."""
     arrived = pl.col("arrived_at")
     long_ago = arrived.max().over("hospital_id") - arrived > timedelta(milliseconds=LONGEST_OPEN_MS)
@@ -102,7 +102,7 @@ def _with_flags(days: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFrame:
     covered = [pl.DataFrame(schema={"hospital_id": pl.String, "day": pl.Date})]
     for (hospital,), own in visits.select("hospital_id", "arrived_at").group_by("hospital_id"):
         times = own["arrived_at"].sort()
-        found = pl.Series(whole_days(column_to_ms(times), wall_clock_us(times) // 1000)).cast(pl.Date)
+        found = pl.Series(covered_days(column_to_ms(times), wall_clock_us(times) // 1000)).cast(pl.Date)
         covered.append(pl.DataFrame({"hospital_id": hospital, "day": found}))
     whole = pl.concat(covered).with_columns(split=pl.lit(WHOLE), whole=True)
     leaving = pl.sum_horizontal("walked_out", "gone_unexplained", "left_times") > 0

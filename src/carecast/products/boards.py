@@ -9,7 +9,7 @@ from carecast.boards.board import BoardSettings, draw_board
 from carecast.boards.tables import Board
 from carecast.errors import InputError, Private, some_of
 from carecast.inputs.visits.tables import VISITS, stored_visits
-from carecast.products.waits.training import RECENT, attempt_by, model_of
+from carecast.products.waits.training import RECENT, model_of, training_run_by
 from carecast.store.store import Session
 from carecast.tables import visits_schema
 from carecast.times import DAY_MS, TICK, to_ms
@@ -36,9 +36,9 @@ def live_boards(
         )
     ids = [id_ for id_ in known if hospitals is None or id_ in hospitals]
     visits, settings = recent_visits(session, now, ids), session.store.settings(BoardSettings)
-    attempt = attempt_by(session, moment) if predict and visits else None
-    model = model_of(session, attempt) if attempt else None
-    modelled = attempt.hospitals if attempt and model and "waiting" in model.predictors else []
+    run = training_run_by(session, moment) if predict and visits else None
+    model = model_of(session, run) if run else None
+    modelled = run.hospitals if run and model and "waiting" in model.predictors else []
     nobody = visits_schema(session.timezone).to_frame()
     return [
         draw_board(id_, visits.get(id_, nobody), moment, settings, model if id_ in modelled else None)

@@ -128,7 +128,7 @@ class _Forecaster:
     def __init__(self, store: Store, now: datetime) -> None:
         from carecast.forecasting.catalog import model_named
         from carecast.forecasting.days import Calendar
-        from carecast.forecasting.engine import Request
+        from carecast.forecasting.engine import ForecastRequest
 
         settings = store.settings(Forecasting)
         calendar = Calendar(store.region.holidays, settings.special_days)
@@ -137,7 +137,7 @@ class _Forecaster:
             model_named(settings.model),
             self._now - timedelta(days=settings.history_days),
         )
-        self._request = Request(
+        self._request = ForecastRequest(
             settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True, judged=True
         )
         with store.read() as session:

@@ -15,7 +15,7 @@ from carecast.inputs.declaration import Export
 from carecast.inputs.visits.tables import CHANGED_FROM, ERASED_WEEKS, VISITS, stored_visits
 from carecast.measures.coverage import NEARBY_DAYS
 from carecast.measures.durations import actual_waits, durations
-from carecast.measures.standard import SPLITS, STEPS, WHOLE, first_day, period_of
+from carecast.measures.standard import INTERVALS, SPLITS, WHOLE, first_day, period_of
 from carecast.measures.table import performance_table
 from carecast.measures.tallies import COUNTS, DAY_FLAGS, QUANTILES, Tallies, tally
 from carecast.privacy import hash_text
@@ -129,7 +129,7 @@ def _sealed(session: Session, layers: _Layers, weeks: list[datetime]) -> _Layers
     going = pl.col("day").is_in(list(days))
     holds_one = pl.any_horizontal(
         (pl.col("step") == step) & pl.col("period").is_in([first_day(day, step) for day in days])
-        for step in STEPS
+        for step in INTERVALS
     )
     (final, current), standing = layers, _merged(*layers)
     return _Layers(
@@ -154,11 +154,12 @@ def _counted_again(
     start = datetime.combine(min(first_day(since, "month"), since - nearby), time(), zone)
     columns = [name for name in visits_schema(None) if name != "visit_id"]
     visits = session.table(VISITS, hospital_id=list(due)).read(start, None, columns)
-    fresh = tally(durations(known_at(visits, to_ms(now)) if now else visits), STEPS, splits)
+    fresh = tally(durations(known_at(visits, to_ms(now)) if now else visits), INTERVALS, splits)
     own = pl.col("hospital_id").is_in(list(due))
     days = own & (pl.col("day") >= since)
     periods = own & (
-        pl.col("period") >= pl.col("step").replace_strict({step: first_day(since, step) for step in STEPS})
+        pl.col("period")
+        >= pl.col("step").replace_strict({step: first_day(since, step) for step in INTERVALS})
     )
     return Tallies(
         *(
@@ -181,7 +182,7 @@ def _merged(final: Tallies, current: Tallies) -> Tallies:
         .group_by("hospital_id", period=period_of(pl.col("day"), step))
         .agg(pl.col("visits").sum())
         .with_columns(step=pl.lit(step))
-        for step in STEPS
+        for step in INTERVALS
     )
     # Quantiles do not add up, so the current ones stand only where they are of every visit of the period.
     exact = current.quantiles.filter(split=WHOLE).join(totals, [*_PERIOD, "visits"], "semi")

@@ -49,7 +49,7 @@ class Episode(msgspec.Struct):
     """The surge passed before every address had it. The others are told if it comes back."""
 
 
-class Delivery(msgspec.Struct):
+class WarningDelivery(msgspec.Struct):
     at: datetime
     to: str
     hospitals: dict[str, str]
@@ -65,10 +65,10 @@ class Deliveries(msgspec.Struct):
     tried_at: datetime | None = None
     problem: str | None = None
     """Why the last try failed."""
-    recent: list[Delivery] = []
+    recent: list[WarningDelivery] = []
     """Newest first."""
 
-    def note(self, tries: list[Delivery]) -> None:
+    def note(self, tries: list[WarningDelivery]) -> None:
         self.tried_at, self.recent = tries[0].at, [*tries, *self.recent][:_RECORDED]
         failed = [each.problem + f" ({each.to})" * (len(tries) > 1) for each in tries if each.problem]
         self.problem = "; ".join(failed) or None
@@ -98,7 +98,7 @@ def warn_of_surges(store: Store, now: datetime) -> list[str]:
     return [f"Surge warnings sent: {due:,}."] if due else []
 
 
-def send_test(store: Store) -> list[Delivery]:
+def send_test(store: Store) -> list[WarningDelivery]:
     if not (addresses := _addresses(store)):
         raise InputError(
             "No address is set. Give one as webhook_url under [surges].", source=store.folder / SETTINGS_FILE
@@ -109,7 +109,9 @@ def send_test(store: Store) -> list[Delivery]:
     )
     fields = {"simulated": store.region.simulated, "surges": [], "test": True}
     tries = [
-        Delivery(now, address.name, {}, send(address.secret, "Test message from carecast", lines, fields))
+        WarningDelivery(
+            now, address.name, {}, send(address.secret, "Test message from carecast", lines, fields)
+        )
         for address in addresses
     ]
     with store.write(quiet=True) as session:
@@ -137,7 +139,9 @@ def _deliver(store: Store, addresses: list[_Address], now: datetime) -> tuple[in
     with store.write(quiet=True) as session:
         state = deliveries(session)
         if passed := _follow(state.episodes, seen, now):
-            state.recent.insert(0, Delivery(now, "Nobody", passed, "dropped, since the surge had passed"))
+            state.recent.insert(
+                0, WarningDelivery(now, "Nobody", passed, "dropped, since the surge had passed")
+            )
         due = {}
         for episode in state.episodes.values():
             if episode.unsent and (episode.claimed_at is None or now - episode.claimed_at > _CLAIM):
@@ -151,7 +155,9 @@ def _deliver(store: Store, addresses: list[_Address], now: datetime) -> tuple[in
             surges = [surge for surge, _ in new]
             fields = {"simulated": store.region.simulated, "surges": surges}
             problem = send(address.secret, title, _lines(surges, seen.now), fields)
-            tries.append(Delivery(now, address.name, {s["hospital_id"]: s["name"] for s in surges}, problem))
+            tries.append(
+                WarningDelivery(now, address.name, {s["hospital_id"]: s["name"] for s in surges}, problem)
+            )
             for _, told in () if problem else new:
                 told.append(address.mark)
     with store.write(quiet=True) as session:

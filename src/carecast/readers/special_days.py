@@ -3,7 +3,7 @@
 import polars as pl
 
 from carecast.errors import InputError
-from carecast.forecasting.spans import OPEN_END, Span, uplift_share
+from carecast.forecasting.spans import OPEN_END, DateSpan, uplift_share
 from carecast.readers.columns import SERIES
 from carecast.tabular.cells import as_ids, as_text
 from carecast.tabular.formats import load
@@ -28,7 +28,7 @@ SPECIAL_DAYS = Kind(
 MAX_ROWS = 20_000
 
 
-def read_special_days(sources: Source, options: ReadOptions) -> list[Span]:
+def read_special_days(sources: Source, options: ReadOptions) -> list[DateSpan]:
     """An empty `end` is the one day or, for an uplift, no end. A faulty row is refused, since each is a claim.
 
     Of the series' reading options, only the order of dates applies.
@@ -41,7 +41,7 @@ def read_special_days(sources: Source, options: ReadOptions) -> list[Span]:
     ]
 
 
-def _spans(screen: Screen) -> list[Span]:
+def _spans(screen: Screen) -> list[DateSpan]:
     sheet = screen.sheet
     check_any_left(screen.report, sheet.source)
     if sheet.frame.height > MAX_ROWS:
@@ -88,7 +88,7 @@ def _spans(screen: Screen) -> list[Span]:
             raise InputError(error.cause, **where) from None  # type: ignore[arg-type]
         if last is None:
             last = OPEN_END if uplift is not None and "end" in names else first
-        spans.append(Span(first, last, row.get("name") or "special day", uplift, row.get("hospital_id")))
+        spans.append(DateSpan(first, last, row.get("name") or "special day", uplift, row.get("hospital_id")))
     return spans
 
 

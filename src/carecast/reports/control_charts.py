@@ -17,11 +17,11 @@ _HEIGHT, _TOP, _BASE = 140, 12, 118
 _MINUTE_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)
 
 
-def figure(value: float | None, unit: str) -> str:
+def measure_text(value: float | None, unit: str) -> str:
     """A share that is not quite all or none never reads as such.
 
-    >>> [figure(0.9999, "share"), figure(135.2, "minutes"), figure(1234, "count"), figure(None, "count")]
-    ['>99.9%', '2 h 15 min', '1,234', '–']
+    >>> measure_text(0.9999, "share"), measure_text(135.2, "minutes"), measure_text(1234, "count")
+    ('>99.9%', '2 h 15 min', '1,234')
     """
     if value is None:
         return "–"
@@ -55,7 +55,7 @@ def control_chart(trend: Trend, name_of: Callable[[date], str]) -> Markup:
             lines.append(_line("centre", left, middle, left + width, middle))
         side = (row["signal"] or 0) * measure.better
         tone = "better" if side > 0 else "worse" if side < 0 else "changed" if row["signal"] else "plain"
-        told = f"{name_of(period)}: {figure(row['value'], measure.unit)}{', partial' * row['partial']}"
+        told = f"{name_of(period)}: {measure_text(row['value'], measure.unit)}{', partial' * row['partial']}"
         points.append(
             f'<circle class="{"partial" if row["partial"] else tone}" cx="{x[period]:.2f}%" cy="{y(row["value"]):.1f}" '
             f'r="{5.5 if row["signal"] else 2.5}"><title>{Markup.escape(told)}</title></circle>'

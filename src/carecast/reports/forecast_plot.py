@@ -7,7 +7,7 @@ import numpy as np
 
 from carecast.files import FilePath
 from carecast.forecasting.engine import Forecasts
-from carecast.forecasting.spans import Span
+from carecast.forecasting.spans import DateSpan
 from carecast.forecasting.steps import describe_step, step_starts
 from carecast.reports.plots import COLOURS, INK, date_axis, figure, save_plot
 
@@ -51,7 +51,7 @@ def write_forecast_plot(forecasts: Forecasts, path: FilePath, lone_name: str | N
         save_plot(drawn, path)
 
 
-def _shade(axes: "Axes", spans: Sequence[Span], first_day: int, last_day: int) -> None:
+def _shade(axes: "Axes", spans: Sequence[DateSpan], first_day: int, last_day: int) -> None:
     """The user's own dates."""
     shown = [span for span in spans if span.first <= last_day and span.last >= first_day]
     for place, span in enumerate(shown):

@@ -10,9 +10,9 @@ from markupsafe import Markup
 
 from carecast.files import FilePath
 from carecast.measures.control import FEWEST_PERIODS
-from carecast.measures.review import Review, Site, Trend
+from carecast.measures.review import HospitalReview, Review, Trend
 from carecast.measures.standard import MEASURES, Measure, first_day
-from carecast.reports.control_charts import control_chart, figure, hour_bars
+from carecast.reports.control_charts import control_chart, hour_bars, measure_text
 from carecast.reports.pages import rendered, write_page
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def body(review: Review, links: dict[str, str] | None = None) -> Markup:
             listed=[(site, _row(site, review), changes(site, review)) for site in review.sites],
             sites=[_site(site, review) for site in shown],
             links=links or {f"{site.hospital_id}": f"#site-{n}" for n, site in enumerate(shown, 1)},
-            figure=figure,
+            measure_text=measure_text,
             fewest=FEWEST_PERIODS,
         )
     )
@@ -111,7 +111,7 @@ def verdict(review: Review) -> str:
     text = text.replace(f" {len(rows):,} of {len(rows):,} ", f" {len(rows):,} ")
     if all(row["within_4h"] is not None for row in rows):
         share = sum(row["within_4h"] * row["gone"] for row in rows) / sum(row["gone"] for row in rows)
-        text += f" {figure(share, 'share')} of visits ended within four hours."
+        text += f" {measure_text(share, 'share')} of visits ended within four hours."
     if part := sum(row["partial"] for row in rows):
         text += f" The log has only part of the {review.by} at {part:,} of them."
     if changed := [site.name for site in review.sites if changes(site, review)]:
@@ -119,7 +119,7 @@ def verdict(review: Review) -> str:
     return text
 
 
-def changes(site: Site, review: Review) -> dict[str, tuple[str, str]]:
+def changes(site: HospitalReview, review: Review) -> dict[str, tuple[str, str]]:
     """For each measure that is outside its limits or has lately moved to a new level: its tone, and a sentence."""
     found = {}
     for trend in site.trends:
@@ -128,14 +128,14 @@ def changes(site: Site, review: Review) -> dict[str, tuple[str, str]]:
             continue
         if last["signal"]:
             side = "above" if last["signal"] > 0 else "below"
-            value, low, high = (figure(last[name], measure.unit) for name in ("value", "low", "high"))
+            value, low, high = (measure_text(last[name], measure.unit) for name in ("value", "low", "high"))
             text = f"{measure.title}: {value}, {side} the usual range of {low} to {high}."
             found[measure.name] = _tone(measure, last["signal"]), text
         elif trend.shift_from and trend.shift_from > first_day(last["period"], review.by, -_NEWS_FOR):
             was, now = trend.control.levels
             text = (
                 f"{measure.title}: {'higher' if now > was else 'lower'} since {_short(trend.shift_from, review.by)}, "
-                f"at about {figure(now, measure.unit)} where it was {figure(was, measure.unit)}."
+                f"at about {measure_text(now, measure.unit)} where it was {measure_text(was, measure.unit)}."
             )
             found[measure.name] = _tone(measure, now - was), text
     return found
@@ -145,19 +145,19 @@ def _tone(measure: Measure, direction: float) -> str:
     return "changed" if not measure.better else "better" if direction * measure.better > 0 else "worse"
 
 
-def _row(site: Site, review: Review) -> dict[str, Any]:
+def _row(site: HospitalReview, review: Review) -> dict[str, Any]:
     """Empty if the site had no visit in the period."""
     last = site.periods.row(-1, named=True)
     return last if last["period"] == review.period else {}
 
 
-def _verdict(site: Site, review: Review) -> str:
+def _verdict(site: HospitalReview, review: Review) -> str:
     row, by = _row(site, review), review.by
     text = f"{row['visits']:,} attendance{'s' * (row['visits'] != 1)}."
     if row["within_4h"] is not None:
-        text += f" {figure(row['within_4h'], 'share')} of visits ended within four hours."
+        text += f" {measure_text(row['within_4h'], 'share')} of visits ended within four hours."
     if row["wait_median_min"] is not None:
-        text += f" Half were seen within {figure(row['wait_median_min'], 'minutes')}."
+        text += f" Half were seen within {measure_text(row['wait_median_min'], 'minutes')}."
     if row["partial"]:
         return f"{text} The log has only part of this {by}, so it is not judged against the others."
     if not any(trend.control for trend in site.trends):
@@ -171,7 +171,7 @@ def _short(period: date, by: str) -> str:
     return f"{period:%b %Y}" if by == "month" else f"{period.day} {period:%b}"
 
 
-def _site(site: Site, review: Review) -> dict[str, Any]:
+def _site(site: HospitalReview, review: Review) -> dict[str, Any]:
     assert review.period
     row, by = _row(site, review), review.by
     by_period = {each["period"]: each for each in site.periods.iter_rows(named=True)}
@@ -208,7 +208,7 @@ def _usual(trend: Trend, period: date) -> str | None:
     last = trend.rows.row(-1, named=True)
     if last["period"] != period or last["low"] is None:
         return None
-    return " to ".join(figure(last[side], trend.measure.unit) for side in ("low", "high"))
+    return " to ".join(measure_text(last[side], trend.measure.unit) for side in ("low", "high"))
 
 
 def _breaches(hours: pl.DataFrame) -> dict[str, Any]:

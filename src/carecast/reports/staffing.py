@@ -11,7 +11,7 @@ from carecast.files import FilePath
 from carecast.reports.plots import COLOURS, INK, MUTED, figure, save_plot
 from carecast.staffing.doctor_time import Replay
 from carecast.staffing.planning import HospitalPlan
-from carecast.staffing.simulation import Outcome
+from carecast.staffing.simulation import RosterResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +86,7 @@ def _draw(plan: HospitalPlan, part: "SubFigure", name: str) -> None:
             axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=6, borderaxespad=0)
 
 
-def _draw_shares(axes: "Axes", outcome: Outcome, hours: pl.DataFrame) -> None:
+def _draw_shares(axes: "Axes", outcome: RosterResult, hours: pl.DataFrame) -> None:
     priorities, middles = outcome.care.priorities, np.arange(hours.height) + 0.5
     axes.set_title("Simulated % seen in time")
     for number, priority in enumerate(priorities):

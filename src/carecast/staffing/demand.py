@@ -10,7 +10,7 @@ import polars as pl
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError
 from carecast.staffing.queue import Patients
-from carecast.staffing.roster import Period
+from carecast.staffing.roster import RosterPeriod
 from carecast.staffing.rules import Care
 
 RANGE = (0.1, 0.9)
@@ -27,7 +27,7 @@ _OWN_SHAPE_ARRIVALS = 400
 class Demand:
     """Arrivals are Poisson, around a mean that is itself uncertain: for each day, and further for each hour."""
 
-    period: Period
+    period: RosterPeriod
     mean: Floats
     """For each hour of the period."""
     day_variance: float = 0
@@ -35,7 +35,7 @@ class Demand:
     hour_variance: float = 0
 
     @classmethod
-    def from_forecast(cls, period: Period, hours: pl.DataFrame, days: pl.DataFrame) -> Self:
+    def from_forecast(cls, period: RosterPeriod, hours: pl.DataFrame, days: pl.DataFrame) -> Self:
         """`hours` and their totals for the `days` each have `mean`, `q10` and `q90`."""
 
         def beyond_poisson(rows: pl.DataFrame) -> float:
@@ -46,7 +46,7 @@ class Demand:
         return cls(period, hours["mean"].to_numpy(), by_day, max(beyond_poisson(hours) - by_day, 0))
 
     @classmethod
-    def usual(cls, period: Period, counts: pl.DataFrame) -> Self:
+    def usual(cls, period: RosterPeriod, counts: pl.DataFrame) -> Self:
         """The average week of hourly counts, which have `time` and `value`. A missing hour is not a zero."""
         slots, values = _hour_of_week(counts["time"]), counts["value"].to_numpy()
         seen = np.bincount(slots, minlength=168).reshape(7, 24)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError, Option
 from carecast.staffing.queue import Patients, start_times
-from carecast.staffing.roster import Period, Roster
+from carecast.staffing.roster import Roster, RosterPeriod
 from carecast.staffing.rules import MOST_PRIORITIES, Care
 from carecast.times import MINUTE_US, to_us
 
@@ -163,7 +163,7 @@ def _is_close(hour: Ints, logged: NDArray[Any], simulated: NDArray[Any], allowed
     return bool(errors[0] <= max(allowed, np.quantile(errors[1:], 0.9)))
 
 
-def _shared_days(arrived: pl.Series, roster: pl.DataFrame, timezone: str | None) -> Period:
+def _shared_days(arrived: pl.Series, roster: pl.DataFrame, timezone: str | None) -> RosterPeriod:
     spans = [arrived.drop_nulls()] + ([roster["start"]] if "start" in roster.columns else [])
     dates = [times.dt.date() for times in spans]
     first, last = max(each.sort()[0] for each in dates), min(each.sort()[-1] for each in dates)
@@ -173,4 +173,4 @@ def _shared_days(arrived: pl.Series, roster: pl.DataFrame, timezone: str | None)
             f"The log and its roster share {max(days, 0)} days, and it takes {_FEWEST_DAYS}. Give the roster that was "
             "worked during the log as ", Option("past_roster"), ", or give ", Option("minutes_per_patient"), " alone.",
         )  # fmt: skip
-    return Period(datetime.combine(last - timedelta(days=days - 1), time()), days, timezone)
+    return RosterPeriod(datetime.combine(last - timedelta(days=days - 1), time()), days, timezone)

@@ -14,7 +14,7 @@ from carecast.staffing.doctor_time import Replay
 from carecast.staffing.roster import Roster, WeeklyShift, name_hours
 from carecast.staffing.rules import Care, ShiftRules
 from carecast.staffing.search import Search, search_roster
-from carecast.staffing.simulation import Estimate, Outcome, Simulation
+from carecast.staffing.simulation import Estimate, RosterResult, Simulation
 
 MOST_PATIENTS_A_DAY = 5000
 
@@ -42,8 +42,8 @@ class HospitalPlan:
     hospital_id: str
     kind: str
     """How the first roster came about: "planned", "budget" or "given"."""
-    outcome: Outcome
-    before: Outcome | None = None
+    outcome: RosterResult
+    before: RosterResult | None = None
     """Where changes were asked for, the roster without them. `outcome` is the one with them."""
     replay: Replay | None = None
 
@@ -91,10 +91,10 @@ class Planner:
         self._judging_rng, self._search_rng = np.random.default_rng(random_state).spawn(2)
         self._judged = self._simulation(2000, effort.judged, self._judging_rng)
 
-    def judge(self, roster: Roster) -> Outcome:
+    def judge(self, roster: Roster) -> RosterResult:
         return self._judged.outcome(roster)
 
-    def plan(self, rules: ShiftRules) -> Outcome:
+    def plan(self, rules: ShiftRules) -> RosterResult:
         """The fewest doctor-hours found that meet the target in every hour, or the best use of the budget."""
         cover = Cover(self._demand, self._care, rules)
         # Where there are many shifts to choose from, more trials are worth more than exact ones.
@@ -116,7 +116,7 @@ class Planner:
             )  # fmt: skip
         return outcome
 
-    def _spend(self, budget_hours: float, cover: Cover, searched: Simulation, trials: float) -> Outcome:
+    def _spend(self, budget_hours: float, cover: Cover, searched: Simulation, trials: float) -> RosterResult:
         """A roster that nearly meets the target gives way to one that does, if the budget stretches to that."""
         search = Search(cover, searched, cover.first_guess(budget_hours), trials)
         search.best_use(budget_hours)
@@ -130,7 +130,7 @@ class Planner:
                 )
         return outcome
 
-    def changed(self, outcome: Outcome, changes: Sequence[WeeklyShift]) -> Outcome:
+    def changed(self, outcome: RosterResult, changes: Sequence[WeeklyShift]) -> RosterResult:
         roster = outcome.roster
         for change in changes:
             roster = roster.changed(change, self._demand.period)

@@ -19,7 +19,7 @@ from carecast.times import MINUTE_US, as_times, to_us
 
 
 @dataclass(frozen=True)
-class Period:
+class RosterPeriod:
     """Whole days of the local clock, from an hour mark. A roster for it repeats."""
 
     start: datetime
@@ -56,7 +56,7 @@ class WeeklyShift(NamedTuple):
     weekdays: Sequence[int] = EVERY_DAY
     """Those on which it starts. Monday is 0."""
 
-    def within(self, period: Period) -> Iterator[tuple[float, float, int]]:
+    def within(self, period: RosterPeriod) -> Iterator[tuple[float, float, int]]:
         """The start, end and doctors of each time that it starts in the period."""
         midnight = datetime.combine(period.start.date(), time())
         for day in range(period.days + 1):
@@ -86,11 +86,11 @@ class Roster:
         return cls(starts, ends, counts.astype(np.int64))
 
     @classmethod
-    def weekly(cls, shifts: Iterable[WeeklyShift], period: Period) -> Self:
+    def weekly(cls, shifts: Iterable[WeeklyShift], period: RosterPeriod) -> Self:
         return cls.of(each for shift in shifts for each in shift.within(period))
 
     @classmethod
-    def from_table(cls, table: pl.DataFrame, period: Period) -> Self:
+    def from_table(cls, table: pl.DataFrame, period: RosterPeriod) -> Self:
         """The shifts that start in the period, from what `read_roster` gives."""
         if "weekdays" in table.columns:
             rows = table.select(WeeklyShift._fields).iter_rows()
@@ -127,11 +127,11 @@ class Roster:
         """In each hour, on average."""
         return self.by_minute(period_hours).reshape(-1, 60).mean(axis=1)
 
-    def frame(self, period: Period) -> pl.DataFrame:
+    def frame(self, period: RosterPeriod) -> pl.DataFrame:
         times = {"start": period.times(self.start), "end": period.times(self.end)}
         return pl.DataFrame({**times, "doctors": self.doctors})
 
-    def changed(self, change: WeeklyShift, period: Period) -> "Roster":
+    def changed(self, change: WeeklyShift, period: RosterPeriod) -> "Roster":
         """With more doctors, or fewer. One is taken from the shortest shift that holds all of the hours."""
         shifts, length_min = list(self), period.hours * 60
         for start, end, doctors in change.within(period):

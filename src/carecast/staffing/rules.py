@@ -27,7 +27,7 @@ def checked(name: str, value: Any, least: float, most: float, whole: bool = Fals
 
 
 @dataclass(frozen=True)
-class Priority:
+class PriorityTarget:
     """Patients who share a place in the queue, and a target: `share` of them seen within `within_min`."""
 
     name: str
@@ -61,7 +61,7 @@ class Priority:
 class Care:
     """How patients are seen, and how soon they should be."""
 
-    priorities: tuple[Priority, ...]
+    priorities: tuple[PriorityTarget, ...]
     """The most urgent first."""
     variation: float = 0.8
     """The standard deviation of the doctor's time, which is log-normal, over its mean."""
@@ -105,12 +105,12 @@ def check_priorities(given: Any) -> None:
 
 
 def priorities_of(
-    given: Mapping[str, Mapping[str, float]] | None, logged_mix: Mapping[str, float], everyone: Priority
-) -> tuple[Priority, ...]:
+    given: Mapping[str, Mapping[str, float]] | None, logged_mix: Mapping[str, float], everyone: PriorityTarget
+) -> tuple[PriorityTarget, ...]:
     """Those `given`, in their order. A mix that is left out is the log's, or for one priority, the rest.
 
     >>> given = {"urgent": {"mix": 0.25, "within_min": 10}, "others": {}}
-    >>> [(each.mix, each.within_min) for each in priorities_of(given, {}, Priority("", 1, 30, 60, 0.8))]
+    >>> [(each.mix, each.within_min) for each in priorities_of(given, {}, PriorityTarget("", 1, 30, 60, 0.8))]
     [(0.25, 10), (0.75, 60)]
     """
     if not given:

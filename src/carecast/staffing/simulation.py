@@ -20,7 +20,7 @@ _LEFT_OVER = 0.002
 """With this share of all runs' patients never seen, the doctors do not keep up."""
 
 
-class Tally(NamedTuple):
+class HourlySums(NamedTuple):
     """Runs by priorities by hours of arrival."""
 
     patients: Floats
@@ -57,26 +57,26 @@ class Simulation:
         self.period_hours = len(demand.mean)
         self.patients: Patients = demand.draw(care, runs, rng)
 
-    def tally(self, started: Floats) -> Tally:
+    def tally(self, started: Floats) -> HourlySums:
         sums = np.zeros((3, self.runs, len(self.care.priorities), self.period_hours), np.float32)
         _add_up(self.patients.arrived, self.patients.bounds, started, self.care.each("within_min"), sums)
-        return Tally(*sums)
+        return HourlySums(*sums)
 
-    def outcome(self, roster: Roster) -> "Outcome":
+    def outcome(self, roster: Roster) -> "RosterResult":
         started = start_times(self.patients, roster.duties(self.period_hours, self.care.wind_down_min))
         unseen = np.isinf(started)
         keeps_up = bool(unseen.sum() <= _LEFT_OVER * len(started))
         if keeps_up and unseen.any():  # The last run ended on a backlog, or before the doors next opened.
             started[unseen] = (self.patients.hours + 48) * 60
-        return Outcome(self.demand, self.care, roster, self.tally(started), keeps_up)
+        return RosterResult(self.demand, self.care, roster, self.tally(started), keeps_up)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RosterResult:
     demand: Demand
     care: Care
     roster: Roster
-    tally: Tally
+    tally: HourlySums
     keeps_up: bool
     """If not, the queue grows for as long as the roster repeats, and a wait has no expected length."""
 
@@ -96,7 +96,7 @@ class Outcome:
     def wait_min(self) -> Estimate | None:
         return Estimate.of(self._by_run("wait_min"), self._by_run("patients")) if self.keeps_up else None
 
-    def gain_over(self, other: "Outcome") -> tuple[Estimate | None, Estimate | None]:
+    def gain_over(self, other: "RosterResult") -> tuple[Estimate | None, Estimate | None]:
         """The change in the share seen in time and in the mean wait, run by run on the same patients."""
         patients = self._by_run("patients")
         share = Estimate.of(other._by_run("late") - self._by_run("late"), patients)
@@ -133,7 +133,7 @@ class Outcome:
 
 @kernel()
 def _add_up(arrived: Floats, bounds: Ints, started: Floats, within_min: Floats, sums: Floats) -> None:
-    """Into the three arrays of a `Tally`."""
+    """Into the three arrays of a `HourlySums`."""
     for priority in range(len(within_min)):
         patient, until = bounds[priority], 0.0
         for run in range(sums.shape[1]):

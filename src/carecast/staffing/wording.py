@@ -4,7 +4,7 @@ from carecast.errors import Message, Option, plural
 from carecast.staffing.doctor_time import Replay
 from carecast.staffing.planning import HospitalPlan
 from carecast.staffing.roster import name_hours
-from carecast.staffing.simulation import Estimate, Outcome
+from carecast.staffing.simulation import Estimate, RosterResult
 
 _NOTABLE_UNSEEN = 0.02
 
@@ -43,7 +43,7 @@ def doubts(plan: HospitalPlan) -> list[str]:
     return found
 
 
-def _judged(subject: str, outcome: Outcome) -> list[str]:
+def _judged(subject: str, outcome: RosterResult) -> list[str]:
     short, share, wait = outcome.short, outcome.share_within, outcome.wait_min
     start = f"{subject} has {outcome.roster.doctor_hours:,g} doctor-hours, and"
     if not outcome.keeps_up or share is None or wait is None:
@@ -59,7 +59,7 @@ def _judged(subject: str, outcome: Outcome) -> list[str]:
     ]
 
 
-def _thinnest(outcome: Outcome) -> list[str]:
+def _thinnest(outcome: RosterResult) -> list[str]:
     """A gap between shifts can meet a target for waits, and still be no way to run a department."""
     demand = outcome.demand
     on_duty = outcome.roster.by_minute(len(demand.mean)).reshape(-1, 60).min(axis=1)
@@ -77,12 +77,12 @@ def _thinnest(outcome: Outcome) -> list[str]:
     ]
 
 
-def overload(outcome: Outcome) -> str:
+def overload(outcome: RosterResult) -> str:
     work_hours = outcome.demand.mean.sum() * outcome.care.minutes_per_patient / 60
     return f"the patients bring {work_hours:,.0f} hours of work, and the simulated queue grows without end."
 
 
-def effect(after: Outcome, before: Outcome) -> list[str]:
+def effect(after: RosterResult, before: RosterResult) -> list[str]:
     share, wait = after.gain_over(before)
     if share is None or wait is None:
         return []

@@ -51,7 +51,7 @@ def walking_in(queues: QueueHistory, kind: Ints, now: Ints, arrival: Ints) -> Ca
     return Cases(kind, now, arrival, arrival, queues.mostly_booked[kind], never, unknown)
 
 
-def practice(
+def draw_cases(
     queues: QueueHistory, moment: Moment, rows: Ints, rng: np.random.Generator
 ) -> tuple[Cases, Ints]:
     """Cases of `moment` drawn from visits with known waits, and the row of the log that answers each."""

@@ -24,16 +24,16 @@ _MOST_VISITS = 20_000
 
 def drivers(model: FittedWaits, visits: pl.DataFrame, split: int) -> dict[str, float]:
     """The minutes that are added to the error at arrival, on the visits from `split`, the most first."""
-    recipe = model.predictors["arrival"].recipe
-    if not recipe.features:
+    spec = model.predictors["arrival"].spec
+    if not spec.features:
         return {}
     error_without = _trial(model, visits, split)
     whole, found = error_without(()), {}
     for theme, starts in (THEMES | {each.name: (FEATURE + each.name,) for each in model.codings}).items():
-        if any(_is_of(name, starts) for name in recipe.features):
+        if any(_is_of(name, starts) for name in spec.features):
             found[theme] = error_without(starts) - whole
     for depth, label in ((1, "service"), (2, "priority")):
-        if depth in model.profile.depths and recipe.model != "paper":
+        if depth in model.profile.depths and spec.model != "paper":
             unlabelled = visits.with_columns(pl.lit(None, pl.String).alias(label))
             found[label.capitalize()] = _trial(model, unlabelled, split)(()) - whole
     return dict(sorted(found.items(), key=lambda item: -item[1]))
@@ -46,16 +46,16 @@ def _is_of(name: str, starts: Sequence[str]) -> bool:
 
 def _trial(model: FittedWaits, visits: pl.DataFrame, split: int) -> Callable[[Sequence[str]], float]:
     """Gives the error of trees that learn the days before `split` without some inputs."""
-    unclocked, recipe = model.profile.unclocked, model.predictors["arrival"].recipe
+    unclocked, spec = model.profile.unclocked, model.predictors["arrival"].spec
     profile = WaitProfile.of(VisitLog.of(known_at(visits, split - 1), unclocked), unclocked)
     queues = QueueHistory(VisitLog.of(visits, unclocked), profile, features=model.encoded(visits))
     log = queues.log
     early, late = (np.flatnonzero(log.seen & side) for side in (log.started < split, log.arrived >= split))
     early, late = (rows[:: 1 + len(rows) // _MOST_VISITS] for rows in (early, late))
     rows = np.concatenate([early, late])
-    columns = inputs(queues, at_arrival(log, rows), recipe.model)
+    columns = inputs(queues, at_arrival(log, rows), spec.model)
     actual = (log.started - log.arrived)[rows] / MINUTE_MS
-    names = recipe.features if recipe.model == "paper" else [name for name in columns if name != "date"]
+    names = spec.features if spec.model == "paper" else [name for name in columns if name != "date"]
 
     def error_without(starts: Sequence[str]) -> float:
         kept = [name for name in names if not _is_of(name, starts)]

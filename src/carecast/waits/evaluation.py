@@ -12,10 +12,10 @@ from carecast.arrays import Floats, Ints
 from carecast.errors import InputError, Option
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, NEVER_MS, column_from_ms, time_of_week_ms, to_ms
 from carecast.visits.log import VisitLog, known_at
-from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, practice
+from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, before_arrival, draw_cases
 from carecast.waits.constants import FEWEST_TO_LEARN, WAIT_COLUMNS
 from carecast.waits.drivers import drivers
-from carecast.waits.features import describe
+from carecast.waits.features import queue_features
 from carecast.waits.model import FittedWaits
 from carecast.waits.predictor import baseline
 from carecast.waits.queue import Cases, QueueHistory
@@ -42,7 +42,7 @@ class Evaluation:
         return drivers(self.model, self._log, self._split)
 
 
-class Contest(NamedTuple):
+class ModelErrors(NamedTuple):
     old_min: float
     new_min: float
 
@@ -77,7 +77,7 @@ def evaluate(
     cases = at_arrival(log, rows)
     actual = (log.started[rows] - cases.anchor) / MINUTE_MS
     rivals = _baselines(queues, "arrival", cases)
-    name = fitted.predictors["arrival"].recipe.model
+    name = fitted.predictors["arrival"].spec.model
     if name == "paper":
         # The paper's own comparison. No other model is alike in all but the boosting.
         boosted = fitted.predictors["arrival"]
@@ -94,7 +94,7 @@ def evaluate(
             if moment == "walk_in":
                 others["hour-of-week median"] = _hour_of_week_median(log, split, answering)
             minutes = fitted.replay(moment, queues, asked, answering)
-            scores += _scores(label, fitted.predictors[moment].recipe.model, minutes, others, truth)
+            scores += _scores(label, fitted.predictors[moment].spec.model, minutes, others, truth)
 
     scored = table.with_columns(
         visits["service"][rows],
@@ -109,7 +109,7 @@ def evaluate(
     )
 
 
-def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
+def compare_with_retrained(old: FittedWaits, visits: pl.DataFrame) -> ModelErrors | None:
     """The errors of `old` and of a new model on walk-ins that neither has seen, or None if those are too few.
 
     The new one learns the first half of what came after `old` was trained, but at least all before the last week.
@@ -125,10 +125,10 @@ def contest(old: FittedWaits, visits: pl.DataFrame) -> Contest | None:
     for model in (old, FittedWaits.fit(known_at(visits, split - 1), old.model, ["walk_in"])):
         queues = model.queues(visits)
         rows = np.flatnonzero(log.seen & (log.arrived >= split))[-_MOST_CASES:]
-        cases, rows = practice(queues, "walk_in", rows, np.random.default_rng(0))
+        cases, rows = draw_cases(queues, "walk_in", rows, np.random.default_rng(0))
         actual = (log.started[rows] - cases.anchor) / MINUTE_MS
         errors.append(float(np.abs(model.answer("walk_in", queues, cases)[0] - actual).mean()))
-    return Contest(*errors)
+    return ModelErrors(*errors)
 
 
 def _other_moments(
@@ -136,7 +136,7 @@ def _other_moments(
 ) -> list[tuple[str, Moment, Cases, Ints]]:
     log = queues.log
     moments: list[tuple[str, Moment, Cases, Ints]] = [
-        ("while waiting", "waiting", *practice(queues, "waiting", rows, rng))
+        ("while waiting", "waiting", *draw_cases(queues, "waiting", rows, rng))
     ]
     walk_ins = rows[log.scheduled[rows] == NEVER_MS]
     for label, lead in (("walk-in, 30 min ahead", 30 * MINUTE_MS), ("walk-in, 2 h ahead", 2 * HOUR_MS)):
@@ -159,7 +159,8 @@ def _other_moments(
 
 def _baselines(queues: QueueHistory, moment: Moment, cases: Cases) -> dict[str, Floats]:
     parts = [
-        describe(queues, cases[start : start + _MOST_CASES]) for start in range(0, len(cases), _MOST_CASES)
+        queue_features(queues, cases[start : start + _MOST_CASES])
+        for start in range(0, len(cases), _MOST_CASES)
     ]
     return {
         "median": np.concatenate([baseline("median", moment, part) for part in parts]),

@@ -39,7 +39,7 @@ THEMES: dict[str, tuple[str, ...]] = {
 """Inputs in plain words, by how their names start."""
 
 
-def describe(queues: QueueHistory, cases: Cases) -> Columns:
+def queue_features(queues: QueueHistory, cases: Cases) -> Columns:
     """The visit itself, the clock, and the state of its queues at `now`."""
     profile = queues.profile
     week = time_of_week_ms(cases.due, queues.timezone)
@@ -73,7 +73,7 @@ def describe(queues: QueueHistory, cases: Cases) -> Columns:
     return columns
 
 
-def clock_only(queues: QueueHistory, cases: Cases) -> Columns:
+def clock_features(queues: QueueHistory, cases: Cases) -> Columns:
     """The paper's inputs: the hour, minute and second of each known time, scaled to [0, 1]."""
     times = {"appointment": cases.due, "arrival": cases.anchor}
     if queues.profile.has_orders:

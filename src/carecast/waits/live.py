@@ -17,7 +17,7 @@ from carecast.visits.silence import trusted_until
 from carecast.visits.unclosed import Closing, presumed_gone
 from carecast.waits.cases import Moment, at_arrival, before_appointment, walking_in
 from carecast.waits.constants import WAIT_COLUMNS
-from carecast.waits.features import describe
+from carecast.waits.features import queue_features
 from carecast.waits.model import Calibration, FittedWaits, per_visit
 from carecast.waits.predictor import baseline
 from carecast.waits.queue import MEMORY, Cases
@@ -167,7 +167,9 @@ class LiveQueues:
 
         minutes = np.where(self._stopped[codes][which], np.nan, minutes)
 
-        present = describe(queues, walking_in(queues, codes, self._read_at[codes], self._read_at[codes]))
+        present = queue_features(
+            queues, walking_in(queues, codes, self._read_at[codes], self._read_at[codes])
+        )
         per_kind = pl.DataFrame(
             {
                 "hospital_id": pl.Series([kind.hospital for kind in kinds], dtype=pl.String),

@@ -16,7 +16,7 @@ from carecast.times import MINUTE_MS, NEVER_MS, column_from_ms
 from carecast.visits.features import Coding, split_features
 from carecast.visits.log import VisitKind, VisitLog, without_arrivals
 from carecast.waits import drift
-from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, practice
+from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, draw_cases
 from carecast.waits.constants import FEWEST_WAITS, WAIT_COLUMNS
 from carecast.waits.predictor import MODELS, ModelName, Predictor, RawPrediction
 from carecast.waits.profile import WaitProfile
@@ -142,7 +142,7 @@ class FittedWaits(Saveable):
         fresh = np.flatnonzero(self._unlearned(log) & (log.arrived >= since))
         fresh = fresh[np.lexsort([log.due[fresh], log.kind[fresh], log.arrived[fresh], log.started[fresh]])]
         for code, own in groups(queues.levels[0][log.kind[fresh]]):
-            cases, rows = practice(queues, moment, fresh[own[-_MOST_OUTCOMES:]], np.random.default_rng(0))
+            cases, rows = draw_cases(queues, moment, fresh[own[-_MOST_OUTCOMES:]], np.random.default_rng(0))
             raw = self.predictor(moment).raw(queues, cases)
             _, learned = _learn(raw, cases, log.started[rows], found.stretch[code])
             for table, over_time in zip(found, learned, strict=True):
@@ -157,7 +157,7 @@ class FittedWaits(Saveable):
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         header = msgspec.convert(packed.meta, _Header)
-        predictors = {found.recipe.moment: found for found in map(Predictor.unpack, packed.parts.values())}
+        predictors = {found.spec.moment: found for found in map(Predictor.unpack, packed.parts.values())}
         return cls(header.model, header.until, header.profile, predictors, header.codings)
 
     def predictor(self, moment: Moment) -> Predictor:

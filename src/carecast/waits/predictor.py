@@ -12,7 +12,7 @@ from carecast.learn.kernel_ensemble import KernelEnsemble
 from carecast.model_files import Packed
 from carecast.waits import drift
 from carecast.waits.cases import Moment
-from carecast.waits.features import clock_only, describe, matrix
+from carecast.waits.features import clock_features, matrix, queue_features
 from carecast.waits.queue import Cases, Columns, QueueHistory
 from carecast.waits.ranges import WaitRange
 
@@ -66,7 +66,7 @@ class RawPrediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    recipe: PredictorSpec
+    spec: PredictorSpec
     estimator: Any = None
     """Anything with `predict`, or None for a baseline."""
     margins: tuple[Any, ...] = ()
@@ -76,7 +76,7 @@ class Predictor:
 
     def raw(self, queues: QueueHistory, cases: Cases) -> RawPrediction:
         parts = [
-            self.raw_of(inputs(queues, cases[start : start + _CHUNK], self.recipe.model))
+            self.raw_of(inputs(queues, cases[start : start + _CHUNK], self.spec.model))
             for start in range(0, len(cases), _CHUNK)
         ]
         if not parts:
@@ -85,15 +85,15 @@ class Predictor:
 
     def raw_of(self, columns: Columns) -> RawPrediction:
         middle = self.middle(columns)
-        down, up = self.recipe.margins_min
+        down, up = self.spec.margins_min
         if self.margins:
-            shown = matrix(columns | {"middle": middle}, self.recipe.range_features)
+            shown = matrix(columns | {"middle": middle}, self.spec.range_features)
             down, up = -self.margins[0].predict(shown), self.margins[1].predict(shown)
         least = 0.02 * (middle + columns["usual_wait"]) + 1e-3
         covariates = np.zeros((len(middle), 0))
-        if self.recipe.covariate_scale:
+        if self.spec.covariate_scale:
             covariates = drift.covariates(
-                columns, middle, np.array(self.recipe.covariate_centre), np.array(self.recipe.covariate_scale)
+                columns, middle, np.array(self.spec.covariate_centre), np.array(self.spec.covariate_scale)
             )
         return RawPrediction(
             middle, np.maximum(down, least), np.maximum(up, least), drift.unit_min(columns), covariates
@@ -101,33 +101,31 @@ class Predictor:
 
     def middle(self, columns: Columns) -> Floats:
         """Minutes from each case's anchor to its start. Never negative: nobody starts before arriving."""
-        recipe = self.recipe
+        spec = self.spec
         if self.estimator is None:
-            return baseline(recipe.model, recipe.moment, columns)
-        found = self.estimator.predict(learner_input(recipe.model, columns, recipe.features))
+            return baseline(spec.model, spec.moment, columns)
+        found = self.estimator.predict(learner_input(spec.model, columns, spec.features))
         if self.smoother:
-            smooth = self.smoother.predict(learner_input("boosted-svr", columns, recipe.smoother_features))
+            smooth = self.smoother.predict(learner_input("boosted-svr", columns, spec.smoother_features))
             found = (found + smooth) / 2
-        if recipe.model == "paper":
+        if spec.model == "paper":
             found = found + _until_due(columns)
         return (
-            np.maximum(found, 0) ** 2 * drift.unit_min(columns)
-            if recipe.learns_root
-            else np.maximum(found, 0)
+            np.maximum(found, 0) ** 2 * drift.unit_min(columns) if spec.learns_root else np.maximum(found, 0)
         )
 
     def target(self, columns: Columns, actual_min: Floats) -> Floats:
         """What the estimator must learn for `middle` to give `actual_min`. The paper's is the delay."""
-        if self.recipe.learns_root:
+        if self.spec.learns_root:
             return np.sqrt(actual_min / drift.unit_min(columns))
-        return actual_min - _until_due(columns) if self.recipe.model == "paper" else actual_min
+        return actual_min - _until_due(columns) if self.spec.model == "paper" else actual_min
 
     def amended(self, **changes: Any) -> Self:
-        """A copy with these changes to its recipe."""
-        return replace(self, recipe=msgspec.structs.replace(self.recipe, **changes))
+        """A copy with these changes to its spec."""
+        return replace(self, spec=msgspec.structs.replace(self.spec, **changes))
 
     def stretch(self, hospital: str) -> float:
-        return self.recipe.stretch_by_hospital.get(hospital, self.recipe.stretch)
+        return self.spec.stretch_by_hospital.get(hospital, self.spec.stretch)
 
     def pack(self) -> Packed:
         parts = {name: part.pack() for name, part in zip(("low", "high"), self.margins, strict=False)}
@@ -135,27 +133,27 @@ class Predictor:
             parts["middle"] = self.estimator.pack()
         if self.smoother:
             parts["smoother"] = self.smoother.pack()
-        return Packed("wait-predictor", msgspec.to_builtins(self.recipe), parts=parts)
+        return Packed("wait-predictor", msgspec.to_builtins(self.spec), parts=parts)
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        recipe, parts = msgspec.convert(packed.meta, PredictorSpec), packed.parts
-        if {len(recipe.covariate_centre), len(recipe.covariate_scale)} not in ({0}, {drift.MEASURED}):
+        spec, parts = msgspec.convert(packed.meta, PredictorSpec), packed.parts
+        if {len(spec.covariate_centre), len(spec.covariate_scale)} not in ({0}, {drift.MEASURED}):
             raise ValueError("its description contradicts itself")
         estimator: Any = None
-        if recipe.model in ("boosted-svr", "paper"):
+        if spec.model in ("boosted-svr", "paper"):
             estimator = learn.BoostedSVR.restore(parts["middle"])
-        elif recipe.model in ("auto", "compact-forest"):
+        elif spec.model in ("auto", "compact-forest"):
             estimator = learn.CompiledForest.restore(parts["middle"])
-        sides = ("low", "high") if recipe.range_features else ()
+        sides = ("low", "high") if spec.range_features else ()
         margins = tuple(learn.CompiledForest.restore(parts[side]) for side in sides)
-        smoother = KernelEnsemble.restore(parts["smoother"]) if recipe.smoother_features else None
-        return cls(recipe, estimator, margins, smoother)
+        smoother = KernelEnsemble.restore(parts["smoother"]) if spec.smoother_features else None
+        return cls(spec, estimator, margins, smoother)
 
 
 def inputs(queues: QueueHistory, cases: Cases, model: ModelName) -> Columns:
-    columns = describe(queues, cases)
-    return columns | clock_only(queues, cases) if model == "paper" else columns
+    columns = queue_features(queues, cases)
+    return columns | clock_features(queues, cases) if model == "paper" else columns
 
 
 def baseline(model: ModelName, moment: Moment, columns: Columns) -> Floats:

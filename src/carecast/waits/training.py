@@ -9,7 +9,7 @@ from carecast import learn
 from carecast.arrays import Floats, Ints, groups
 from carecast.times import MINUTE_MS, WEEK_MS
 from carecast.waits import drift
-from carecast.waits.cases import Moment, practice
+from carecast.waits.cases import Moment, draw_cases
 from carecast.waits.constants import FEWEST_TO_LEARN
 from carecast.waits.features import CLOCK_TIMES, matrix
 from carecast.waits.predictor import ModelName, Predictor, PredictorSpec, inputs, learner_input
@@ -51,7 +51,7 @@ def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: 
     elif model == "auto" and moment != "arrival" and len(rows) >= 5 * FEWEST_TO_LEARN:
         # A short log goes further when each visit is asked about from several distances.
         rows = np.repeat(rows, min(max(24_000 // len(rows), 1), 3))
-    cases, rows = practice(queues, moment, rows, rng)
+    cases, rows = draw_cases(queues, moment, rows, rng)
     if not len(rows):
         return None
     columns = inputs(queues, cases, model)
@@ -199,7 +199,7 @@ def _with_margins(trial: Predictor, columns: Columns, actual: Floats, seed: int)
     import lightgbm
 
     middle = trial.middle(columns)
-    learned = trial.recipe.features if trial.recipe.model != "paper" else []
+    learned = trial.spec.features if trial.spec.model != "paper" else []
     names = ["middle", *(name for name in learned or ("lead", "usual_wait") if name != "date")]
     rows = lightgbm.Dataset(matrix(columns | {"middle": middle}, names), actual - middle, free_raw_data=False)
     settings = _TREES | {"objective": "quantile", "learning_rate": 0.15, "num_leaves": 12, "seed": seed}
@@ -216,7 +216,7 @@ def _calibrated(
     """Set where the ranges and the drift correction start from, on cases that `trial` has not learned."""
     raw = trial.raw_of(columns)
     scores = WaitRange(raw.middle, raw.down, raw.up).scores(actual)
-    if trial.recipe.learns_root:
+    if trial.spec.learns_root:
         covariates = drift.measured_covariates(columns, raw.middle)
         centre, scale = covariates.mean(axis=0), np.maximum(covariates.std(axis=0), 0.05)
         trial = trial.amended(covariate_centre=centre.tolist(), covariate_scale=scale.tolist())

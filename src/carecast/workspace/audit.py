@@ -36,7 +36,7 @@ Action = Literal[
 ]
 
 
-class Event(msgspec.Struct, frozen=True):
+class AuditEvent(msgspec.Struct, frozen=True):
     time: datetime
     who: str
     via: str
@@ -55,7 +55,7 @@ class Audit:
         via, who = actor()
         named = tuple(sorted(hospitals)) if hospitals and len(hospitals) <= _MOST_HOSPITALS else ()
         line = msgspec.json.encode(
-            Event(datetime.now(UTC).replace(microsecond=0), who, via, action, what, named)
+            AuditEvent(datetime.now(UTC).replace(microsecond=0), who, via, action, what, named)
         )
         try:
             with open(self._path, "a+b", buffering=0, opener=_private) as file:
@@ -68,11 +68,11 @@ class Audit:
 
     def events(
         self, action: str | None = None, who: str | None = None, only: Collection[str] | None = None
-    ) -> Iterator[Event]:
+    ) -> Iterator[AuditEvent]:
         """Newest first. With `only`, those that were about some of these hospitals and no other."""
         for line in self._lines():
             with suppress(ValueError):  # A line that a full disk cut short.
-                event = msgspec.json.decode(line, type=Event)
+                event = msgspec.json.decode(line, type=AuditEvent)
                 within = only is None or (event.hospitals and set(event.hospitals) <= set(only))
                 if within and action in (None, event.action) and who in (None, event.who):
                     yield event

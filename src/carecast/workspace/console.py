@@ -10,7 +10,7 @@ from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import latest_forecasts
 from carecast.products.scores import BEDS, SCORES, WAITS, daily_scores, mean_scores
 from carecast.products.surges import WARNINGS, WATCHED, Watch
-from carecast.products.waits.expected import actual_waits, issued_waits
+from carecast.products.waits.expected import issued_waits, waits_of_seen
 from carecast.products.webhook import Deliveries, deliveries
 from carecast.series.belief import BELIEVED, hourly_readings, judgment
 from carecast.series.history import UNSETTLED
@@ -107,7 +107,7 @@ class Figures:
 
     def waited(self) -> pl.DataFrame:
         """The median `wait_min` of those who arrived in each hour."""
-        waits = actual_waits(self._session, self._since, self._now, self._ids)
+        waits = waits_of_seen(self._session, self._since, self._now, self._ids)
         return waits.group_by(time=pl.col("came").dt.truncate("1h")).agg(
             wait_min=pl.col("actual_min").median()
         )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from carecast.inputs.visits.tables import VISITS
-from carecast.products.waits.usual import UsualWait
+from carecast.products.waits.usual import UsualWaitAtHour
 from carecast.recommend.answers import Conditions
 from carecast.recommend.outlook import PAST_H, Clock, Floats, Outlook
 from carecast.recommend.services import GENERAL, service_name
@@ -18,7 +18,7 @@ from carecast.series.disclosure import Count, Disclosure, hidden, shown
 from carecast.series.tables import counts_table
 from carecast.store.store import Session, Store
 from carecast.travel import Travel
-from carecast.workspace.public_clock import Step
+from carecast.workspace.public_clock import PublicQuarter
 from carecast.workspace.snapshots import load_snapshot
 
 _STAYS_SPAN = timedelta(days=28)
@@ -69,13 +69,13 @@ class HospitalProfile(msgspec.Struct, frozen=True):
     wait_source: Literal["visits", "posted"] | None
     """Predicted from the visit log, from arrival to start, or the hospital's own figure."""
     long_stays: LongStays | None
-    usual_wait: UsualWait | None
+    usual_wait: UsualWaitAtHour | None
     """Only where a visit log has stopped."""
 
 
 class Published:
     def __init__(
-        self, snapshot: Snapshot, long_stays: dict[str, LongStays], step: Step | None = None
+        self, snapshot: Snapshot, long_stays: dict[str, LongStays], step: PublicQuarter | None = None
     ) -> None:
         self.snapshot, self.long_stays, self.step = snapshot, long_stays, step
         self.positions = {h.id: position for position, h in enumerate(snapshot.hospitals) if not h.retired}
@@ -88,7 +88,7 @@ class Published:
     @classmethod
     def load(cls, store: Store, now: datetime, travel: Travel | None = None) -> Self:
         with store.read() as session:
-            step = Step(session, now)
+            step = PublicQuarter(session, now)
             at = step.mark.astimezone(now.tzinfo)
             long_stays = long_stays_of(session, at, store.settings(Disclosure).few_up_to)
         return cls(load_snapshot(store, now, public=True, travel=travel, step=step), long_stays, step)

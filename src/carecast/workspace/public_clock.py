@@ -17,7 +17,7 @@ from carecast.store.store import Session
 from carecast.times import TICK
 
 
-class Step:
+class PublicQuarter:
     """All that comes from visits or pings, for one quarter hour.
 
     It is made from what had happened by the mark. A server keeps it until the next, so that neither a late row nor

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from carecast.errors import some_of
 from carecast.metrics import METRICS, Metric
-from carecast.products.waits.expected import Waits, actual_waits, expected_waits
+from carecast.products.waits.expected import Waits, expected_waits, waits_of_seen
 from carecast.recommend.crowding import CROWD_METRICS
 from carecast.recommend.settings import RankingSettings
 from carecast.series.feeds import feeds
@@ -69,7 +69,7 @@ def _of_series(session: Session, metric: Metric, newest: Newest, now: datetime) 
 
 def _of_visits(session: Session, newest: Newest, now: datetime) -> Iterator[tuple[str, str]]:
     shown = set(expected_waits(session, now).drop_nulls("wait_min")["hospital_id"])
-    seen = actual_waits(session, now - timedelta(days=RECENT_DAYS), now, list(newest))["hospital_id"]
+    seen = waits_of_seen(session, now - timedelta(days=RECENT_DAYS), now, list(newest))["hospital_id"]
     stale_h = session.store.settings(Waits).stale_hours
     for id_, time in newest.items():
         age_h = (now.timestamp() - time.timestamp()) / 3600

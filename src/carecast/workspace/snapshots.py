@@ -17,7 +17,7 @@ from carecast.series.outlook import outlook_of
 from carecast.store.store import Session, Store
 from carecast.times import HOUR_S, moment
 from carecast.travel import Travel
-from carecast.workspace.public_clock import Step
+from carecast.workspace.public_clock import PublicQuarter
 from carecast.workspace.travel import open_travel
 
 
@@ -38,7 +38,7 @@ def load_snapshot(
     *,
     public: bool = False,
     travel: Travel | None = None,
-    step: Step | None = None,
+    step: PublicQuarter | None = None,
 ) -> Snapshot:
     """What the workspace knew at `now`.
 
@@ -49,7 +49,7 @@ def load_snapshot(
     with store.read() as stored:
         session = stored
         if public:
-            step = step or Step(stored, asked)
+            step = step or PublicQuarter(stored, asked)
             session, at = step.counts.over(stored), step.moment(stored, asked)
         bands = partial(step.bands, session, asked) if step and step.hospital_ids else None
         loaded = _outlooks(session, at, public, bands)

@@ -24,7 +24,7 @@ from carecast.products.beds import expected_beds
 from carecast.products.boards import live_boards
 from carecast.products.declaration import Updated
 from carecast.products.surges import Watch, watch
-from carecast.products.webhook import Delivery, send_test
+from carecast.products.webhook import WarningDelivery, send_test
 from carecast.scratch import sweep
 from carecast.settings import Region, Section
 from carecast.store.copying import built_aside
@@ -277,7 +277,7 @@ class Workspace(Asking):
         with self.store.read() as session:
             return watch(session, moment(now, self.zone))
 
-    def send_test_warning(self) -> list[Delivery]:
+    def send_test_warning(self) -> list[WarningDelivery]:
         """Send a test message to each address that surge warnings go to. One that failed has a `problem`."""
         return send_test(self.store)
 

@@ -43,7 +43,7 @@ def of_audience(log: VisitLog, audiences: Audiences) -> np.ndarray:
     return np.array(meant, dtype=bool)[log.kind]
 
 
-def named(audiences: Audiences) -> pl.Expr:
+def priorities_column(audiences: Audiences) -> pl.Expr:
     """The column `priorities`."""
     names = {hospital: _SEPARATOR.join(labels) for hospital, labels in audiences.items()}
     return (
@@ -102,7 +102,7 @@ def for_audiences(walk_ins: pl.DataFrame, log: VisitLog, audiences: Audiences) -
     own = (
         parts.select(*_QUEUE, "time")
         .unique(maintain_order=True)
-        .with_columns(*map(pl.Series, WAIT_COLUMNS, mixed), named(audiences))
+        .with_columns(*map(pl.Series, WAIT_COLUMNS, mixed), priorities_column(audiences))
         .join(
             _also_as_any_service(waited)
             .group_by(_QUEUE)

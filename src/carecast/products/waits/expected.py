@@ -18,10 +18,10 @@ from carecast.products.waits.audience import (
     audiences_of,
     for_audiences,
     is_meant,
-    named,
     of_audience,
+    priorities_column,
 )
-from carecast.products.waits.training import RECENT, Attempt, attempt_by, model_of, visits_known
+from carecast.products.waits.training import RECENT, TrainingRun, model_of, training_run_by, visits_known
 from carecast.series.retention import Retention
 from carecast.settings import Section
 from carecast.store.store import Session, Store
@@ -122,7 +122,7 @@ def issued_waits(
     return session.table(ISSUED, hospital_id=only or session.hospitals.ids).read(start, end)
 
 
-def actual_waits(
+def waits_of_seen(
     session: Session, start: datetime, now: datetime, only: list[str] | None = None
 ) -> pl.DataFrame:
     """The `hospital_id`, `service`, `priority`, time it `came` and `actual_min` of each visit seen by `now`."""
@@ -138,7 +138,7 @@ def actual_waits(
 
 def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFrame:
     """Issued predictions, each beside the `actual_min` of every visit of its priorities within 15 minutes of it."""
-    outcomes = actual_waits(session, start, now)
+    outcomes = waits_of_seen(session, start, now)
     any_service = outcomes.with_columns(service=pl.lit(None, pl.String))
     outcomes = pl.concat([outcomes.drop_nulls("service"), any_service])
     # A prediction counts only for those who came after it was made.
@@ -181,8 +181,8 @@ def issue_waits(store: Store, now: datetime, failures: Failures) -> int:
 
 def _stamp(session: Session, now: int) -> str:
     """All that waits depend on, apart from the clock."""
-    attempt, settings = attempt_by(session, now), session.store.settings(Waits)
-    model = attempt and (attempt.until, attempt.slot)
+    run, settings = training_run_by(session, now), session.store.settings(Waits)
+    model = run and (run.until, run.slot)
     return msgspec.json.encode(
         [visits_revision(session), model, settings, [each.id for each in session.hospitals if each.retired]]
     ).decode()
@@ -231,7 +231,7 @@ def _expected(
 ) -> _Worked:
     moment = to_ms(now)
     everyone = visits_known(session, from_ms(moment) - RECENT, from_ms(moment + 3 * DAY_MS), moment)
-    attempt, schema = attempt_by(session, moment), _expected_schema(session.timezone)
+    run, schema = training_run_by(session, moment), _expected_schema(session.timezone)
     trusted = [schema.to_frame().select("hospital_id", "service", "trusted_until")]
 
     def work(hospital_ids: Sequence[str]) -> list[_Worked]:
@@ -242,18 +242,17 @@ def _expected(
         trusted.append(_trusted_queues(session, log, as_of, moment))
         as_of = {hospital: end for hospital, end in as_of.items() if hospital in trusted[-1]["hospital_id"]}
         audiences = audiences_of(log, session.store.settings(Waits).priorities)
-        if attempt and (modelled := [hospital for hospital in as_of if hospital in attempt.hospitals]):
+        if run and (modelled := [hospital for hospital in as_of if hospital in run.hospitals]):
             own = visits.filter(pl.col("hospital_id").is_in(modelled))
-            kinds = [
-                k for k in audience_kinds(log, audiences) if attempt.by_priority and k.hospital in modelled
-            ]
-            waits, stretches = _modelled(session, attempt, own, now, leads_min, kinds, recalibrate)
+            kinds = [k for k in audience_kinds(log, audiences) if run.by_priority and k.hospital in modelled]
+            waits, stretches = _modelled(session, run, own, now, leads_min, kinds, recalibrate)
             parts.append(_Worked(for_audiences(waits, log, audiences), stretches))
             as_of = {hospital: end for hospital, end in as_of.items() if hospital not in modelled}
         times = [moment + lead * MINUTE_MS for lead in leads_min]
         recent = recent_waits(log, as_of, times, of_audience(log, audiences))
         return parts + [
-            _Worked(table.with_columns(named(audiences), model=pl.lit("recent")), []) for table in recent
+            _Worked(table.with_columns(priorities_column(audiences), model=pl.lit("recent")), [])
+            for table in recent
         ]
 
     found = failures.together_or_apart("wait prediction", work, sorted(everyone["hospital_id"].unique()))
@@ -270,7 +269,7 @@ def _expected(
 
 def _modelled(
     session: Session,
-    attempt: Attempt,
+    run: TrainingRun,
     visits: pl.DataFrame,
     now: datetime,
     leads_min: tuple[int, ...],
@@ -279,7 +278,7 @@ def _modelled(
 ) -> _Worked:
     from carecast.waits.live import LiveQueues
 
-    model, time, rows = model_of(session, attempt), now.astimezone(UTC), []
+    model, time, rows = model_of(session, run), now.astimezone(UTC), []
     live = LiveQueues(model, visits, now, lagging=True)
     if recalibrate:
         # The oldest visits that were read have no queue history before them, and would be judged unfairly.
@@ -288,7 +287,7 @@ def _modelled(
     else:
         kept = session.table(_STRETCH).read(time - timedelta(days=2), time + TICK).filter(until=model.until)
         live.assume_stretch("walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows()))
-    name = model.predictors["walk_in"].recipe.model
+    name = model.predictors["walk_in"].spec.model
     return _Worked(
         live.walk_ins(leads_min, kinds).drop_nulls("wait_min").with_columns(model=pl.lit(name)), rows
     )

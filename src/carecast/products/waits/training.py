@@ -26,7 +26,7 @@ _KEPT_MODELS = 4
 _TRAINING = "waits/training"
 
 
-class Attempt(msgspec.Struct, frozen=True):
+class TrainingRun(msgspec.Struct, frozen=True):
     until: int
     """The latest event in the log at the time."""
     visits: int
@@ -50,37 +50,37 @@ class Training:
     """Worked out from a snapshot, so that the workspace stays free meanwhile."""
 
     note: str
-    before: list[Attempt] | None = None
-    after: list[Attempt] | None = None
+    before: list[TrainingRun] | None = None
+    after: list[TrainingRun] | None = None
     model: bytes | None = None
 
     def store(self, session: Session) -> None:
-        if self.after and _attempts(session) == self.before:  # Or else another update got there first.
+        if self.after and _runs(session) == self.before:  # Or else another update got there first.
             session.save_record(_TRAINING, self.after)
             if self.model:
                 session.save_model(f"waits/model/{self.after[-1].slot}", self.model)
 
 
-def attempt_by(session: Session, now: int) -> Attempt | None:
+def training_run_by(session: Session, now: int) -> TrainingRun | None:
     """The latest one that knew nothing from after `now`, nor from an ingest that has since been undone."""
     undone = _undone(session)
     allowed = [
-        attempt
-        for attempt in reversed(_attempts(session))
-        if attempt.until <= now and all(ingest > attempt.ingest for ingest in undone[attempt.undone :])
+        run
+        for run in reversed(_runs(session))
+        if run.until <= now and all(ingest > run.ingest for ingest in undone[run.undone :])
     ]
-    return max(allowed, key=lambda attempt: (attempt.by_priority, attempt.until), default=None)
+    return max(allowed, key=lambda run: (run.by_priority, run.until), default=None)
 
 
-def model_of(session: Session, attempt: Attempt) -> "FittedWaits":
-    return _opened(session.model(f"waits/model/{attempt.slot}"))
+def model_of(session: Session, run: TrainingRun) -> "FittedWaits":
+    return _opened(session.model(f"waits/model/{run.slot}"))
 
 
 def train_if_due(
     session: Session, now: datetime, retrain_days: float, history_weeks: int, failures: Failures
 ) -> Training | None:
     moment = to_ms(now)
-    last, latest = attempt_by(session, moment), session.table(VISITS).latest(now)
+    last, latest = training_run_by(session, moment), session.table(VISITS).latest(now)
     if last and not last.by_priority and 2 in model_of(session, last).profile.depths:
         last = None
     if latest is None or (last and not _is_due(session, last, to_ms(latest), moment, retrain_days)):
@@ -107,9 +107,9 @@ def _undone(session: Session) -> list[int]:
     return session.record(UNDONE, list[int]) or []
 
 
-def _attempts(session: Session) -> list[Attempt]:
+def _runs(session: Session) -> list[TrainingRun]:
     """In the order that they were made."""
-    return session.record(_TRAINING, list[Attempt]) or []
+    return session.record(_TRAINING, list[TrainingRun]) or []
 
 
 @lru_cache(maxsize=2)
@@ -120,7 +120,7 @@ def _opened(content: bytes) -> "FittedWaits":
 
 
 def _train(
-    session: Session, visits: pl.DataFrame, last: Attempt | None, now: int, failed: list[str]
+    session: Session, visits: pl.DataFrame, last: TrainingRun | None, now: int, failed: list[str]
 ) -> Training:
     log = VisitLog.of(visits)
     learned = int(log.seen.sum())
@@ -129,18 +129,20 @@ def _train(
             f"Only {learned:,} waits are known, and a model needs {FEWEST_TO_LEARN}. The latest waits stand in."
         )
 
-    from carecast.waits.evaluation import contest
+    from carecast.waits.evaluation import compare_with_retrained
     from carecast.waits.model import FittedWaits
 
     hospitals = sorted(hospital for hospital, rows in log.by_hospital().items() if log.seen[rows].sum() >= 30)
     errors = (
-        contest(model_of(session, last), visits) if last and set(hospitals) <= set(last.hospitals) else None
+        compare_with_retrained(model_of(session, last), visits)
+        if last and set(hospitals) <= set(last.hospitals)
+        else None
     )
-    before = _attempts(session)
-    attempts = list(before)
-    if len(attempts) >= _KEPT_MODELS:
-        newest = max(reversed(attempts), key=lambda attempt: attempt.until)
-        attempts.remove(next(attempt for attempt in attempts if attempt not in (newest, last)))
+    before = _runs(session)
+    runs = list(before)
+    if len(runs) >= _KEPT_MODELS:
+        newest = max(reversed(runs), key=lambda run: run.until)
+        runs.remove(next(run for run in runs if run not in (newest, last)))
     if last and errors and errors.new_min > errors.old_min:
         slot, model = last.slot, None
         note = (
@@ -148,13 +150,13 @@ def _train(
             f"and a new one by {errors.new_min:.2f}."
         )
     else:
-        slot = min(set(range(_KEPT_MODELS)) - {attempt.slot for attempt in attempts})
+        slot = min(set(range(_KEPT_MODELS)) - {run.slot for run in runs})
         model = FittedWaits.fit(
             visits, features=stored_features(session), moments=["walk_in", "waiting"]
         ).to_bytes()
         note = f"Trained the wait model on {learned:,} waits."
     events = np.concatenate([log.arrived, log.started, log.ended, log.left])
-    attempt = Attempt(
+    run = TrainingRun(
         int(events[events <= now].max()),
         stored_visits(session),
         learned,
@@ -165,7 +167,7 @@ def _train(
         len(_undone(session)),
         by_priority=True,
     )
-    return Training(note, before, [*attempts, attempt], model)
+    return Training(note, before, [*runs, run], model)
 
 
 def _breaks(visits: pl.DataFrame, hospital_id: str, failures: Failures) -> bool:
@@ -179,7 +181,7 @@ def _breaks(visits: pl.DataFrame, hospital_id: str, failures: Failures) -> bool:
     return len(failures) > before
 
 
-def _is_due(session: Session, last: Attempt, latest: int, now: int, retrain_days: float) -> bool:
+def _is_due(session: Session, last: TrainingRun, latest: int, now: int, retrain_days: float) -> bool:
     """After the set time, when the log has grown by half, or when a new hospital has enough to learn from."""
     if stored_visits(session) - last.visits >= max(last.learned // 2, FEWEST_TO_LEARN):
         return True

@@ -7,7 +7,7 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.inputs.visits.tables import VISITS, stored_visits
-from carecast.products.waits.audience import audiences_of, named, of_audience
+from carecast.products.waits.audience import audiences_of, of_audience, priorities_column
 from carecast.products.waits.expected import Waits
 from carecast.series.disclosure import Disclosure
 from carecast.store.store import Session
@@ -19,14 +19,14 @@ _FEWEST_WAITS = 20
 _STEP_MIN = 5
 
 
-class UsualWait(msgspec.Struct, frozen=True):
+class UsualWaitAtHour(msgspec.Struct, frozen=True):
     """The median wait of those who came at this hour, on weekdays or at weekends. It knows nothing of today."""
 
     wait_min: float
     priorities: str | None
 
 
-def usual_waits(session: Session, now: datetime, ids: list[str]) -> dict[str, UsualWait]:
+def usual_waits(session: Session, now: datetime, ids: list[str]) -> dict[str, UsualWaitAtHour]:
     """For the hour of `now`. It is from whole days that are over, so it says nothing of anyone who is there."""
     if not ids or not stored_visits(session):
         return {}
@@ -46,6 +46,6 @@ def usual_waits(session: Session, now: datetime, ids: list[str]) -> dict[str, Us
         waits = waits.filter(alike, pl.Series(log.seen & of_audience(log, audiences)))
         if waits.height >= fewest:
             median = (pl.col("wait_min").median() / _STEP_MIN).round().clip(1) * _STEP_MIN
-            id_, *usual = waits.select("hospital_id", median, named(audiences)).row(0)
-            found[id_] = UsualWait(*usual)
+            id_, *usual = waits.select("hospital_id", median, priorities_column(audiences)).row(0)
+            found[id_] = UsualWaitAtHour(*usual)
     return found

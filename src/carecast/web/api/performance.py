@@ -5,7 +5,7 @@ from datetime import date
 import msgspec
 from fastapi import APIRouter, Response
 
-from carecast.measures.standard import Split, Step, first_day
+from carecast.measures.standard import Interval, Split, first_day
 from carecast.measures.table import explain_left_out
 from carecast.web.access import Holder
 from carecast.web.api.coding import described, encoded
@@ -53,7 +53,7 @@ def performance(
     live: Current,
     holder: Holder,
     hospital_id: str | None = None,
-    by: Step = "week",
+    by: Interval = "week",
     split: Split | None = None,
     since: date | None = None,
 ) -> Response:

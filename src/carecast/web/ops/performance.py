@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from carecast.errors import plural
 from carecast.measures.review import Review
-from carecast.measures.standard import SPLITS, STEPS, Split, Step, first_day
+from carecast.measures.standard import INTERVALS, SPLITS, Interval, Split, first_day
 from carecast.reports import performance as report
 from carecast.reports.tables import csv_bytes
 from carecast.web.access import Holder
@@ -45,7 +45,7 @@ def _asked(
     request: Request,
     holder: Holder,
     hospital: str | None = None,
-    by: Step = "week",
+    by: Interval = "week",
     split: Split | Literal[""] = "",
     period: date | None = None,
 ) -> _Asked:
@@ -69,7 +69,7 @@ def page(request: Request, asked: Asked) -> Response:
         "ops/performance.html",
         asked=asked,
         periods={period: report.period_name(period, review.by) for period in offered},
-        steps=STEPS,
+        steps=INTERVALS,
         splits=SPLITS,
         verdict=report.verdict(review),
         body=report.body(review, links),

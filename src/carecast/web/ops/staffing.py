@@ -13,8 +13,8 @@ from carecast.errors import InputError, Option, worded
 from carecast.staffing import wording
 from carecast.staffing.demand import Demand
 from carecast.staffing.planning import QUICK, Planner
-from carecast.staffing.roster import Period, name_hours
-from carecast.staffing.simulation import Outcome
+from carecast.staffing.roster import RosterPeriod, name_hours
+from carecast.staffing.simulation import RosterResult
 from carecast.tabular.week import DAY_NAMES
 from carecast.web.access import Holder
 from carecast.web.charts import Line, line_chart
@@ -51,7 +51,9 @@ def week(request: Request, live: Current, hospital_id: str) -> Response:
     page: dict[str, Any] = {"name": name, "hospital_id": hospital_id, "days": DAY_NAMES, "fields": FIELDS}
     try:
         # Any week will do, so long as the clocks do not change in it.
-        demand = Demand.usual(Period(datetime.combine(today - timedelta(today.weekday()), time()), 7), counts)
+        demand = Demand.usual(
+            RosterPeriod(datetime.combine(today - timedelta(today.weekday()), time()), 7), counts
+        )
     except InputError as error:
         return render(request, "ops/staffing.html", form=None, problem=str(error), **page)
     first, last = counts["time"].sort()[[0, -1]]
@@ -92,7 +94,7 @@ def _simulate(form: WeekForm, demand: Demand) -> tuple[WeekForm, dict[str, Any]]
     return form, _results(outcome, before)
 
 
-def _results(outcome: Outcome, before: Outcome | None) -> dict[str, Any]:
+def _results(outcome: RosterResult, before: RosterResult | None) -> dict[str, Any]:
     hours = outcome.hours()
     times, own = hours["time"].to_list(), hours.to_dict(as_series=False)
     work = (hours["arrivals"] * outcome.care.minutes_per_patient / 60).to_list()

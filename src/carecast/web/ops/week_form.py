@@ -8,8 +8,8 @@ import polars as pl
 from starlette.datastructures import QueryParams
 
 from carecast.errors import InputError
-from carecast.staffing.roster import Period, Roster, WeeklyShift
-from carecast.staffing.rules import Care, Priority, ShiftRules
+from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift
+from carecast.staffing.rules import Care, PriorityTarget, ShiftRules
 from carecast.tabular.week import DAY_MIN, DAY_NAMES, clock_minutes, clock_text
 
 MOST_SHIFTS, MOST_DOCTORS = 12, 60
@@ -82,7 +82,9 @@ class WeekForm:
         raise InputError(f"“{field.label}” must be a number from {field.least} to {field.most}.")
 
     def care(self) -> Care:
-        everyone = Priority("", 1, self.number("minutes"), self.number("within"), self.number("share") / 100)
+        everyone = PriorityTarget(
+            "", 1, self.number("minutes"), self.number("within"), self.number("share") / 100
+        )
         return Care((everyone,), wind_down_min=self.number("wind_down"))
 
     def rules(self) -> ShiftRules:
@@ -90,7 +92,7 @@ class WeekForm:
         kinds = {row.times() for row in self._checked_rows()}
         return ShiftRules(only=sorted(kinds))
 
-    def roster(self, period: Period) -> Roster:
+    def roster(self, period: RosterPeriod) -> Roster:
         return Roster.weekly(self._shifts(), period)
 
     def table(self) -> pl.DataFrame:
