@@ -16,7 +16,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from carecast.travel.connections import CHANGE_WALK_S, FIRST_WALK_S, MARGIN_S
+from carecast.travel.footpaths import CHANGE_WALK_S, FIRST_WALK_S, MARGIN_S
 from carecast.travel.rides import HORIZON_S
 
 

@@ -10,7 +10,7 @@ from carecast.series.tables import readings_table
 from carecast.store.schema import MODELS, RECORDS, SUMMARIES, VERSION
 from carecast.store.sqlite import BLOCKS
 from carecast.store.store import Store
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.workspace import Workspace
 from carecast.workspace.catalog import TABLES
 

@@ -1,6 +1,6 @@
 import pytest
 
-from carecast.matching import Fit, Matcher, matches
+from carecast.matching import Match, Matcher, matches
 
 
 @pytest.mark.parametrize(
@@ -35,4 +35,6 @@ def test_what_does_not_match():
 
 
 def test_fits_run_from_the_whole_name_to_inside_a_word():
-    assert list(Matcher(["Alma", "Rue d'Alma", "Almaville", "Las Palmas"]).fits("alma").values()) == list(Fit)
+    assert list(Matcher(["Alma", "Rue d'Alma", "Almaville", "Las Palmas"]).fits("alma").values()) == list(
+        Match
+    )

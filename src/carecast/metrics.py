@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 Metric = Literal["present", "waiting", "arrivals", "wait_min", "outpatients"]
 
 
-class Measure(NamedTuple):
+class MetricTraits(NamedTuple):
     unit: Literal["people", "phones", "minutes"]
     adds_up: bool = False
     """Whether a longer step's value is the sum of its parts. Otherwise it is the latest reading."""
@@ -20,10 +20,10 @@ class Measure(NamedTuple):
         return self.unit != "minutes"
 
 
-METRICS: dict[Metric, Measure] = {
-    "present": Measure("people", whole_crowd=True),
-    "waiting": Measure("people"),
-    "arrivals": Measure("people", adds_up=True),
-    "wait_min": Measure("minutes"),
-    "outpatients": Measure("phones", ingested=False, whole_crowd=True),
+METRICS: dict[Metric, MetricTraits] = {
+    "present": MetricTraits("people", whole_crowd=True),
+    "waiting": MetricTraits("people"),
+    "arrivals": MetricTraits("people", adds_up=True),
+    "wait_min": MetricTraits("minutes"),
+    "outpatients": MetricTraits("phones", ingested=False, whole_crowd=True),
 }

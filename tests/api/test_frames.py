@@ -7,7 +7,7 @@ import pytest
 
 from carecast.api.frames import like, warn_of
 from carecast.errors import CarecastWarning
-from carecast.tabular.options import NOT_CHOSEN, Report
+from carecast.tabular.report import NOT_CHOSEN, Report
 
 
 def test_pandas_comes_back_for_pandas_only():

@@ -149,7 +149,7 @@ def test_confidence_on_an_edge_and_a_vertex_and_without_accuracy():
     assert contacts.confidence == pytest.approx([0.5, 0.25, 0.25, 0.5, 0.5, 1, 0], abs=1e-6)
 
 
-def test_the_sieve_passes_every_point_within_the_margin():
+def test_the_prefilter_passes_every_point_within_the_margin():
     rng = np.random.default_rng(3)
     shapes = [star(rng, 10 + 7 * n, 70 - 30 * n, 5e-4) for n in range(4)]
     lat, lon = (values + rng.normal(0, 1e-3, len(values)) for values in trial_points(rng, shapes, 300))

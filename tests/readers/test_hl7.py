@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 from carecast.errors import InputError
 from carecast.readers import hl7
-from carecast.readers.clock import Clock
+from carecast.readers.clock import EventClock
 from carecast.readers.event_sources import UNPLACED
 from carecast.readers.hl7_events import MessageReader
 from carecast.readers.visits import read_visits
@@ -50,7 +50,7 @@ def briefly(reading):
 
 def one(message, **options):
     options = ReadOptions(**options)
-    return MessageReader(options, Clock(options), str).read(hl7.tidied(message))
+    return MessageReader(options, EventClock(options), str).read(hl7.tidied(message))
 
 
 COURSES = {
@@ -236,7 +236,7 @@ def test_an_offset_in_the_header_holds_for_the_message_and_the_repeated_hour_kee
     assert (frame["ended_at"] - frame["arrived_at"]).dt.total_minutes().item() == 20
     with pytest.raises(InputError, match="timezone"):
         read(CAME, m("A04", "202503030901-0500", visit="2"))
-    live = Clock(ReadOptions(timezone="Europe/Paris"), lambda: datetime(2025, 10, 26, 1, 11, tzinfo=UTC))
+    live = EventClock(ReadOptions(timezone="Europe/Paris"), lambda: datetime(2025, 10, 26, 1, 11, tzinfo=UTC))
     assert live.ms(datetime(2025, 10, 26, 2, 10)) - live.ms(datetime(2025, 10, 26, 2, 50)) == 20 * 60_000
 
 
@@ -296,7 +296,9 @@ def test_fields_are_read_as_python_hl7_reads_them(number, service, time):
     theirs, ours = python_hl7.parse(raw.decode()), one(raw)
     assert ours.visit.partition("\x1f")[2] == theirs["PV1.F19"] == number
     assert ours.service == theirs["PV1.F10"] == service
-    assert ours.came == python_hl7.parse_datetime(theirs["PV1.F44"]).replace(tzinfo=UTC).timestamp() * 1000
+    assert (
+        ours.admit_at == python_hl7.parse_datetime(theirs["PV1.F44"]).replace(tzinfo=UTC).timestamp() * 1000
+    )
 
 
 def test_fuzzed_messages_give_an_event_or_a_reason(read):
@@ -325,7 +327,7 @@ def test_fuzzed_messages_give_an_event_or_a_reason(read):
         for at in rng.integers(len(raw), size=rng.integers(1, 5)):
             raw[at : at + rng.choice([0, 1, 1, 40])] = pieces[rng.integers(len(pieces))] * rng.integers(2)
         fuzzed.append(bytes(raw))
-        hl7.header_of(bytes(raw))
+        hl7.message_header(bytes(raw))
         with suppress(hl7.MalformedError):
             assert "Quixote" not in (found if isinstance(found := one(bytes(raw), columns=SEEN), str) else "")
     report = read(CAME, *fuzzed, columns=SEEN, timezone="America/Toronto").report

@@ -8,7 +8,7 @@ import pytest
 
 from carecast.errors import InputError
 from carecast.readers.series import read_series
-from carecast.tabular.download import Address, download
+from carecast.tabular.download import WebAddress, download
 from carecast.tabular.options import ReadOptions
 from tests.publisher import dribble, in_turn, publishing, reply
 
@@ -18,7 +18,7 @@ SECRET = "hunter2"
 
 
 def fetched(url, timeout_s=30, max_bytes=1 << 20, **more):
-    download(Address(url, timeout_s, max_bytes, **more), into := io.BytesIO())
+    download(WebAddress(url, timeout_s, max_bytes, **more), into := io.BytesIO())
     return into.getvalue()
 
 
@@ -107,7 +107,7 @@ def page(ids, following=None):
 
 def test_a_fhir_search_gives_all_its_pages(publisher):
     publisher.pages |= {"/1": page("ab", publisher.url + "/2?x=1"), "/2": page("", "3"), "/3": page("c")}
-    found = download(Address(publisher.url + "/1", 30, 1 << 20, {"X-Key": SECRET}), into := io.BytesIO())
+    found = download(WebAddress(publisher.url + "/1", 30, 1 << 20, {"X-Key": SECRET}), into := io.BytesIO())
     assert [json.loads(line)["id"] for line in into.getvalue().splitlines()] == ["a", "b", "c"]
     assert [headers["X-Key"] for _, headers in publisher.asked] == [SECRET] * 3
     assert found.conditions == {}

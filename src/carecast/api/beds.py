@@ -24,7 +24,8 @@ from carecast.beds.log import AdmissionLog, by_hospital
 from carecast.beds.model import FittedBeds, hours_until, public_columns
 from carecast.errors import CarecastError, InputError, Message, Option, Private, some_of
 from carecast.model_files import Packed, Saveable
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.sources import origins
 from carecast.times import column_from_ms, time_in_table, to_ms, zone_of
 from carecast.visits.log import known_at
@@ -167,7 +168,7 @@ def _is_several(now: object) -> bool:
     return not (now is None or isinstance(now, str | date | np.datetime64))
 
 
-def _times(log: Reading, given: Sequence[When | None]) -> list[datetime]:
+def _times(log: ParsedTable, given: Sequence[When | None]) -> list[datetime]:
     zone = zone_of(log.frame["arrived_at"])
     if not (times := [_end(log.frame) if each is None else time_in_table(each, zone) for each in given]):
         raise InputError("Give at least one time as ", Option("now"), ".")

@@ -12,7 +12,8 @@ from carecast.boards.board import BoardSettings, draw_board
 from carecast.boards.tables import Board, BoardTables, board_tables
 from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.readers.visits import read_visits
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.times import NEVER_MS, column_from_ms, time_in_table, to_ms, zone_of
 from carecast.visits.exports import one_row_each
 from carecast.visits.log import latest_event

@@ -16,7 +16,8 @@ from carecast.errors import InputError
 from carecast.hospitals import Hospitals
 from carecast.readers.pings.sightings import Progress, note_pings_ahead, read_sightings
 from carecast.spark.engines import use_engine
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sources import Source
 
 

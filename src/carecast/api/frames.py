@@ -8,7 +8,7 @@ import polars as pl
 
 from carecast.errors import CarecastWarning, joined
 from carecast.files import FilePath
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 
 
 class _Pandas(Protocol):

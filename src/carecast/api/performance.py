@@ -14,7 +14,8 @@ from carecast.measures.standard import Interval, Split, check_choices
 from carecast.measures.table import explain_left_out, performance_table
 from carecast.measures.tallies import Tallies, tally
 from carecast.readers.visits import read_visits
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.times import zone_of
 from carecast.visits.exports import one_row_each
 from carecast.visits.ids import explain_reused_ids

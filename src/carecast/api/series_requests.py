@@ -19,7 +19,7 @@ from carecast.forecasting.series import split
 from carecast.forecasting.spans import Uplifts
 from carecast.forecasting.steps import Covariate, TimeGrid, Unsuitable, describe_step
 from carecast.metrics import METRICS
-from carecast.readers.series import SeriesReading
+from carecast.readers.series import ParsedSeries
 from carecast.tables import PART_MARK
 from carecast.tabular.options import ReadOptions
 from carecast.times import HOUR_US, time_in_table, wall_clock_us, zone_of
@@ -48,7 +48,7 @@ def _is_table(given: object) -> bool:
 
 
 def for_metric(
-    read: SeriesReading, request: ForecastRequest, day_totals: bool = False
+    read: ParsedSeries, request: ForecastRequest, day_totals: bool = False
 ) -> tuple[pl.DataFrame, ForecastRequest]:
     """The table to forecast, and the request with what the table implies. Asks for a metric that is needed."""
     table, step_us = read.frame.select("hospital_id", "time", "value"), request.step_us
@@ -85,7 +85,7 @@ def for_metric(
     return table, replace(request, adds_up=adds_up)
 
 
-def _covariates(read: SeriesReading) -> dict[str, dict[str, Covariate]]:
+def _covariates(read: ParsedSeries) -> dict[str, dict[str, Covariate]]:
     """For every series, each covariate. A wide table's are those of all its series."""
     if read.covariates is None:
         return {}
@@ -104,7 +104,7 @@ def _covariates(read: SeriesReading) -> dict[str, dict[str, Covariate]]:
     }
 
 
-def _with_omitted_zeros(table: pl.DataFrame, read: SeriesReading) -> pl.DataFrame:
+def _with_omitted_zeros(table: pl.DataFrame, read: ParsedSeries) -> pl.DataFrame:
     """A count by group has no row for a group with nobody in it. Such a table has ones, and not one zero."""
     if table["value"].min() != 1:
         return table
@@ -122,7 +122,7 @@ def _with_omitted_zeros(table: pl.DataFrame, read: SeriesReading) -> pl.DataFram
 
 
 def forecast_table(
-    table: pl.DataFrame, read: SeriesReading, model: Model, request: ForecastRequest, start: str | date | None
+    table: pl.DataFrame, read: ParsedSeries, model: Model, request: ForecastRequest, start: str | date | None
 ) -> Forecasts:
     """For the table and request of `for_metric`. `start` without an offset is the table's local time."""
     first = None if start is None else time_in_table(start, zone_of(table["time"]))
@@ -139,7 +139,7 @@ def forecast_table(
 
 
 def _with_totals(
-    table: pl.DataFrame, read: SeriesReading, model: Model, request: ForecastRequest, first: datetime | None
+    table: pl.DataFrame, read: ParsedSeries, model: Model, request: ForecastRequest, first: datetime | None
 ) -> Forecasts:
     from carecast.forecasting.totals import forecast_with_totals
 

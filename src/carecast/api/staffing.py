@@ -34,7 +34,8 @@ from carecast.staffing.rules import (
     checked,
     priorities_of,
 )
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.times import HOUR_US, time_in_table, zone_of
 from carecast.visits.exports import one_row_each
 

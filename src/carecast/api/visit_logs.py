@@ -9,7 +9,8 @@ from carecast.errors import InputError, Option
 from carecast.readers.columns import ONE_HOSPITAL
 from carecast.readers.remembered import reused, signature_under, to_remember
 from carecast.readers.visits import read_visits
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.sources import Origin, Source, origins
 from carecast.times import zone_of
 from carecast.visits.exports import one_row_each
@@ -21,7 +22,7 @@ OptionsByHeader = dict[str, ReadOptions]
 """A training log's reading options, under the signature of its header."""
 
 
-def read_log(visits: Source, options: ReadOptions) -> Reading:
+def read_log(visits: Source, options: ReadOptions) -> ParsedTable:
     log = read_visits(visits, options)
     check_kinds(log.frame)
     ids = log.frame["visit_id"].drop_nulls()
@@ -31,7 +32,7 @@ def read_log(visits: Source, options: ReadOptions) -> Reading:
     if repeats := log.frame.height - frame.height:
         log.report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")
     log.report.notes += explain_reused_ids(frame)
-    return Reading(frame, log.report)
+    return ParsedTable(frame, log.report)
 
 
 def with_features(options: ReadOptions, features: Sequence[str]) -> ReadOptions:
@@ -55,7 +56,7 @@ def read_as_learned(
     known: OptionsByHeader,
     timezone: str | None,
     hospitals: Collection[str],
-) -> Reading:
+) -> ParsedTable:
     """A log to predict from, for a model that learned these `hospitals` on the clock of `timezone`."""
     sources, kept = origins(visits), ReadOptions()
     for header, options in known.items():
@@ -70,7 +71,7 @@ def read_as_learned(
             Option("timezone"),
             ".",
         )
-    return Reading(_with_hospital(hospitals, log.frame), log.report)
+    return ParsedTable(_with_hospital(hospitals, log.frame), log.report)
 
 
 def _with_hospital(learned: Collection[str], visits: pl.DataFrame) -> pl.DataFrame:

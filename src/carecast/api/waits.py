@@ -20,7 +20,8 @@ from carecast.api.visit_logs import (
 from carecast.errors import CarecastError, InputError, Option
 from carecast.model_files import Packed, Saveable
 from carecast.spark.engines import use_engine
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.sources import origins
 from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
 from carecast.visits.features import split_features
@@ -192,7 +193,7 @@ class WaitModel(Saveable):
         return frame
 
 
-def _with_starts(log: Reading) -> Reading:
+def _with_starts(log: ParsedTable) -> ParsedTable:
     if not log.report.columns.keys() & {"started_at", "wait_min"}:
         raise InputError(
             "Waits need the time at which each visit was first seen, and nothing is known to hold it. Name it with ",
@@ -204,7 +205,7 @@ def _with_starts(log: Reading) -> Reading:
     return log
 
 
-def _read_to_learn(visits: Table[Any], options: ReadOptions) -> Reading:
+def _read_to_learn(visits: Table[Any], options: ReadOptions) -> ParsedTable:
     log = _with_starts(read_log(visits, options))
     arrays = VisitLog.of(log.frame)
     log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)

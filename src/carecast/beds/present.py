@@ -19,7 +19,7 @@ from carecast.beds.constants import MOST_HOURS
 from carecast.beds.log import LABELS, AdmissionLog
 from carecast.model_files import Packed
 from carecast.times import DAY_MS, HOUR_MS, NEVER_MS, time_of_week_ms
-from carecast.visits.features import Coding, check_known_early
+from carecast.visits.features import FeatureEncoder, check_known_early
 from carecast.visits.unclosed import LONGEST_OPEN_MS
 
 _STAYS, _ADMITTED, _GOES = range(3)
@@ -39,7 +39,7 @@ _TREES: dict[str, Any] = {
 
 
 class _Inputs(msgspec.Struct, frozen=True):
-    codings: list[Coding]
+    codings: list[FeatureEncoder]
     """Of the service, the priority and each feature."""
     times_triage: bool
     """Then a priority is not known until its triage."""
@@ -86,7 +86,7 @@ class Hazards:
         for values in traits[len(LABELS) :]:
             check_known_early(values, log.admitted[over], "who is admitted")
         inputs = _Inputs(
-            [Coding.learn(values, log.admitted[over].astype(float)) for values in traits],
+            [FeatureEncoder.learn(values, log.admitted[over].astype(float)) for values in traits],
             times_triage=2 * log.visits["triaged_at"].count() > log.visits["priority"].count(),
         )
         rows, known_at, step = _practice(log, covered_until, np.random.default_rng(seed))

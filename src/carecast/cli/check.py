@@ -15,7 +15,8 @@ from carecast.metrics import METRICS, Metric
 if TYPE_CHECKING:
     import polars as pl
 
-    from carecast.tabular.options import Reading, ReadOptions
+    from carecast.tabular.options import ReadOptions
+    from carecast.tabular.report import ParsedTable
     from carecast.tabular.sources import Origin
 
 app = typer.Typer()
@@ -132,7 +133,7 @@ def _series_or_table(found: "list[Origin]", options: "ReadOptions", facts: Facts
 
 def _series(
     found: "list[Origin]", options: "ReadOptions", facts: Facts, metric: Metric | None = None
-) -> "Reading":
+) -> "ParsedTable":
     from carecast.readers.series import read_series
 
     reading = read_series(found, options, metric)
@@ -153,7 +154,7 @@ def _series(
     return reading
 
 
-def _visits(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+def _visits(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "ParsedTable":
     import polars as pl
 
     from carecast.readers.visits import read_visits
@@ -196,12 +197,12 @@ def _show_candidates(found: "list[Origin]", options: "ReadOptions") -> None:
         )
 
 
-def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "ParsedTable":
     import numpy as np
     import polars as pl
 
     from carecast.readers.pings import scan_pings
-    from carecast.tabular.options import Reading
+    from carecast.tabular.report import ParsedTable
 
     scan = scan_pings(found, options, lambda lat, _: np.zeros(len(lat), np.bool_))
     quarters = scan.quarters.select(
@@ -211,14 +212,14 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Read
     facts |= _span(pl.Series([scan.first, scan.last])) | _gaps(quarters, timedelta(hours=1), "ping")
     # A whole degree is about 100 km: enough to show swapped columns, and no one's position.
     facts["Centred on"] = "latitude {:.0f}, longitude {:.0f}".format(*scan.sample.median().row(0))
-    return Reading(scan.pings, scan.report)
+    return ParsedTable(scan.pings, scan.report)
 
 
-def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "ParsedTable":
     from carecast.readers.columns import HOSPITALS
     from carecast.readers.hospitals import as_table, read_hospitals
     from carecast.readers.unused import note_unused
-    from carecast.tabular.options import Reading
+    from carecast.tabular.report import ParsedTable
 
     hospitals, report = read_hospitals(found, options)
     outlined = sum(hospital.outline is not None for hospital in hospitals)
@@ -226,10 +227,10 @@ def _hospitals(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "
     note_unused(report, HOSPITALS)
     facts["Latitude"] = f"{hospitals.lat.min():.4f} to {hospitals.lat.max():.4f}"
     facts["Longitude"] = f"{hospitals.lon.min():.4f} to {hospitals.lon.max():.4f}"
-    return Reading(as_table(hospitals), report)
+    return ParsedTable(as_table(hospitals), report)
 
 
-def _table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Reading":
+def _table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "ParsedTable":
     from carecast.tabular.table import read_table
 
     return read_table(found, options)

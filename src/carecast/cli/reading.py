@@ -11,7 +11,7 @@ from carecast.cli.console import say
 from carecast.errors import InputError
 
 if TYPE_CHECKING:
-    from carecast.tabular.options import Report
+    from carecast.tabular.report import Report
 
 
 def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:

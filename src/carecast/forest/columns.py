@@ -8,7 +8,7 @@ import polars as pl
 
 from carecast.errors import InputError, Message, Option, Private
 from carecast.tabular.cells import NOTHING, as_text
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import zone_of
 
 MAX_CATEGORIES = 64

@@ -14,7 +14,8 @@ from carecast.forest.columns import FeatureColumn, encode
 from carecast.learn.engine import CompiledForest
 from carecast.model_files import ModelSource, Packed, Saveable
 from carecast.tabular.names import key, listing, naming
-from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable
 from carecast.tabular.sources import Source
 from carecast.tabular.table import read_table
 
@@ -43,7 +44,7 @@ class TableModel(Saveable):
             raise InputError("This model reads pandas category columns. Use it from Python.")
         return cls(forest, [FeatureColumn(name) for name in forest.signature.feature_names or ()])
 
-    def read(self, table: Source, options: ReadOptions) -> tuple[Reading, np.ndarray]:
+    def read(self, table: Source, options: ReadOptions) -> tuple[ParsedTable, np.ndarray]:
         """The table, and its features. Columns are found by name, and others are ignored."""
         reading = read_table(table, options.over(ReadOptions(timezone=self.timezone)))
         frame, source = reading.frame, source_name(table)

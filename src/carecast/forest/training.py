@@ -16,7 +16,7 @@ from carecast.learn.scores import costs, errors
 from carecast.parallel import thread_map
 from carecast.tabular.cells import as_text
 from carecast.tabular.names import find
-from carecast.tabular.options import Reading, Report
+from carecast.tabular.report import ParsedTable, Report
 
 SIZES = tuple(range(5, 51, 5))
 MIN_ROWS, MAX_ROWS, MAX_CELLS, MAX_CLASSES = 10, 2_000_000, 100_000_000, 50
@@ -77,7 +77,7 @@ class Comparison:
         return "R²" in chosen and bool((chosen["R²"] <= 0).any())
 
 
-def set_up(reading: Reading, plan: ForestPlan, source: str | None) -> TrainingSet:
+def set_up(reading: ParsedTable, plan: ForestPlan, source: str | None) -> TrainingSet:
     frame, report = reading.frame, reading.report
 
     def named(names: tuple[str | None, ...]) -> list[str]:

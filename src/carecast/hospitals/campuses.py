@@ -59,10 +59,10 @@ class Campuses:
         return found.reshape(shape)
 
     def near(self, lat: ArrayLike, lon: ArrayLike) -> NDArray[np.bool_]:
-        """A quick sieve that passes every point within `MARGIN_M` of a campus, and few others."""
+        """A quick prefilter that passes every point within `MARGIN_M` of a campus, and few others."""
         ys, xs = _coordinates(lat, lon)
         passed = np.empty(len(ys), np.bool_)
-        grid.sieve(self._grid, ys, xs, passed)
+        grid.prefilter(self._grid, ys, xs, passed)
         return passed
 
     def contacts(self, lat: ArrayLike, lon: ArrayLike, sigma_m: ArrayLike) -> Contacts:

@@ -27,7 +27,7 @@ _SLACK = 1e-3  # Of a cell. Far above rounding error, so a cell that is not mark
 _BLOCK = 512
 
 
-class Grid(NamedTuple):
+class CampusGrid(NamedTuple):
     """A cell's column is `(lon - west) * per_lon`, and its row likewise. A tile's key is `row << 32 | column`.
 
     A tile's place on the torus has `bits` bits of each. `head` of a place is a tile there, or -1, and `chain`
@@ -54,7 +54,7 @@ class Grid(NamedTuple):
     cells: NDArray[np.uint8]
 
 
-def build(shapes: NDArray[np.object_], edges: Edges, rank: NDArray[np.intp], margin_m: float) -> Grid:
+def build(shapes: NDArray[np.object_], edges: Edges, rank: NDArray[np.intp], margin_m: float) -> CampusGrid:
     parts, owner = shapely.get_parts(shapes, return_index=True)
     boxes = shapely.bounds(parts)
     north_m, east_m = metres_per_degree(np.minimum(np.abs(boxes[:, 1::2]).max(axis=1), 89.0))
@@ -85,7 +85,7 @@ def build(shapes: NDArray[np.object_], edges: Edges, rank: NDArray[np.intp], mar
 
     bits = int(min(np.ceil(np.log2(tile_high.max() + 3)), np.ceil(np.log2(256 * len(keys)) / 2), 11))
     bits = max(bits, 3)
-    grid = Grid(
+    grid = CampusGrid(
         west=origin[0],
         south=origin[1],
         east=corner[0],
@@ -107,7 +107,7 @@ def build(shapes: NDArray[np.object_], edges: Edges, rank: NDArray[np.intp], mar
 
 
 @kernel()
-def _fill(grid: Grid, edges: Edges, marks: NDArray[np.uint8]) -> None:
+def _fill(grid: CampusGrid, edges: Edges, marks: NDArray[np.uint8]) -> None:
     """Link the tiles and paint their cells, each member over the weaker ones.
 
     In `marks`, bit 0 says that an edge crosses the row's middle just left of the cell's centre, and bit 1 that
@@ -153,7 +153,7 @@ def _fill(grid: Grid, edges: Edges, marks: NDArray[np.uint8]) -> None:
 
 
 @kernel(inline="always")
-def _cell(grid: Grid, lat: float, lon: float) -> tuple[np.int32, np.int32]:
+def _cell(grid: CampusGrid, lat: float, lon: float) -> tuple[np.int32, np.int32]:
     """Row and column. NaN fails the first comparison, and so lands in the empty rim."""
     y = lat if lat > grid.south else grid.south
     x = lon if lon > grid.west else grid.west
@@ -169,7 +169,7 @@ def _place(bits: int, row: np.int32, column: np.int32) -> np.uint32:
 
 
 @kernel(inline="always")
-def _tile(grid: Grid, row: np.int32, column: np.int32) -> int:
+def _tile(grid: CampusGrid, row: np.int32, column: np.int32) -> int:
     key = np.int64(row >> _SHIFT) << 32 | column >> _SHIFT
     tile = grid.head[_place(grid.bits, row, column)]
     while tile >= 0 and grid.keys[tile] != key:
@@ -178,8 +178,8 @@ def _tile(grid: Grid, row: np.int32, column: np.int32) -> int:
 
 
 @kernel()
-def _sieve_block(
-    grid: Grid,
+def _prefilter_block(
+    grid: CampusGrid,
     bitmap: NDArray[np.uint32],
     lat: NDArray[np.float64],
     lon: NDArray[np.float64],
@@ -195,11 +195,13 @@ def _sieve_block(
 
 
 @kernel()
-def sieve(grid: Grid, lat: NDArray[np.float64], lon: NDArray[np.float64], passed: NDArray[np.bool_]) -> None:
+def prefilter(
+    grid: CampusGrid, lat: NDArray[np.float64], lon: NDArray[np.float64], passed: NDArray[np.bool_]
+) -> None:
     places = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(lat), _BLOCK):
         end = start + _BLOCK
-        _sieve_block(grid, grid.near, lat[start:end], lon[start:end], places, passed[start:end])
+        _prefilter_block(grid, grid.near, lat[start:end], lon[start:end], places, passed[start:end])
 
 
 @kernel()
@@ -219,7 +221,11 @@ def _holds(ends: NDArray[np.float64], lat: float, lon: float) -> int:
 
 @kernel()
 def locate(
-    grid: Grid, edges: Edges, lat: NDArray[np.float64], lon: NDArray[np.float64], found: NDArray[np.int32]
+    grid: CampusGrid,
+    edges: Edges,
+    lat: NDArray[np.float64],
+    lon: NDArray[np.float64],
+    found: NDArray[np.int32],
 ) -> int:
     """Fill `found` with each point's campus, -1 or `TOO_CLOSE`, and return how many are too close."""
     places = np.empty(_BLOCK, np.uint32)
@@ -228,7 +234,7 @@ def locate(
     too_close = 0
     for start in range(0, len(lat), _BLOCK):
         ys, xs, out = lat[start : start + _BLOCK], lon[start : start + _BLOCK], found[start : start + _BLOCK]
-        _sieve_block(grid, grid.touched, ys, xs, places, passed)
+        _prefilter_block(grid, grid.touched, ys, xs, places, passed)
         out[:] = -1
         queued = np.uint64(0)
         for i in range(len(ys)):
@@ -253,14 +259,16 @@ def locate(
 
 
 @kernel()
-def _tiles(grid: Grid, lat: NDArray[np.float64], lon: NDArray[np.float64], tiles: NDArray[np.int32]) -> None:
+def _tiles(
+    grid: CampusGrid, lat: NDArray[np.float64], lon: NDArray[np.float64], tiles: NDArray[np.int32]
+) -> None:
     for i in range(len(lat)):
         row, column = _cell(grid, lat[i], lon[i])
         tiles[i] = _tile(grid, row, column)
 
 
 def neighbours(
-    grid: Grid, lat: NDArray[np.float64], lon: NDArray[np.float64]
+    grid: CampusGrid, lat: NDArray[np.float64], lon: NDArray[np.float64]
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Pairs of a point and a campus, which include every campus within the margin of each point."""
     tiles = np.empty(len(lat), np.int32)

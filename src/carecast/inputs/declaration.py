@@ -12,7 +12,7 @@ from carecast.inputs.sources import KnownSource
 from carecast.settings import Section
 from carecast.store.store import Session, Store
 from carecast.store.tables import Table
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 
 
 @dataclass

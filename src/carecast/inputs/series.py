@@ -21,11 +21,12 @@ from carecast.series.retention import Retention
 from carecast.series.tables import READINGS, readings_table
 from carecast.store.store import Session
 from carecast.store.tables import TIME, Table, without
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.times import HOUR_S
 
 if TYPE_CHECKING:
-    from carecast.readers.series import SeriesReading
+    from carecast.readers.series import ParsedSeries
 
 _HOUR = timedelta(hours=1)
 _LEEWAY_H = 1.0
@@ -93,7 +94,7 @@ def _undo(session: Session, ingest: int) -> Undone:
 def _add(
     session: Session,
     ingest: Ingest,
-    reading: "SeriesReading",
+    reading: "ParsedSeries",
     metric: Metric,
     hospital_id: str | None,
     overwrite: bool,
@@ -138,7 +139,7 @@ def _add(
 
 
 def _place_repeated_hour(
-    session: Session, now: datetime, reading: "SeriesReading", metric: Metric, hospital_id: str | None
+    session: Session, now: datetime, reading: "ParsedSeries", metric: Metric, hospital_id: str | None
 ) -> None:
     """The night's second file of 01:00 is no correction of the first."""
     for change in reading.clock_changes:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from carecast.metrics import METRICS
 from carecast.readers.columns import KINDS
-from carecast.readers.remembered import opening, reused, signature_under, storable, to_remember
+from carecast.readers.remembered import header_options, reused, signature_under, storable, to_remember
 from carecast.store.store import Session
 from carecast.tabular.formats import header_signature
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sources import Source, origins
 
 _OPENINGS = "sources/openings"
@@ -59,7 +60,7 @@ class KnownSource:
             return f"sources/{plain}", mappings
         for known in [] if self.given.afresh else self._openings():
             header = signature_under(self.origins, self.given, known)
-            if header and known in map(opening, (mappings := self._kept(header)).values()):
+            if header and known in map(header_options, (mappings := self._kept(header)).values()):
                 return f"sources/{header}", mappings
         # A header that cannot be read raises its own error here.
         return f"sources/{plain or header_signature(self.origins, self.given, KINDS)}", {}
@@ -92,7 +93,7 @@ class KnownSource:
         ]
         kept = self._mappings.get(purpose or (metrics or [""])[-1], ReadOptions())
         if self.given.columns and kept.columns:  # Other columns are likely to mean other rows, too.
-            kept = ReadOptions(columns=kept.columns, date_order=kept.date_order).over(opening(kept))
+            kept = ReadOptions(columns=kept.columns, date_order=kept.date_order).over(header_options(kept))
         self._recalled = ReadOptions() if self.given.afresh else kept
         return self.given.over(self._recalled).over(ReadOptions(timezone=self._session.timezone))
 
@@ -110,5 +111,5 @@ class KnownSource:
         }
         self._session.save_record(self._record + self._own, self._mappings)
         self.remembered.append(Remembered(self._record + self._own, purpose, before, after))
-        if (opened := opening(after)) not in (ReadOptions(), *self._openings()):
+        if (opened := header_options(after)) not in (ReadOptions(), *self._openings()):
             self._session.save_record(_OPENINGS + self._own, [opened, *self._openings()][:_MOST_OPENINGS])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from carecast.arrays import Flags, Floats, Ints
-from carecast.metrics import Measure
+from carecast.metrics import MetricTraits
 from carecast.times import HOUR_S
 
 Codes = NDArray[np.int8]
@@ -21,7 +21,7 @@ class Panel:
     first: Ints
     time_s: Ints
     value: Floats
-    measure: Measure | None
+    measure: MetricTraits | None
     """None where the metric is not known."""
     derived: Flags | None = None
     """Of each reading: whether carecast counted it itself, from visits or pings."""

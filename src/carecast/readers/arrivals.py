@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import HOUR_US
 
 SILENT_DAYS = 7

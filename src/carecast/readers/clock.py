@@ -9,7 +9,7 @@ from carecast.tabular.options import ReadOptions
 _CLOCKS_DIFFER = timedelta(minutes=10)
 
 
-class Clock:
+class EventClock:
     def __init__(self, options: ReadOptions, now: Callable[[], datetime] | None = None) -> None:
         """A live feed gives `now`, which tells the two passes of the hour that repeats in autumn."""
         self._options, self._now = options, now

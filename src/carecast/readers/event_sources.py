@@ -10,17 +10,18 @@ from msgspec.structs import astuple, replace
 from carecast.errors import InputError, Message, Option, plural
 from carecast.readers import hl7
 from carecast.readers.classes import classes_asked
-from carecast.readers.clock import Clock
+from carecast.readers.clock import EventClock
 from carecast.readers.columns import ONE_HOSPITAL
 from carecast.readers.event_table import EventTable
 from carecast.readers.fhir import EncounterReader, resources_in
 from carecast.readers.hl7_events import NO_VISIT, MessageReader
 from carecast.tabular.formats import is_fhir, wide_encoding
 from carecast.tabular.names import naming
-from carecast.tabular.options import NOT_CHOSEN, Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import NOT_CHOSEN, ParsedTable, Report
 from carecast.tabular.sources import File
 from carecast.tabular.times import mixed_clocks
-from carecast.visits.events import DELETED, EMERGENCY, Event, Step, distinct, in_turn, is_wanted
+from carecast.visits.events import DELETED, EMERGENCY, Event, EventType, distinct, event_order, is_wanted
 from carecast.visits.folding import Visit, as_frame, fold_events
 
 UNPLACED = "of a visit with no arrival or appointment time"
@@ -49,7 +50,7 @@ class EventSources:
         """The visits that have a message with no UTC offset in its header."""
         self.senders: set[str] = set()
         """The hospitals as the sources name them."""
-        self.report, self.clock = Report(), Clock(options)
+        self.report, self.clock = Report(), EventClock(options)
         self.faulty: Counter[str] = Counter()
 
     def __bool__(self) -> bool:
@@ -119,7 +120,7 @@ class EventSources:
         self.report.add(Report(rows, dict(reader.columns), notes=notes, forms=[form], shape=shape))
 
 
-def read_events(sources: EventSources) -> Reading:
+def read_events(sources: EventSources) -> ParsedTable:
     """The visits, in order of time. Rows are left out with the visits that they are about."""
     by_visit, rows = _gathered(sources)
     report, timezone = sources.report, sources.clock.timezone
@@ -139,7 +140,9 @@ def read_events(sources: EventSources) -> Reading:
     frame = as_frame(kept, timezone).with_columns(
         pl.col("visit_id").str.splitn("\x1f", 2).struct[1].alias("visit_id")
     )
-    return Reading(frame.sort(pl.coalesce("arrived_at", "scheduled_at"), "hospital_id", "visit_id"), report)
+    return ParsedTable(
+        frame.sort(pl.coalesce("arrived_at", "scheduled_at"), "hospital_id", "visit_id"), report
+    )
 
 
 def wanted_visits(
@@ -188,7 +191,7 @@ def _gathered(sources: EventSources) -> tuple[dict[str, list[Event]], Counter[st
             if len(fewer) < len(once):
                 thinned.add(key)
     rows = dropped + Counter(
-        {key: sum(e.step is not Step.PARENT for e in own) for key, own in by_visit.items()}
+        {key: sum(e.type is not EventType.PARENT for e in own) for key, own in by_visit.items()}
     )
     if again := {key for key in thinned if _takes_back(by_visit[key])}:
         by_visit |= {key: [] for key in again}
@@ -201,22 +204,26 @@ def _gathered(sources: EventSources) -> tuple[dict[str, list[Event]], Counter[st
 def _thinned(events: list[Event]) -> list[Event]:
     """Of the updates that say the same, only the first and last can matter, unless something is taken back."""
     edges: dict[object, list[Event]] = {}
-    for event in sorted((each for each in events if each.step is Step.UPDATE), key=in_turn):
+    for event in sorted((each for each in events if each.type is EventType.UPDATE), key=event_order):
         marks = [
             (ours, mark if not mark or mark[0] != event.at else 0)
-            for ours, mark in (event.marks or {}).items()
+            for ours, mark in (event.named_times or {}).items()
         ]
-        alike = edges.setdefault((astuple(replace(event, marks=None))[8:], *marks), [event, event, event])
+        alike = edges.setdefault(
+            (astuple(replace(event, named_times=None))[8:], *marks), [event, event, event]
+        )
         alike[1], alike[2] = min(alike[1], event, key=lambda each: each.at), event
     needed = {id(event) for alike in edges.values() for event in alike}
-    return [event for event in events if event.step is not Step.UPDATE or id(event) in needed]
+    return [event for event in events if event.type is not EventType.UPDATE or id(event) in needed]
 
 
 def _takes_back(events: list[Event]) -> bool:
     """Whether what held in the middle of the visit may decide its result."""
-    marks = [mark[0] for each in events for mark in (each.marks or {}).values() if mark]
+    marks = [mark[0] for each in events for mark in (each.named_times or {}).values() if mark]
     return (
         DELETED in marks
-        or any(each.step >= Step.MERGE or DELETED in (each.came, each.went) for each in events)
-        or sum(each.step is Step.ARRIVAL for each in distinct(events)) > 1
+        or any(
+            each.type >= EventType.MERGE or DELETED in (each.admit_at, each.discharge_at) for each in events
+        )
+        or sum(each.type is EventType.ARRIVAL for each in distinct(events)) > 1
     )

@@ -11,11 +11,12 @@ from carecast.readers.columns import EVENTS, VISITS
 from carecast.tables import VISIT_TIMES
 from carecast.tabular.cells import as_ids, as_text
 from carecast.tabular.names import key, listing, lookup, map_columns, missing_column, naming
-from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
 from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone, time_columns
-from carecast.tabular.zones import place
-from carecast.visits.events import Event, Step, key_of
+from carecast.tabular.zones import localize
+from carecast.visits.events import Event, EventType, key_of
 from carecast.visits.outcomes import Outcomes
 
 _LABELS = ("hospital_id", "service", "priority", "outcome")
@@ -24,7 +25,7 @@ _KNOWN_BY_NAME = ("arrived_at", "triaged_at", "decided_at", "left_at")
 
 
 @dataclass
-class EventTable(Reading):
+class EventTable(ParsedTable):
     """Its frame has a `visit_id`, the labels, the `event`, and its `time` in epoch milliseconds."""
 
     timezone: str | None
@@ -35,7 +36,7 @@ class EventTable(Reading):
         for visit_id, name, time, hospital, service, priority, outcome in self.frame.iter_rows():
             hospital_id = owner(hospital or "")
             yield Event(
-                Step.UPDATE,
+                EventType.UPDATE,
                 hospital_id,
                 key_of(hospital_id, visit_id),
                 time,
@@ -44,7 +45,7 @@ class EventTable(Reading):
                 service=service,
                 priority=priority,
                 outcome=outcome,
-                marks=dict.fromkeys(self.marked.get(name, ()), (time, False)) or None,
+                named_times=dict.fromkeys(self.marked.get(name, ()), (time, False)) or None,
             )
 
 
@@ -85,7 +86,7 @@ def read_event_table(sheet: Sheet, options: ReadOptions) -> EventTable:
     cells = {
         "visit_id": as_ids(sheet.frame[mapping["visit_id"][0]], sheet.source),
         "event": as_text(sheet.frame[mapping["event"][0]]),
-        "time": place(stamps, zone).time // 1000,
+        "time": localize(stamps, zone).time // 1000,
     }
     screen.fault(cells["time"].is_null(), "no time", str(when), TIME_REMEDY)
     for ours, what in (("visit_id", "no visit id"), ("event", "no event")):

@@ -11,15 +11,16 @@ from msgspec import Raw, Struct
 
 from carecast.errors import InputError
 from carecast.readers.classes import class_of, meets, other_conditions
-from carecast.readers.clock import Clock
+from carecast.readers.clock import EventClock
 from carecast.readers.hl7 import MAX_MESSAGE_BYTES, MalformedError
 from carecast.readers.hl7_events import LONGEST_LABEL
 from carecast.tables import VISIT_TIMES
 from carecast.tabular.names import naming
-from carecast.tabular.options import NOT_CHOSEN, ReadOptions
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import NOT_CHOSEN
 from carecast.tabular.sources import File, refusing_damage
 from carecast.times import DAY_MS, NEVER_MS
-from carecast.visits.events import EMERGENCY, INPATIENT, Event, Step, key_of
+from carecast.visits.events import EMERGENCY, INPATIENT, Event, EventType, key_of
 from carecast.visits.outcomes import DISPOSITIONS, Outcomes
 
 _STATUSES = ("planned", "arrived", "triaged", "in-progress", "onleave", "finished")
@@ -117,7 +118,7 @@ class _Resource(Struct, rename="camel"):
 
 
 class EncounterReader:
-    def __init__(self, options: ReadOptions, clock: Clock, owner: Callable[[str], str]) -> None:
+    def __init__(self, options: ReadOptions, clock: EventClock, owner: Callable[[str], str]) -> None:
         self.outcomes, self._clock, self._owner = Outcomes(options.outcomes, _DISPOSITIONS), clock, owner
         self._conditions = other_conditions(options)
         given = dict(options.columns)
@@ -164,7 +165,7 @@ class EncounterReader:
         for entry in found.entry if found.resource_type == "Bundle" and depth < _DEEPEST else ():
             if entry.request.method == "DELETE" and re.search(r"(?:^|/)Encounter/", entry.request.url):
                 link = _link(_id_in(entry.request.url))
-                yield [Event(Step.DELETION, "", link, 0, NEVER_MS, link=link, loose=True)]
+                yield [Event(EventType.DELETION, "", link, 0, NEVER_MS, link=link, loose=True)]
             else:
                 yield from self.read(entry.resource, entry.full_url, depth + 1)
 
@@ -191,7 +192,7 @@ class EncounterReader:
         progress = (*_STATUSES, *_VOID).index(found.status) if found.status in (*_STATUSES, *_VOID) else 0
         version = found.meta.version_id
         state = Event(
-            Step.STATE,
+            EventType.STATE,
             hospital_id,
             key_of(hospital_id, number),
             max(times.values(), default=0),
@@ -204,14 +205,16 @@ class EncounterReader:
             service=labels["service"],
             priority=labels["priority"],
             outcome=outcome,
-            marks=None if found.status in _VOID else {ours: (time, True) for ours, time in times.items()},
+            named_times=None
+            if found.status in _VOID
+            else {ours: (time, True) for ours, time in times.items()},
             link=_link(own_id or number),
             chosen=all(meets(each, labels[each.column] or "") for each in self._conditions),
         )
         if patient_class != EMERGENCY or not found.part_of.reference or found.status in _VOID:
             return [state]
         link, day = _link(_id_in(found.part_of.reference)), state.at // DAY_MS * DAY_MS
-        return [state, Event(Step.PARENT, hospital_id, link, day, NEVER_MS, link=link, loose=True)]
+        return [state, Event(EventType.PARENT, hospital_id, link, day, NEVER_MS, link=link, loose=True)]
 
     def _course(self, found: _Encounter) -> tuple[dict[str, int], str | None, str | None]:
         """Its times, class and outcome."""

@@ -29,7 +29,7 @@ def is_geojson(file: File) -> bool:
     return named or (head.startswith((b"{", b"[")) and _GEOJSON.search(head) is not None)
 
 
-def read_features(file: File, encoding: str | None) -> list[Feature]:
+def read_geojson(file: File, encoding: str | None) -> list[Feature]:
     """From a collection, a list of features, or one feature to a line."""
     text = Text(file, encoding, lines=False).whole()
     try:

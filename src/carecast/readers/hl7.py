@@ -35,7 +35,7 @@ class MalformedError(Exception):
     """Its argument is the reason, in fixed words that quote nothing of the message."""
 
 
-class Header(NamedTuple):
+class MessageHeader(NamedTuple):
     """What an acknowledgment needs of MSH, as it was sent. Each byte is one character, as in Latin-1."""
 
     separator: str
@@ -64,7 +64,7 @@ def is_several(message: bytes) -> bool:
     return _NEXT_MESSAGE.search(message, 3) is not None
 
 
-def delimiters(text: str) -> str:
+def delimiters_of(text: str) -> str:
     """Of fields, components, repeats, escapes and subcomponents."""
     if text.startswith("MSH|^~\\&|"):
         return "|^~\\&"
@@ -73,27 +73,27 @@ def delimiters(text: str) -> str:
     return (found[1] + found[2]).ljust(5, "\r")[:5]
 
 
-def header_of(message: bytes) -> Header | None:
+def message_header(message: bytes) -> MessageHeader | None:
     r"""None if it has none.
 
-    >>> header_of(b"MSH|^~\\&|ADT|EAST|||202503030900||ADT^A04|17|P|2.5.1\rPV1||E").control_id
+    >>> message_header(b"MSH|^~\\&|ADT|EAST|||202503030900||ADT^A04|17|P|2.5.1\rPV1||E").control_id
     '17'
     """
     line = message[:4096].partition(b"\r")[0].decode("latin-1")
     try:
-        separator, component = tuple(delimiters(line)[:2])
+        separator, component = tuple(delimiters_of(line)[:2])
     except MalformedError:
         return None
     msh = line.split(separator) + [""] * 18
     trigger = [*msh[8].split(component), ""][1]
-    return Header(separator, *msh[1:6], trigger, *msh[9:12], msh[14], msh[15], msh[17])  # type: ignore[call-arg]
+    return MessageHeader(separator, *msh[1:6], trigger, *msh[9:12], msh[14], msh[15], msh[17])  # type: ignore[call-arg]
 
 
 def decoded(message: bytes, encoding: str | None) -> str:
     """By `encoding`, or else MSH-18. Many senders name none, and write UTF-8 or Windows-1252."""
     if message.isascii() and b"\x1b" not in message:
         return message.decode("ascii")
-    header = header_of(message)
+    header = message_header(message)
     named = header.character_set.strip("~").partition("~")[0].upper() if header else ""
     if encoding := encoding or _CHARACTER_SETS.get(named):
         return message.decode(encoding, "replace")
@@ -102,13 +102,13 @@ def decoded(message: bytes, encoding: str | None) -> str:
     return message.decode("cp1252", "replace")
 
 
-def unescaped(value: str, marks: str) -> str:
-    r"""`marks` are the message's `delimiters`.
+def unescaped(value: str, delimiters: str) -> str:
+    r"""`delimiters` are the message's `delimiters_of`.
 
     >>> unescaped(r"A\T\E \X41\\H\!", "|^~\\&")
     'A&E A!'
     """
-    plain, parts = dict(zip("FSRET", marks, strict=True)), value.split(marks[3])
+    plain, parts = dict(zip("FSRET", delimiters, strict=True)), value.split(delimiters[3])
     if len(parts) % 2 == 0:
         return value
     for at in range(1, len(parts), 2):

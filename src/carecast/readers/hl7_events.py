@@ -7,14 +7,15 @@ from zlib import crc32
 
 from carecast.errors import InputError, Private
 from carecast.readers.classes import class_of, meets, other_conditions
-from carecast.readers.clock import Clock
-from carecast.readers.hl7 import NULL, MalformedError, decoded, delimiters, time_of
+from carecast.readers.clock import EventClock
+from carecast.readers.hl7 import NULL, MalformedError, decoded, delimiters_of, time_of
 from carecast.readers.hl7_fields import Field, first
 from carecast.tables import VISIT_TIMES
 from carecast.tabular.names import naming
-from carecast.tabular.options import NOT_CHOSEN, ReadOptions
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import NOT_CHOSEN
 from carecast.times import DAY_MS
-from carecast.visits.events import DELETED, INPATIENT, Event, Marks, Step, key_of
+from carecast.visits.events import DELETED, INPATIENT, Event, EventType, NamedTimes, key_of
 from carecast.visits.outcomes import DISPOSITIONS, Outcomes
 
 LABELS = {
@@ -28,29 +29,29 @@ LABELS = {
 NO_VISIT = "no visit number"
 LONGEST_LABEL = 100
 
-_STEPS = {
-    f"{kind}^{trigger}": step
-    for kind, triggers, step in (
-        ("ADT", "A04", Step.ARRIVAL),
-        ("ADT", "A01 A06", Step.ADMISSION),
-        ("ADT", "A02 A09 A10", Step.MOVE),
-        ("ADT", "A08 A15 A16 A25 A26 A54", Step.UPDATE),
-        ("ADT", "A14", Step.DECISION),
-        ("ADT", "A03", Step.DEPARTURE),
-        ("ADT", "A42 A50", Step.MERGE),
-        ("ADT", "A05", Step.BOOKING),
-        ("ADT", "A38", Step.CANCEL_BOOKING),
-        ("ADT", "A11", Step.CANCEL_ADMISSION),
-        ("ADT", "A07", Step.CANCEL_INPATIENT),
-        ("ADT", "A12 A32 A33", Step.CANCEL_MOVE),
-        ("ADT", "A27", Step.CANCEL_DECISION),
-        ("ADT", "A13", Step.CANCEL_DEPARTURE),
-        ("ADT", "A23", Step.DELETION),
-        ("SIU", "S12 S13 S14 S26", Step.BOOKING),
-        ("SIU", "S15 S16 S17", Step.CANCEL_BOOKING),
-        ("ORM", "O01", Step.ORDER),
-        ("OMG", "O19", Step.ORDER),
-        ("OMI", "O23", Step.ORDER),
+_EVENT_TYPES = {
+    f"{kind}^{trigger}": event_type
+    for kind, triggers, event_type in (
+        ("ADT", "A04", EventType.ARRIVAL),
+        ("ADT", "A01 A06", EventType.ADMISSION),
+        ("ADT", "A02 A09 A10", EventType.MOVE),
+        ("ADT", "A08 A15 A16 A25 A26 A54", EventType.UPDATE),
+        ("ADT", "A14", EventType.DECISION),
+        ("ADT", "A03", EventType.DEPARTURE),
+        ("ADT", "A42 A50", EventType.MERGE),
+        ("ADT", "A05", EventType.BOOKING),
+        ("ADT", "A38", EventType.CANCEL_BOOKING),
+        ("ADT", "A11", EventType.CANCEL_ADMISSION),
+        ("ADT", "A07", EventType.CANCEL_INPATIENT),
+        ("ADT", "A12 A32 A33", EventType.CANCEL_MOVE),
+        ("ADT", "A27", EventType.CANCEL_DECISION),
+        ("ADT", "A13", EventType.CANCEL_DEPARTURE),
+        ("ADT", "A23", EventType.DELETION),
+        ("SIU", "S12 S13 S14 S26", EventType.BOOKING),
+        ("SIU", "S15 S16 S17", EventType.CANCEL_BOOKING),
+        ("ORM", "O01", EventType.ORDER),
+        ("OMG", "O19", EventType.ORDER),
+        ("OMI", "O23", EventType.ORDER),
     )
     for trigger in triggers.split()
 }
@@ -71,7 +72,7 @@ _MOST_TIMES = 20_000
 class MessageReader:
     """Reads only the fields that make a visit. `owner` gives the hospital's id for the name in a message."""
 
-    def __init__(self, options: ReadOptions, clock: Clock, owner: Callable[[str], str]) -> None:
+    def __init__(self, options: ReadOptions, clock: EventClock, owner: Callable[[str], str]) -> None:
         self.outcomes = Outcomes(options.outcomes, DISPOSITIONS)
         self.hospital_id: str | None = None
         """Of the last message, even if that was of another kind."""
@@ -119,13 +120,15 @@ class MessageReader:
         """The event in a `tidied` message, or the reason that it has none. Raises `MalformedError`."""
         self.hospital_id = None
         text = decoded(message, self._encoding)
-        marks = delimiters(text)
-        separator, own = marks[0], self._own
+        delimiters = delimiters_of(text)
+        separator, own = delimiters[0], self._own
         head, _, body = text.partition("\r")
         msh = head.split(separator)
         if len(msh) < 9 or not msh[8]:
             raise MalformedError("no message type in MSH-9")
-        named = own["hospital_id"].value(text, marks) if "hospital_id" in own else first(msh[3], marks)
+        named = (
+            own["hospital_id"].value(text, delimiters) if "hospital_id" in own else first(msh[3], delimiters)
+        )
         if self._senders and not all(meets(each, named) for each in self._senders):
             return NOT_CHOSEN
         hospital_id = self.hospital_id = self._owner(named[:LONGEST_LABEL])
@@ -135,30 +138,30 @@ class MessageReader:
             _fields(text, "\rPV1" + separator, separator),
         )
         family = msh[8][:3]
-        trigger = msh[8][4:7] or first(evn[1], marks) or ("O01" if family == "ORM" else "")
-        step = _STEPS.get(kind := f"{family}^{trigger}") or (
-            Step.UPDATE if trigger in self._triggers else None
+        trigger = msh[8][4:7] or first(evn[1], delimiters) or ("O01" if family == "ORM" else "")
+        event_type = _EVENT_TYPES.get(kind := f"{family}^{trigger}") or (
+            EventType.UPDATE if trigger in self._triggers else None
         )
-        if step is None:
+        if event_type is None:
             if not _KIND.fullmatch(kind := kind.rstrip("^")):
                 raise MalformedError("no message type in MSH-9")
             return f"a kind of message that changes no visit ({kind})"
 
-        offset = msh[6].partition(marks[1])[0].strip()[-5:]
+        offset = msh[6].partition(delimiters[1])[0].strip()[-5:]
         offset = offset if offset[:1] in ("+", "-") else ""
         time = self._time
-        sent = time(msh[6], marks, "")
-        recorded = time(evn[2], marks, offset) if evn[2] != msh[6] else sent
+        sent = time(msh[6], delimiters, "")
+        recorded = time(evn[2], delimiters, offset) if evn[2] != msh[6] else sent
         recorded = sent if recorded is None or recorded == DELETED else recorded
         if recorded is None or recorded == DELETED:
             raise MalformedError("no time in MSH-7 or EVN-2")
-        at = time(evn[6], marks, offset) if evn[6] and evn[6] != NULL else None
-        number = own["visit_id"].value(text, marks) if "visit_id" in own else first(pv1[19], marks)
+        at = time(evn[6], delimiters, offset) if evn[6] and evn[6] != NULL else None
+        number = own["visit_id"].value(text, delimiters) if "visit_id" in own else first(pv1[19], delimiters)
         number = "" if number == NULL else number
         control = msh[9] if len(msh) > 9 else ""
         counter = None if control.isdecimal() else _COUNTER.fullmatch(control[:60])
         event = Event(
-            step,
+            event_type,
             hospital_id,
             key_of(hospital_id, number),
             at or recorded,
@@ -166,89 +169,91 @@ class MessageReader:
             sent or recorded,
             int(control[-4:]) if control.isdecimal() else int(counter[1]) if counter else 0,
             crc32(body.rstrip().encode(errors="replace")),
-            class_of(own["class"].value(text, marks) if "class" in own else first(pv1[2], marks)),
+            class_of(own["class"].value(text, delimiters) if "class" in own else first(pv1[2], delimiters)),
         )
-        if step <= Step.BOOKING or step is Step.CANCEL_BOOKING:
-            booking = self._plan(event, family, text, marks, offset)
+        if event_type <= EventType.BOOKING or event_type is EventType.CANCEL_BOOKING:
+            booking = self._plan(event, family, text, delimiters, offset)
             if booking and not number:
                 number, event.visit, event.loose = booking, key_of(hospital_id, booking), True
-        elif step is Step.MERGE:
-            event.link = key_of(hospital_id, _PRIOR_VISIT.value(text, marks))
+        elif event_type is EventType.MERGE:
+            event.link = key_of(hospital_id, _PRIOR_VISIT.value(text, delimiters))
         if not number:
             if family == "ADT" and not pv1[0]:
                 raise MalformedError("no PV1 segment")
             raise MalformedError(NO_VISIT)
-        if family == "ADT" and step > Step.BOOKING:
-            event.came = time(pv1[44], marks, offset) if pv1[44] else None
-            event.went = time(pv1[45], marks, offset) if pv1[45] else None
+        if family == "ADT" and event_type > EventType.BOOKING:
+            event.admit_at = time(pv1[44], delimiters, offset) if pv1[44] else None
+            event.discharge_at = time(pv1[45], delimiters, offset) if pv1[45] else None
             if pv1[3]:
-                event.place = crc32(first(pv1[3], marks).encode(errors="replace")) or None
+                event.place = crc32(first(pv1[3], delimiters).encode(errors="replace")) or None
             if trigger == "A06":
                 event.patient_class = INPATIENT
-        if event.step < Step.CANCEL_BOOKING:
-            self._label(event, pv1, text, marks)
-            event.marks = self._marks(event, trigger, pv1, text, marks, offset)
+        if event.type < EventType.CANCEL_BOOKING:
+            self._label(event, pv1, text, delimiters)
+            event.named_times = self._named_times(event, trigger, pv1, text, delimiters, offset)
         if not (offset or self._has_zone):
             self.unzoned.add(event.visit)
         if self._conditions:
-            values = ((each, field.value(text, marks)) for each, field in self._conditions)
+            values = ((each, field.value(text, delimiters)) for each, field in self._conditions)
             event.chosen = all((value or not each.value) and meets(each, value) for each, value in values)
         return event
 
-    def _plan(self, event: Event, family: str, text: str, marks: str, offset: str) -> str:
+    def _plan(self, event: Event, family: str, text: str, delimiters: str, offset: str) -> str:
         """Fill in a booking or an order. Returns its own number."""
         numbers = []
         if family == "SIU":
-            numbers = _SCH.segment_in(text, marks)[1:3]
+            numbers = _SCH.segment_in(text, delimiters)[1:3]
         elif family != "ADT":
-            orc = _ORC.segment_in(text, marks) + _PADDING
-            numbers, control = orc[2:4], first(orc[1], marks)
-            if control in _ORDER_ENDS or first(orc[5], marks) in ("CA", "DC"):
-                event.step = Step.CANCEL_BOOKING
+            orc = _ORC.segment_in(text, delimiters) + _PADDING
+            numbers, control = orc[2:4], first(orc[1], delimiters)
+            if control in _ORDER_ENDS or first(orc[5], delimiters) in ("CA", "DC"):
+                event.type = EventType.CANCEL_BOOKING
             elif control not in ("NW", "SN"):
-                event.step = Step.BOOKING
+                event.type = EventType.BOOKING
             if orc[9] != NULL:
-                event.at = self._time(orc[9], marks, offset) or event.at
-            event.service = _MODALITY.value(text, marks).strip('"')[:LONGEST_LABEL] or None
+                event.at = self._time(orc[9], delimiters, offset) or event.at
+            event.service = _MODALITY.value(text, delimiters).strip('"')[:LONGEST_LABEL] or None
         for field in _BOOKED_AT.get(family, _BOOKED_AT[""]):
-            event.scheduled = self._time(field.value(text, marks), marks, offset)
+            event.scheduled = self._time(field.value(text, delimiters), delimiters, offset)
             if event.scheduled is not None:
                 break
-        number = next((found for each in numbers if (found := first(each, marks).strip('"'))), "")
+        number = next((found for each in numbers if (found := first(each, delimiters).strip('"'))), "")
         event.link = key_of(event.hospital_id, f"\x1f{family == 'SIU'}\x1f{number}") if number else None
         return number
 
-    def _label(self, event: Event, pv1: list[str], text: str, marks: str) -> None:
+    def _label(self, event: Event, pv1: list[str], text: str, delimiters: str) -> None:
         own = self._own
         if "service" in own:
-            event.service = _label(own["service"].value(text, marks))
+            event.service = _label(own["service"].value(text, delimiters))
         elif pv1[10]:
-            event.service = _label(first(pv1[10], marks))
+            event.service = _label(first(pv1[10], delimiters))
         if "outcome" in own:
-            word, spelled = own["outcome"].value(text, marks), ""
+            word, spelled = own["outcome"].value(text, delimiters), ""
         else:
-            word, spelled = pv1[36] and first(pv1[36], marks), pv1[36]
+            word, spelled = pv1[36] and first(pv1[36], delimiters), pv1[36]
         if word:
             if word not in self._meanings:
                 if len(self._meanings) > _MOST_TIMES:
                     self._meanings.clear()
                 self._meanings[word] = (
-                    self.outcomes.of_any([word[:LONGEST_LABEL], first(spelled.partition(marks[1])[2], marks)])
+                    self.outcomes.of_any(
+                        [word[:LONGEST_LABEL], first(spelled.partition(delimiters[1])[2], delimiters)]
+                    )
                     or ""
                 )
             event.outcome = self._meanings[word]
 
-    def _marks(
-        self, event: Event, trigger: str, pv1: list[str], text: str, marks: str, offset: str
-    ) -> Marks | None:
+    def _named_times(
+        self, event: Event, trigger: str, pv1: list[str], text: str, delimiters: str, offset: str
+    ) -> NamedTimes | None:
         """The priority and its time, and the times that the site has named."""
         found = dict(self._only_named)
         if "priority" in self._own or "11283-9" in text:
-            fields = self._priority.segment_in(text, marks)
-            event.priority = _label(self._priority.part(fields, marks))
+            fields = self._priority.segment_in(text, delimiters)
+            event.priority = _label(self._priority.part(fields, delimiters))
             if event.priority is not None and "triaged_at" not in found:
                 stated = self._stated(
-                    (fields + _PADDING)[14] if self._priority.code else "", event, marks, offset
+                    (fields + _PADDING)[14] if self._priority.code else "", event, delimiters, offset
                 )
                 found["triaged_at"] = (stated or event.at if event.priority else DELETED, False)
         for column, field in self._named:
@@ -257,36 +262,38 @@ class MessageReader:
             if field.segment is None:
                 found[column] = (event.at, False)
                 continue
-            fields = pv1 if field.segment == "PV1" else field.segment_in(text, marks)
+            fields = pv1 if field.segment == "PV1" else field.segment_in(text, delimiters)
             if field.position >= len(fields) or not (whole := fields[field.position]):
                 continue
-            value = field.part(fields, marks)
+            value = field.part(fields, delimiters)
             if field.equals:
                 if value.upper() == field.equals:
                     found[column] = (event.at, False)
             elif value == NULL:
                 found[column] = (DELETED, False)
-            elif stated := self._stated(value, event, marks, offset):
+            elif stated := self._stated(value, event, delimiters, offset):
                 found[column] = (stated, True)
-            elif value or (field.component is None and whole.strip(marks + " ")):
-                observed = self._stated((fields + _PADDING)[14], event, marks, offset) if field.code else None
+            elif value or (field.component is None and whole.strip(delimiters + " ")):
+                observed = (
+                    self._stated((fields + _PADDING)[14], event, delimiters, offset) if field.code else None
+                )
                 found[column] = (observed or event.at, False)
         return found or None
 
-    def _stated(self, value: str, event: Event, marks: str, offset: str) -> int | None:
+    def _stated(self, value: str, event: Event, delimiters: str, offset: str) -> int | None:
         """The time that a field holds, if it holds one. A doctor's number could only look like one of another year."""
         if len(value) >= 12 and value[:12].isdecimal():
             with suppress(MalformedError):
-                time = self._time(value, marks, offset)
+                time = self._time(value, delimiters, offset)
                 return time if time is not None and abs(time - event.recorded) < 366 * DAY_MS else None
         return None
 
-    def _time(self, field: str, marks: str, offset: str) -> int | None:
+    def _time(self, field: str, delimiters: str, offset: str) -> int | None:
         """`offset` is that of MSH-7, which holds for every time that has none."""
         known = field + offset if offset and field and field != NULL else field
         if (time := self._times.get(known, _UNSEEN)) != _UNSEEN:
             return time
-        text = first(field, marks) if marks[1] in field or marks[2] in field else field.strip()
+        text = first(field, delimiters) if delimiters[1] in field or delimiters[2] in field else field.strip()
         if text == NULL:
             return DELETED
         has_own = not offset or not text or "+" in text or "-" in text or text.endswith("Z")

@@ -61,34 +61,34 @@ class Field(NamedTuple):
             )
         return self
 
-    def value(self, text: str, marks: str) -> str:
-        """In a message whose delimiters are `marks`."""
-        return self.part(self.segment_in(text, marks), marks)
+    def value(self, text: str, delimiters: str) -> str:
+        """In a message whose delimiters are `delimiters`."""
+        return self.part(self.segment_in(text, delimiters), delimiters)
 
-    def segment_in(self, text: str, marks: str) -> list[str]:
+    def segment_in(self, text: str, delimiters: str) -> list[str]:
         """Its segment's fields, each at its own number, or none."""
-        separator = marks[0]
+        separator = delimiters[0]
         if self.segment == "MSH":
             return ["", *text.partition("\r")[0].split(separator)]
         start = 0
         while (start := text.find(f"\r{self.segment}{separator}", start) + 1) > 0:
             end = text.find("\r", start)
             fields = text[start : end if end > 0 else None].split(separator)
-            if not self.code or (len(fields) > 5 and first(fields[3], marks).upper() == self.code):
+            if not self.code or (len(fields) > 5 and first(fields[3], delimiters).upper() == self.code):
                 return fields
         return []
 
-    def part(self, fields: list[str], marks: str) -> str:
+    def part(self, fields: list[str], delimiters: str) -> str:
         whole = fields[self.position] if self.position < len(fields) else ""
         if self.component is None or whole == '""':
-            return first(whole, marks)
-        components = whole.partition(marks[2])[0].split(marks[1])
-        return first(components[self.component - 1], marks) if self.component <= len(components) else ""
+            return first(whole, delimiters)
+        components = whole.partition(delimiters[2])[0].split(delimiters[1])
+        return first(components[self.component - 1], delimiters) if self.component <= len(components) else ""
 
 
-def first(field: str, marks: str) -> str:
+def first(field: str, delimiters: str) -> str:
     """The first part of a field's first repeat, as plain text."""
     if field.isalnum() or not field:
         return field
-    part = field.partition(marks[1])[0].partition(marks[2])[0].partition(marks[4])[0].strip()
-    return unescaped(part, marks) if marks[3] in part else part
+    part = field.partition(delimiters[1])[0].partition(delimiters[2])[0].partition(delimiters[4])[0].strip()
+    return unescaped(part, delimiters) if delimiters[3] in part else part

@@ -8,14 +8,14 @@ from itertools import islice
 import polars as pl
 
 from carecast.readers import hl7
-from carecast.readers.clock import Clock
+from carecast.readers.clock import EventClock
 from carecast.readers.hl7_events import MessageReader
 from carecast.readers.hl7_fields import first
 from carecast.tabular.formats import format_of, wide_encoding
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import File, Origin
 from carecast.times import MINUTE_MS
-from carecast.visits.events import Event, Step
+from carecast.visits.events import Event, EventType
 
 _SAMPLE = 10_000
 _OF_PROGRESS = re.compile(r"EVN|PV[12]|ORC|OBR|ROL|DG1|Z[A-Z\d]{2}")
@@ -24,14 +24,14 @@ _OF_PROGRESS = re.compile(r"EVN|PV[12]|ORC|OBR|ROL|DG1|Z[A-Z\d]{2}")
 def candidates(sources: Sequence[Origin], options: ReadOptions) -> pl.DataFrame:
     """From the first messages: each `name`, the `visits` that have it, in how many it comes `later` than the
     arrival's message, and the median `minutes` that it takes there. No value is kept."""
-    reader, found = MessageReader(options, Clock(options), str), []
+    reader, found = MessageReader(options, EventClock(options), str), []
     files = [each for each in sources if isinstance(each, File) and format_of(each) == "hl7"]
     messages = (message for file in files for message in hl7.messages_in(file, wide_encoding(file)))
     for message in islice(messages, _SAMPLE):
         with suppress(hl7.MalformedError):
             event = reader.read(message)
-            if isinstance(event, Event) and event.step < Step.CANCEL_BOOKING:
-                arrived = event.at if event.step in (Step.ARRIVAL, Step.ADMISSION) else None
+            if isinstance(event, Event) and event.type < EventType.CANCEL_BOOKING:
+                arrived = event.at if event.type in (EventType.ARRIVAL, EventType.ADMISSION) else None
                 found += [(name, event.visit, event.at, arrived) for name in _filled(message)]
     schema = {"name": pl.String, "visit": pl.String, "at": pl.Int64, "arrived": pl.Int64}
     rows = pl.DataFrame(found, schema, orient="row").with_columns(pl.col("arrived").min().over("visit"))
@@ -44,19 +44,19 @@ def candidates(sources: Sequence[Origin], options: ReadOptions) -> pl.DataFrame:
 
 
 def _filled(message: bytes) -> Iterator[str]:
-    text, header = hl7.decoded(message, None), hl7.header_of(message)
-    marks = hl7.delimiters(text)
+    text, header = hl7.decoded(message, None), hl7.message_header(message)
+    delimiters = hl7.delimiters_of(text)
     if header and re.fullmatch(r"[A-Z]\d\d", header.trigger):
         yield header.trigger
     for segment in text.split("\r"):
-        name, *fields = segment.split(marks[0])
+        name, *fields = segment.split(delimiters[0])
         if (
             name == "OBX"
             and len(fields) > 4
-            and re.fullmatch(r"[\w.-]{1,20}", code := first(fields[2], marks))
+            and re.fullmatch(r"[\w.-]{1,20}", code := first(fields[2], delimiters))
         ):
             yield f"OBX:{code}"
         elif _OF_PROGRESS.fullmatch(name):
             yield from (
-                f"{name}-{at}" for at, field in enumerate(fields[:99], 1) if field.strip(marks + '" ')
+                f"{name}-{at}" for at, field in enumerate(fields[:99], 1) if field.strip(delimiters + '" ')
             )

@@ -12,7 +12,8 @@ from carecast.readers.hospital_levels import parse_level
 from carecast.tabular.cells import NOTHING, as_ids, as_text, composed
 from carecast.tabular.formats import load
 from carecast.tabular.names import listing, map_columns, missing_column
-from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable
 from carecast.tabular.several import read_each
 from carecast.tabular.sheet import Screen, check_usable
 from carecast.tabular.sources import Origin, Source, origins
@@ -39,7 +40,7 @@ _NO = ("no", "n", "false", "f", "0", "non", "faux", "nein", "falsch", "å¦", "æ—
 
 def read_hospital_rows(
     source: Source, options: ReadOptions, *, features: bool = False, unplaced: Unplaced = False
-) -> Reading:
+) -> ParsedTable:
     """One row a hospital, with the columns of `SCHEMA`. Coordinates are as written, in `options.source_datum`.
 
     A row with no name, or with no usable position, is an error: a hospital that went missing unnoticed would
@@ -48,10 +49,10 @@ def read_hospital_rows(
     parts, report = read_each(
         origins(source), partial(_read_one, features=features, unplaced=unplaced), options
     )
-    return Reading(pl.concat(part.frame for part in parts), report)
+    return ParsedTable(pl.concat(part.frame for part in parts), report)
 
 
-def _read_one(origin: Origin, options: ReadOptions, features: bool, unplaced: Unplaced) -> Reading:
+def _read_one(origin: Origin, options: ReadOptions, features: bool, unplaced: Unplaced) -> ParsedTable:
     sheet = load(origin, options, KINDS)
     screen = Screen(sheet, options)
     mapping = {
@@ -81,7 +82,7 @@ def _read_one(origin: Origin, options: ReadOptions, features: bool, unplaced: Un
     screen.report.columns = mapping
     if not features:
         screen.note_unused(mapping.values())
-    return Reading(screen.kept(column.alias(name) for name, column in typed.items()), screen.report)
+    return ParsedTable(screen.kept(column.alias(name) for name, column in typed.items()), screen.report)
 
 
 def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
@@ -145,7 +146,7 @@ def _check_rows(
 ) -> None:
     lat, lon, source = typed["lat"], typed["lon"], screen.sheet.source
     pointless = typed["outline"].is_null() & (lat.is_null() | lon.is_null()) & ~unplaced
-    screen.drop_furniture(pointless | typed["name"].is_null())
+    screen.drop_non_records(pointless | typed["name"].is_null())
     # Units under the header and remarks under the table have neither a name nor a position.
     screen.leave_out(
         pointless & typed["name"].is_null() & lat.is_null() & lon.is_null(), "no name and no position"

@@ -17,7 +17,7 @@ from carecast.hospitals import Hospital, Hospitals
 from carecast.hospitals.outlines import area_m2
 from carecast.matching import folded
 from carecast.readers.columns import HOSPITALS
-from carecast.readers.geojson import Feature, features_of, is_geojson, read_features
+from carecast.readers.geojson import Feature, features_of, is_geojson, read_geojson
 from carecast.readers.hospital_places import centre_of, misplaced, outline_of
 from carecast.readers.hospital_table import Unplaced, read_hospital_rows
 from carecast.readers.osm_tags import OUT_OF_USE, is_out_of_use, with_osm_tags
@@ -26,8 +26,9 @@ from carecast.recommend.services import EMERGENCY, GENERAL, service_name, sounds
 from carecast.tabular.datum import Datum, to_wgs84
 from carecast.tabular.formats import is_pbf
 from carecast.tabular.names import key, listing
-from carecast.tabular.options import ReadOptions, Report
-from carecast.tabular.sources import Database, Frame, Origin, Source, origins
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
+from carecast.tabular.sources import DatabaseSource, FrameSource, Origin, Source, origins
 
 MAX_HOSPITALS = 100_000
 
@@ -96,7 +97,7 @@ def _rows(origin: Origin, options: ReadOptions, report: Report, unplaced: Unplac
         reading = read_hospital_rows(origin, options, unplaced=unplaced)
     elif features:
         reading = read_hospital_rows(
-            Frame(_properties(features, options), origin.name), options, features=True
+            FrameSource(_properties(features, options), origin.name), options, features=True
         )
         reading.report.forms = []
     else:
@@ -128,9 +129,9 @@ def _rows(origin: Origin, options: ReadOptions, report: Report, unplaced: Unplac
 
 def _features(origin: Origin, options: ReadOptions, report: Report) -> list[Feature] | None:
     """None for a table."""
-    if isinstance(origin, Database):
+    if isinstance(origin, DatabaseSource):
         return None
-    if isinstance(origin, Frame):
+    if isinstance(origin, FrameSource):
         geojson = getattr(origin.table, "__geo_interface__", origin.table)
         is_features = isinstance(geojson, Mapping) and str(geojson.get("type")).startswith("Feature")
         return features_of([geojson], origin.name) if is_features else None
@@ -143,7 +144,7 @@ def _features(origin: Origin, options: ReadOptions, report: Report) -> list[Feat
     if not is_geojson(origin):
         return None
     report.add(Report(forms=["GeoJSON"]))
-    return read_features(origin, options.encoding)
+    return read_geojson(origin, options.encoding)
 
 
 def _properties(features: list[Feature], options: ReadOptions) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from carecast.tabular.cells import NOTHING, as_text, spread
+from carecast.tabular.cells import NOTHING, as_text, sample_of
 
 _UNITS = {
     r"days?|d|jours?|j": 1440.0,
@@ -115,7 +115,7 @@ def has_units(column: pl.Series) -> bool:
     """Whether some cells are lengths of time, whatever the column is called."""
     if column.dtype != pl.String:
         return column.dtype == pl.Duration
-    cells = as_text(spread(column)).drop_nulls().unique()
+    cells = as_text(sample_of(column)).drop_nulls().unique()
     worded = cells.filter(cells.str.contains(r"[0-9].*\p{L}")).head(50)
     return any(is_duration(cell) for cell in worded)
 

@@ -10,7 +10,8 @@ from carecast.errors import InputError, Message, Option, Part, joined
 from carecast.readers.columns import KINDS, PINGS, VISITS
 from carecast.tabular.formats import header_signature
 from carecast.tabular.names import key
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sources import Origin
 
 _OF_A_PERSON = re.compile(
@@ -55,7 +56,7 @@ def to_remember(options: ReadOptions, report: Report) -> ReadOptions:
     return msgspec.structs.replace(kept, where=where or {}, date_order=order, afresh=False)
 
 
-def opening(options: ReadOptions) -> ReadOptions:
+def header_options(options: ReadOptions) -> ReadOptions:
     """The options that decide what a source's header is."""
     return ReadOptions(
         **{name: getattr(options, name) for name in ("sheet", "records", "header", "encoding")}
@@ -68,7 +69,7 @@ def signature_under(sources: Sequence[Origin], given: ReadOptions, remembered: R
     if given.header and not remembered.header and signature_under(sources, given, ReadOptions()):
         return None
     with suppress(InputError):
-        return header_signature(sources, given.over(opening(remembered)), KINDS)
+        return header_signature(sources, given.over(header_options(remembered)), KINDS)
     return None
 
 

@@ -5,8 +5,8 @@ Such a file is read as the first pass. If that is already taken by other reading
 
 import polars as pl
 
-from carecast.tabular.options import Report
-from carecast.tabular.zones import UNPLACED, ClockChange
+from carecast.tabular.report import Report
+from carecast.tabular.zones import AMBIGUOUS_HOUR, ClockChange
 
 _TIME_S = pl.col("time").dt.epoch("s")
 
@@ -36,7 +36,7 @@ def shifted(rows: pl.DataFrame, change: ClockChange, shift_s: int | None, report
     """With those in the first pass moved, or with no `shift_s` left out."""
     first_pass = change.in_first_pass(_TIME_S)
     if shift_s is None:
-        report.reject(UNPLACED, rows.filter(first_pass).height)
+        report.reject(AMBIGUOUS_HOUR, rows.filter(first_pass).height)
         return rows.filter(~first_pass)
     return rows.with_columns(pl.col("time") + pl.duration(seconds=first_pass * shift_s))
 

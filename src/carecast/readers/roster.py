@@ -7,14 +7,15 @@ from carecast.readers.columns import SERIES
 from carecast.tabular.cells import NOTHING, as_labels, as_text, label_text
 from carecast.tabular.formats import load
 from carecast.tabular.names import Kind, columns_are, map_columns
-from carecast.tabular.options import Reading, ReadOptions
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, check_any_left
 from carecast.tabular.sources import Origin, Source, origins
 from carecast.tabular.stamps import read_clocks, time_form
 from carecast.tabular.times import TimeColumns, TimeReader, common_zone
 from carecast.tabular.week import DAY_MIN, EVERY_DAY, weekdays_named
-from carecast.tabular.zones import place
+from carecast.tabular.zones import localize
 from carecast.times import MINUTE_US, as_times
 
 ROSTER = Kind(
@@ -34,7 +35,7 @@ _LONGEST_MIN = 25 * 60
 """A whole day, on which the clocks go back."""
 
 
-def read_roster(sources: Source, options: ReadOptions) -> Reading:
+def read_roster(sources: Source, options: ReadOptions) -> ParsedTable:
     """`hospital_id`, which may be null, and `doctors`, with `start, end` or `start_min, length_min, weekdays`.
 
     Only the `options` about times apply, since the others describe the table of arrivals.
@@ -46,10 +47,10 @@ def read_roster(sources: Source, options: ReadOptions) -> Reading:
     if len({tuple(part.frame.columns) for part in parts}) > 1:
         raise InputError("Some of the rosters have dates and others do not. Give one kind.")
     frames = [part.frame for part in parts]
-    return Reading(stack(frames) if "start" in frames[0].columns else pl.concat(frames), report)
+    return ParsedTable(stack(frames) if "start" in frames[0].columns else pl.concat(frames), report)
 
 
-def _read_one(origin: Origin, options: ReadOptions) -> Reading:
+def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
     sheet = load(origin, options, [ROSTER])
     names = {ours: theirs[0] for ours, theirs in map_columns(ROSTER, sheet.header, {}, sheet.source).items()}
     by_day = {
@@ -65,7 +66,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     if sheet.frame.height > _MOST_ROWS:
         raise InputError(f"A roster can have up to {_MOST_ROWS:,} rows.", source=sheet.source)
     screen = Screen(sheet, options)
-    screen.drop_furniture(_is_no_time(sheet.frame[names["start"]]))
+    screen.drop_non_records(_is_no_time(sheet.frame[names["start"]]))
     for reason, fault in screen.report.faults.items():
         raise InputError(f"This row has {reason}. ", fault.remedy, source=fault.source, row=fault.row)
     check_any_left(screen.report, sheet.source)
@@ -92,7 +93,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         raise InputError(
             'Name the column that counts the doctors on each shift "doctors".', source=sheet.source
         )
-    return Reading(pl.concat(screen.kept(part) for part in parts), screen.report)
+    return ParsedTable(pl.concat(screen.kept(part) for part in parts), screen.report)
 
 
 def _is_no_time(column: pl.Series) -> pl.Series:
@@ -139,7 +140,7 @@ def _stamps(screen: Screen, *columns: TimeColumns) -> list[pl.Series]:
         remedy = _DAY_REMEDY if each.clock else "Write the date and time like 2025-04-30 15:45."
         _refuse(screen, read.either().is_null(), each.stamp, Message("This cannot be read. ", remedy))
     zone = common_zone(stamps, screen.options, screen.sheet.source)
-    return [as_times(place(read, zone).time, zone) for read in stamps]
+    return [as_times(localize(read, zone).time, zone) for read in stamps]
 
 
 def _doctors(screen: Screen, name: str, blank: int | None = None) -> pl.Series:

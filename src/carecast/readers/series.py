@@ -19,12 +19,13 @@ from carecast.readers.unused import note_unused
 from carecast.tabular.cells import as_ids, as_labels, label_text
 from carecast.tabular.formats import load
 from carecast.tabular.names import key, listing, lookup, naming
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import TOTAL_ROW, Screen, check_any_left, check_usable
 from carecast.tabular.sources import Origin, Source, origins
 from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone
-from carecast.tabular.zones import ClockChange, Placed, clock_changes, place, second_pass
+from carecast.tabular.zones import ClockChange, Localized, clock_changes, localize, second_pass
 from carecast.times import as_times
 
 ONE_SERIES = "series"
@@ -34,7 +35,7 @@ SKIPPED_HOUR = "a time that the clock skipped in spring"
 
 
 @dataclass
-class SeriesReading(Reading):
+class ParsedSeries(ParsedTable):
     """`frame` has hospital_id, time, value, low and high.
 
     `low` and `high` are null for a plain reading, and `high` for "5+ hr". A withdrawn wait has a null `value`.
@@ -72,7 +73,7 @@ class SeriesReading(Reading):
 
 def read_series(
     sources: Source, options: ReadOptions, metric: Metric | None = None, extras: Extras | None = None
-) -> SeriesReading:
+) -> ParsedSeries:
     """Readings at their own times, by hospital and time. Of two for one time, the later in the input stays.
 
     `metric` picks among the metrics that a table holds. A table that shows only another is refused.
@@ -105,7 +106,7 @@ def read_series(
     metric = metrics.pop() if len(metrics) == 1 else None
     tables = [part.covariates for part in parts if part.covariates is not None]
     covariates = stack(tables) if tables else None
-    return SeriesReading(
+    return ParsedSeries(
         _with_bounds(frame), report, metric, arrivals, changes, covariates, parts[0].parts, extras
     )
 
@@ -116,7 +117,7 @@ def _with_bounds(frame: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None, extras: Extras) -> SeriesReading:
+def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None, extras: Extras) -> ParsedSeries:
     sheet = load(origin, options, KINDS)
     sheet.quote_only(
         SERIES.matches("hospital_id", sheet.header)
@@ -145,9 +146,9 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None, extra
     screen.fault(stamps.either().is_null(), "no time", str(shape.time), TIME_REMEDY)
     ids = further.part_ids(_hospital_ids(screen, shape.hospital))
     zone = common_zone([stamps], options, sheet.source)
-    placed = place(stamps, zone)
+    placed = localize(stamps, zone)
     changes = clock_changes(placed, zone)
-    reading = SeriesReading(pl.DataFrame(), report, metric, None, changes, parts=list(further.labels))
+    reading = ParsedSeries(pl.DataFrame(), report, metric, None, changes, parts=list(further.labels))
     if extras.covariates:
         times = as_times(second_pass(placed, ids, on_repeat=False), zone)
         reading.covariates = further.take_covariates(ids, times, shape.values)
@@ -191,7 +192,7 @@ def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
     return ids
 
 
-def _reading_times(screen: Screen, ids: pl.Series, placed: Placed) -> pl.Series:
+def _reading_times(screen: Screen, ids: pl.Series, placed: Localized) -> pl.Series:
     if placed.later is not None:
         rows = screen.among_kept(placed.later.is_not_null())
         # Two equal rows in the repeated hour are two readings, unless the file repeats its other rows too.
@@ -206,7 +207,7 @@ def _reading_times(screen: Screen, ids: pl.Series, placed: Placed) -> pl.Series:
     return time.alias("time")
 
 
-def _wide(screen: Screen, shape: Shape, placed: Placed, waits: bool) -> pl.DataFrame:
+def _wide(screen: Screen, shape: Shape, placed: Localized, waits: bool) -> pl.DataFrame:
     """From here on the report counts cells, since each is a reading."""
     sheet, report, columns = screen.sheet, screen.report, shape.values
     time = _reading_times(screen, pl.repeat(0, sheet.frame.height, eager=True), placed)
@@ -229,7 +230,9 @@ def _wide(screen: Screen, shape: Shape, placed: Placed, waits: bool) -> pl.DataF
     return pl.concat(frames, how="diagonal")
 
 
-def _arrivals(screen: Screen, shape: Shape, ids: pl.Series, placed: Placed, zone: str | None) -> pl.DataFrame:
+def _arrivals(
+    screen: Screen, shape: Shape, ids: pl.Series, placed: Localized, zone: str | None
+) -> pl.DataFrame:
     sheet, report = screen.sheet, screen.report
     if shape.time.dates_only:
         raise InputError(

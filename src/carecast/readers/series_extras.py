@@ -65,7 +65,7 @@ class ExtraColumns:
             numbers = screen.numbers(name)
             values = numbers.values
             wrong = numbers.unreadable | (numbers.words & (values.count() == 0))
-        screen.drop_furniture(wrong)
+        screen.drop_non_records(wrong)
         if (wrong := screen.among_kept(wrong)).any():
             raise InputError(
                 "A covariate must be a number, or yes or no. Correct this cell, or leave it empty.",

@@ -120,7 +120,7 @@ def _is_exactly(name: str) -> bool:
 def _of_rows(screen: Screen, column: str, asked: Metric | None) -> Metric | None:
     """What a metric column says, once the rows of the metrics that were not asked for are left out."""
     cells = as_text(screen.sheet.frame[column])
-    screen.drop_furniture(cells.is_null() | (cells == column))
+    screen.drop_non_records(cells.is_null() | (cells == column))
     labels = cells.filter(screen.among_kept(cells.is_not_null())).unique().sort().to_list()
     wanted = [label for label in labels if asked and metric_named(label) == asked]
     if len(labels) > 1 and len(wanted) != 1:

@@ -9,7 +9,7 @@ from carecast.errors import InputError, Message, Option
 from carecast.metrics import Metric
 from carecast.readers.columns import SERIES, metric_named
 from carecast.readers.posted import has_units, is_withdrawn, parse_posted
-from carecast.tabular.cells import as_text, spread
+from carecast.tabular.cells import as_text, sample_of
 from carecast.tabular.header import cell_type
 from carecast.tabular.names import columns_are, key, listing, lookup, map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
@@ -185,7 +185,7 @@ def _value_columns(
 
 
 def _holds_waits(column: pl.Series) -> bool:
-    cells = as_text(spread(column.drop_nulls(), 100)).drop_nulls()
+    cells = as_text(sample_of(column.drop_nulls(), 100)).drop_nulls()
     return len(cells) > 0 and all(is_withdrawn(cell) or parse_posted(cell) for cell in cells)
 
 
@@ -270,7 +270,7 @@ def _are_hours(names: list[str]) -> bool:
 def _is_numeric(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype.is_numeric() or column.dtype == pl.Duration
-    cells = [cell.strip() for cell in spread(column.drop_nulls(), 100)]
+    cells = [cell.strip() for cell in sample_of(column.drop_nulls(), 100)]
     words = [
         cell for cell in cells if cell_type(cell) != "number" and (":" in cell or not parse_posted(cell))
     ]

@@ -67,7 +67,7 @@ def bound_columns(screen: Screen, waits: bool) -> list[str]:
 def read_values(screen: Screen, name: str, hospitals: pl.Series, waits: bool) -> list[pl.Series]:
     """The value, and low and high if any cell has them. A wait that is not given is withdrawn, and keeps its row."""
     table, report = read_figures(screen, name, waits), screen.report
-    screen.drop_furniture(table["unreadable"])
+    screen.drop_non_records(table["unreadable"])
     unreadable, values = screen.among_kept(table["unreadable"]), table["value"]
     biased = _of_unreadable_hospitals(hospitals, unreadable, screen.among_kept(values.is_not_null()))
     table = table.drop("unreadable")

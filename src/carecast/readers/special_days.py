@@ -70,7 +70,7 @@ def _spans(screen: Screen) -> list[DateSpan]:
     if "hospital_id" in names:
         cells["hospital_id"] = as_ids(sheet.frame[names["hospital_id"]], sheet.source)
     days = {ours: reader.stamps(columns).either() // DAY_US for ours, columns in dates.items()}
-    screen.drop_furniture(days["start"].is_null())
+    screen.drop_non_records(days["start"].is_null())
     spans = []
     for position in screen.among_kept(pl.repeat(True, sheet.frame.height, eager=True)).arg_true():
         row = {ours: column[position] for ours, column in cells.items()}

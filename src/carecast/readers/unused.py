@@ -5,7 +5,7 @@ import re
 from carecast.errors import Message
 from carecast.readers.columns import VISITS
 from carecast.tabular.names import Kind, key, listing, naming
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 
 _LOOKS_LIKE = {
     "priority": (

@@ -14,11 +14,12 @@ from carecast.readers.features import read_features
 from carecast.readers.series_values import read_figures
 from carecast.readers.unused import note_unused
 from carecast.tables import VISIT_TIMES, visits_schema
-from carecast.tabular.cells import as_ids, as_labels, as_text, label_text, spread
+from carecast.tabular.cells import as_ids, as_labels, as_text, label_text, sample_of
 from carecast.tabular.formats import holds_events, load
 from carecast.tabular.names import map_columns, missing_column, naming
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import nested
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
 from carecast.tabular.sources import File, Origin, Source, origins
@@ -31,7 +32,7 @@ from carecast.tabular.times import (
     common_zone,
     time_columns,
 )
-from carecast.tabular.zones import place, second_pass
+from carecast.tabular.zones import localize, second_pass
 from carecast.times import DAY_US, HOUR_US, MINUTE_US, as_times
 from carecast.visits.outcomes import Outcomes
 
@@ -60,7 +61,7 @@ _EARLIEST_H = {
 before the arrival is thus a faulty row, and not a wait of nearly a day."""
 
 
-def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -> Reading:
+def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -> ParsedTable:
     """Logs' visits in the order of the input, then those of events. Rows with no visit id are never merged.
 
     Unless `strict`, messages that give no visit are only counted.
@@ -69,7 +70,7 @@ def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -
     if events:
         parts.append(read_events(events))
         report.add(parts[-1].report)
-    whole = Reading(stack([part.frame for part in parts]), report)
+    whole = ParsedTable(stack([part.frame for part in parts]), report)
     if strict and whole.frame.is_empty():
         events.check_readable()
         raise InputError(joined(["No visits are left.", *report.left_out(), *report.notes]))
@@ -78,7 +79,7 @@ def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -
 
 def read_logs(
     found: Sequence[Origin], options: ReadOptions, each: bool = True
-) -> tuple[list[Reading], EventSources, Report]:
+) -> tuple[list[ParsedTable], EventSources, Report]:
     """The logs with one row a visit, all sources of events, and the report on the logs.
 
     With `each`, every log is made ready to stand alone.
@@ -101,17 +102,17 @@ def read_logs(
     )
 
 
-def _tidied(reading: Reading) -> Reading:
+def _tidied(reading: ParsedTable) -> ParsedTable:
     frame, report = reading.frame, reading.report
     if frame["visit_id"].count() and frame["visit_id"].hash().n_unique() < frame.height:
         distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
         report.reject("an exact duplicate of another visit, id included", frame.height - distinct.height)
         frame = distinct
     note_unused(report, VISITS)
-    return Reading(frame, report)
+    return ParsedTable(frame, report)
 
 
-def _read_one(origin: Origin, options: ReadOptions) -> Reading:
+def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
     sheet = load(origin, options, KINDS)
     if is_event_table(sheet.header, options):
         return read_event_table(sheet, options)
@@ -182,7 +183,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     clocks = (name for c in columns.values() for name in (c.stamp, c.clock))
     screen.note_unused([*screen.report.columns.values(), *clocks, *named])
     typed = labels | {ours: as_times(times.get(ours, blank.cast(pl.Int64)), zone) for ours in VISIT_TIMES}
-    return Reading(screen.kept(typed[ours].alias(ours) for ours in visits_schema(zone)), screen.report)
+    return ParsedTable(screen.kept(typed[ours].alias(ours) for ours in visits_schema(zone)), screen.report)
 
 
 def _waits_us(screen: Screen, name: str) -> pl.Series:
@@ -242,7 +243,7 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
 def _holds_times(column: pl.Series) -> bool:
     """A column such as "Left" or "Order" may be a flag or a label, and not the time that its name suggests."""
     form = time_form(column)
-    return (spread(as_text(column)).str.len_bytes() > 2).any() if form == "number" else form != "other"
+    return (sample_of(as_text(column)).str.len_bytes() > 2).any() if form == "number" else form != "other"
 
 
 def _blank_placeholders(stamps: Stamps, usual_us: float | None) -> None:
@@ -286,7 +287,7 @@ def _instants(stamps: dict[str, Stamps], hospitals: pl.Series, zone: str | None)
     times: dict[str, pl.Series] = {}
     previous = None
     for ours, own in stamps.items():
-        placed = place(own, zone)
+        placed = localize(own, zone)
         time = placed.time
         follows = ours not in ("arrived_at", "scheduled_at", "ordered_at")
         if placed.later is not None and follows and previous is not None:

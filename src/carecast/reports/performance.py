@@ -16,7 +16,7 @@ from carecast.reports.control_charts import control_chart, hour_bars, measure_te
 from carecast.reports.pages import rendered, write_page
 
 if TYPE_CHECKING:
-    from carecast.tabular.options import Report
+    from carecast.tabular.report import Report
 
 MOST_SITES = 60
 """The rest are only in the table of sites."""

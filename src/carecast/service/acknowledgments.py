@@ -5,7 +5,7 @@ import secrets
 from datetime import UTC, datetime
 from typing import Literal
 
-from carecast.readers.hl7 import Header
+from carecast.readers.hl7 import MessageHeader
 
 Outcome = Literal["A", "E", "R"]
 """Accepted, in error or rejected: the second letter of the code."""
@@ -15,7 +15,7 @@ _CONTROL = re.compile(r"[\x00-\x1f]")
 _LONGEST_FIELD = 250
 
 
-def acknowledgment(header: Header | None, outcome: Outcome, reason: str | None = None) -> bytes:
+def acknowledgment(header: MessageHeader | None, outcome: Outcome, reason: str | None = None) -> bytes:
     """In the sender's own delimiters and version. It is a commit acknowledgment if MSH-15 or MSH-16 is filled."""
 
     def theirs(name: str, otherwise: str = "") -> str:

@@ -12,10 +12,10 @@ from urllib.parse import quote
 import msgspec
 
 from carecast.errors import InputError
-from carecast.service.inbox import Feed, FolderOptions, SeriesMetric
+from carecast.service.inbox import FolderOptions, InboxFolder, SeriesMetric
 from carecast.service.worker import OUT_OF_TIME, CrashError, Worker
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.sources import Database, is_web_address
+from carecast.tabular.sources import DatabaseSource, is_web_address
 from carecast.workspace.feeds import Fetched
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -52,10 +52,10 @@ class AddressedFeed(FolderOptions, frozen=True, kw_only=True, omit_defaults=True
             raise ValueError("hospital is for a feed of series or visits")
 
     @property
-    def as_folder(self) -> Feed:
+    def as_folder(self) -> InboxFolder:
         """The inbox folder whose files are read in the same way."""
         options = {name: getattr(self, name) for name in FolderOptions.__struct_fields__ if name != "query"}
-        return Feed(PurePosixPath(self.kind, self.metric or ""), FolderOptions(**options))
+        return InboxFolder(PurePosixPath(self.kind, self.metric or ""), FolderOptions(**options))
 
 
 def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[Fetched, bool]:
@@ -64,13 +64,13 @@ def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[
     url, max_bytes = with_secrets(url), round(feed.max_mb * 2**20)
     conditions: dict[str, str] = {}
     if is_web_address(url):
-        from carecast.tabular.download import Address, download
+        from carecast.tabular.download import WebAddress, download
 
         if query:
             raise InputError("query is for a database, and this url is a web address. Remove it.")
         headers = {name: with_secrets(value) for name, value in feed.headers.items()}
         with path.open("w+b") as file:
-            address = Address(url, feed.timeout_s, max_bytes, headers, _SETTLE_S)
+            address = WebAddress(url, feed.timeout_s, max_bytes, headers, _SETTLE_S)
             changed, conditions = download(address, file, last.conditions)
         if not changed:
             return last, False
@@ -81,7 +81,7 @@ def fetch(feed: AddressedFeed, path: Path, last: Fetched, since: date) -> tuple[
     else:
         with closing(Worker(feed.timeout_s)) as worker:  # A driver that hangs can only be killed.
             try:
-                worker.run(_save_rows, Database(url, timeout_s=feed.timeout_s), query, path, max_bytes)
+                worker.run(_save_rows, DatabaseSource(url, timeout_s=feed.timeout_s), query, path, max_bytes)
             except CrashError as error:
                 if error.details.get("error") != OUT_OF_TIME:
                     raise
@@ -107,7 +107,7 @@ def with_secrets(text: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def _save_rows(database: Database, query: str, path: Path, max_bytes: int) -> None:
+def _save_rows(database: DatabaseSource, query: str, path: Path, max_bytes: int) -> None:
     """As Parquet, or as an empty file if there are none."""
     from pyarrow.parquet import ParquetWriter
 

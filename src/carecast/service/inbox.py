@@ -42,7 +42,7 @@ class FolderOptions(ReadOptions, frozen=True, kw_only=True, omit_defaults=True):
         return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.__struct_fields__})
 
 
-class Feed(NamedTuple):
+class InboxFolder(NamedTuple):
     folder: PurePosixPath
     options: FolderOptions
 
@@ -55,7 +55,7 @@ class Feed(NamedTuple):
         return next((name for name in get_args(SeriesMetric) if name in self.folder.parts[1:2]), None)
 
 
-class Delivery(NamedTuple):
+class InboxFile(NamedTuple):
     """A file as it was seen. They sort oldest first."""
 
     written_s: float
@@ -86,11 +86,11 @@ class Inbox:
         series = PurePosixPath("series")
         for metric in get_args(SeriesMetric):
             options.setdefault(series / metric, msgspec.structs.replace(options[series], values={}))
-        self.feeds = [Feed(*pair) for pair in options.items()]
+        self.feeds = [InboxFolder(*pair) for pair in options.items()]
         for feed in self.feeds:
             (root / feed.folder).mkdir(parents=True, exist_ok=True)
 
-    def batches(self, feed: Feed, now_s: float) -> list[list[Delivery]]:
+    def batches(self, feed: InboxFolder, now_s: float) -> list[list[InboxFile]]:
         """What is complete, oldest first. Pings are one batch, and any other file is a batch of its own."""
         files = sorted(self._files(feed))
         data = [file for file in files if not _UNFINISHED.search(file.path.name)]
@@ -109,7 +109,7 @@ class Inbox:
         waited_s = now_s - min(file.touched_s for file in ready)
         return [] if arriving and waited_s < self.settings.shards_wait_min * 60 else [ready]
 
-    def quiet_in_s(self, feed: Feed, now_s: float) -> float:
+    def quiet_in_s(self, feed: InboxFolder, now_s: float) -> float:
         """How long until the files that are there now could be complete."""
         young = [file.touched_s for file in self._files(feed) if not self._is_quiet(file, now_s)]
         return max(young) + self.settings.quiet_s - now_s if young else 0.0
@@ -120,10 +120,10 @@ class Inbox:
         return len(set(names) - {*KINDS, DONE, SET_ASIDE, "lost+found"})
 
     def put_away(
-        self, files: Sequence[Delivery], now: datetime, fate: Fate, reason: str | None = None
+        self, files: Sequence[InboxFile], now: datetime, fate: Fate, reason: str | None = None
     ) -> Path | None:
         """Move files to a new folder, so that none is overwritten. One that has changed stays, to be read again."""
-        files = [file for file in files if Delivery.of(file.path) == file]
+        files = [file for file in files if InboxFile.of(file.path) == file]
         if not files:
             return None
         folder = batch_folder(self.root, now, fate)
@@ -137,10 +137,10 @@ class Inbox:
             file.path.rename(target)
         return folder
 
-    def _is_quiet(self, file: Delivery, now_s: float) -> bool:
+    def _is_quiet(self, file: InboxFile, now_s: float) -> bool:
         return abs(now_s - file.touched_s) >= self.settings.quiet_s  # The clock may have been set back.
 
-    def _files(self, feed: Feed) -> Iterator[Delivery]:
+    def _files(self, feed: InboxFolder) -> Iterator[InboxFile]:
         others = {self.root / other.folder for other in self.feeds}
         for parent, folders, names in os.walk(self.root / feed.folder, onerror=_unless_gone):
             folders[:] = [
@@ -149,7 +149,7 @@ class Inbox:
                 if not (_NO_DATA.search(name) or _UNFINISHED.search(name) or Path(parent, name) in others)
             ]
             yield from filter(
-                None, (Delivery.of(Path(parent, name)) for name in names if not _NO_DATA.search(name))
+                None, (InboxFile.of(Path(parent, name)) for name in names if not _NO_DATA.search(name))
             )
 
 

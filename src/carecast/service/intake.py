@@ -9,7 +9,7 @@ from hashlib import blake2b
 from typing import Any, TypeVar
 
 from carecast.service import jobs
-from carecast.service.inbox import Delivery, Feed, Inbox
+from carecast.service.inbox import Inbox, InboxFile, InboxFolder
 from carecast.service.worker import CrashError, JobError, RefusedError, Worker
 from carecast.times import HOUR_S
 from carecast.workspace import SETTINGS_FILE
@@ -35,21 +35,21 @@ date_order = "dmy\""""
 
 
 @dataclass
-class Intake:
+class InboxIngester:
     """An `OutageError` passes through, and leaves the files where they are."""
 
-    site: jobs.Site
+    context: jobs.JobContext
     inbox: Inbox
     worker: Worker
     crashes: dict[str, int]
     save_crashes: Callable[[], None]
     set_aside: int = 0
 
-    def take_all(self, feed: Feed) -> None:
+    def take_all(self, feed: InboxFolder) -> None:
         for files in self.inbox.batches(feed, time.time()):
             self._take(feed, files)
 
-    def _take(self, feed: Feed, files: Sequence[Delivery]) -> None:
+    def _take(self, feed: InboxFolder, files: Sequence[InboxFile]) -> None:
         if self._ingest(feed, files):
             return
         # Several shards failed together. Each is read alone, so that the good ones can still go in as one.
@@ -66,7 +66,7 @@ class Intake:
         if good and (len(good) == len(files) or not self._ingest(feed, good, lacking)):
             self._in_halves(feed, good, hours)
 
-    def _in_halves(self, feed: Feed, files: list[Delivery], hours: dict[Delivery, int]) -> None:
+    def _in_halves(self, feed: InboxFolder, files: list[InboxFile], hours: dict[InboxFile, int]) -> None:
         """For a backlog too large for one job: oldest first, and cut between two hours if there are two."""
         cuts = [cut for cut in range(1, len(files)) if hours[files[cut - 1]] != hours[files[cut]]]
         cut = cuts[len(cuts) // 2] if cuts else len(files) // 2
@@ -74,7 +74,7 @@ class Intake:
             if not self._ingest(feed, half):
                 self._in_halves(feed, half, hours)
 
-    def _ingest(self, feed: Feed, files: Sequence[Delivery], lacking: float = 0.0) -> bool:
+    def _ingest(self, feed: InboxFolder, files: Sequence[InboxFile], lacking: float = 0.0) -> bool:
         """Whether the files were dealt with. A single one always is."""
         started_s = time.monotonic()
         try:
@@ -94,13 +94,13 @@ class Intake:
         return True
 
     def _run(
-        self, feed: Feed, files: Sequence[Delivery], job: Callable[..., Result], *arguments: Any
+        self, feed: InboxFolder, files: Sequence[InboxFile], job: Callable[..., Result], *arguments: Any
     ) -> Result:
         """A file is blamed only when its own job died and the service lived."""
         key = blake2b(repr((job.__name__, list(files))).encode(), digest_size=8).hexdigest()
         while self.crashes.get(key, 0) < _TRIES:
             try:
-                return self.worker.run(job, self.site, feed, *arguments)
+                return self.worker.run(job, self.context, feed, *arguments)
             except CrashError as error:
                 _log.error("job crashed", extra={"feed": feed.folder, "files": len(files), **error.details})
                 time.sleep(_OUTLIVE_S if "exit_code" in error.details else 0)
@@ -108,9 +108,9 @@ class Intake:
                 self.save_crashes()
         raise CrashError({"reason": _CRASHED})
 
-    def _set_aside(self, feed: Feed, file: Delivery, error: JobError) -> None:
+    def _set_aside(self, feed: InboxFolder, file: InboxFile, error: JobError) -> None:
         reason = error.details["reason"]
-        advice = _ADVICE.format(folder=feed.folder, settings=self.site.folder.resolve() / SETTINGS_FILE)
+        advice = _ADVICE.format(folder=feed.folder, settings=self.context.folder.resolve() / SETTINGS_FILE)
         if kept_in := self.inbox.put_away([file], datetime.now(UTC), "set-aside", f"{reason}\n\n{advice}"):
             self.set_aside += 1
             _log.error("set aside", extra={"feed": feed.folder, "kept_in": kept_in, "reason": reason})

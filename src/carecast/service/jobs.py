@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from carecast.errors import InputError, WorkspaceError, for_log
 from carecast.logs import discreet
-from carecast.service.inbox import Feed
+from carecast.service.inbox import InboxFolder
 from carecast.spark.engines import use_engine
 from carecast.workspace import SETTINGS_FILE, Workspace
 
@@ -24,7 +24,7 @@ _NO_LOSS = re.compile(
 """The reasons for leaving a row out that no mending would change. Any other keeps its file."""
 
 
-class Site(NamedTuple):
+class JobContext(NamedTuple):
     """The workspace's folder, and the engine that counts and forecasts."""
 
     folder: Path
@@ -33,7 +33,7 @@ class Site(NamedTuple):
 
 
 def ingest_files(
-    site: Site, feed: Feed, paths: Sequence[Path], now: datetime, lacking: float = 0.0
+    context: JobContext, feed: InboxFolder, paths: Sequence[Path], now: datetime, lacking: float = 0.0
 ) -> Fields:
     own: dict[str, Any] = {
         "lacking": lacking,
@@ -42,7 +42,7 @@ def ingest_files(
         "hospital": feed.options.hospital,
     }
     options = {name: value for name, value in own.items() if value} | feed.options.keywords
-    with _opened(site if feed.kind == "pings" else Site(site.folder), paths) as workspace:
+    with _opened(context if feed.kind == "pings" else JobContext(context.folder), paths) as workspace:
         parts = workspace.ingest(feed.kind, list(paths), now=now, warn=False, **options)
     left_out = Counter[str]()
     for reason, rows in (pair for part in parts for pair in part.report.rejected.items()):
@@ -60,16 +60,16 @@ def ingest_files(
     }
 
 
-def first_ping_s(site: Site, feed: Feed, path: Path) -> int:
+def first_ping_s(context: JobContext, feed: InboxFolder, path: Path) -> int:
     """Read one file of pings as an ingest would, and store nothing."""
-    with _opened(Site(site.folder), [path]) as workspace:
+    with _opened(JobContext(context.folder), [path]) as workspace:
         return workspace.first_ping_s(path, **feed.options.keywords)
 
 
-def update_workspace(site: Site, now: datetime) -> tuple[Fields, int]:
+def update_workspace(context: JobContext, now: datetime) -> tuple[Fields, int]:
     """Also the version that the workspace now has, unless something else was stored meanwhile."""
 
-    with _opened(site, []) as workspace:
+    with _opened(context, []) as workspace:
         version = workspace.version()
         updated = workspace.update(now)
     told = discreet({**updated.made, "notes": updated.notes, "failures": updated.failures})
@@ -77,14 +77,14 @@ def update_workspace(site: Site, now: datetime) -> tuple[Fields, int]:
 
 
 @contextmanager
-def _opened(site: Site, paths: Sequence[Path]) -> Iterator[Workspace]:
+def _opened(context: JobContext, paths: Sequence[Path]) -> Iterator[Workspace]:
     """An `InputError` that leaves this is the files' fault, and never that of the settings or the engine."""
     workspace = None
     try:
-        with use_engine(site.engine, site.master):
-            yield (workspace := Workspace(site.folder))
+        with use_engine(context.engine, context.master):
+            yield (workspace := Workspace(context.folder))
     except InputError as error:
-        if workspace is None or str(error.source) == str(site.folder / SETTINGS_FILE):
+        if workspace is None or str(error.source) == str(context.folder / SETTINGS_FILE):
             raise WorkspaceError(str(error)) from None
         raise InputError(for_log(error.message).removeprefix("The file: ")) from None
     except OSError as error:

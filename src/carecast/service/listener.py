@@ -19,7 +19,7 @@ from carecast import logs
 from carecast.actors import acting
 from carecast.errors import WorkspaceBusyError, WorkspaceError, for_log
 from carecast.mllp import PATIENCE_S, TOO_LARGE, Frame, FramingError, framed, frames_from
-from carecast.readers.hl7 import MAX_MESSAGE_BYTES, header_of
+from carecast.readers.hl7 import MAX_MESSAGE_BYTES, message_header
 from carecast.service.acknowledgments import Outcome, acknowledgment
 from carecast.service.senders import Senders
 from carecast.workspace import Workspace
@@ -263,7 +263,7 @@ class _Connection:
             if (
                 frame.fault == TOO_LARGE
             ):  # The sender of an unfinished one has moved on, and expects no answer.
-                self._stream.sendall(framed(acknowledgment(header_of(frame.content), "R", frame.fault)))
+                self._stream.sendall(framed(acknowledgment(message_header(frame.content), "R", frame.fault)))
             return
         first, *others = _NEXT_MESSAGE.split(frame.content)
         messages = others if others and first.lstrip()[:3] in (b"", b"FHS", b"BHS") else [first, *others]

@@ -13,8 +13,8 @@ from typing import NamedTuple, NoReturn
 from carecast import logs
 from carecast.errors import InputError, Option, WorkspaceError
 from carecast.service.inbox import Inbox
-from carecast.service.intake import Intake
-from carecast.service.jobs import Site, update_workspace
+from carecast.service.intake import InboxIngester
+from carecast.service.jobs import JobContext, update_workspace
 from carecast.service.polling import Poller, feeds_of
 from carecast.service.state import State
 from carecast.service.worker import JobError, Worker
@@ -69,16 +69,18 @@ def open_service(
                 ) from None
         note_inbox(home, root)
         yield Service(
-            workspace, Site(workspace.folder, engine, master), root, lambda: moment(now, workspace.zone)
+            workspace, JobContext(workspace.folder, engine, master), root, lambda: moment(now, workspace.zone)
         )
 
 
 class Service:
-    def __init__(self, workspace: Workspace, site: Site, root: Path, now: Callable[[], datetime]) -> None:
-        self._workspace, self._site, self._root, self._now = workspace, site, root, now
+    def __init__(
+        self, workspace: Workspace, context: JobContext, root: Path, now: Callable[[], datetime]
+    ) -> None:
+        self._workspace, self._context, self._root, self._now = workspace, context, root, now
         self._settings_file = workspace.folder / SETTINGS_FILE
         self._settings_ns = self._misplaced = 0
-        self._poller = Poller(workspace, site, root)
+        self._poller = Poller(workspace, context, root)
         self._look_around()
         self._state = State.load(root / _STATE_FILE)
         self._pauses: dict[str, tuple[float, float]] = {}
@@ -100,7 +102,7 @@ class Service:
         self._failed = False
         readable = self._attempt("inbox", self._look_around)
         with closing(Worker(self.inbox.settings.job_limit_min * 60)) as worker:
-            intake = Intake(self._site, self.inbox, worker, self._state.crashes, self._save)
+            intake = InboxIngester(self._context, self.inbox, worker, self._state.crashes, self._save)
             for feed in self.inbox.feeds if readable else ():
                 self._attempt(str(feed.folder), partial(intake.take_all, feed))
             if readable:  # Whatever else fails: this may be what frees the disk.
@@ -153,7 +155,7 @@ class Service:
         if not hours and not (rested and self._workspace.version() != self._state.version):
             return
         started_s = time.monotonic()
-        told, version = worker.run(update_workspace, self._site, now)
+        told, version = worker.run(update_workspace, self._context, now)
         self._failed |= bool(told["failures"])
         told |= {"missed_hours": max(hours - 1, 0), "took_s": round(time.monotonic() - started_s, 2)}
         _log.log(logging.ERROR if told["failures"] else logging.INFO, "updated", extra=told)

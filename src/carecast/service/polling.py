@@ -65,8 +65,8 @@ def pause_s(every_s: float, failures: int, asked_s: float = 0.0) -> float:
 class Poller:
     """Every feed is due when the service starts, and when its settings change."""
 
-    def __init__(self, workspace: Workspace, site: jobs.Site, inbox: Path) -> None:
-        self._workspace, self._site, self._folder = workspace, site, inbox / _FOLDER
+    def __init__(self, workspace: Workspace, context: jobs.JobContext, inbox: Path) -> None:
+        self._workspace, self._context, self._folder = workspace, context, inbox / _FOLDER
         self._feeds: Mapping[str, AddressedFeed] = {}
         self._due_s: dict[str, float] = {}
         """On a clock that cannot be set."""
@@ -139,7 +139,9 @@ class Poller:
         (polled, _), (fetched, is_new) = self._polls[name], begun.outcome.result()
         if is_new:
             started_s, now = time.monotonic(), datetime.now(UTC)
-            told = worker.run(jobs.ingest_files, self._site, begun.feed.as_folder, [self._folder / name], now)
+            told = worker.run(
+                jobs.ingest_files, self._context, begun.feed.as_folder, [self._folder / name], now
+            )
             level = logging.INFO if told["rows"] > sum(told["left_out"].values()) else logging.WARNING
             took_s = round(time.monotonic() - started_s, 2)
             _log.log(level, "ingested", extra={"feed": name, **told, "took_s": took_s})

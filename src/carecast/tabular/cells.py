@@ -14,7 +14,7 @@ import polars as pl
 
 from carecast.errors import InputError
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 NOTHING = (
     r"(?i)^(?:n/?a|n\.a\.|nan|nat|null|none|nil|nd|n/d|missing|unknown|<na>|\\n|#[a-z/0]+[!?]?|[-–—.?]+|无)$"
@@ -28,21 +28,21 @@ _GROUPED = {
     ".": r"^[-+]?(?:[0-9]{1,3}(?:[,' ][0-9]{3})+|[0-9]{1,2}(?:,[0-9][0-9])+,[0-9]{3})(?:\.[0-9]*)?$",
     ",": r"^[-+]?[0-9]{1,3}(?:[.' ][0-9]{3})+(?:,[0-9]*)?$",
 }
-_PROOFS: dict[Mark, re.Pattern[str]] = {
+_PROOFS: dict[DecimalMark, re.Pattern[str]] = {
     ".": re.compile(r"[-+−(]?(?:[\d,'’\s]*\.\d+(?:[eE][-+]?\d+)?|\d+(?:,\d{3}){2,})[-)]?"),
     ",": re.compile(r"[-+−(]?(?:[\d.'’\s]*,\d+(?:[eE][-+]?\d+)?|\d+(?:\.\d{3}){2,})[-)]?"),
 }
 _EITHER = r"^[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
-def spread(column: pl.Series, size: int = 500) -> pl.Series:
+def sample_of(column: pl.Series, size: int = 500) -> pl.Series:
     """A sample from the whole length. The stride is odd, to stay out of step with hours and weeks."""
     return column.gather_every(max(1, len(column) // size) | 1).drop_nulls()
 
 
 def repeats(column: pl.Series) -> bool:
     """Whether a column has so few different cells that it pays to work on those alone."""
-    sample = spread(column, 2000)
+    sample = sample_of(column, 2000)
     return sample.n_unique() < 0.9 * len(sample)
 
 
@@ -146,7 +146,7 @@ def _tidy(text: pl.Series) -> pl.Series:
     return plain.str.replace(r"^\(([0-9., ]+)\)$", "-$1").str.replace(r"^([0-9., ]+)-$", "-$1")
 
 
-def _read(text: pl.Series, mark: Mark) -> pl.Series:
+def _read(text: pl.Series, mark: DecimalMark) -> pl.Series:
     grouping = "[,' ]" if mark == "." else "[.' ]"
     cell = pl.first()
     plain = (
@@ -157,13 +157,13 @@ def _read(text: pl.Series, mark: Mark) -> pl.Series:
     return text.to_frame().select(plain.cast(pl.Float64, strict=False)).to_series()
 
 
-def mark_shown(text: pl.Series) -> Mark | None:
+def mark_shown(text: pl.Series) -> DecimalMark | None:
     """The decimal mark that most cells prove. "1,234" proves nothing."""
     if text.dtype != pl.String:
         return None
     marked = text.filter(text.str.contains_any([".", ","]))
     if len(marked) > 100:
-        marked = spread(marked.filter(~marked.str.strip_chars().str.contains(_EITHER)), 50)
+        marked = sample_of(marked.filter(~marked.str.strip_chars().str.contains(_EITHER)), 50)
     votes = Counter(
         mark
         for cell in map(str.strip, marked)
@@ -173,7 +173,9 @@ def mark_shown(text: pl.Series) -> Mark | None:
     return votes.most_common(1)[0][0] if votes else None
 
 
-def as_numbers(column: pl.Series, mark: Mark | None, undecided: Callable[[str], Mark]) -> Numbers:
+def as_numbers(
+    column: pl.Series, mark: DecimalMark | None, undecided: Callable[[str], DecimalMark]
+) -> Numbers:
     """`undecided` gets a cell such as "1,234" when the column shows no mark, and picks one or raises."""
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
@@ -197,8 +199,8 @@ def _none(column: pl.Series) -> pl.Series:
     return pl.Series([False]).new_from_index(0, len(column))
 
 
-def _from_text(text: pl.Series, mark: Mark | None, undecided: Callable[[str], Mark]) -> Numbers:
-    sample = spread(text)
+def _from_text(text: pl.Series, mark: DecimalMark | None, undecided: Callable[[str], DecimalMark]) -> Numbers:
+    sample = sample_of(text)
     if (sample != sample.str.strip_chars()).any():
         text = text.str.strip_chars()
     mark = mark or mark_shown(sample)

@@ -11,7 +11,7 @@ from carecast.errors import InputError, Option, Private
 from carecast.tabular.cells import as_text, composed
 from carecast.tabular.date_order import Order, date_orders
 from carecast.tabular.stamps import Stamps, read_stamps
-from carecast.tabular.zones import place
+from carecast.tabular.zones import localize
 from carecast.times import DAY_US
 
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -62,7 +62,7 @@ class Condition(NamedTuple):
         whole_day = re.fullmatch(_DATE, self.value) is not None and self.operator in ("<=", ">")
         if whole_day:
             bound = Stamps(bound.either() + DAY_US - 1)
-        times, limit = (place(each, zone or stamps.zone).time for each in (stamps, bound))
+        times, limit = (localize(each, zone or stamps.zone).time for each in (stamps, bound))
         unreadable = (
             pl.repeat(False, len(column), eager=True) if stamps.unreadable is None else stamps.unreadable
         )

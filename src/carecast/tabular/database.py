@@ -10,10 +10,12 @@ import sqlalchemy as sa
 from carecast.errors import InputError, Option, Private
 from carecast.tabular.header import named
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.sources import Database
+from carecast.tabular.sources import DatabaseSource
 
 
-def query_batches(database: Database, options: ReadOptions, rows: int = 200_000) -> Iterator[pl.DataFrame]:
+def query_batches(
+    database: DatabaseSource, options: ReadOptions, rows: int = 200_000
+) -> Iterator[pl.DataFrame]:
     """At least one frame, all of it text: SQLite lets one column hold numbers, dates and words."""
     engine = _engine(database)
     if not options.query:
@@ -83,7 +85,7 @@ def _times_as_text(connection: sa.Connection) -> None:
             connection.connection.driver_connection.adapters.register_loader(name, TextLoader)  # type: ignore[union-attr]
 
 
-def _engine(database: Database) -> sa.Engine:
+def _engine(database: DatabaseSource) -> sa.Engine:
     if database.url.lower().startswith(("ftp", "sftp", "gs:", "file:")):
         raise InputError(
             "Only http, https, s3 and hdfs addresses are read. Download the file, or pipe it in and give - as its name."

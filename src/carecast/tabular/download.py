@@ -38,7 +38,7 @@ class DownloadError(InputError):
 
 
 @dataclass(frozen=True)
-class Address:
+class WebAddress:
     url: str = field(repr=False)
     timeout_s: float
     """For everything: redirects, pages and the last byte."""
@@ -65,7 +65,7 @@ def host_of(url: str) -> str:
     return _parsed(url).host
 
 
-def download(address: Address, into: IO[bytes], conditions: Mapping[str, str] | None = None) -> Downloaded:
+def download(address: WebAddress, into: IO[bytes], conditions: Mapping[str, str] | None = None) -> Downloaded:
     """Write the body to `into`. A FHIR search becomes the resources of all its pages, one a line."""
     transfer = _Transfer(address, into)
     try:
@@ -104,7 +104,7 @@ class _Bundle(msgspec.Struct, rename={"resource_type": "resourceType"}):
 
 
 class _Transfer:
-    def __init__(self, address: Address, into: IO[bytes]) -> None:
+    def __init__(self, address: WebAddress, into: IO[bytes]) -> None:
         url = _parsed(address.url)
         self._address, self._into, self._url = address, into, url.copy_with(userinfo=b"")
         self._headers = dict(address.headers)

@@ -19,9 +19,9 @@ from carecast.tabular.records import is_json_lines, json_lines, json_records, re
 from carecast.tabular.remote import RemotePath
 from carecast.tabular.sheet import Sheet
 from carecast.tabular.sources import (
-    Database,
+    DatabaseSource,
     File,
-    Frame,
+    FrameSource,
     Origin,
     Source,
     check_table_size,
@@ -75,9 +75,9 @@ def is_pbf(file: File) -> bool:
 
 def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sheet:
     """The whole table. The names that `kinds` use help to tell its header from a title."""
-    if isinstance(origin, Frame):
+    if isinstance(origin, FrameSource):
         return typed_sheet(_from_python(origin.table), origin.name, "data frame")
-    if isinstance(origin, Database):
+    if isinstance(origin, DatabaseSource):
         from carecast.tabular.database import query_batches
 
         frame = pl.concat(query_batches(origin, options), how="vertical_relaxed")
@@ -113,7 +113,7 @@ def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sh
 
 def header_of(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> list[str]:
     """The columns' names, without reading more of a large file than its start."""
-    if isinstance(origin, Database):
+    if isinstance(origin, DatabaseSource):
         from carecast.tabular.database import query_batches
 
         return named(next(query_batches(origin, options, 1)).columns).names

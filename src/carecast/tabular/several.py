@@ -7,12 +7,13 @@ import msgspec
 import polars as pl
 
 from carecast.errors import Private, some_of
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.sheet import NoRowsError, check_any_left
 from carecast.tabular.sources import Origin
 from carecast.tabular.times import DateOrderError, mixed_clocks
 
-Read = TypeVar("Read", bound=Reading)
+Read = TypeVar("Read", bound=ParsedTable)
 
 
 def read_each(

@@ -9,10 +9,11 @@ from typing import Any
 import polars as pl
 
 from carecast.errors import InputError, Option, Private, joined
-from carecast.tabular.cells import Mark, Numbers, as_numbers, as_text, mark_shown, spread
+from carecast.tabular.cells import DecimalMark, Numbers, as_numbers, as_text, mark_shown, sample_of
 from carecast.tabular.conditions import Condition
 from carecast.tabular.names import find, listing
-from carecast.tabular.options import NOT_CHOSEN, Fault, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import NOT_CHOSEN, Fault, Report
 from carecast.tabular.text import Guess
 
 OVERFLOW = "\0overflow"
@@ -128,7 +129,7 @@ class Screen:
                 numbers = self.numbers(name)
                 chosen = condition.compare(numbers.values, condition.number)
                 unreadable = numbers.unreadable | (numbers.words & (numbers.values.count() == 0))
-            if (unreadable := self._without_furniture(unreadable)).any():
+            if (unreadable := self._records_among(unreadable)).any():
                 raise InputError(
                     "This cell is no number, or no date in a known order, so ",
                     Option("where"),
@@ -139,7 +140,7 @@ class Screen:
                     row=self.row_number(unreadable),
                     column=name,
                 )
-        self.leave_out(self._without_furniture(~chosen.fill_null(False), blanks_only=True), NOT_CHOSEN)
+        self.leave_out(self._records_among(~chosen.fill_null(False), blanks_only=True), NOT_CHOSEN)
 
     def among_kept(self, rows: pl.Series) -> pl.Series:
         rows = rows.fill_null(False) if rows.has_nulls() else rows
@@ -163,7 +164,7 @@ class Screen:
 
     def fault(self, rows: pl.Series, reason: str, column: str | None, remedy: str) -> None:
         """Leave out faulty rows, after setting aside those that are blank, totals or repeated headers."""
-        self.leave_out(self._without_furniture(rows), reason, column, remedy)
+        self.leave_out(self._records_among(rows), reason, column, remedy)
 
     def row_number(self, rows: pl.Series) -> int:
         return self.sheet.row_number(rows.arg_max() or 0)
@@ -172,14 +173,14 @@ class Screen:
         """A screen that starts from the rows kept so far, and tallies into the same report."""
         return copy(self)
 
-    def drop_furniture(self, rows: pl.Series) -> None:
+    def drop_non_records(self, rows: pl.Series) -> None:
         """Leave out those of `rows` that are blank, totals or repeated headers."""
-        self._without_furniture(rows)
+        self._records_among(rows)
 
     def drop_blank(self, rows: pl.Series) -> None:
-        self._without_furniture(rows, blanks_only=True)
+        self._records_among(rows, blanks_only=True)
 
-    def _without_furniture(self, rows: pl.Series, blanks_only: bool = False) -> pl.Series:
+    def _records_among(self, rows: pl.Series, blanks_only: bool = False) -> pl.Series:
         """Looking only at rows that are already suspect keeps this off the path of clean ones."""
         rows = self.among_kept(rows)
         if not rows.any():
@@ -217,11 +218,13 @@ class Screen:
         """A column as numbers. `grouped` is false where no value can reach a thousand, as in a latitude."""
         column = self.sheet.frame[name]
 
-        def undecided(cell: str) -> Mark:
-            written: Mark = "," if "," in cell else "."
+        def undecided(cell: str) -> DecimalMark:
+            written: DecimalMark = "," if "," in cell else "."
             if not grouped:
                 return written
-            others = (spread(other, 100) for other in self.sheet.frame[:, :100] if other.dtype == pl.String)
+            others = (
+                sample_of(other, 100) for other in self.sheet.frame[:, :100] if other.dtype == pl.String
+            )
             if shown := mark_shown(pl.concat([pl.Series("", [], pl.String), *others])):
                 return shown
             if self.sheet.separator == "," or (written == "." and self.sheet.separator != ";"):
@@ -242,7 +245,7 @@ class Screen:
         # A workbook's numbers reach us written with a point, whatever its author saw.
         mark = (
             None
-            if self.sheet.form.startswith("Excel") and mark_shown(spread(column))
+            if self.sheet.form.startswith("Excel") and mark_shown(sample_of(column))
             else self.options.decimal
         )
         return as_numbers(column, mark, undecided)

@@ -153,7 +153,7 @@ class Stream:
 
 
 @dataclass
-class Database:
+class DatabaseSource:
     url: str = field(repr=False)
     name: str = "the database"
     """Never the URL, which may hold a password."""
@@ -162,12 +162,12 @@ class Database:
 
 
 @dataclass
-class Frame:
+class FrameSource:
     table: Any
     name: str = "the data frame"
 
 
-Origin: TypeAlias = File | Database | Frame
+Origin: TypeAlias = File | DatabaseSource | FrameSource
 
 
 def check_table_size(expanded: int, name: str) -> None:
@@ -201,10 +201,10 @@ def origins(sources: Source) -> list[Origin]:
 
 
 def _expand(source: Source) -> list[Origin]:
-    if isinstance(source, File | Database | Frame):
+    if isinstance(source, File | DatabaseSource | FrameSource):
         return [source]
     if not isinstance(source, str | os.PathLike):
-        return [Frame(source)]
+        return [FrameSource(source)]
     text = os.fspath(source)
     if text == "-":
         return _piped(sys.stdin.buffer, "standard input")
@@ -213,7 +213,7 @@ def _expand(source: Source) -> list[Origin]:
     if is_remote(text):
         return _remote(text)
     if _URL.match(text):
-        return [Database(text)]
+        return [DatabaseSource(text)]
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for "~$book.xlsx")
     if path.is_dir():
         inside = [
@@ -257,13 +257,13 @@ def is_web_address(text: str) -> bool:
 
 
 def _downloaded(url: str) -> list[Origin]:
-    from carecast.tabular.download import Address, download, host_of
+    from carecast.tabular.download import WebAddress, download, host_of
 
     held = ExitStack()
     folder = held.enter_context(scratch_folder(Path(tempfile.gettempdir())))
     spool = (folder / "piped").open("w+b")
     weakref.finalize(spool, held.close)
-    download(Address(url, DOWNLOAD_S, MAX_TABLE_BYTES), spool)
+    download(WebAddress(url, DOWNLOAD_S, MAX_TABLE_BYTES), spool)
     return spooled(spool, host_of(url))
 
 

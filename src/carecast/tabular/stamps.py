@@ -11,7 +11,7 @@ from typing import Literal
 
 import polars as pl
 
-from carecast.tabular.cells import NOTHING, as_text, factorise, repeats, spread
+from carecast.tabular.cells import NOTHING, as_text, factorise, repeats, sample_of
 from carecast.tabular.date_order import CENTURY_PIVOT, Order
 from carecast.times import DAY_S, DAY_US, HOUR_US, SECOND_US
 
@@ -139,7 +139,7 @@ def from_numbers(numbers: pl.Series) -> Stamps:
         for unit_us in (SECOND_US, 1000, 1):  # Epochs in one unit, of a size that no packed digits have.
             if low * unit_us >= 3 * 10**14 and high * unit_us < 199 * 10**13:  # type: ignore[operator]
                 return Stamps(instant=numbers * unit_us)
-    sample = spread(numbers.drop_nulls(), 50)
+    sample = sample_of(numbers.drop_nulls(), 50)
     for digits in (8, 10, 12, 14):
         if sample.is_between(1990 * 10 ** (digits - 4), 2100 * 10 ** (digits - 4)).mean() > 0.5:  # type: ignore[operator]
             text = numbers.cast(pl.Int64, strict=False).cast(pl.String) + "0" * (14 - digits)
@@ -206,7 +206,7 @@ def _offset(ending: str) -> int | None:
 
 def _by_format(text: pl.Series, sample: pl.Series, order: Order | None, ignore_offset: bool) -> Stamps:
     # Only the shape matters: the commonest, with every digit a zero.
-    cell = Counter(re.sub(r"\d", "0", cell) for cell in spread(sample, 25)).most_common(1)[0][0]
+    cell = Counter(re.sub(r"\d", "0", cell) for cell in sample_of(sample, 25)).most_common(1)[0][0]
     ending = re.search(r"(?<=:[0-9][0-9])(?:\.[0-9]+)?(Z| UTC|[-+][0-9][0-9]:?[0-9][0-9])$", cell)
     layout = _format_of(cell[: ending.start(1)] if ending else cell, order)
     if layout is None:
@@ -259,7 +259,7 @@ def read_stamps(column: pl.Series, order: Order | None, ignore_offset: bool) -> 
     if column.dtype.is_numeric():
         return from_numbers(column.cast(pl.Float64) if column.dtype.is_decimal() else column)
     text = column if column.dtype == pl.String else as_text(column)
-    sample = spread(text)
+    sample = sample_of(text)
     if (sample != sample.str.strip_chars()).any():
         text, sample = as_text(text), as_text(sample).drop_nulls()
     stamps = Stamps()
@@ -326,9 +326,9 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
     """What most of a column's cells look like. A date is a stamp that is always midnight."""
     if column.dtype in (pl.Time, pl.Duration):
         return "clock"
-    sample = spread(column, 60)
+    sample = sample_of(column, 60)
     if len(sample) < 10:
-        sample = spread(column.drop_nulls(), 60)
+        sample = sample_of(column.drop_nulls(), 60)
     if column.dtype in (pl.Date, pl.Datetime) and len(sample):
         return "stamp" if column.dtype == pl.Datetime and sample.dt.time().to_physical().max() else "date"
     text = as_text(sample).drop_nulls()

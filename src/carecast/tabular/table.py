@@ -3,16 +3,17 @@
 import polars as pl
 
 from carecast.errors import InputError, Private, some_of
-from carecast.tabular.cells import NOTHING, as_text, composed, spread
+from carecast.tabular.cells import NOTHING, as_text, composed, sample_of
 from carecast.tabular.formats import load
 from carecast.tabular.names import find
-from carecast.tabular.options import Reading, ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.several import read_each
 from carecast.tabular.sheet import Screen, check_any_left, check_usable, is_total
 from carecast.tabular.sources import Origin, Source, origins
 from carecast.tabular.stamps import time_form
 from carecast.tabular.times import TimeColumns, TimeReader, common_zone
-from carecast.tabular.zones import place
+from carecast.tabular.zones import localize
 from carecast.times import as_times
 
 _NUMBER = (
@@ -20,11 +21,11 @@ _NUMBER = (
 )
 
 
-def read_table(source: Source, options: ReadOptions) -> Reading:
+def read_table(source: Source, options: ReadOptions) -> ParsedTable:
     """Numbers are Float64, or Int64 where all are whole. `options.columns` renames; ids such as 007 stay text."""
     first: dict[frozenset[str], str] = {}
 
-    def read_alike(origin: Origin, options: ReadOptions) -> Reading:
+    def read_alike(origin: Origin, options: ReadOptions) -> ParsedTable:
         part = _read_one(origin, options)
         first.setdefault(frozenset(part.frame.columns), origin.name)
         if len(first) > 1:
@@ -39,12 +40,12 @@ def read_table(source: Source, options: ReadOptions) -> Reading:
 
     parts, report = read_each(origins(source), read_alike, options)
     try:
-        return Reading(pl.concat([part.frame for part in parts], how="diagonal_relaxed"), report)
+        return ParsedTable(pl.concat([part.frame for part in parts], how="diagonal_relaxed"), report)
     except pl.exceptions.PolarsError:
         raise InputError("The files give one column different types. Read them separately.") from None
 
 
-def _read_one(origin: Origin, options: ReadOptions) -> Reading:
+def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
     sheet = load(origin, options)
     screen = Screen(sheet, options)
     header = [
@@ -64,7 +65,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
         if name in timed:
             stamps = reader.stamps(timed[name])
             zone = common_zone([stamps], options, sheet.source)
-            typed[name] = as_times(place(stamps, zone).time, zone)
+            typed[name] = as_times(localize(stamps, zone).time, zone)
         elif forms[name] == "number":
             typed[name] = _numbers(screen, name)
         else:
@@ -95,11 +96,11 @@ def _read_one(origin: Origin, options: ReadOptions) -> Reading:
     names = {
         name: renamed.get(name, name) for name in header if name in renamed or name not in renamed.values()
     }
-    return Reading(screen.kept(typed[name].alias(new) for name, new in names.items()), screen.report)
+    return ParsedTable(screen.kept(typed[name].alias(new) for name, new in names.items()), screen.report)
 
 
 def _form(column: pl.Series) -> str:
-    sample = as_text(spread(column.drop_nulls(), 1000)).drop_nulls()
+    sample = as_text(sample_of(column.drop_nulls(), 1000)).drop_nulls()
     numbers = sample.str.contains(_NUMBER) & ~sample.str.contains(r"^[0-9]{1,4}\.[0-9][0-9]?\.[0-9]")
     others = sample.filter(~numbers & ~sample.str.contains(NOTHING))
     few_others = len(others) <= max(0.2 * len(sample), numbers.sum() > 2)
@@ -146,7 +147,7 @@ def _drop_what_is_no_record(
             suspect &= ~column.is_in([cell for cell in totals if (column == cell).sum() > 1]).fill_null(False)
     for rows in failed.values():
         suspect |= rows
-    screen.drop_furniture(suspect)
+    screen.drop_non_records(suspect)
     if len(failed) > 1:
         values = pl.DataFrame([typed[name].is_not_null().alias(name) for name in failed]).sum_horizontal()
         screen.leave_out((values == 0) & (filled <= 1), "a note, not a record")

@@ -8,7 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from carecast.errors import InputError, Message, Option, Private
-from carecast.tabular.cells import NOTHING, as_text, spread
+from carecast.tabular.cells import NOTHING, as_text, sample_of
 from carecast.tabular.date_order import Order, Orders, date_orders, half_converted, needs_order
 from carecast.tabular.names import key, naming, rivals
 from carecast.tabular.options import ReadOptions
@@ -84,7 +84,7 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
 
 def are_hours(column: pl.Series) -> bool:
     """Whether times of day are more than small whole numbers, such as 0 to 3, which may count blocks or shifts."""
-    numbers = as_text(spread(column, 2000)).cast(pl.Int64, strict=False)
+    numbers = as_text(sample_of(column, 2000)).cast(pl.Int64, strict=False)
     if not numbers.count() or re.search(
         r"^(?:hh?|hr|hod)$|hour|heure|hora|stunde|uhr|zeit|time|时", key(column.name)
     ):
@@ -95,7 +95,7 @@ def are_hours(column: pl.Series) -> bool:
 def _is_clock(column: pl.Series, form: str, beside_date: bool) -> bool:
     if form != "number" or not beside_date:
         return form == "clock"
-    sample = as_text(spread(column)).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    sample = as_text(sample_of(column)).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     return bool((sample <= 2400).any())
 
 
@@ -112,7 +112,7 @@ class TimeReader:
 
     @cached_property
     def _samples(self) -> list[pl.Series]:
-        return [spread(column) for column in self._columns]
+        return [sample_of(column) for column in self._columns]
 
     def _settle(self, orders: Orders) -> None:
         if orders.example is None:
@@ -193,7 +193,7 @@ class TimeReader:
 
     def _refuse_other_order(self, column: pl.Series, unreadable: pl.Series) -> None:
         """Under the wrong order the days up to the 12th would be kept, in the wrong months."""
-        orders = date_orders([spread(column), column.filter(unreadable)])
+        orders = date_orders([sample_of(column), column.filter(unreadable)])
         if needs_order(column) and orders.example is None and orders.fitting not in ([], [self.order]):
             raise InputError(
                 f"The dates are not in the order {self.order}. Pass ",
@@ -240,7 +240,7 @@ def _absurd(times: pl.Series, strays: bool) -> pl.Series | None:
         return None
     if low > 2 * YEAR_US and high < 230 * YEAR_US and high - low < 2 * YEAR_US:
         return None
-    sample = spread(times, 2000)
+    sample = sample_of(times, 2000)
     sample = sample if len(sample) > 100 else times.drop_nulls()
     first, last = (int(sample.quantile(share, "nearest") or 0) for share in (0.1, 0.9))
     reach = max(2 * YEAR_US, 3 * (last - first)) if strays else 50 * YEAR_US

@@ -54,5 +54,5 @@ def clock_minutes(text: str) -> int | None:
     return None if micros is None else round(micros / MINUTE_US)
 
 
-def clock_text(minutes: float) -> str:
+def clock_of_minutes(minutes: float) -> str:
     return "{:02}:{:02}".format(*divmod(round(minutes) % DAY_MIN, 60))

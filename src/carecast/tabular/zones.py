@@ -10,7 +10,9 @@ import polars as pl
 from carecast.tabular.stamps import Stamps
 from carecast.times import DAY_US, MINUTE_US, QUARTER_S, SECOND_US
 
-UNPLACED = "a local time in the hour that repeats in autumn, with nothing to show which of the two it is"
+AMBIGUOUS_HOUR = (
+    "a local time in the hour that repeats in autumn, with nothing to show which of the two it is"
+)
 
 _STEP_US = 15 * MINUTE_US
 """Every zone's clock changes on a quarter hour."""
@@ -19,7 +21,7 @@ _DISORDER_US = 10 * MINUTE_US
 
 
 @dataclass
-class Placed:
+class Localized:
     """Microseconds since 1970, in UTC."""
 
     time: pl.Series
@@ -53,7 +55,7 @@ class ClockChange(NamedTuple):
         return self.in_first_pass(time_s - self.back_s)
 
 
-def clock_changes(placed: Placed, zone: str | None) -> set[ClockChange]:
+def clock_changes(placed: Localized, zone: str | None) -> set[ClockChange]:
     """Those whose repeated hour has a row in local time."""
     if placed.later is None or zone is None:
         return set()
@@ -67,11 +69,11 @@ def _to_utc(local: pl.Series, zone: str, which: Literal["earliest", "latest"] = 
     return clock.dt.replace_time_zone(zone, ambiguous=which, non_existent="null").cast(pl.Int64)
 
 
-def place(stamps: Stamps, zone: str | None) -> Placed:
+def localize(stamps: Stamps, zone: str | None) -> Localized:
     """With no zone, clock times stay as they are."""
     local = stamps.local
     if local is None or zone is None or not local.count():
-        return Placed(stamps.either())
+        return Localized(stamps.either())
     low, high = int(local.min()) // _STEP_US, int(local.max()) // _STEP_US  # type: ignore[arg-type]
     # A zone is slow to ask, so ask it once for each quarter hour where those are fewer than the rows.
     tabled = high - low < len(local)
@@ -87,14 +89,14 @@ def place(stamps: Stamps, zone: str | None) -> Placed:
         return answers if index is None else answers.gather(index)
 
     time = local + for_rows(first - asked)
-    return Placed(
+    return Localized(
         time if stamps.instant is None else time.fill_null(stamps.instant),
         time + for_rows(repeat) if repeat.count() else None,
         for_rows(gap).fill_null(False) if gap.any() else None,
     )
 
 
-def second_pass(placed: Placed, groups: pl.Series, on_repeat: bool) -> pl.Series:
+def second_pass(placed: Localized, groups: pl.Series, on_repeat: bool) -> pl.Series:
     """`placed.time`, taking the later hour for rows that come after the clock is seen to step back.
 
     A series steps back by repeating a time (`on_repeat`); in a list of events equal times are ordinary. Where
@@ -128,7 +130,7 @@ class RepeatedHour:
     def met(self) -> bool:
         return not self._seen.is_empty()
 
-    def times(self, placed: Placed, devices: pl.Series) -> pl.Series:
+    def times(self, placed: Localized, devices: pl.Series) -> pl.Series:
         if placed.later is None or not placed.later.count():
             return placed.time
         runs = devices.rle().len()
@@ -138,6 +140,6 @@ class RepeatedHour:
         # The rows on each side of a step back, and the last row, tell the next part all that this one showed.
         back = pl.col("time").diff() < -_DISORDER_US
         self._seen = rows.drop_nulls().filter(back | back.shift(-1, fill_value=True)).tail(8)
-        return second_pass(Placed(rows["time"], rows["later"]), rows["group"], on_repeat=False).tail(
+        return second_pass(Localized(rows["time"], rows["later"]), rows["group"], on_repeat=False).tail(
             len(devices)
         )

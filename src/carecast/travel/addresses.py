@@ -14,20 +14,20 @@ _CHINESE_NUMBER = re.compile(r"\d+号.*")
 _CHINESE_LINE = re.compile(r".{2,}?[省市区县镇]|.+")
 
 
-class Address(NamedTuple):
+class PostalAddress(NamedTuple):
     streets: list[str]
     """Each line before the town that may name a street or a building, without its numbers."""
     towns: list[str]
     """As `name_key` gives them, in the order written."""
 
 
-def read_address(text: str, towns: Container[str], provinces: Container[str]) -> Address:
+def read_address(text: str, towns: Container[str], provinces: Container[str]) -> PostalAddress:
     """`towns` and `provinces` hold name keys. Streets are often named after towns, and so are provinces.
 
     >>> read_address("12 rue Laval, Granby (Québec) J2G 7G5", {"laval", "granby", "quebec"}, {"quebec"})
-    Address(streets=['rue laval'], towns=['granby'])
+    PostalAddress(streets=['rue laval'], towns=['granby'])
     >>> read_address("北京市东城区长安街1号", {"北京市"}, ())
-    Address(streets=['长安街', '东城区'], towns=['北京市'])
+    PostalAddress(streets=['长安街', '东城区'], towns=['北京市'])
     """
     if re.search(
         "[省市区县镇号]", text
@@ -49,7 +49,7 @@ def read_address(text: str, towns: Container[str], provinces: Container[str]) ->
         # After a line that may be a village we do not know, "Québec" is the province and not the city.
         if province and province in towns and not found and len(streets) == 1 and _is_street(lines[0]):
             found.append(province)
-    return Address(streets, found)
+    return PostalAddress(streets, found)
 
 
 def _without_province(

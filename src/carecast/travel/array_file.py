@@ -30,7 +30,7 @@ _Index = dict[str, tuple[str, tuple[int, ...], int]]
 
 
 @dataclass(eq=False)
-class Bundle:
+class ArrayBundle:
     """A dataclass whose fields are all arrays."""
 
     @classmethod

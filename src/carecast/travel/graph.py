@@ -11,7 +11,7 @@ import numpy as np
 
 from carecast.hospitals.sphere import wrapped
 from carecast.ragged import Array, firsts, grouped, members
-from carecast.travel.array_file import Bundle
+from carecast.travel.array_file import ArrayBundle
 from carecast.travel.profiles import BIKE, CAR, CARRYING_KMH, PUSHING_KMH, Trait
 from carecast.travel.snapping import BARRED
 from carecast.travel.street_map import StreetMap
@@ -34,7 +34,7 @@ _NETWORK_M, _NETWORK_SHARE = 20_000, 0.2
 
 
 @dataclass(eq=False)
-class Graph(Bundle):
+class Graph(ArrayBundle):
     first_link: Array
     """For each state."""
     link_to: Array

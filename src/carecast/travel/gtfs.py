@@ -10,7 +10,7 @@ from carecast.errors import InputError
 from carecast.hospitals.sphere import distance_m
 from carecast.ragged import Array, firsts
 from carecast.settings import zone
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import DAY_S
 from carecast.travel.array_file import packed
 from carecast.travel.gtfs_files import GtfsFeed, as_int32, kept_rows, positions_of

@@ -13,7 +13,7 @@ import polars as pl
 
 from carecast.errors import InputError, Private
 from carecast.ragged import Array
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 
 MOST_TABLE_BYTES = 1_000 * 10**6
 ROW = "row"

@@ -3,9 +3,9 @@
 import polars as pl
 
 from carecast.ragged import Array
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import DAY_S
-from carecast.travel.connections import MARGIN_S
+from carecast.travel.footpaths import MARGIN_S
 from carecast.travel.gtfs_files import GtfsFeed, as_int32, kept_rows, positions_of
 from carecast.travel.through_trips import block_links
 from carecast.travel.timetable import FORBIDDEN, Timetable

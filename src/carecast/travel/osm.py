@@ -11,7 +11,7 @@ import osmium
 from osmium.filter import KeyFilter, TagFilter
 
 from carecast.errors import InputError, Private
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.travel.map_building import Extract, Restriction, build_map
 from carecast.travel.profiles import CAR_KEYS, WAY_KEYS, Trait, Way, is_access_only, node_delays_s, way_rules
 from carecast.travel.street_map import StreetMap

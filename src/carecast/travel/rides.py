@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from carecast.ragged import Array
-from carecast.travel.connections import NEVER, Connections
+from carecast.travel.footpaths import NEVER, Footpaths
 from carecast.travel.timetable import Timetable
 from carecast.travel.walks import Walks
 
@@ -32,7 +32,7 @@ class Arrivals:
     """`seconds` and `metres` to each hospital, and the number of `rides`: zero where walking is no slower."""
 
     def __init__(
-        self, timetable: Timetable, links: Connections, start: int, first: Walks, walk_s: Array
+        self, timetable: Timetable, links: Footpaths, start: int, first: Walks, walk_s: Array
     ) -> None:
         self._timetable, self._links = timetable, links
         self.seconds = np.fmin(walk_s, NEVER)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from carecast.ragged import Array
-from carecast.travel.array_file import Arrays, Bundle
+from carecast.travel.array_file import ArrayBundle, Arrays
 from carecast.travel.graph import Graph
 from carecast.travel.profiles import ROAD_MODES, WALK_KMH
 from carecast.travel.snapping import Handicap, snap
@@ -37,7 +37,7 @@ class Spot(NamedTuple):
 
 
 @dataclass(eq=False)
-class Spots(Bundle):
+class Spots(ArrayBundle):
     """Many places. One that is off the network has no arcs, and infinite gaps."""
 
     owner: Array

@@ -22,8 +22,8 @@ from carecast.errors import CarecastWarning, InputError, Message, Private, Works
 from carecast.hospitals import Hospitals
 from carecast.hospitals.sphere import distance_m
 from carecast.ragged import Array
-from carecast.travel.array_file import Arrays, ArrayWriter, Bundle, open_arrays, writing_arrays
-from carecast.travel.connections import FIRST_WALK_S, write_connections
+from carecast.travel.array_file import ArrayBundle, Arrays, ArrayWriter, open_arrays, writing_arrays
+from carecast.travel.footpaths import FIRST_WALK_S, write_footpaths
 from carecast.travel.planner import Travel, TravelSettings
 from carecast.travel.profiles import ROAD_MODES
 from carecast.travel.roads import Roads
@@ -42,7 +42,7 @@ _ELSEWHERE_M = 100_000
 _ABANDONED_S = 3600
 _EXPIRING_DAYS = 14
 
-Content = TypeVar("Content", bound=Bundle)
+Content = TypeVar("Content", bound=ArrayBundle)
 
 
 class _Source(NamedTuple, Generic[Content]):
@@ -229,9 +229,7 @@ def _assemble(
         roads = {name: Roads(streets.content, routes, mode) for mode, name in enumerate(ROAD_MODES)}
     if timetable:
         content, on_foot = timetable.content, roads.get("walk")
-        walks = tables(
-            timetable.digest, lambda writer: write_connections(content, on_foot, hospitals, writer)
-        )
+        walks = tables(timetable.digest, lambda writer: write_footpaths(content, on_foot, hospitals, writer))
         transit = Transit(content, walks, on_foot)
     return Travel(hospitals, roads, transit, settings), in_use
 

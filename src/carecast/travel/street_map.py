@@ -6,14 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from carecast.ragged import Array
-from carecast.travel.array_file import Bundle, unpacked
+from carecast.travel.array_file import ArrayBundle, unpacked
 
 Line = list[tuple[float, float]]
 """(longitude, latitude) pairs."""
 
 
 @dataclass(eq=False)
-class StreetMap(Bundle):
+class StreetMap(ArrayBundle):
     """Edge `e` has the arcs `2e`, along it, and `2e + 1`, against it. Texts are positions in `texts`."""
 
     lat: Array

@@ -10,7 +10,7 @@ import numpy as np
 from carecast.hospitals.sphere import distance_m
 from carecast.ragged import Array
 from carecast.times import DAY_S
-from carecast.travel.array_file import Bundle, unpacked
+from carecast.travel.array_file import ArrayBundle, unpacked
 from carecast.travel.street_map import Line
 
 FORBIDDEN = -1
@@ -18,7 +18,7 @@ _SHAPE_STRAY_M = 300
 
 
 @dataclass(eq=False)
-class Timetable(Bundle):
+class Timetable(ArrayBundle):
     """Times are seconds into a service day. Days are ordinals, and texts are positions in `texts`."""
 
     stop_lat: Array

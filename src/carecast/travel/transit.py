@@ -9,8 +9,8 @@ import numpy as np
 from carecast.hospitals import Hospital
 from carecast.ragged import Array
 from carecast.travel.array_file import Arrays
-from carecast.travel.connections import CHANGE_WALK_S, FIRST_WALK_S, MARGIN_S, Connections
 from carecast.travel.directions import directions
+from carecast.travel.footpaths import CHANGE_WALK_S, FIRST_WALK_S, MARGIN_S, Footpaths
 from carecast.travel.rides import Arrivals, Ride
 from carecast.travel.roads import Roads, Spot, Spots, Stretch
 from carecast.travel.timetable import Timetable
@@ -38,7 +38,7 @@ class TransitSearch(NamedTuple):
 class Transit:
     def __init__(self, timetable: Timetable, tables: Arrays, roads: Roads | None) -> None:
         self.timetable, self._roads = timetable, roads
-        self.links, self.stops = Connections.of(tables), Spots.of(tables, "stop.")
+        self.links, self.stops = Footpaths.of(tables), Spots.of(tables, "stop.")
 
     def plan(
         self, lat: float, lon: float, spot: Spot | None, depart: datetime, walk_s: Array

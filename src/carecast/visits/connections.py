@@ -28,7 +28,7 @@ class Connections(NamedTuple):
     @classmethod
     def of(cls, spans: Iterable[Span], arrived: Ints) -> "Connections":
         """`arrived` is sorted."""
-        spans = joined(spans, _RECONNECTS_MS)
+        spans = merged_spans(spans, _RECONNECTS_MS)
         kept = [(since, until) for since, until in spans if until - since >= _KEPT_OPEN_MS]
         starts = np.array([*(since for since, _ in spans), NEVER_MS])
         gaps = [(until, int(starts[starts.searchsorted(until)])) for _, until in kept]
@@ -55,10 +55,10 @@ def _while_plausible(since: int, until: int, arrived: Ints) -> Iterator[Span]:
     yield from [(start, until)] * (start < until)
 
 
-def joined(spans: Iterable[Span], within_ms: int = 0) -> list[Span]:
+def merged_spans(spans: Iterable[Span], within_ms: int = 0) -> list[Span]:
     """In order, with those made one that are less than `within_ms` apart.
 
-    >>> joined([(5, 9), (0, 6), (9, 12)])
+    >>> merged_spans([(5, 9), (0, 6), (9, 12)])
     [(0, 9), (9, 12)]
     """
     found: list[Span] = []

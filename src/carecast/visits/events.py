@@ -15,7 +15,7 @@ DELETED = -1
 CLASSES = EMERGENCY, OUTPATIENT, INPATIENT, OTHER = "emergency", "outpatient", "inpatient", "other"
 
 
-class Step(IntEnum):
+class EventType(IntEnum):
     """Its numbers are stored. Events that nothing else tells apart are taken in this order."""
 
     ORDER = 1
@@ -43,7 +43,7 @@ class Step(IntEnum):
     DELETION = 26
 
 
-Marks = Mapping[str, tuple[int, bool] | None]
+NamedTimes = Mapping[str, tuple[int, bool] | None]
 """Time columns that an event fills by name, and whether it states the time or only shows that it has come.
 
 The latest stated time stands, or else the first that was shown. None means that only marks may fill the column.
@@ -53,7 +53,7 @@ The latest stated time stands, or else the first that was shown. None means that
 class Event(Struct, array_like=True, gc=False):
     """It holds nothing of the patient but `visit` and `link`, which are hashed before it is stored."""
 
-    step: Step
+    type: EventType
     hospital_id: str
     visit: str
     """As `key_of` makes it."""
@@ -67,14 +67,14 @@ class Event(Struct, array_like=True, gc=False):
     patient_class: str | None = None
     place: int | None = None
     """A checksum of the ward or unit."""
-    came: int | None = None
+    admit_at: int | None = None
     """The arrival or the admission: one field holds both."""
-    went: int | None = None
+    discharge_at: int | None = None
     scheduled: int | None = None
     service: str | None = None
     priority: str | None = None
     outcome: str | None = None
-    marks: Marks | None = None
+    named_times: NamedTimes | None = None
     link: str | None = None
     """The booking, order or Encounter that it is about."""
     loose: bool = False
@@ -87,9 +87,9 @@ def key_of(hospital_id: str, visit_id: str) -> str:
     return f"{hospital_id}\x1f{visit_id}"
 
 
-in_turn: Callable[[Event], tuple[int, ...]] = attrgetter("recorded", "sent", "sequence", "step", "digest")
+event_order: Callable[[Event], tuple[int, ...]] = attrgetter("recorded", "sent", "sequence", "type", "digest")
 """A cancellation may bear the time of what it cancels, so events are taken as recorded and not as they happened."""
-identity: Callable[[Event], tuple[int, ...]] = attrgetter("digest", "recorded", "sequence", "step")
+identity: Callable[[Event], tuple[int, ...]] = attrgetter("digest", "recorded", "sequence", "type")
 
 
 def distinct(events: Iterable[Event]) -> list[Event]:
@@ -105,7 +105,7 @@ def distinct(events: Iterable[Event]) -> list[Event]:
 def regroup(by_visit: dict[str, list[Event]]) -> None:
     """Move loose events to their visits, and the events of a visit that was merged to the one that it joined."""
     linked = [event for events in by_visit.values() for event in events if event.link]
-    if not any(event.loose or event.step is Step.MERGE for event in linked):
+    if not any(event.loose or event.type is EventType.MERGE for event in linked):
         return
     owners: dict[str | None, set[tuple[str, str]]] = {}
     for event in linked:
@@ -118,7 +118,7 @@ def regroup(by_visit: dict[str, list[Event]]) -> None:
                 by_visit[event.visit].remove(event)
                 by_visit[found[0]].append(event)
     joined: dict[str, str] = {}
-    for event in sorted((each for each in linked if each.step is Step.MERGE), key=in_turn):
+    for event in sorted((each for each in linked if each.type is EventType.MERGE), key=event_order):
         prior, kept = str(event.link), event.visit
         if joined.get(kept) == prior:  # The number was changed back.
             del joined[kept]

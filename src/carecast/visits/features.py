@@ -44,7 +44,7 @@ def split_features(features: pl.Series, names: Sequence[str]) -> list[pl.Series]
     return features.str.json_decode(pl.Struct(dict.fromkeys(names, pl.String))).struct.unnest().get_columns()
 
 
-class Coding(msgspec.Struct, frozen=True, omit_defaults=True):
+class FeatureEncoder(msgspec.Struct, frozen=True, omit_defaults=True):
     """A number stays one, and a category becomes the mean outcome of its visits.
 
     What is missing, rare or new counts as `usual`. That a cell is empty is never learned from, since it may only be
@@ -94,7 +94,7 @@ class Coding(msgspec.Struct, frozen=True, omit_defaults=True):
     def encode_one(self, value: str | None) -> float:
         """An age of "90+" is 90.
 
-        >>> [Coding("age", 40.0).encode_one(cell) for cell in ("7", "90+", "adult", None)]
+        >>> [FeatureEncoder("age", 40.0).encode_one(cell) for cell in ("7", "90+", "adult", None)]
         [7.0, 90.0, 40.0, 40.0]
         """
         if self.categories is not None:

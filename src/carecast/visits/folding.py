@@ -17,17 +17,19 @@ from carecast.visits.events import (
     INPATIENT,
     OUTPATIENT,
     Event,
-    Step,
+    EventType,
     distinct,
-    in_turn,
+    event_order,
     regroup,
 )
 
-_BOOKING, _ARRIVAL, _ADMISSION, _DEPARTURE = Step.BOOKING, Step.ARRIVAL, Step.ADMISSION, Step.DEPARTURE
-_ORDER, _MOVE, _DECISION, _STATE = Step.ORDER, Step.MOVE, Step.DECISION, Step.STATE
+# Looking a member up on its enum is slow, and these are compared with every event.
+_ORDER, _BOOKING, _ARRIVAL = EventType.ORDER, EventType.BOOKING, EventType.ARRIVAL
+_ADMISSION, _MOVE, _DECISION = EventType.ADMISSION, EventType.MOVE, EventType.DECISION
+_DEPARTURE, _STATE = EventType.DEPARTURE, EventType.STATE
 _ANOTHER_VISIT_MS = 12 * HOUR_MS
 _AFTER_ARRIVAL = ("triaged_at", "started_at", "decided_at", "ended_at", "left_at")
-_step = attrgetter("step")
+_type = attrgetter("type")
 
 
 class Visit(Struct, gc=False):
@@ -64,13 +66,13 @@ def fold_events(by_visit: dict[str, list[Event]], timezone: str | None) -> list[
         if not delivered:
             continue
         events = distinct(delivered)
-        last_step = max(map(_step, events))
-        if last_step >= _STATE and any(event.step is _STATE for event in events):
+        last_type = max(map(_type, events))
+        if last_type >= _STATE and any(event.type is _STATE for event in events):
             visits += _latest_states(key, events)
             continue
-        events.sort(key=in_turn)
+        events.sort(key=event_order)
         for use in _uses(events):
-            kept, cancelled = standing(use) if last_step > _STATE else (use, False)
+            kept, cancelled = standing(use) if last_type > _STATE else (use, False)
             visit = Visit(
                 key, use[0].hospital_id, chosen=any(each.chosen for each in use), cancelled=cancelled
             )
@@ -88,21 +90,21 @@ def as_frame(visits: Sequence[Visit], timezone: str | None) -> pl.DataFrame:
 
 def _latest_states(key: str, events: list[Event]) -> list[Visit]:
     """Of two states that nothing else tells apart, the one that was first delivered later is a correction."""
-    states = sorted((each for each in events if each.step is _STATE), key=lambda each: in_turn(each)[:3])
+    states = sorted((each for each in events if each.type is _STATE), key=lambda each: event_order(each)[:3])
     visits = []
     for link, state in {each.link: each for each in states}.items():
-        others = {each.step for each in events if each.link == link and each.recorded >= state.recorded}
+        others = {each.type for each in events if each.link == link and each.recorded >= state.recorded}
         visit = Visit(key, state.hospital_id, chosen=state.chosen)
-        visit.cancelled = Step.DELETION in others or state.marks is None
-        if state.marks is not None and not visit.cancelled:
+        visit.cancelled = EventType.DELETION in others or state.named_times is None
+        if state.named_times is not None and not visit.cancelled:
             visit.service, visit.priority, visit.outcome = (
                 state.service,
                 state.priority,
                 state.outcome or None,
             )
-            for column, mark in state.marks.items():
+            for column, mark in state.named_times.items():
                 setattr(visit, column, mark and mark[0])
-            visit.patient_class = INPATIENT if Step.PARENT in others else state.patient_class
+            visit.patient_class = INPATIENT if EventType.PARENT in others else state.patient_class
             _leave(visit)
         visits.append(visit)
     return visits
@@ -112,12 +114,12 @@ def _uses(events: list[Event]) -> list[list[Event]]:
     """Split at each arrival that is plainly of another visit, since visit numbers are sometimes used again."""
     starts, first, came, went = [0], events[0], None, None
     for position, event in enumerate(events):
-        step = event.step
-        stated = event.came if event.came != DELETED else None
-        if step is _ARRIVAL or step is _ADMISSION:
+        event_type = event.type
+        stated = event.admit_at if event.admit_at != DELETED else None
+        if event_type is _ARRIVAL or event_type is _ADMISSION:
             time = stated or event.at
             if came is not None and time > came:
-                if step is _ARRIVAL:
+                if event_type is _ARRIVAL:
                     long_after = min(time - came, event.recorded - first.recorded) > _ANOTHER_VISIT_MS
                     another = long_after or (went is not None and time > went)
                 else:
@@ -128,11 +130,11 @@ def _uses(events: list[Event]) -> list[list[Event]]:
                     came = went = None
             if came is None:
                 first, came = event, time
-        elif step is _DEPARTURE:
-            went = event.went if event.went not in (None, DELETED) else event.at
+        elif event_type is _DEPARTURE:
+            went = event.discharge_at if event.discharge_at not in (None, DELETED) else event.at
             if came is None:
                 first, came = event, stated or went + HOUR_MS  # The clock may have gone back.
-        elif step is Step.CANCEL_DEPARTURE:
+        elif event_type is EventType.CANCEL_DEPARTURE:
             went = None
     if len(starts) == 1:
         return [events]
@@ -141,18 +143,18 @@ def _uses(events: list[Event]) -> list[list[Event]]:
 
 def _follow(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
     """Fill the visit in from the events that stand, in their turn."""
-    stay = [each for each in events if each.step > _BOOKING]
-    if stay and stay[0].step is not _ARRIVAL:  # Within one minute, nothing happens before the arrival.
-        stay.sort(key=lambda each: (each.recorded, each.step is not _ARRIVAL))
+    stay = [each for each in events if each.type > _BOOKING]
+    if stay and stay[0].type is not _ARRIVAL:  # Within one minute, nothing happens before the arrival.
+        stay.sort(key=lambda each: (each.recorded, each.type is not _ARRIVAL))
     classes = [each.patient_class for each in stay] or [each.patient_class or OUTPATIENT for each in events]
     visit.patient_class = EMERGENCY if EMERGENCY in classes else next(filter(None, classes), None)
     if len(stay) < len(events) and visit.patient_class != EMERGENCY:  # Tests for an emergency book no visit.
-        _book(visit, [each for each in events if each.step <= _BOOKING])
-    marks = _marks(events)
+        _book(visit, [each for each in events if each.type <= _BOOKING])
+    named = _named_times(events)
     admission = _stay(visit, stay, zone)
     if admission:
-        _admit(visit, stay, admission, "decided_at" in marks)
-    for column, time in marks.items():
+        _admit(visit, stay, admission, "decided_at" in named)
+    for column, time in named.items():
         # What is first filled in on the ward, such as its doctor, did not happen in the department.
         if admission and time and column in ("started_at", "triaged_at") and time > (visit.ended_at or time):
             continue
@@ -168,7 +170,7 @@ def _follow(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
 def _book(visit: Visit, plans: list[Event]) -> None:
     times = {each.link: each.scheduled for each in plans if each.scheduled is not None}
     visit.scheduled_at = min((time for time in times.values() if time != DELETED), default=None)
-    visit.ordered_at = min((each.at for each in plans if each.step is _ORDER), default=None)
+    visit.ordered_at = min((each.at for each in plans if each.type is _ORDER), default=None)
     for each in plans:
         if each.service is not None:
             visit.service = each.service or None
@@ -176,11 +178,11 @@ def _book(visit: Visit, plans: list[Event]) -> None:
             visit.priority = each.priority or None
 
 
-def _marks(events: list[Event]) -> dict[str, int | None]:
+def _named_times(events: list[Event]) -> dict[str, int | None]:
     found: dict[str, int | None] = {}
     for event in events:
-        if event.marks:
-            for column, mark in event.marks.items():
+        if event.named_times:
+            for column, mark in event.named_times.items():
                 if mark is None:
                     found.setdefault(column, None)
                 elif mark[0] == DELETED:
@@ -195,12 +197,12 @@ def _stay(visit: Visit, events: list[Event], zone: ZoneInfo) -> int:
     may_be_admitted = settled = registered = readmitted = False
     departed_at = None
     for position, event in enumerate(events):
-        step, came, went = event.step, event.came, event.went
+        event_type, came, went = event.type, event.admit_at, event.discharge_at
         if may_be_admitted and event.patient_class == INPATIENT:
             return position
         if event.patient_class == visit.patient_class != INPATIENT:
             may_be_admitted = True
-        if step is _ADMISSION and departed_at is not None:
+        if event_type is _ADMISSION and departed_at is not None:
             readmitted, visit.outcome = True, visit.outcome or "admitted"
         if readmitted:  # Under the same number and class, but no longer in the department.
             continue
@@ -208,12 +210,12 @@ def _stay(visit: Visit, events: list[Event], zone: ZoneInfo) -> int:
         arrived = visit.arrived_at
         if came == DELETED:
             visit.arrived_at = arrived if settled else None
-        elif step is _ARRIVAL and (came is not None or not registered):
+        elif event_type is _ARRIVAL and (came is not None or not registered):
             visit.arrived_at, registered = came or event.at, True
-        elif step is _ADMISSION and arrived is not None:
+        elif event_type is _ADMISSION and arrived is not None:
             # From here on the field may hold the time of this event, and no longer the arrival.
             settled = settled or (came is not None and came > arrived)
-        elif step is _ADMISSION:
+        elif event_type is _ADMISSION:
             visit.arrived_at = came or event.at
         elif came is not None and came != arrived and not settled:
             is_plan = arrived is None and came > max(event.recorded, event.sent) + HOUR_MS
@@ -221,12 +223,12 @@ def _stay(visit: Visit, events: list[Event], zone: ZoneInfo) -> int:
             visit.arrived_at = arrived if is_plan or is_same else came
 
         if went == DELETED:
-            visit.ended_at = departed_at = event.at if step is _DEPARTURE else None
-        elif step is _DEPARTURE:
+            visit.ended_at = departed_at = event.at if event_type is _DEPARTURE else None
+        elif event_type is _DEPARTURE:
             visit.ended_at = departed_at = went or departed_at or event.at
         elif went is not None and (departed_at is not None or went <= max(event.recorded, event.sent)):
             visit.ended_at = went
-        elif step is _DECISION and visit.decided_at is None:
+        elif event_type is _DECISION and visit.decided_at is None:
             visit.decided_at = event.at
         if event.service is not None:
             visit.service = event.service or None
@@ -245,22 +247,24 @@ def _admit(visit: Visit, events: list[Event], position: int, stays_open: bool) -
     admission, visit.outcome = events[position], "admitted"
     if visit.ended_at is not None:
         return
-    if admission.step is _DEPARTURE:
-        visit.ended_at = admission.went if admission.went not in (None, DELETED) else admission.at
+    if admission.type is _DEPARTURE:
+        visit.ended_at = (
+            admission.discharge_at if admission.discharge_at not in (None, DELETED) else admission.at
+        )
         return
-    came = admission.came
+    came = admission.admit_at
     time = came if came is not None and (visit.arrived_at or came) < came <= admission.at else admission.at
     unit = next((each.place for each in reversed(events[:position]) if each.place), None)
     visit.ended_at = time
     if admission.place != unit and admission.place and unit:
         return
     for later in events[position + 1 :]:
-        moved = later.place != unit if later.place and unit else stays_open and later.step is _MOVE
-        if moved and (stays_open or (admission.place and later.step is _MOVE)):
+        moved = later.place != unit if later.place and unit else stays_open and later.type is _MOVE
+        if moved and (stays_open or (admission.place and later.type is _MOVE)):
             visit.decided_at, visit.ended_at = visit.decided_at or time, later.at
             return
-        if stays_open and later.step is _DEPARTURE:
-            visit.ended_at = later.went if later.went not in (None, DELETED) else later.at
+        if stays_open and later.type is _DEPARTURE:
+            visit.ended_at = later.discharge_at if later.discharge_at not in (None, DELETED) else later.at
             return
     if stays_open:
         visit.ended_at = None

@@ -13,7 +13,7 @@ from carecast.arrays import Flags, Ints, groups
 from carecast.metrics import Metric
 from carecast.tables import series_schema
 from carecast.times import HOUR_MS, MINUTE_MS, NEVER_MS, WEEK_MS, column_from_ms, from_ms
-from carecast.visits.connections import Connections, Span, joined
+from carecast.visits.connections import Connections, Span, merged_spans
 from carecast.visits.log import LONGEST_STAY_MS, VisitLog
 from carecast.visits.silence import unbroken_runs
 from carecast.visits.unclosed import EVIDENCE_MS, Closing
@@ -115,7 +115,7 @@ def _coverage(log: VisitLog, rows: Ints, arrived: Ints, connections: Connections
             marks[(marks <= down) | (marks >= up)],
         )
     begun = np.array(
-        [since for since, _ in joined([*zip(firsts, lasts + HOUR_MS, strict=True), *connections.live])]
+        [since for since, _ in merged_spans([*zip(firsts, lasts + HOUR_MS, strict=True), *connections.live])]
     )
     return hours, marks, marks - begun[begun.searchsorted(marks, "right") - 1]
 

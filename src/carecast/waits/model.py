@@ -13,7 +13,7 @@ from carecast.errors import InputError
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import job_map
 from carecast.times import MINUTE_MS, NEVER_MS, column_from_ms
-from carecast.visits.features import Coding, split_features
+from carecast.visits.features import FeatureEncoder, split_features
 from carecast.visits.log import VisitKind, VisitLog, without_arrivals
 from carecast.waits import drift
 from carecast.waits.cases import MOMENTS, Moment, at_arrival, before_appointment, draw_cases
@@ -38,7 +38,7 @@ class _Header(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelName
     until: int
     profile: WaitProfile
-    codings: list[Coding] = []
+    codings: list[FeatureEncoder] = []
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class FittedWaits(Saveable):
     """The latest event that it learned from."""
     profile: WaitProfile
     predictors: dict[Moment, Predictor]
-    codings: Sequence[Coding] = ()
+    codings: Sequence[FeatureEncoder] = ()
     """One for each feature. They bear only on patients who have arrived."""
 
     @classmethod
@@ -74,7 +74,9 @@ class FittedWaits(Saveable):
         # The last fifth judges the model, so its waits must not be in a category's mean.
         rows = np.flatnonzero(log.seen & (log.arrived <= np.quantile(log.arrived[log.seen], 0.8)))
         roots = np.sqrt((log.started - log.arrived)[rows] / MINUTE_MS)
-        codings = [Coding.learn(each, roots) for each in split_features(visits["features"][rows], features)]
+        codings = [
+            FeatureEncoder.learn(each, roots) for each in split_features(visits["features"][rows], features)
+        ]
         queues = QueueHistory(log, WaitProfile.of(log, unclocked), features=_encoded(codings, visits))
         fitted = job_map(lambda moment: fit_predictor(queues, name, moment, seed), moments)
         predictors = {moment: found for moment, found in zip(moments, fitted, strict=True) if found}
@@ -172,7 +174,7 @@ class FittedWaits(Saveable):
         return log.seen & ((log.started > self.until) | stranger[log.kind])
 
 
-def _encoded(codings: Sequence[Coding], visits: pl.DataFrame) -> Columns:
+def _encoded(codings: Sequence[FeatureEncoder], visits: pl.DataFrame) -> Columns:
     columns = split_features(visits["features"], [coding.name for coding in codings]) if codings else []
     return {
         coding.name: np.append(coding.encode(column), coding.usual)

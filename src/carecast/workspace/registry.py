@@ -18,8 +18,9 @@ from carecast.inputs.pings.watched import note_change
 from carecast.readers.hospitals import FIELDS, read_hospitals
 from carecast.recommend.hours import parse_hours
 from carecast.store.store import Store
-from carecast.tabular.options import ReadOptions, Report
-from carecast.tabular.sources import Frame, Source
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
+from carecast.tabular.sources import FrameSource, Source
 from carecast.travel.storage import off_the_roads, open_travel
 from carecast.workspace.travel import refresh_travel
 
@@ -178,7 +179,7 @@ def _read_cells(store: Store, values: Mapping[str, str]) -> tuple[Hospital, Repo
         raise InputError(f'A hospital has no "{unknown[0]}". Its fields are: {", ".join(FIELDS)}.')
     row = pl.DataFrame({name: pl.Series([text or None], dtype=pl.String) for name, text in values.items()})
     options = ReadOptions(timezone=store.region.timezone)
-    (hospital,), report = read_hospitals(Frame(row, "The hospital"), options, unplaced=True)
+    (hospital,), report = read_hospitals(FrameSource(row, "The hospital"), options, unplaced=True)
     for name, text in values.items():
         value = getattr(hospital, name)
         if text and (value is None or (name == "opening_hours" and parse_hours(value) is None)):

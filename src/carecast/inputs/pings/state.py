@@ -23,7 +23,7 @@ from carecast.inputs.pings.span import PingSpan
 from carecast.privacy import keyed_hashes
 from carecast.store.blocks import Dataset
 from carecast.store.store import Session
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import HOUR_S, QUARTER_S, SECOND_US, time_type
 
 

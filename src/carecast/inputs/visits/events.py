@@ -21,9 +21,9 @@ from carecast.privacy import hash_text, keyed_hash
 from carecast.readers.event_sources import wanted_visits
 from carecast.store.store import Session
 from carecast.store.tables import without
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import NEVER_MS, as_times
-from carecast.visits.events import DELETED, EMERGENCY, Event, Step, identity, is_wanted, regroup
+from carecast.visits.events import DELETED, EMERGENCY, Event, EventType, identity, is_wanted, regroup
 from carecast.visits.exports import FIELDS
 from carecast.visits.folding import Visit, as_frame, fold_events
 
@@ -58,14 +58,16 @@ def hashed(event: Event, key: bytes) -> Event:
 
 def as_rows(events: Sequence[Event], asked: Iterable[str] | None) -> pl.DataFrame:
     """Of `hashed` events. Each is kept for as long as its visit, so its `time` is the visit's where it knows that."""
-    times = [next((t for t in (e.scheduled, e.came) if t is not None and t != DELETED), e.at) for e in events]
+    times = [
+        next((t for t in (e.scheduled, e.admit_at) if t is not None and t != DELETED), e.at) for e in events
+    ]
     rows = pl.DataFrame(
         {
             "visit_id": [event.visit for event in events],
             "link": pl.Series([event.link for event in events], dtype=pl.String),
             "hospital_id": [event.hospital_id for event in events],
             "time": as_times(pl.Series(times, dtype=pl.Int64).clip(-NEVER_MS, NEVER_MS) * 1000, "UTC"),
-            "emergency": [e.patient_class == EMERGENCY and e.step > Step.BOOKING for e in events],
+            "emergency": [e.patient_class == EMERGENCY and e.type > EventType.BOOKING for e in events],
             "event": [_encoder.encode(event).decode() for event in events],
         }
     )
@@ -131,7 +133,7 @@ def related(session: Session, ids: Collection[str]) -> dict[int, tuple[Event, in
                 if number not in found:
                     event = _decoder.decode(content)
                     found[number] = event, ingest, classes
-                    reached = [event.visit, *[str(event.link)] * (event.step is Step.MERGE)]
+                    reached = [event.visit, *[str(event.link)] * (event.type is EventType.MERGE)]
                     wanted["visit_id"].update(reached)
                     wanted["link"].update(reached, filter(None, [event.link]))
             values -= seen[column]

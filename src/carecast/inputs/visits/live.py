@@ -18,20 +18,21 @@ from carecast.inputs.visits.log import UNREGISTERED
 from carecast.inputs.visits.messages import Intake
 from carecast.readers import hl7
 from carecast.readers.classes import classes_asked
-from carecast.readers.clock import Clock
+from carecast.readers.clock import EventClock
 from carecast.readers.columns import ONE_HOSPITAL
 from carecast.readers.hl7_events import MessageReader
 from carecast.readers.remembered import storable
 from carecast.store.journal import Journal
 from carecast.store.store import Store
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.visits.events import Event
 
 _REGISTRY_AGE_S = 2.0
 
 
 class Receipt(NamedTuple):
-    header: hl7.Header | None
+    header: hl7.MessageHeader | None
     hospital_id: str | None = None
     """A registered one, also for a message of another kind."""
     reason: str | None = None
@@ -66,12 +67,12 @@ class MessageFeed:
         shown = msgspec.json.encode(storable(options, Report())).decode()
         self._entry = _Entry(name, shown, classes_asked(options))
         options = options.over(ReadOptions(timezone=store.region.timezone))
-        self._reader = MessageReader(options, Clock(options, lambda: datetime.now(UTC)), self._owner)
+        self._reader = MessageReader(options, EventClock(options, lambda: datetime.now(UTC)), self._owner)
 
     def receive(self, raw: bytes) -> Receipt:
         """Take one message. Unless the receipt gives a reason, its event is on disk when this returns."""
         message = hl7.tidied(raw[: hl7.MAX_MESSAGE_BYTES]).lstrip()
-        receipt = Receipt(hl7.header_of(message))
+        receipt = Receipt(hl7.message_header(message))
         self._reader.forget_times()  # In the hour that repeats, their meaning changes.
         try:
             if len(raw) > hl7.MAX_MESSAGE_BYTES:

@@ -35,7 +35,7 @@ from carecast.readers.columns import ONE_HOSPITAL
 from carecast.store.store import Session
 from carecast.store.tables import without
 from carecast.tables import VISIT_TIMES, visits_schema
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import WEEK_MS, column_from_ms, column_to_ms, time_type
 from carecast.visits.exports import one_row_each
 from carecast.visits.ids import explain_reused_ids

@@ -30,9 +30,9 @@ from carecast.readers.columns import ONE_HOSPITAL
 from carecast.readers.event_sources import EventSources
 from carecast.store.store import Session
 from carecast.tabular.names import listing
-from carecast.tabular.options import Report
+from carecast.tabular.report import Report
 from carecast.times import NEVER_MS, from_ms, to_ms
-from carecast.visits.events import EMERGENCY, Event, Step
+from carecast.visits.events import EMERGENCY, Event, EventType
 
 
 class Intake:
@@ -51,7 +51,7 @@ class Intake:
         rows = as_rows(events, asked).with_columns(
             pl.col("time").dt.convert_time_zone(self._session.timezone)
         )
-        rows = rows.with_columns(is_row=pl.Series([event.step is not Step.PARENT for event in events]))
+        rows = rows.with_columns(is_row=pl.Series([event.type is not EventType.PARENT for event in events]))
         allowed = without_forgotten(self._session, rows)
         self._forgotten += rows.filter("is_row").height - allowed.filter("is_row").height
         keep(self._session, self._ingest, allowed)
@@ -133,7 +133,7 @@ def _registered(
             yield event
         elif not event.hospital_id:  # A deletion, which must reach no further than its sender may.
             yield from (replace(event, hospital_id=id_) for id_ in ingest.only or [""])
-        elif event.step is not Step.PARENT:
+        elif event.type is not EventType.PARENT:
             strangers[event.hospital_id] += 1
 
 

@@ -13,7 +13,8 @@ from carecast.readers.columns import PINGS
 from carecast.tabular.cells import are_plain_ids, as_ids
 from carecast.tabular.datum import to_wgs84
 from carecast.tabular.names import map_columns, missing_column
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sheet import Screen, Sheet
 from carecast.tabular.stamps import time_form
 from carecast.tabular.times import (
@@ -25,7 +26,7 @@ from carecast.tabular.times import (
     TimeReader,
     time_columns,
 )
-from carecast.tabular.zones import ClockChange, Placed, RepeatedHour, clock_changes, place
+from carecast.tabular.zones import ClockChange, Localized, RepeatedHour, clock_changes, localize
 from carecast.times import SECOND_US
 
 Near = Callable[[Floats, Floats], Flags]
@@ -177,7 +178,7 @@ def _positions(screen: Screen, columns: PingColumns) -> tuple[pl.Series, pl.Seri
     return lat, lon
 
 
-def _times(screen: Screen, columns: TimeColumns) -> Placed:
+def _times(screen: Screen, columns: TimeColumns) -> Localized:
     options, name = screen.options, str(columns)
     stamps = TimeReader(screen, options, [columns]).stamps(columns)
     if stamps.unreadable is not None:
@@ -190,14 +191,14 @@ def _times(screen: Screen, columns: TimeColumns) -> Placed:
         screen.fault(absurd, ABSURD_TIME, name, ABSURD_REMEDY)
         stamps.local = None if stamps.local is None else stamps.local.set(absurd, None)
     if stamps.local is None:
-        return Placed(written)
+        return Localized(written)
     if options.timezone is None and stamps.local.count():
         screen.report.note(
             Message(
                 "Times with no offset were taken as UTC. Pass ", Option("timezone"), " if they are local."
             )
         )
-    placed = place(stamps, options.timezone)
+    placed = localize(stamps, options.timezone)
     if placed.later is not None and placed.later.count():
         screen.report.note(
             "Some local times fall in the hour that repeats in autumn. They are placed by the order of the "

@@ -18,7 +18,8 @@ from carecast.readers.pings.rows import KEPT, CheckedPings, Near, check_rows
 from carecast.readers.pings.source import PingSource
 from carecast.readers.unused import note_unused
 from carecast.tabular.date_order import Order, needs_order
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
 from carecast.tabular.sources import File, Origin, Source, origins, truncated
 from carecast.tabular.times import ABSURD_TIME, DateOrderError, TimeReader

@@ -24,9 +24,10 @@ from carecast.readers.pings.rows import Near
 from carecast.readers.pings.scan import PartialScan, Progress, Reduce, without_strays
 from carecast.readers.pings.tasks import read_sources
 from carecast.tabular.datum import Datum, from_wgs84
-from carecast.tabular.options import ReadOptions, Report
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sources import Source, origins
-from carecast.tabular.zones import UNPLACED, ClockChange
+from carecast.tabular.zones import AMBIGUOUS_HOUR, ClockChange
 
 _PLACE_BITS = 12
 _MANY_PINGS = 1000
@@ -92,7 +93,7 @@ def read_sightings(
     changes = {change for summary in summaries for change in summary.clock_changes}
     shifts_s = {change: pass_shift_s(change, volume, volume_before) for change in changes}
     quarters = moved(quarters, _shift_s(pl.col("first_s"), volume, shifts_s))
-    report.reject(UNPLACED, int(quarters.filter(pl.col("quarter").is_null())["rows"].sum()))
+    report.reject(AMBIGUOUS_HOUR, int(quarters.filter(pl.col("quarter").is_null())["rows"].sum()))
     quarters = quarters.drop_nulls("quarter").sort("quarter")
     time_s = pl.col("time_s") + _shift_s(pl.col("time_s"), volume, shifts_s)
 

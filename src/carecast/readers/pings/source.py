@@ -16,7 +16,7 @@ from carecast.tabular.names import find
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import json_lines
 from carecast.tabular.sheet import OVERFLOW, Sheet
-from carecast.tabular.sources import Database, File, Origin, refusing_damage
+from carecast.tabular.sources import DatabaseSource, File, Origin, refusing_damage
 from carecast.tabular.text import Text
 
 BATCH_ROWS = 400_000
@@ -45,7 +45,7 @@ class PingSource:
             self._open_parquet(origin)
         elif isinstance(origin, File) and form == "jsonl":
             self._open_json_lines(origin)
-        elif isinstance(origin, Database):
+        elif isinstance(origin, DatabaseSource):
             from carecast.tabular.database import query_batches
 
             batches = query_batches(origin, options)

@@ -19,8 +19,9 @@ from carecast.readers.pings.rows import Near
 from carecast.readers.pings.scan import SAMPLE_ROWS, PartialScan, PingScanner, Progress, opened
 from carecast.readers.pings.source import PingSource
 from carecast.tabular.date_order import Order
-from carecast.tabular.options import ReadOptions, Report
-from carecast.tabular.sources import File, Frame, Origin
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
+from carecast.tabular.sources import File, FrameSource, Origin
 
 LEAST_PIECE_BYTES = 8 << 20
 MOST_PIECE_BYTES = 128 << 20
@@ -82,7 +83,7 @@ def read_sources(
         )
     if used:
         used.release()  # Or a program that ingests hour after hour would keep every hour's.
-    if not used or any(isinstance(o, Frame) or (isinstance(o, File) and o.spool) for o in found):
+    if not used or any(isinstance(o, FrameSource) or (isinstance(o, File) and o.spool) for o in found):
         own = reducer()
         scan = PingScanner(options, own.near, own.reduce)
         scan.read_all(found, on_progress)

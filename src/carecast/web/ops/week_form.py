@@ -10,7 +10,7 @@ from starlette.datastructures import QueryParams
 from carecast.errors import InputError
 from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift
 from carecast.staffing.rules import Care, PriorityTarget, ShiftRules
-from carecast.tabular.week import DAY_MIN, DAY_NAMES, clock_minutes, clock_text
+from carecast.tabular.week import DAY_MIN, DAY_NAMES, clock_minutes, clock_of_minutes
 
 MOST_SHIFTS, MOST_DOCTORS = 12, 60
 
@@ -97,7 +97,7 @@ class WeekForm:
 
     def table(self) -> pl.DataFrame:
         rows = [
-            (DAY_NAMES[days[0]], clock_text(start), clock_text(start + length), doctors)
+            (DAY_NAMES[days[0]], clock_of_minutes(start), clock_of_minutes(start + length), doctors)
             for start, length, doctors, days in sorted(
                 self._shifts(), key=lambda shift: (shift.weekdays, shift)
             )

@@ -8,7 +8,7 @@ from carecast.errors import InputError
 from carecast.hospitals import Hospitals
 from carecast.hospitals.sphere import distance_m
 from carecast.ragged import Array, firsts, grouped
-from carecast.travel.array_file import ArrayWriter, Bundle
+from carecast.travel.array_file import ArrayBundle, ArrayWriter
 from carecast.travel.estimates import DETOUR, estimated_s
 from carecast.travel.roads import Roads, Spots
 from carecast.travel.timetable import FORBIDDEN, Timetable
@@ -26,7 +26,7 @@ _STATION_S = 120
 
 
 @dataclass(eq=False)
-class Connections(Bundle):
+class Footpaths(ArrayBundle):
     first_change: Array
     """For each stop. Staying at the stop is one of its changes."""
     change_to: Array
@@ -37,7 +37,7 @@ class Connections(Bundle):
     last_walk_m: Array
 
 
-def write_connections(
+def write_footpaths(
     timetable: Timetable, roads: Roads | None, hospitals: Hospitals, writer: ArrayWriter
 ) -> None:
     lat, lon = timetable.stop_lat, timetable.stop_lon
@@ -83,5 +83,5 @@ def write_connections(
 
     to, change_s, change_m = np.concatenate(changes).T
     first = firsts(np.array([len(each) for each in changes]))
-    connections = Connections(first, to.astype(np.int64), change_s.astype(np.int64), change_m, last_s, last_m)
-    writer.put(connections.arrays() | stops.arrays("stop."))
+    footpaths = Footpaths(first, to.astype(np.int64), change_s.astype(np.int64), change_m, last_s, last_m)
+    writer.put(footpaths.arrays() | stops.arrays("stop."))
