@@ -113,7 +113,9 @@ def check(
         say(f"Wrote {output}")
 
 
-def _series_or_table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "tuple[str, Reading]":
+def _series_or_table(
+    found: "list[Origin]", options: "ReadOptions", facts: Facts
+) -> "tuple[str, ParsedTable]":
     """No name gives it away, so it is a series if it reads as one and has times."""
     import polars as pl
 
@@ -236,7 +238,7 @@ def _table(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Pars
     return read_table(found, options)
 
 
-_READERS: "dict[str, Callable[[list[Origin], ReadOptions, Facts], Reading]]" = {
+_READERS: "dict[str, Callable[[list[Origin], ReadOptions, Facts], ParsedTable]]" = {
     "pings": _pings,
     "series": _series,
     "visits": _visits,
