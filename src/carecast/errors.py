@@ -74,7 +74,7 @@ def worded(text: str, spell: Callable[[Option], str]) -> str:
 
 
 def for_log(text: str) -> str:
-    """With nothing private. An option's value may quote a column, so it is kept only for a fixed choice."""
+    """`text` with nothing private. An option's value may quote the data, so it is kept only for a fixed choice."""
 
     def plain(option: Option) -> str:
         return str(option if option.name in _CHOICES else Option(option.name))
@@ -115,19 +115,15 @@ class CarecastError(Exception):
     def options(self) -> list[Option]:
         return [part for part in self.cause.parts if isinstance(part, Option)]
 
-    @property
-    def private(self) -> list[str]:
-        return [part.text for part in self.cause.parts if isinstance(part, Private)]
-
 
 def place(source: str | PathLike[str] | None, row: int | None = None, column: str | None = None) -> Message:
-    """An export may be named after a patient, and a column after a cell of its first row."""
+    """Where a fault is. The names are private: a file may be named after a patient, and a header may be data."""
     known: list[Part | None] = [
         None if source is None else Private(str(source), "The file"),
         None if row is None else f"row {row}",
         None if column is None else Private(f'column "{column}"', "a column"),
     ]
-    return Message(*[each for part in known if part for each in (", ", part)][1:])
+    return joined([part for part in known if part], ", ")
 
 
 class InputError(CarecastError, ValueError):

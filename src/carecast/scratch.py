@@ -6,7 +6,8 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import gettempdir, mkdtemp
+from typing import IO
 
 _PREFIX = ".carecast-scratch-"
 _LOCK, _WORK, _MOVES = "lock", "work", "moves"
@@ -14,7 +15,7 @@ _LOCK, _WORK, _MOVES = "lock", "work", "moves"
 
 @contextmanager
 def scratch_folder(near: Path, noted_in: Path | None = None) -> Iterator[Path]:
-    """On the same disk as the folder `near`, which need not exist. A sweep of `noted_in` finds it too."""
+    """A private folder on the same disk as `near`, which need not exist. A link in `noted_in` lets a sweep find it."""
     parent = next(folder for folder in (near, *near.absolute().parents) if folder.is_dir())
     sweep(parent)
     with ExitStack() as stack:
@@ -29,6 +30,13 @@ def scratch_folder(near: Path, noted_in: Path | None = None) -> Iterator[Path]:
         (outer / _WORK).mkdir(mode=0o700)
         stack.callback(shutil.rmtree, outer / _WORK, ignore_errors=True)
         yield outer / _WORK
+
+
+@contextmanager
+def scratch_file() -> Iterator[IO[bytes]]:
+    """An empty private file in the system's temporary folder."""
+    with scratch_folder(Path(gettempdir())) as folder, (folder / "spool").open("w+b") as file:
+        yield file
 
 
 def move_out(scratch: Path, folder: Path, last: str, undo: ExitStack) -> None:
@@ -72,7 +80,8 @@ def _take_back(outer: Path) -> None:
 def _locked(outer: Path) -> Iterator[None]:
     """SQLite's lock ends with its process on every system, and also holds against other threads."""
     uri = f"{(outer / _LOCK).absolute().as_uri()}?mode=rw"
-    with closing(sqlite3.connect(uri, timeout=0, isolation_level=None, uri=True)) as connection:
+    connection = sqlite3.connect(uri, timeout=0, isolation_level=None, uri=True, check_same_thread=False)
+    with closing(connection):
         connection.execute("PRAGMA journal_mode=OFF")
         connection.execute("BEGIN EXCLUSIVE")
         yield

@@ -28,6 +28,7 @@ SECOND_US = 1_000_000
 MINUTE_US = 60 * SECOND_US
 HOUR_US = HOUR_S * SECOND_US
 DAY_US = DAY_S * SECOND_US
+QUARTER_US = QUARTER_S * SECOND_US
 
 TICK = timedelta(microseconds=1)
 """The smallest step between two times. Added to the end of a range, it takes that end in."""
@@ -51,7 +52,7 @@ def as_times(micros: pl.Series, timezone: str | None) -> pl.Series:
 
 
 def each_distinct(times: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Hospitals share their times, and parsing one or looking up its zone's offset is slow. So do each once."""
+    """`convert(times)`, done once for each distinct time where that pays: hospitals share their times."""
     if len(times) < 1000:
         return convert(times)
     distinct = times.unique()
@@ -89,7 +90,7 @@ def column_from_ms(times_ms: "Ints", timezone: str | None) -> pl.Series:
 
 def to_us(time: datetime) -> int:
     """Microseconds since 1970. Plain clock time counts as UTC."""
-    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // timedelta(microseconds=1)
+    return ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // TICK
 
 
 def column_to_us(times: pl.Series) -> "Ints":

@@ -107,7 +107,11 @@ def test_a_yearly_range_with_no_coming_dates_is_pointed_out():
         carecast.forecast(table(counts(rates(900, 1)), 1), 90, special_days=summers)
 
 
-def test_a_faulty_row_of_special_days_is_named(tmp_path):
-    (path := tmp_path / "days.csv").write_text("name,start,end\nA,2024-01-05,\nB,2024-01-20,soon\n")
-    with pytest.raises(InputError, match='row 3, column "end"'):
+@pytest.mark.parametrize(
+    ("row", "place"),
+    [("B,2024-01-20,soon", 'row 3, column "end"'), ("Fair, day 1,2024-01-20,2024-01-21", "row 3: ")],
+)
+def test_a_faulty_row_of_special_days_is_named(tmp_path, row, place):
+    (path := tmp_path / "days.csv").write_text(f"name,start,end\nA,2024-01-05,\n{row}\nC,2024-01-25,\n")
+    with pytest.raises(InputError, match=place):
         carecast.forecast(table(counts(rates(60, 1)), 1), 7, special_days=path)

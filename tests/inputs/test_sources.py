@@ -1,11 +1,16 @@
 """A source's reading options are remembered by its header."""
 
+import io
 import json
 
+import polars as pl
 import pytest
 
-from benchmarks.workspaces import everything
+from benchmarks.workspaces import everything, new_workspace
 from carecast.errors import InputError
+from carecast.hospitals import Hospital
+from carecast.settings import Region
+from carecast.tabular.sources import origins
 from tests.web.sites import NOON, workspace
 
 
@@ -60,3 +65,20 @@ def test_a_table_with_no_header_is_not_confused_with_one_that_has_one(ingest):
     assert ingest("series", "2025-03-05 10:00,a,6")[0] == 1
     with pytest.raises(InputError, match="Say what the values are"):
         ingest("series", "time,hospital,beds", "2025-03-05 11:00,a,6")
+
+
+def test_a_hospital_that_is_written_in_two_ways_keeps_all_its_arrivals(tmp_path):
+    workspace = new_workspace(tmp_path / "w", [Hospital(id="n", name="North")], [Region(timezone="UTC")])
+    labels = ["n", "North", "NORTH", "n", "North", "elsewhere"]
+    times = [f"2025-03-03 {9 + at // 4:02}:{at}5" for at in range(6)]
+    workspace.ingest("series", pl.DataFrame({"hospital": labels, "arrived_at": times}), warn=False)
+    assert workspace.export("readings").select("hospital_id", "value").rows() == [("n", 4), ("n", 1)]
+
+
+def test_piped_input_waits_where_a_sweep_would_find_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"time,value\n")))
+    found = origins("-")
+    assert [path.name.startswith(".carecast-scratch-") for path in tmp_path.iterdir()] == [True]
+    del found
+    assert not list(tmp_path.iterdir())

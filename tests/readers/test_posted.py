@@ -113,3 +113,16 @@ def test_ontario_loads_as_it_is(data):
     hours, minutes = (both["posted"].str.extract(r"^(\d+) hr +(\d+) min$", n).cast(float) for n in (1, 2))
     assert (both["value"] == hours * 60 + minutes).sum() == hours.count() > 100_000
     assert both["value"].is_not_null().equals(both["posted"].str.contains("hr").fill_null(False))
+
+
+@pytest.mark.parametrize(
+    ("name", "minutes"),
+    [
+        ("avg_wait_last_hour", 45),
+        ("Wait this hour", 45),
+        ("Min wait (hours)", 2700),
+        ("wait_min_past_hour", 45),
+    ],
+)
+def test_a_period_or_a_minimum_in_a_name_is_no_unit(name, minutes):
+    assert figures(feed(name, a=["45"]), "wait_min") == [(minutes, None, None)]

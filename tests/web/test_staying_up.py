@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from carecast.service import uploads
+from carecast.scratch import sweep
 from carecast.web import connections
 from carecast.web.server import serving
 from carecast.web.settings import WebSettings
@@ -113,10 +113,10 @@ def test_the_body_of_a_killed_upload_goes_at_the_next_start(tmp_path, monkeypatc
             head = f"POST {SERIES} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nContent-Length: 999999\r\n\r\n"
             with connect(url, head.encode() + CSV * 1000):
                 deadline = time.monotonic() + 20
-                while not any(path.stat().st_size for path in scratch.iterdir()):
+                while not any(path.stat().st_size for path in scratch.glob(".*/work/*")):
                     assert time.monotonic() < deadline
                     time.sleep(0.05)
-                uploads.remove_abandoned_spools()
+                sweep(scratch)
                 server.kill()
                 server.wait()
         finally:

@@ -351,7 +351,7 @@ def _as_visits(arrivals: Table[Any], options: ReadOptions) -> tuple[pl.DataFrame
         raise InputError(
             "This takes a visit log, with a row for each patient, and the table seems to hold counts."
         )
-    counts, _ = hourly_counts(came.select("hospital_id", time="arrived_at", visit_id=None), Report())
+    counts = hourly_counts(came.select("hospital_id", time="arrived_at"), Report())
     return counts, came, log.report
 
 

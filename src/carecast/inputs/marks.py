@@ -17,7 +17,7 @@ from carecast.series.belief import RECENT
 from carecast.series.tables import COUNTS, READINGS, counts_table
 from carecast.store.store import Session
 from carecast.store.tables import Rows, Table
-from carecast.times import QUARTER_S, TICK, to_ms
+from carecast.times import QUARTER_S, QUARTER_US, TICK, to_ms
 from carecast.visits.hourly import DERIVED
 from carecast.visits.log import EVENTS, VisitLog, known_at
 
@@ -41,7 +41,7 @@ def last_mark(now: datetime) -> datetime:
 
 def step_end(time: pl.Expr) -> pl.Expr:
     """A step runs from just after one mark up to the next."""
-    return time + pl.duration(microseconds=-time.dt.epoch("us") % (QUARTER_S * 1_000_000), time_unit="us")
+    return time + pl.duration(microseconds=-time.dt.epoch("us") % QUARTER_US, time_unit="us")
 
 
 class VisitsAtMark(Session):

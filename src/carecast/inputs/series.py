@@ -43,7 +43,7 @@ EDGE_ARRIVALS = Table(
 """How many arrived at each instant of the first and the last hour of a list, which other lists may share."""
 
 
-def hourly_series(session: Session, since: datetime | None) -> pl.DataFrame:
+def hourly_export(session: Session, since: datetime | None) -> pl.DataFrame:
     """Of every metric and source, believed or not."""
     each = {metric: history(session, metric, _END_OF_TIME, since) for metric in METRICS}
     return pl.concat(
@@ -79,10 +79,10 @@ def _ingest(
     for named in values or wanted:
         if values and named:
             source.given = ReadOptions(columns={"value": values[named]}).over(given)
-        reading = read_series(source.origins, source.options(named or ""), named)
-        used = reading.required_metric()
-        parts.append(_add(session, ingest, reading, used, hospital, overwrite))
-        source.remember(used, reading.report)
+        parsed = read_series(source.origins, source.options(named or ""), named)
+        used = parsed.required_metric()
+        parts.append(_add(session, ingest, parsed, used, hospital, overwrite))
+        source.remember(used, parsed.report)
     return parts
 
 
@@ -94,29 +94,30 @@ def _undo(session: Session, ingest: int) -> Undone:
 def _add(
     session: Session,
     ingest: Ingest,
-    reading: "ParsedSeries",
+    parsed: "ParsedSeries",
     metric: Metric,
     hospital_id: str | None,
     overwrite: bool,
 ) -> Ingested:
     """A reading takes the place of a stored one of the same hospital and time. `hospital_id` owns an unnamed series.
 
-    Without `overwrite`, a value that was once corrected comes back only from a source newer than the correction.
+    Sending an old file again never undoes a correction, unless `overwrite` is set.
     """
-    report = reading.report
+    report = parsed.report
+    known = _registered_ids(parsed, session.hospitals, hospital_id)
+    if any(label != id_ for label, id_ in known.items()):
+        parsed.rename_hospitals(known)
     if not overwrite:
-        _place_repeated_hour(session, ingest.now, reading, metric, hospital_id)
-    if reading.frame.is_empty():
+        _place_repeated_hour(session, ingest.now, parsed, metric)
+    rows = _registered(parsed.frame, session.hospitals, report)
+    if rows.is_empty():
         return Ingested(metric, report)
-    rows = _registered(reading.frame, session.hospitals, hospital_id, report)
     ingest.claim(rows["hospital_id"].unique())
     rows = rows.with_columns(pl.col("time").dt.convert_time_zone(session.timezone))
     past = _not_in_future(rows, ingest.now, session.store.zone, report)
-    if reading.arrivals is not None:
-        instants = reading.arrivals.group_by(KEY).agg(value=pl.len().cast(pl.Float64))
-        past = _with_neighbours(
-            session, ingest.id, past, _registered(instants, session.hospitals, hospital_id, Report())
-        )
+    if parsed.arrivals is not None:
+        instants = parsed.arrivals.group_by(KEY).agg(value=pl.len().cast(pl.Float64))
+        past = _with_neighbours(session, ingest.id, past, _registered(instants, session.hospitals, Report()))
     ids = past["hospital_id"].unique().to_list()
     table = readings_table(session, metric, "published", ids)
     stored = table.read(past["time"].min(), columns=[*KEY, *VALUES, "ingest"])  # type: ignore[arg-type]
@@ -126,36 +127,33 @@ def _add(
     same = pl.all_horizontal(pl.col(name).eq_missing(pl.col(f"{name}_new")) for name in VALUES)
     both = both.with_columns(repeated=pl.col("listed").is_not_null() & same)
     series_versions.note_repeats(session, metric, ingest.id, both)
-    added, rivals = past.join(stored, on=KEY, how="anti"), both.filter("listed", ~pl.col("repeated"))
-    if rivals.height:
-        rivals = _corrections(session, ingest.id, metric, rivals, past, stored, report, overwrite)
-        table.remove(rivals)
-    changed = pl.concat([added, past.join(rivals, on=KEY, how="semi")])
+    added, conflicts = past.join(stored, on=KEY, how="anti"), both.filter("listed", ~pl.col("repeated"))
+    if conflicts.height:
+        conflicts = _corrections(session, ingest.id, metric, conflicts, past, stored, report, overwrite)
+        table.remove(conflicts)
+    changed = pl.concat([added, past.join(conflicts, on=KEY, how="semi")])
     table.insert(changed.sort(KEY).with_columns(ingest=ingest.id))
     newest = dict(past.group_by("hospital_id").agg(pl.col("time").max()).iter_rows())
     return Ingested(
-        metric, report, added.height, rivals.height, int(both["repeated"].sum()), len(ids), newest
+        metric, report, added.height, conflicts.height, int(both["repeated"].sum()), len(ids), newest
     )
 
 
-def _place_repeated_hour(
-    session: Session, now: datetime, reading: "ParsedSeries", metric: Metric, hospital_id: str | None
-) -> None:
-    """The night's second file of 01:00 is no correction of the first."""
-    for change in reading.clock_changes:
-        if change.at_s > now.timestamp() or reading.frame.is_empty():
+def _place_repeated_hour(session: Session, now: datetime, parsed: "ParsedSeries", metric: Metric) -> None:
+    """When the clocks go back, a second file for 01:00 holds the repeated hour, and does not correct the first."""
+    for change in parsed.clock_changes:
+        if change.at_s > now.timestamp() or parsed.frame.is_empty():
             continue
         start, end = (datetime.fromtimestamp(change.at_s + way * change.back_s, UTC) for way in (-1, 1))
-        if reading.arrivals is None:
-            rows, table, values = reading.frame, readings_table(session, metric, "published"), ["value"]
+        if parsed.arrivals is None:
+            rows, table, values = parsed.frame, readings_table(session, metric, "published"), ["value"]
         else:
-            rows, table, values = reading.arrivals, session.table(EDGE_ARRIVALS), []
-        rows = _registered(rows, session.hospitals, hospital_id, Report())
-        reading.shift_first_pass(change, free_pass_s(change, rows, table.read(start, end), values))
+            rows, table, values = parsed.arrivals, session.table(EDGE_ARRIVALS), []
+        parsed.shift_first_pass(change, free_pass_s(change, rows, table.read(start, end), values))
 
 
 def _not_in_future(rows: pl.DataFrame, now: datetime, zone: ZoneInfo, report: Report) -> pl.DataFrame:
-    """A day and month in the wrong order would otherwise turn up, months later, as a fresh reading.
+    """Leave out readings dated in the future: a swapped day and month would turn up months later as fresh.
 
     Where the source ends some hours ahead, its zone is wrong, and so is every time in it: none is kept.
     """
@@ -184,7 +182,7 @@ def _not_in_future(rows: pl.DataFrame, now: datetime, zone: ZoneInfo, report: Re
 def _with_neighbours(
     session: Session, ingest: int, hours: pl.DataFrame, instants: pl.DataFrame
 ) -> pl.DataFrame:
-    """A list's `hours`, with the arrivals that other lists had in its first and last, before or after its own."""
+    """Add to the first and last of `hours` the arrivals that other files had in them, before or after this file's."""
     table, time = session.table(EDGE_ARRIVALS), pl.col("time")
     first, last = hours["time"].dt.convert_time_zone("UTC").sort().gather([0, -1])
     at_edge = time.is_between(first, first + _HOUR, "left") | time.is_between(last, last + _HOUR, "left")
@@ -205,24 +203,24 @@ def _corrections(
     session: Session,
     ingest: int,
     metric: Metric,
-    rivals: pl.DataFrame,
+    conflicts: pl.DataFrame,
     source: pl.DataFrame,
     stored: pl.DataFrame,
     report: Report,
     overwrite: bool,
 ) -> pl.DataFrame:
-    """Those of `rivals` that replace the stored value, which is then kept as an earlier version.
+    """The `conflicts` in which the new value replaces the stored value, which is then kept as an earlier version.
 
     A source is judged by its readings, not its bytes, so a re-saved or partial copy of an old one is known too.
     """
     for name, rows in (("reach", source), ("newest", stored)):
-        rivals = rivals.join(
+        conflicts = conflicts.join(
             rows.group_by("hospital_id").agg(pl.col("time").max().alias(name)), on="hospital_id"
         )
     table = session.table(REPLACED, metric=metric)
     if not overwrite:
-        earlier = table.read(rivals["time"].min())  # type: ignore[arg-type]
-        outdated = rivals.join(
+        earlier = table.read(conflicts["time"].min())  # type: ignore[arg-type]
+        outdated = conflicts.join(
             earlier,
             left_on=[*KEY, *(f"{name}_new" for name in VALUES)],
             right_on=[*KEY, *VALUES],
@@ -231,23 +229,31 @@ def _corrections(
         outdated = outdated.filter(pl.col("reach") <= pl.col("as_of")).unique(KEY)
         reason = Message("a value that was since corrected (", Option("overwrite", True), " puts it back)")
         report.reject(reason, outdated.height)
-        rivals = rivals.join(outdated, on=KEY, how="anti")
+        conflicts = conflicts.join(outdated, on=KEY, how="anti")
         if report.shape == "arrivals":
             edge = pl.col("time").is_in(source["time"].sort().gather([0, -1]).implode())
             partial = edge & (pl.col("value_new") < pl.col("value"))
-            report.reject("an hour that the list covers only in part", rivals.filter(partial).height)
-            rivals = rivals.filter(~partial)
-    table.insert(rivals.with_columns(replaced_by=ingest, as_of=pl.max_horizontal("reach", "newest")))
-    return rivals
+            report.reject("an hour that the list covers only in part", conflicts.filter(partial).height)
+            conflicts = conflicts.filter(~partial)
+    table.insert(conflicts.with_columns(replaced_by=ingest, as_of=pl.max_horizontal("reach", "newest")))
+    return conflicts
 
 
-def _registered(
-    rows: pl.DataFrame, hospitals: Hospitals, hospital_id: str | None, report: Report
-) -> pl.DataFrame:
-    """Rows of registered hospitals. A name that only one hospital has will do for its id."""
+def _registered(rows: pl.DataFrame, hospitals: Hospitals, report: Report) -> pl.DataFrame:
+    """The rows of registered hospitals. The others are tallied."""
+    if not (unknown := sorted(set(rows["hospital_id"].unique()) - set(hospitals.ids))):
+        return rows
+    kept = rows.filter(~pl.col("hospital_id").is_in(unknown))
+    reason = Message("the hospital is not registered", Private(f" ({some_of(unknown)})"))
+    report.reject(reason, rows.height - kept.height)
+    return kept
+
+
+def _registered_ids(parsed: "ParsedSeries", hospitals: Hospitals, hospital_id: str | None) -> dict[str, str]:
+    """The registered id for each of the series' labels that has one. A name that only one hospital has will do."""
     from carecast.readers.series import ONE_SERIES
 
-    given = rows["hospital_id"].unique().sort().to_list()
+    given = parsed.frame["hospital_id"].unique().sort().to_list()
     by_name: dict[str, list[str]] = {}
     in_service = {hospital.name.casefold() for hospital in hospitals if not hospital.retired}
     for hospital in hospitals:
@@ -279,21 +285,15 @@ def _registered(
             ".",
         )
 
-    unknown = [label for label in given if label not in ids]
-    listed = Private(f" ({some_of(unknown)})")
-    if not ids:
+    if given and not ids:
         raise InputError(
             "None of the series' hospitals",
-            listed,
+            Private(f" ({some_of(given)})"),
             f" is registered. The workspace's ids are like {hospitals.ids[0]}. Name the column that holds them with ",
             Option("columns", {"hospital_id": "THEIRS"}),
             ".",
         )
-    kept = rows.filter(pl.col("hospital_id").is_in(list(ids))) if unknown else rows
-    report.reject(Message("the hospital is not registered", listed), rows.height - kept.height)
-    if all(label == known for label, known in ids.items()):
-        return kept
-    return kept.with_columns(pl.col("hospital_id").replace(ids)).unique(KEY, keep="last", maintain_order=True)
+    return ids
 
 
 INPUT = Input(
@@ -302,7 +302,7 @@ INPUT = Input(
     options=("metric", "hospital", "overwrite", "values"),
     tables=(REPLACED, REPEATED, EDGE_ARRIVALS),
     exports={
-        "series": Export(hourly_series, "Ingest pings, a series or visits first"),
+        "series": Export(hourly_export, "Ingest pings, a series or visits first"),
         "readings": Export(_readings, "Ingest a series or visits first"),
     },
     undo=_undo,

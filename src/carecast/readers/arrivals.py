@@ -11,16 +11,21 @@ SILENT_ARRIVALS = 50
 and would usually hold this many. A closed weekend or a tiny clinic's quiet week stays zero."""
 
 
-def hourly_counts(arrivals: pl.DataFrame, report: Report) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The counts, and the arrivals counted. `arrivals` has hospital_id, time and visit_id, which may be null."""
+def distinct_arrivals(rows: pl.DataFrame, report: Report) -> pl.DataFrame:
+    """The `hospital_id` and `time` of `rows`, less those that repeat another's `visit_id` and time."""
     repeated = pl.col("visit_id").is_not_null() & ~pl.struct(pl.all()).is_first_distinct()
-    distinct = arrivals.filter(~repeated) if arrivals["visit_id"].count() else arrivals
-    report.reject("a repeat of another row's visit id and time", arrivals.height - distinct.height)
+    distinct = rows.filter(~repeated) if rows["visit_id"].count() else rows
+    report.reject("a repeat of another row's visit id and time", rows.height - distinct.height)
     report.note(f"Each row was taken as one arrival: {distinct.height:,} were counted into hours.")
+    return distinct.drop("visit_id")
+
+
+def hourly_counts(arrivals: pl.DataFrame, report: Report) -> pl.DataFrame:
+    """A series from the `hospital_id` and `time` of each arrival."""
     time_type = arrivals.schema["time"]
     # Hours are counted from the first local hour mark, which in some zones is half past in UTC.
-    origin = distinct.select(pl.col("time").min().dt.truncate("1h").dt.epoch("us")).item()
-    counts = distinct.group_by("hospital_id", hour=(pl.col("time").dt.epoch("us") - origin) // HOUR_US).agg(
+    origin = arrivals.select(pl.col("time").min().dt.truncate("1h").dt.epoch("us")).item()
+    counts = arrivals.group_by("hospital_id", hour=(pl.col("time").dt.epoch("us") - origin) // HOUR_US).agg(
         value=pl.len().cast(pl.Float64)
     )
     last = counts["hour"].max()
@@ -46,4 +51,4 @@ def hourly_counts(arrivals: pl.DataFrame, report: Report) -> tuple[pl.DataFrame,
     )
     time = (hour * HOUR_US + origin).cast(time_type)
     hours = pl.concat([counts, zeros]).sort("hospital_id", "hour")
-    return hours.select("hospital_id", time.alias("time"), "value"), distinct.drop("visit_id")
+    return hours.select("hospital_id", time.alias("time"), "value")

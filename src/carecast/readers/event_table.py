@@ -6,15 +6,15 @@ from zlib import crc32
 
 import polars as pl
 
-from carecast.errors import InputError, Message, Option
+from carecast.errors import Message, Option
 from carecast.readers.columns import EVENTS, VISITS
 from carecast.tables import VISIT_TIMES
 from carecast.tabular.cells import as_ids, as_text
 from carecast.tabular.names import key, listing, lookup, map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import ParsedTable
-from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
-from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone, time_columns
+from carecast.tabular.sheet import Screen, Sheet, check_usable
+from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone, no_time_of_day, time_columns
 from carecast.tabular.zones import localize
 from carecast.visits.events import Event, EventType, key_of
 from carecast.visits.outcomes import Outcomes
@@ -70,17 +70,10 @@ def read_event_table(sheet: Sheet, options: ReadOptions) -> EventTable:
             raise missing_column(ours, EVENTS, sheet.header, sheet.source)
     sheet.quote_only(mapping["event"])
     screen = Screen(sheet, options)
-    if sheet.frame.is_empty():
-        check_any_left(screen.report, sheet.source)
+    sheet.check_not_empty()
     when = time_columns(sheet, mapping["time"], "time", mapping.get("date", []))
     if when.dates_only:
-        raise InputError(
-            "These are dates with no time of day. Add its column with ",
-            naming("time", f"{when.stamp}+TIME"),
-            ".",
-            source=sheet.source,
-            column=when.stamp,
-        )
+        raise no_time_of_day(sheet, "time", when)
     stamps = TimeReader(screen, options, [when]).screened(when)
     zone = common_zone([stamps], options, sheet.source)
     cells = {
@@ -92,9 +85,8 @@ def read_event_table(sheet: Sheet, options: ReadOptions) -> EventTable:
     for ours, what in (("visit_id", "no visit id"), ("event", "no event")):
         screen.fault(cells[ours].is_null(), what, mapping[ours][0], Message("Check ", naming(ours), "."))
     check_usable(screen.report)
-    blank = pl.repeat(None, sheet.frame.height, dtype=pl.String, eager=True)
     cells |= {
-        ours: as_ids(sheet.frame[mapping[ours][0]], sheet.source) if ours in mapping else blank
+        ours: as_ids(sheet.frame[mapping[ours][0]], sheet.source) if ours in mapping else sheet.repeat(None)
         for ours in _LABELS
     }
     frame, report = screen.kept(column.alias(ours) for ours, column in cells.items()), screen.report
@@ -128,21 +120,15 @@ def read_event_table(sheet: Sheet, options: ReadOptions) -> EventTable:
             ".",
         )
     if not chosen.keys() & {"arrived_at", "scheduled_at"}:
-        raise InputError(
+        raise sheet.error(
             "This table has one row an event. Say which event is the arrival, with ",
             naming("arrived_at", "EVENT"),
             ". The events are ",
             listing(names),
             ".",
-            source=sheet.source,
         )
     report.shape = "events"
     return EventTable(frame.with_columns(outcome=pl.coalesce(meanings)), report, zone, marked)
-
-
-def _triage(ours: str, names: list[str]) -> list[str]:
-    """As a column's name it would be the priority."""
-    return [name for name in names if ours == "triaged_at" and key(name) == "triage"]
 
 
 def _events_of(named: dict[str, str], names: list[str]) -> dict[str, list[str]]:
@@ -153,7 +139,9 @@ def _events_of(named: dict[str, str], names: list[str]) -> dict[str, list[str]]:
             wanted = {key(name) for name in (named[ours], *named[ours].split("|"))}
             chosen[ours] = [name for name in names if key(name) in wanted]
         elif ours in _KNOWN_BY_NAME:
-            usual = VISITS.matches(ours, names) or _triage(ours, names)
+            usual = VISITS.matches(ours, names)
+            if ours == "triaged_at" and not usual:  # `VISITS` has a column called "Triage" as the priority.
+                usual = [name for name in names if key(name) == "triage"]
             if len(set(map(key, usual))) == 1:
                 chosen[ours] = usual
     return chosen

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from carecast.errors import InputError, Option
+from carecast.errors import InputError, Message, Option
 from carecast.readers.remembered import names_a_person
 from carecast.tabular.cells import NOTHING, as_text, composed, factorise
 from carecast.tabular.names import find, listing
@@ -20,7 +20,7 @@ def read_features(screen: Screen, taken: Mapping[str, str]) -> tuple[pl.Series, 
     """Each row's `features`, and the columns that they came from. `taken` maps our names to theirs."""
     sheet, ours = screen.sheet, {theirs: name for name, theirs in taken.items()}
     if len(screen.options.features) > MAX_FEATURES:
-        raise InputError("Name at most ", str(MAX_FEATURES), " columns with ", Option("features"), ".")
+        raise InputError(f"Name at most {MAX_FEATURES} columns with ", Option("features"), ".")
     columns: dict[str, pl.Series] = {}
     for given in screen.options.features:
         theirs = find(given, sheet.header, sheet.source)
@@ -51,10 +51,5 @@ def _values(screen: Screen, theirs: str) -> pl.Series:
 
 
 def _refused(screen: Screen, theirs: str, why: str, remedy: str) -> InputError:
-    return InputError(
-        listing([theirs]),
-        f" {why}, so it cannot be one of ",
-        Option("features"),
-        f". {remedy}.",
-        source=screen.sheet.source,
-    )
+    cause = Message(listing([theirs]), f" {why}, so it cannot be one of ", Option("features"))
+    return screen.sheet.error(cause, f". {remedy}.")

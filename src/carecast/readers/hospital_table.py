@@ -6,7 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from carecast.errors import InputError, Message, Option, Private
+from carecast.errors import Option, Private
+from carecast.positions import typed_angle
 from carecast.readers.columns import HOSPITALS, KINDS
 from carecast.readers.hospital_levels import parse_level
 from carecast.tabular.cells import NOTHING, as_ids, as_text, composed
@@ -32,7 +33,7 @@ SCHEMA = pl.Schema(_TYPES)
 `outline` is the cell's text, such as WKT. What the source lacks is null."""
 
 Unplaced = bool | Collection[str]
-"""Whether a table may give no positions at all. As ids, it may have no columns for them, or leave these rows' blank."""
+"""Which hospitals may lack a position: none (False), all but only together (True), or those with these ids."""
 
 _YES = ("yes", "y", "true", "t", "1", "oui", "vrai", "si", "sí", "ja", "wahr", "x", "是", "有")
 _NO = ("no", "n", "false", "f", "0", "non", "faux", "nein", "falsch", "否", "无")
@@ -66,7 +67,7 @@ def _read_one(origin: Origin, options: ReadOptions, features: bool, unplaced: Un
             if ours not in mapping:
                 raise missing_column(ours, HOSPITALS, sheet.header, sheet.source)
     position = pl.int_range(sheet.frame.height, eager=True)
-    typed = {name: pl.repeat(None, len(position), dtype=kind, eager=True) for name, kind in SCHEMA.items()}
+    typed = {name: sheet.repeat(None, kind) for name, kind in SCHEMA.items()}
     typed |= {"position": position, "row": position + sheet.first_row}
     for ours, theirs in mapping.items():
         typed[ours] = _typed(screen, ours, theirs)
@@ -108,7 +109,11 @@ def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
     elif SCHEMA[ours] == pl.Float64:
         values = screen.numbers(theirs, grouped=ours not in ("lat", "lon", "level")).values
         if ours in ("lat", "lon"):
-            return values.fill_null(_degrees(text, ours))
+            angles = [
+                cell and typed_angle(cell, is_latitude=ours == "lat")
+                for cell in text.filter(values.is_null())
+            ]
+            return values.clone().scatter(values.is_null().arg_true(), pl.Series(angles, dtype=pl.Float64))
         if ours == "level":
             worded = [None if cell is None else parse_level(cell) for cell in text]
             values = values.fill_null(pl.Series(worded, dtype=pl.Float64))
@@ -127,57 +132,38 @@ def _typed(screen: Screen, ours: str, theirs: str) -> pl.Series:
     return values
 
 
-def _degrees(text: pl.Series, ours: str) -> pl.Series:
-    """Such as 45.5° N, or 73°33'42"W."""
-    ahead, behind = ("N", "S") if ours == "lat" else ("E", "WO")
-    number = r"(\d+(?:[.,]\d+)?)"
-    pattern = (
-        rf"""^(-)?{number}\s*°?\s*(?:{number}\s*['′]\s*(?:{number}\s*(?:"|″|'')\s*)?)?([{ahead}{behind}])?$"""
-    )
-    parts = text.str.extract_groups(pattern).struct.unnest()
-    degrees, minutes, seconds = (pl.col(n).str.replace(",", ".").cast(pl.Float64) for n in "234")
-    size = degrees + minutes.fill_null(0) / 60 + seconds.fill_null(0) / 3600
-    negative = pl.col("1").is_not_null() | pl.col("5").is_in(list(behind)).fill_null(False)
-    return parts.select(pl.when(negative).then(-size).otherwise(size)).to_series()
-
-
 def _check_rows(
     screen: Screen, typed: dict[str, pl.Series], mapping: dict[str, str], unplaced: pl.Series
 ) -> None:
-    lat, lon, source = typed["lat"], typed["lon"], screen.sheet.source
-    pointless = typed["outline"].is_null() & (lat.is_null() | lon.is_null()) & ~unplaced
-    screen.drop_non_records(pointless | typed["name"].is_null())
+    lat, lon = typed["lat"], typed["lon"]
+    no_position = typed["outline"].is_null() & (lat.is_null() | lon.is_null()) & ~unplaced
+    screen.drop_non_records(no_position | typed["name"].is_null())
     # Units under the header and remarks under the table have neither a name nor a position.
     screen.leave_out(
-        pointless & typed["name"].is_null() & lat.is_null() & lon.is_null(), "no name and no position"
+        no_position & typed["name"].is_null() & lat.is_null() & lon.is_null(), "no name and no position"
     )
     alone = screen.sheet.frame.select(pl.sum_horizontal(pl.all().is_not_null()) == 1).to_series()
-    below = typed["position"] > (screen.among_kept(~pointless).arg_true().max() or 0)
+    below = typed["position"] > (screen.among_kept(~no_position).arg_true().max() or 0)
     remark = typed["name"].str.contains(r"(?i)^(?:source|note|remar|generated|exported|printed|end of|\*|#)")
-    screen.leave_out(pointless & alone & below & remark, "a note, not a record")
-    problems = {
-        "This hospital has no name. Add one, or delete the row.": (typed["name"].is_null(), "name"),
-        "This hospital has no position that can be read. Write it in decimal degrees, or delete the row.": (
-            pointless,
-            "lat" if screen.among_kept(pointless & lat.is_null()).any() else "lon",
-        ),
-        Message(
-            "The latitude is beyond 90°, so latitude and longitude look swapped. Exchange them with ",
-            Option("columns"),
-            ".",
-        ): (
-            (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90),
-            "lat",
-        ),
-        "The position is out of range, or is (0, 0). Write it in decimal degrees, not in a projection's metres.": (
-            (lat.abs() > 90) | (lon.abs() > 180) | ((lat == 0) & (lon == 0)),
-            "lon" if (lon.abs() > 180).any() and not (lat.abs() > 90).any() else "lat",
-        ),
-    }
-    for message, (rows, ours) in problems.items():
-        if (rows := screen.among_kept(rows)).any():
-            raise InputError(message, source=source, row=screen.row_number(rows), column=mapping.get(ours))
-    for fault in screen.report.faults.values():
-        raise InputError(
-            "The row has more cells than the header. ", fault.remedy, source=source, row=fault.row
-        )
+    screen.leave_out(no_position & alone & below & remark, "a note, not a record")
+    screen.refuse(
+        typed["name"].is_null(), mapping["name"], "This hospital has no name. Add one, or delete the row."
+    )
+    screen.refuse(
+        no_position,
+        mapping.get("lat" if screen.among_kept(no_position & lat.is_null()).any() else "lon"),
+        "This hospital has no position that can be read. Write it in decimal degrees, or delete the row.",
+    )
+    screen.refuse(
+        (lat.abs() > 90) & (lat.abs() <= 180) & (lon.abs() <= 90),
+        mapping.get("lat"),
+        "The latitude is beyond 90°, so latitude and longitude look swapped. Exchange them with ",
+        Option("columns"),
+        ".",
+    )
+    screen.refuse(
+        (lat.abs() > 90) | (lon.abs() > 180) | ((lat == 0) & (lon == 0)),
+        mapping.get("lon" if (lon.abs() > 180).any() and not (lat.abs() > 90).any() else "lat"),
+        "The position is out of range, or is (0, 0). Write it in decimal degrees, not in a projection's metres.",
+    )
+    screen.refuse_faults()

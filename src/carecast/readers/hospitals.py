@@ -94,19 +94,19 @@ def as_table(hospitals: Hospitals | list[Hospital]) -> pl.DataFrame:
 def _rows(origin: Origin, options: ReadOptions, report: Report, unplaced: Unplaced) -> list[_Row]:
     features = _features(origin, options, report)
     if features is None:
-        reading = read_hospital_rows(origin, options, unplaced=unplaced)
+        table = read_hospital_rows(origin, options, unplaced=unplaced)
     elif features:
-        reading = read_hospital_rows(
+        table = read_hospital_rows(
             FrameSource(_properties(features, options), origin.name), options, features=True
         )
-        reading.report.forms = []
+        table.report.forms = []
     else:
         raise InputError("There are no hospitals in it.", source=origin.name)
-    if reading.frame.height > MAX_HOSPITALS:
+    if table.frame.height > MAX_HOSPITALS:
         raise InputError(f"The limit is {MAX_HOSPITALS:,} hospitals. Keep one region's.", source=origin.name)
-    report.add(reading.report)
+    report.add(table.report)
     rows = []
-    for values in reading.frame.iter_rows(named=True):
+    for values in table.frame.iter_rows(named=True):
         values |= {name: _GUARD.sub("", text) for name, text in values.items() if isinstance(text, str)}
         if features is None:
             place, geometry = f"{origin.name}, row {values['row']}", None

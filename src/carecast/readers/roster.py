@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from carecast.errors import InputError, Message, Part
+from carecast.errors import InputError
 from carecast.readers.columns import SERIES
 from carecast.tabular.cells import NOTHING, as_labels, as_text, label_text
 from carecast.tabular.formats import load
@@ -12,7 +12,7 @@ from carecast.tabular.report import ParsedTable
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, check_any_left
 from carecast.tabular.sources import Origin, Source, origins
-from carecast.tabular.stamps import read_clocks, time_form
+from carecast.tabular.stamps import holds_dates, read_clocks, time_form
 from carecast.tabular.times import TimeColumns, TimeReader, common_zone
 from carecast.tabular.week import DAY_MIN, EVERY_DAY, weekdays_named
 from carecast.tabular.zones import localize
@@ -31,6 +31,7 @@ ROSTER = Kind(
     optional=("doctor",),
 )
 _MOST_ROWS, _MOST_DOCTORS = 100_000, 500
+_DAY_REMEDY = "Write a date like 2025-04-30, or days like Mon, Mon-Fri or weekends."
 _LONGEST_MIN = 25 * 60
 """A whole day, on which the clocks go back."""
 
@@ -57,24 +58,22 @@ def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
         name: days for name in sheet.header if name not in names.values() and (days := weekdays_named(name))
     }
     if not ({"start", "end"} <= names.keys() and (by_day or names.keys() & {"doctors", "doctor"})):
-        raise InputError(
+        raise sheet.error(
             "A roster needs the columns start, end and doctors, and may have day. ",
             columns_are(sheet.header),
             " Rename them.",
-            source=sheet.source,
         )
     if sheet.frame.height > _MOST_ROWS:
-        raise InputError(f"A roster can have up to {_MOST_ROWS:,} rows.", source=sheet.source)
+        raise sheet.error(f"A roster can have up to {_MOST_ROWS:,} rows.")
     screen = Screen(sheet, options)
     screen.drop_non_records(_is_no_time(sheet.frame[names["start"]]))
-    for reason, fault in screen.report.faults.items():
-        raise InputError(f"This row has {reason}. ", fault.remedy, source=fault.source, row=fault.row)
+    screen.refuse_faults()
     check_any_left(screen.report, sheet.source)
 
-    hospitals = pl.repeat(None, sheet.frame.height, dtype=pl.String, eager=True)
+    hospitals = sheet.repeat(None)
     if "hospital_id" in names:
         hospitals = label_text(as_labels(sheet.frame[names["hospital_id"]], sheet.source))
-        _refuse(screen, hospitals.is_null(), names["hospital_id"], "Say which hospital this shift is at.")
+        screen.refuse(hospitals.is_null(), names["hospital_id"], "Say which hospital this shift is at.")
     shifts = _times(screen, names).with_columns(hospitals.alias("hospital_id"))
     if by_day and "weekdays" in shifts.columns and not names.keys() & {"day", "doctors"}:
         parts = [
@@ -90,31 +89,25 @@ def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
             shifts.with_columns(doctors=as_text(sheet.frame[names["doctor"]]).is_not_null().cast(pl.Int64))
         ]
     else:
-        raise InputError(
-            'Name the column that counts the doctors on each shift "doctors".', source=sheet.source
-        )
+        raise sheet.error('Name the column that counts the doctors on each shift "doctors".')
     return ParsedTable(pl.concat(screen.kept(part) for part in parts), screen.report)
 
 
 def _is_no_time(column: pl.Series) -> pl.Series:
-    return (
-        ~column.cast(pl.String).str.contains("[0-9]").fill_null(False)
-        if column.dtype == pl.String
-        else column.is_null()
-    )
+    return ~column.str.contains("[0-9]").fill_null(False) if column.dtype == pl.String else column.is_null()
 
 
 def _times(screen: Screen, names: dict[str, str]) -> pl.DataFrame:
     frame, start, end, day = screen.sheet.frame, names["start"], names["end"], names.get("day")
-    if time_form(frame[start]) in ("stamp", "date"):
+    if holds_dates(frame[start]):
         starts, ends = _stamps(screen, TimeColumns(start), TimeColumns(end))
         wrong = ~((ends - starts).dt.total_minutes()).is_between(1, _LONGEST_MIN)
-        _refuse(screen, wrong, end, "A shift must end after it starts, and within a day. Check the date.")
+        screen.refuse(wrong, end, "A shift must end after it starts, and within a day. Check the date.")
         return pl.DataFrame({"start": starts, "end": ends})
 
     start_min, end_min = (read_clocks(frame[name]) // MINUTE_US for name in (start, end))
     for name, minutes in ((start, start_min), (end, end_min)):
-        _refuse(screen, minutes.is_null(), name, "This is no time of day. Write it like 07:30.")
+        screen.refuse(minutes.is_null(), name, "This is no time of day. Write it like 07:30.")
     length_min = ((end_min - start_min) % DAY_MIN).replace(0, DAY_MIN)
     if day and time_form(frame[day]) in ("stamp", "date", "number"):
         (starts,) = _stamps(screen, TimeColumns(day, start))
@@ -126,11 +119,8 @@ def _times(screen: Screen, names: dict[str, str]) -> pl.DataFrame:
         [weekdays_named(cell or "") for cell in as_text(frame[day])] if day else [EVERY_DAY] * frame.height
     )
     weekdays = pl.Series([list(days) for days in named], dtype=pl.List(pl.Int64))
-    _refuse(screen, weekdays.list.len() == 0, day, _DAY_REMEDY)
+    screen.refuse(weekdays.list.len() == 0, day, _DAY_REMEDY)
     return pl.DataFrame({"start_min": start_min % DAY_MIN, "length_min": length_min, "weekdays": weekdays})
-
-
-_DAY_REMEDY = "Write a date like 2025-04-30, or days like Mon, Mon-Fri or weekends."
 
 
 def _stamps(screen: Screen, *columns: TimeColumns) -> list[pl.Series]:
@@ -138,7 +128,7 @@ def _stamps(screen: Screen, *columns: TimeColumns) -> list[pl.Series]:
     stamps = [reader.stamps(each) for each in columns]
     for each, read in zip(columns, stamps, strict=True):
         remedy = _DAY_REMEDY if each.clock else "Write the date and time like 2025-04-30 15:45."
-        _refuse(screen, read.either().is_null(), each.stamp, Message("This cannot be read. ", remedy))
+        screen.refuse(read.either().is_null(), each.stamp, "This cannot be read. ", remedy)
     zone = common_zone(stamps, screen.options, screen.sheet.source)
     return [as_times(localize(read, zone).time, zone) for read in stamps]
 
@@ -148,12 +138,7 @@ def _doctors(screen: Screen, name: str, blank: int | None = None) -> pl.Series:
     if blank is not None:
         counts = counts.set(as_text(screen.sheet.frame[name]).str.contains(NOTHING).fill_null(True), blank)
     whole = (counts == counts.round()) & counts.is_between(0, _MOST_DOCTORS)
-    _refuse(
-        screen, ~whole.fill_null(False), name, f"Write a whole number of doctors, from 0 to {_MOST_DOCTORS}."
+    screen.refuse(
+        ~whole.fill_null(False), name, f"Write a whole number of doctors, from 0 to {_MOST_DOCTORS}."
     )
     return counts.cast(pl.Int64, strict=False).alias("doctors")
-
-
-def _refuse(screen: Screen, rows: pl.Series, column: str | None, remedy: Part) -> None:
-    if (rows := screen.among_kept(rows)).any():
-        raise InputError(remedy, source=screen.sheet.source, row=screen.row_number(rows), column=column)

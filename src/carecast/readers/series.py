@@ -8,7 +8,7 @@ import polars as pl
 
 from carecast.errors import InputError, Message, Option
 from carecast.metrics import METRICS, Metric
-from carecast.readers.arrivals import hourly_counts
+from carecast.readers.arrivals import distinct_arrivals, hourly_counts
 from carecast.readers.columns import KINDS, SERIES
 from carecast.readers.repeated_hour import free_pass_s, shifted, without_empty_passes
 from carecast.readers.series_extras import ExtraColumns, Extras
@@ -22,9 +22,9 @@ from carecast.tabular.names import key, listing, lookup, naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.several import read_each, stack
-from carecast.tabular.sheet import TOTAL_ROW, Screen, check_any_left, check_usable
+from carecast.tabular.sheet import TOTAL_ROW, Screen, check_usable
 from carecast.tabular.sources import Origin, Source, origins
-from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone
+from carecast.tabular.times import TIME_REMEDY, TimeReader, common_zone, no_time_of_day
 from carecast.tabular.zones import ClockChange, Localized, clock_changes, localize, second_pass
 from carecast.times import as_times
 
@@ -46,7 +46,7 @@ class ParsedSeries(ParsedTable):
     arrivals: pl.DataFrame | None = None
     """The `hospital_id` and `time` of each arrival, where a list of them was counted into hours."""
     clock_changes: set[ClockChange] = field(default_factory=set)
-    """Those whose repeated hour has a row in local time."""
+    """The autumn changes in whose repeated hour the table has a row in local time."""
     covariates: pl.DataFrame | None = None
     """`hospital_id, time, name, value`, also for times that have no reading."""
     parts: list[str] = field(default_factory=list)
@@ -54,14 +54,27 @@ class ParsedSeries(ParsedTable):
     extras: Extras = field(default_factory=Extras)
 
     def shift_first_pass(self, change: ClockChange, shift_s: int | None) -> None:
+        """Move the rows in the first pass of the repeated hour by `shift_s`, or with None leave them out."""
         if self.arrivals is None:
             self.frame = shifted(self.frame, change, shift_s, self.report)
             return
-        self.arrivals = shifted(self.arrivals, change, shift_s, self.report)
-        hours = self.frame.clear()
-        if self.arrivals.height:
-            hours, _ = hourly_counts(self.arrivals.with_columns(visit_id=None), Report())
-        self.frame = _with_bounds(without_empty_passes(hours, self.clock_changes))
+        self._count(shifted(self.arrivals, change, shift_s, self.report))
+
+    def rename_hospitals(self, ids: dict[str, str]) -> None:
+        """Replace each label with its id. Rows of several labels with one id become one series."""
+        renamed = pl.col("hospital_id").replace(ids)
+        merges = len(set(ids.values())) < len(ids)
+        self.frame = self.frame.with_columns(renamed)
+        if self.arrivals is not None:
+            self.arrivals = self.arrivals.with_columns(renamed)
+            if merges:
+                self._count(self.arrivals)
+        elif merges:
+            self.frame = _one_reading_a_time(self.frame, self.report)
+
+    def _count(self, arrivals: pl.DataFrame) -> None:
+        hours = hourly_counts(arrivals, Report()) if arrivals.height else self.frame.clear()
+        self.arrivals, self.frame = arrivals, _with_bounds(without_empty_passes(hours, self.clock_changes))
 
     def required_metric(self) -> Metric:
         if self.metric is None or not METRICS[self.metric].ingested:
@@ -92,14 +105,11 @@ def read_series(
             shift_s = free_pass_s(change, part.frame, stack(frames), values)
             part.frame = shifted(part.frame, change, shift_s, report)
         frames.append(part.frame)
-    frame, arrivals, changes = (
-        stack(frames),
-        None,
-        {change for part in parts for change in part.clock_changes},
-    )
+    frame, arrivals = stack(frames), None
+    changes = {change for part in parts for change in part.clock_changes}
     if report.shape == "arrivals":
-        frame, arrivals = hourly_counts(frame, report)
-        frame = without_empty_passes(frame, changes)
+        arrivals = distinct_arrivals(frame, report)
+        frame = without_empty_passes(hourly_counts(arrivals, report), changes)
     elif len(parts) > 1:
         frame = _one_reading_a_time(frame, report)
     note_unused(report, SERIES)
@@ -125,9 +135,8 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None, extra
     )
     screen = Screen(sheet, options)
     report = screen.report
-    if sheet.frame.is_empty():
-        check_any_left(report, sheet.source)
-    further = ExtraColumns(screen, extras)
+    sheet.check_not_empty()
+    extra = ExtraColumns(screen, extras)
     shape = find_shape(screen, metric)
     metric, waits = settle_metric(screen, shape, metric)
     report.columns = {"time": str(shape.time)} | ({"hospital_id": shape.hospital} if shape.hospital else {})
@@ -144,46 +153,38 @@ def _read_one(origin: Origin, options: ReadOptions, metric: Metric | None, extra
     )
     stamps = TimeReader(screen, options, [shape.time]).screened(shape.time)
     screen.fault(stamps.either().is_null(), "no time", str(shape.time), TIME_REMEDY)
-    ids = further.part_ids(_hospital_ids(screen, shape.hospital))
+    ids = extra.part_ids(_hospital_ids(screen, shape.hospital))
     zone = common_zone([stamps], options, sheet.source)
-    placed = localize(stamps, zone)
-    changes = clock_changes(placed, zone)
-    reading = ParsedSeries(pl.DataFrame(), report, metric, None, changes, parts=list(further.labels))
+    localized = localize(stamps, zone)
+    changes = clock_changes(localized, zone)
+    parsed = ParsedSeries(pl.DataFrame(), report, metric, None, changes, parts=list(extra.labels))
     if extras.covariates:
-        times = as_times(second_pass(placed, ids, on_repeat=False), zone)
-        reading.covariates = further.take_covariates(ids, times, shape.values)
+        times = as_times(second_pass(localized, ids, on_repeat=False), zone)
+        parsed.covariates = extra.take_covariates(ids, times, shape.values)
     if not shape.values:
-        return replace(reading, frame=_arrivals(screen, shape, ids, placed, zone))
+        return replace(parsed, frame=_arrivals(screen, shape, ids, localized, zone))
     if len(shape.values) > 1 or shape.ids:
-        if further.labels:
-            raise InputError(
-                "To use ",
-                Option("by"),
-                ", give one column of values, or name it with ",
-                naming("value"),
-                ".",
-                source=sheet.source,
+        if extra.labels:
+            raise sheet.error(
+                "To use ", Option("by"), ", give one column of values, or name it with ", naming("value"), "."
             )
-        frame = _wide(screen, shape, placed, waits)
+        frame = _wide(screen, shape, localized, waits)
     else:
         report.shape, report.columns["value"] = "long", shape.values[0]
         # Times first: a row with no value still shows which pass of the repeated hour the next one is in.
-        time = _reading_times(screen, ids, placed)
+        time = _reading_times(screen, ids, localized)
         frame = screen.kept([ids, time, *read_values(screen, shape.values[0], ids, waits)])
     check_usable(report)
     readings = _one_reading_a_time(frame.with_columns(as_times(frame["time"], zone)), report)
     if report.rejected[CONFLICT] >= max(1 if report.unused else 10, frame.height / 4):
         raise several_series(screen, shape, report.rejected[CONFLICT])
-    return replace(reading, frame=_with_bounds(readings))
+    return replace(parsed, frame=_with_bounds(readings))
 
 
 def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
-    frame = screen.sheet.frame
     if column is None:
-        return pl.repeat(ONE_SERIES, frame.height, dtype=pl.Enum([ONE_SERIES]), eager=True).alias(
-            "hospital_id"
-        )
-    ids = as_labels(frame[column], screen.sheet.source).alias("hospital_id")
+        return screen.sheet.repeat(ONE_SERIES, pl.Enum([ONE_SERIES])).alias("hospital_id")
+    ids = as_labels(screen.sheet.frame[column], screen.sheet.source).alias("hospital_id")
     screen.fault(ids.is_null(), "no hospital id", column, Message("Check ", naming("hospital_id"), "."))
     totals = totals_among(ids.dtype.categories)  # type: ignore[attr-defined]
     asked_for = any(key(c.column) == key(column) and c.operator == "=" for c in screen.options.conditions)
@@ -192,60 +193,52 @@ def _hospital_ids(screen: Screen, column: str | None) -> pl.Series:
     return ids
 
 
-def _reading_times(screen: Screen, ids: pl.Series, placed: Localized) -> pl.Series:
-    if placed.later is not None:
-        rows = screen.among_kept(placed.later.is_not_null())
+def _reading_times(screen: Screen, ids: pl.Series, localized: Localized) -> pl.Series:
+    if localized.later is not None:
+        rows = screen.among_kept(localized.later.is_not_null())
         # Two equal rows in the repeated hour are two readings, unless the file repeats its other rows too.
         if rows.any():
             copies = screen.among_kept(~screen.sheet.frame.hash_rows().is_first_distinct())
             if (copies & ~rows).sum() > screen.among_kept(~rows).sum() / 4:
                 rows &= ~copies
-        placed = replace(placed, later=placed.later.set(~rows, None))
-    time = second_pass(placed, ids, on_repeat=True)
-    if placed.skipped is not None:
-        screen.leave_out(placed.skipped, SKIPPED_HOUR)
+        localized = replace(localized, later=localized.later.set(~rows, None))
+    time = second_pass(localized, ids, on_repeat=True)
+    if localized.skipped is not None:
+        screen.leave_out(localized.skipped, SKIPPED_HOUR)
     return time.alias("time")
 
 
-def _wide(screen: Screen, shape: Shape, placed: Localized, waits: bool) -> pl.DataFrame:
+def _wide(screen: Screen, shape: Shape, localized: Localized, waits: bool) -> pl.DataFrame:
     """From here on the report counts cells, since each is a reading."""
     sheet, report, columns = screen.sheet, screen.report, shape.values
-    time = _reading_times(screen, pl.repeat(0, sheet.frame.height, eager=True), placed)
+    time = _reading_times(screen, sheet.repeat(0, pl.Int32), localized)
     check_usable(report)
     report.shape = "wide"
     report.note(
         f"Each of {len(columns):,} columns was read as one hospital's series: ", listing(columns), "."
     )
     if twice := [name for name in columns if name.endswith("'") and name.rstrip("'") in columns]:
-        raise InputError(
-            "Two columns have this name. Rename one.", source=sheet.source, column=twice[0].rstrip("'")
-        )
+        raise sheet.error("Two columns have this name. Rename one.", column=twice[0].rstrip("'"))
     rows = report.rows - report.rejected.total()
     report.rows += rows * (len(columns) - 1)
     frames, names = [], pl.Enum(sorted(shape.ids or columns))
     for column, hospital in zip(columns, shape.ids or columns, strict=True):
         cells = screen.fork()
-        ids = pl.repeat(hospital, sheet.frame.height, dtype=names, eager=True).alias("hospital_id")
+        ids = sheet.repeat(hospital, names).alias("hospital_id")
         frames.append(cells.kept([ids, time, *read_values(cells, column, ids, waits)]))
     return pl.concat(frames, how="diagonal")
 
 
 def _arrivals(
-    screen: Screen, shape: Shape, ids: pl.Series, placed: Localized, zone: str | None
+    screen: Screen, shape: Shape, ids: pl.Series, localized: Localized, zone: str | None
 ) -> pl.DataFrame:
     sheet, report = screen.sheet, screen.report
     if shape.time.dates_only:
-        raise InputError(
-            "The arrivals have dates but no time of day. Add its column with ",
-            naming("arrived_at", f"{shape.time}+TIME"),
-            ".",
-            source=sheet.source,
-            column=shape.time.stamp,
-        )
+        raise no_time_of_day(sheet, "arrived_at", shape.time)
     check_usable(report)
     report.shape = "arrivals"
-    time = as_times(second_pass(placed, ids, on_repeat=False), zone).alias("time")
-    visits = pl.repeat(None, len(ids), dtype=pl.String, eager=True)
+    time = as_times(second_pass(localized, ids, on_repeat=False), zone).alias("time")
+    visits = sheet.repeat(None)
     if shape.visit:
         visits, report.columns["visit_id"] = as_ids(sheet.frame[shape.visit], sheet.source), shape.visit
     return screen.kept([label_text(ids), time, visits.alias("visit_id")])

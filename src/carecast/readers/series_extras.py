@@ -34,7 +34,7 @@ class Extras:
 
 
 class ExtraColumns:
-    """Takes them out of the screen's sheet, so that they are not mistaken for values or hospitals."""
+    """Takes the covariates and the `by` columns out of the sheet, so that none passes for a value or a hospital."""
 
     def __init__(self, screen: Screen, extras: Extras) -> None:
         self._screen, sheet = screen, screen.sheet
@@ -63,16 +63,10 @@ class ExtraColumns:
             values, wrong = marks, marks.is_null() & as_text(column).is_not_null()
         else:
             numbers = screen.numbers(name)
-            values = numbers.values
-            wrong = numbers.unreadable | (numbers.words & (values.count() == 0))
+            values, wrong = numbers.values, numbers.faulty
         screen.drop_non_records(wrong)
-        if (wrong := screen.among_kept(wrong)).any():
-            raise InputError(
-                "A covariate must be a number, or yes or no. Correct this cell, or leave it empty.",
-                source=screen.sheet.source,
-                row=screen.row_number(wrong),
-                column=name,
-            )
+        remedy = "A covariate must be a number, or yes or no. Correct this cell, or leave it empty."
+        screen.refuse(wrong, name, remedy)
         return values
 
     def part_ids(self, hospitals: pl.Series) -> pl.Series:
@@ -87,11 +81,10 @@ class ExtraColumns:
         """As `hospital_id, time, name, value`. Rows that have a covariate and no reading are then no fault."""
         screen, report = self._screen, self._screen.report
         if not values:
-            raise InputError(
+            raise screen.sheet.error(
                 "A list of arrivals has no place for coming values. Give a table of counts to use ",
                 Option("covariates"),
                 ".",
-                source=screen.sheet.source,
             )
         keys = [ids.cast(pl.String), times.alias("time")]
         tables = [

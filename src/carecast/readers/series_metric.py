@@ -2,7 +2,7 @@
 
 import re
 
-from carecast.errors import InputError, Message, Option
+from carecast.errors import Message, Option
 from carecast.metrics import METRICS, Metric
 from carecast.readers.columns import metric_named
 from carecast.readers.posted import has_units, is_withdrawn
@@ -27,13 +27,12 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
     sheet = screen.sheet
     if not shape.values:
         if asked not in (None, "arrivals"):
-            raise InputError(
+            raise sheet.error(
                 f"The table is a list of arrivals, with no values of {asked}. Name their column with ",
                 naming("value"),
                 ", or pass ",
                 Option("metric", "arrivals"),
                 ".",
-                source=sheet.source,
             )
         return "arrivals", False
     shown, column = (_of_rows(screen, shape.metric, asked), shape.metric) if shape.metric else (None, None)
@@ -50,16 +49,13 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
     ):
         shown, column = metric_named(name), name
     if asked and (shown or asked) != asked:
-        raise InputError(
-            f"The table holds {shown}, not {asked}. ", _take_as(shown), source=sheet.source, column=column
-        )
+        raise sheet.error(f"The table holds {shown}, not {asked}. ", _take_as(shown), column=column)
     metric = asked or shown
     if timed and metric not in (None, "wait_min"):
-        raise InputError(
+        raise sheet.error(
             f"The values are lengths of time, not {metric}. If they are waits, pass ",
             Option("metric", "wait_min"),
             ".",
-            source=sheet.source,
             column=name,
         )
     if metric == "wait_min" and not asked and column in (name, None):
@@ -83,13 +79,12 @@ def _of_columns(screen: Screen, shape: Shape, asked: Metric | None) -> Metric | 
         return None
     own = {name: id_ for name, (id_, metric) in split.items() if metric and metric == (asked or metric)}
     if not all(own.values()) and not (asked and len(own) == 1):
-        raise InputError(
+        raise screen.sheet.error(
             "The columns ",
             listing(shape.values),
             " seem to be different measures, and not hospitals. Choose one with ",
             naming("value"),
             ".",
-            source=screen.sheet.source,
         )
     if not asked and len(metrics) > 1:
         screen.report.note(
@@ -126,25 +121,23 @@ def _of_rows(screen: Screen, column: str, asked: Metric | None) -> Metric | None
     if len(labels) > 1 and len(wanted) != 1:
         known = all(map(metric_named, labels)) and not asked
         how = Message(Option("metric"), " or ") if known else ""
-        raise InputError(
+        raise screen.sheet.error(
             "The table holds several metrics: ",
             listing(labels),
             ". Pick one with ",
             how,
             Option("where", {column: labels[0]}),
             ".",
-            source=screen.sheet.source,
             column=column,
         )
     picked = any(key(each.column) == key(column) for each in screen.options.conditions)
     if asked and labels and not (picked or wanted or metric_named(labels[0])):
-        raise InputError(
+        raise screen.sheet.error(
             "The table says that it holds ",
             listing(labels),
             f". If that is {asked}, confirm it with ",
             Option("where", {column: labels[0]}),
             ".",
-            source=screen.sheet.source,
             column=column,
         )
     if wanted:

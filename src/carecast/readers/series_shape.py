@@ -15,23 +15,11 @@ from carecast.tabular.names import columns_are, key, listing, lookup, map_column
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import KEY, nested, path_to
 from carecast.tabular.sheet import TOTAL, Screen, Sheet
-from carecast.tabular.stamps import time_form
+from carecast.tabular.stamps import holds_dates, time_form
 from carecast.tabular.times import TimeColumns, TimeReader, are_hours, time_columns
 from carecast.times import HOUR_US, MINUTE_US
 
-_NOT_VALUES = {
-    "id",
-    "index",
-    "row",
-    "unnamed0",
-    "year",
-    "month",
-    "week",
-    "weekday",
-    "dayofweek",
-    "dow",
-    "minute",
-}
+_NOT_VALUES = re.compile(r"id|index|row|unnamed0|year|month|week|weekday|dayofweek|dow|minute")
 _OF_A_PERSON = {"age", "patientid", "patient", "mrn", "triage", "priority", "acuity", "esi", "ctas"}
 _TOTAL_WORD = r"(?i)(?:^|[\W_])(?:(?:sub)?totals?|totaux|gesamt|average|avg)(?:$|[\W_])"
 _ALL_OF_THEM = r"(?i)^\W*(?:all|totals?)[\W_]+(?:hospitals|sites|facilities|departments)\W*$"
@@ -62,9 +50,9 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     shape = Shape(time, first.get("hospital_id"), first.get("visit_id"), first.get("metric"))
     says_arrival = bool(SERIES.matches("arrived_at", [time.stamp, time.clock or ""]))
     if "arrived_at" in given:
-        return shape if says_arrival else _as_arrivals(screen, shape)
+        return shape if says_arrival else _unless_events(screen, shape)
     taken = (time.stamp, time.clock, shape.hospital, shape.visit, shape.metric)
-    others = [name for name in sheet.header if name not in taken and key(name) not in _NOT_VALUES]
+    others = [name for name in sheet.header if name not in taken and not _NOT_VALUES.fullmatch(key(name))]
     others = [name for name in others if name not in sheet.unnamed or sheet.frame[name].count()]
     picked = {lookup(each.column, sheet.header) for each in screen.options.conditions if each.operator == "="}
     personal = shape.visit is not None or any(key(name) in _OF_A_PERSON for name in {*others} - picked)
@@ -83,17 +71,16 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
     if says_arrival and (personal or own_wait or not others):
         return shape
     numeric = _value_columns(sheet, others, picked, metric, wide=shape.hospital is None)
-    if time.dates_only and _are_hours(numeric):
-        raise InputError(
+    if time.dates_only and _named_after_hours(numeric):
+        raise sheet.error(
             "The columns are hours of the day. Export one row for each hour, with a time and a value.",
-            source=sheet.source,
             column=numeric[0],
         )
     regular = not personal and _is_regular(sheet, time)
     if says_arrival and not (regular and numeric):
         return shape
     if not numeric and (metric == "arrivals" or not (others or shape.hospital or shape.visit or regular)):
-        return _as_arrivals(screen, shape)
+        return _unless_events(screen, shape)
     measured = metric == "wait_min" or any(metric_named(n) or has_units(sheet.frame[n]) for n in numeric)
     if (regular or measured or screen.options.records) and numeric and not personal:
         if shape.hospital is None:
@@ -102,7 +89,7 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
             return replace(shape, values=numeric)
     if not numeric and (inner := [name for name in others if sheet.frame[name].dtype == pl.Struct]):
         raise nested(path_to(inner[0]), sheet.source)
-    raise InputError(
+    raise sheet.error(
         "No column is clearly the value. ",
         columns_are(sheet.header),
         " Name it with ",
@@ -110,19 +97,16 @@ def find_shape(screen: Screen, metric: Metric | None) -> Shape:
         ", or if each row is one arrival, pass ",
         naming("arrived_at", str(time)),
         ". A log of visits needs started_at or wait_min too." if personal else ".",
-        source=sheet.source,
     )
 
 
 def _mapping(sheet: Sheet, given: dict[str, str], metric: Metric | None) -> dict[str, list[str]]:
-    def is_time(name: str) -> bool:
-        return time_form(sheet.frame[name]) in ("stamp", "date")
-
     # Where a table has a column for each of several metrics, the one asked for holds the values.
-    own = [name for name in sheet.header if metric and metric_named(name) == metric and not is_time(name)]
+    own = [name for name in sheet.header if metric and metric_named(name) == metric]
+    own = [name for name in own if not holds_dates(sheet.frame[name])]
     own = SERIES.matches("value", own) or own
     known = {"value": own[0]} if len(own) == 1 and not SERIES.matches("metric", sheet.header) else {}
-    if KEY in sheet.header and is_time(KEY):
+    if KEY in sheet.header and holds_dates(sheet.frame[KEY]):
         known["time"] = KEY
     mapping = map_columns(SERIES, sheet.header, known | given, sheet.source)
     flat = "value" in given or "arrived_at" in mapping or {"value", "hospital_id"} <= mapping.keys()
@@ -146,26 +130,24 @@ def _ask_about_hospitals(screen: Screen, names: list[str]) -> None:
     ]
     labels = {name: screen.kept([frame[name]]).n_unique() for name in likely}
     if labels and labels[name := max(labels, key=labels.__getitem__)] > 1:
-        raise InputError(
+        raise screen.sheet.error(
             "If this column names each row's hospital, pass ",
             naming("hospital_id", name),
             ". If it does not, name the values with ",
             naming("value"),
             ".",
-            source=screen.sheet.source,
             column=name,
         )
 
 
-def _as_arrivals(screen: Screen, shape: Shape) -> Shape:
-    """A table of events has several rows for each visit."""
+def _unless_events(screen: Screen, shape: Shape) -> Shape:
+    """`shape`, unless the rows are events of several kinds, which would count each visit several times."""
     for name in screen.sheet.header:
         if key(name) in _OF_EVENTS and screen.kept([screen.sheet.frame[name]]).drop_nulls().n_unique() > 1:
-            raise InputError(
+            raise screen.sheet.error(
                 "The rows seem to be events of several kinds. Pick the one that is the arrival, with ",
                 Option("where", {name: "VALUE"}),
                 ".",
-                source=screen.sheet.source,
                 column=name,
             )
     return shape
@@ -174,7 +156,7 @@ def _as_arrivals(screen: Screen, shape: Shape) -> Shape:
 def _value_columns(
     sheet: Sheet, names: list[str], picked: set[str | None], metric: Metric | None, wide: bool
 ) -> list[str]:
-    """Those that hold figures. One that picks rows, or that has no name, counts only if there is no other."""
+    """The columns that hold figures. One that `where` uses, or that has no name, counts only if there is no other."""
     numeric = [name for name in names if _is_numeric(sheet.frame[name])]
     waits = metric == "wait_min" or any(has_units(sheet.frame[name]) for name in numeric[:20])
     if waits and (wide or not numeric):
@@ -206,7 +188,7 @@ def _without_totals(screen: Screen, names: list[str]) -> list[str]:
 
 
 def several_series(screen: Screen, shape: Shape, conflicts: int) -> InputError:
-    """The remedy depends on the column that tells apart the rows of one hospital and time."""
+    """The error for many rows with one hospital and time. Its remedy names the column that tells them apart."""
     time = shape.time
     rows = screen.kept(screen.sheet.frame)
     keys = [name for name in (time.stamp, time.clock, shape.hospital) if name]
@@ -214,35 +196,22 @@ def several_series(screen: Screen, shape: Shape, conflicts: int) -> InputError:
     # The column that tells most rows apart, with the fewest different values.
     name = max(spare, key=lambda n: (rows.n_unique([*keys, n]), -rows[n].n_unique()), default=None)
     if name is None or rows.n_unique([*keys, name]) == rows.n_unique(keys):
-        remedy = Message("Export one row for each hospital and time.")
-    elif time.dates_only and time_form(rows[name]) in ("number", "clock"):
-        remedy = (
-            Message(
-                "If ",
-                listing([name]),
-                " is the hour of the day, pass ",
-                naming("time", f"{time}+{name}"),
-                ".",
-            )
-            if are_hours(rows[name])
-            else Message(
-                "If ", listing([name]), " numbers the parts of a day, export the time at which each starts."
-            )
-        )
-        if shape.hospital is None:
-            remedy = Message(remedy, " If it is the hospital, pass ", naming("hospital_id", name), ".")
-    else:
+        name, remedy = None, Message("Export one row for each hospital and time.")
+    elif not (time.dates_only and time_form(rows[name]) in ("number", "clock")):
         remedy = Message("Pick one with ", Option("where", {name: "VALUE"}), ".")
-        if shape.hospital is None:
-            remedy = Message(
-                remedy, " If that column is the hospital, pass ", naming("hospital_id", name), "."
-            )
-    return InputError(
+    elif are_hours(rows[name]):
+        option = naming("time", f"{time}+{name}")
+        remedy = Message("If ", listing([name]), " is the hour of the day, pass ", option, ".")
+    else:
+        advice = " numbers the parts of a day, export the time at which each starts."
+        remedy = Message("If ", listing([name]), advice)
+    if name and shape.hospital is None:
+        remedy = Message(remedy, " If that column is the hospital, pass ", naming("hospital_id", name), ".")
+    return screen.sheet.error(
         f"{conflicts:,} rows give a second value for a hospital and time, so the table seems to hold several series. ",
         remedy,
         " ",
         columns_are(screen.sheet.header),
-        source=screen.sheet.source,
     )
 
 
@@ -261,8 +230,8 @@ def _time(sheet: Sheet, mapping: dict[str, list[str]], told_arrivals: bool) -> T
     return TimeColumns(time.stamp, clocks[0]) if time.dates_only and len(clocks) == 1 else time
 
 
-def _are_hours(names: list[str]) -> bool:
-    """Such a table would otherwise be read as the daily counts of 24 hospitals."""
+def _named_after_hours(names: list[str]) -> bool:
+    """Whether the columns are named after hours. They would otherwise be read as 24 hospitals' daily counts."""
     numbered = [int(name) for name in names if name.isdecimal()]
     return numbered == list(range(24)) or sum(cell_type(name) == "time" for name in names) > 1
 

@@ -16,15 +16,24 @@ MOST_UNREADABLE = 0.1
 """Of one hospital's cells. Past it, those that can be read may be only its short waits, so none is used."""
 
 _REMEDY = Message("Check ", naming("value"), " and ", Option("decimal"), ".")
+_UNITS = {r"min(ute)?s?": 1.0, r"h(ou)?rs?|h|heures": 60.0, r"sec(ond)?s?|s": 1 / 60}
+_NO_UNIT = re.compile(
+    r"(?:\d |'|\b(?:last|past|previous|prior|this|current|next|per|each|by|peak|after|of the) )"
+    r"(?:min(?:ute)?s?|h(?:ou)?rs?|h|heures|sec(?:ond)?s?|s)\b"
+    r"|\bmin\b(?=.*wait.*\b(?:h(?:ou)?rs|h|sec(?:ond)?s)\b)"
+)
+"""Words that only look like the unit: a period, as in "4 hour wait" and "last hour", or "min" for minimum."""
 _FIGURES = dict.fromkeys(Posted._fields, pl.Float64)
 
 
 def minutes_in(name: str) -> float | None:
-    """How many minutes a bare number stands for, if the column's name says."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
-    units = {r"min(ute)?s?": 1.0, r"h(ou)?rs?|h|heures": 60.0, r"sec(ond)?s?|s": 1 / 60}
-    # After a figure, as in "4 hour wait", it is no unit.
-    return next((n for unit, n in units.items() if re.search(rf"(?<!\d )(?<!')\b({unit})\b", words)), None)
+    """How many minutes a bare number stands for, if the column's name says.
+
+    >>> [minutes_in(name) for name in ("Wait (hrs)", "min_wait_hours", "4 hour wait", "Wait in the last hour")]
+    [60.0, 60.0, None, None]
+    """
+    words = _NO_UNIT.sub("", re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower())
+    return next((minutes for unit, minutes in _UNITS.items() if re.search(rf"\b({unit})\b", words)), None)
 
 
 def read_figures(screen: Screen, name: str, waits: bool) -> pl.DataFrame:
@@ -32,7 +41,7 @@ def read_figures(screen: Screen, name: str, waits: bool) -> pl.DataFrame:
     column = screen.sheet.frame[name]
     unit = (waits and minutes_in(name)) or 1.0
     if column.dtype == pl.Duration:
-        values, rest = column.dt.total_microseconds() / 60e6, pl.repeat(False, len(column), eager=True)
+        values, rest = column.dt.total_microseconds() / 60e6, screen.sheet.repeat(False, pl.Boolean)
     else:
         numbers = screen.numbers(name)
         values, rest = numbers.values * unit, numbers.unreadable | (numbers.words & waits)

@@ -2,7 +2,7 @@
 
 import re
 
-from carecast.errors import Message
+from carecast.errors import Part
 from carecast.readers.columns import VISITS
 from carecast.tabular.names import Kind, key, listing, naming
 from carecast.tabular.report import Report
@@ -27,19 +27,17 @@ _LOOKS_LIKE = {
 def note_unused(report: Report, kind: Kind) -> None:
     if not report.unused:
         return
-    hints: list[Message] = []
+    hints: list[Part] = []
     for ours, (what, pattern) in _LOOKS_LIKE.items():
         found = [name for name in report.unused if re.search(pattern, key(name))][:1]
         if not found or ours in report.columns:
             continue
         if ours in kind.aliases:
-            hints.append(
-                Message(" ", listing(found), f" looks like {what}: if so, pass ", naming(ours, found[0]), ".")
-            )
+            hints += [" ", listing(found), f" looks like {what}: if so, pass ", naming(ours, found[0]), "."]
         elif ours in VISITS.aliases and report.shape == "arrivals":
-            hints.append(
-                Message(
-                    " ", listing(found), f" looks like {what}, which is used if the table is read as visits."
-                )
-            )
+            hints += [
+                " ",
+                listing(found),
+                f" looks like {what}, which is used if the table is read as visits.",
+            ]
     report.note("Columns not used: ", listing(report.unused, 100), ".", *hints)

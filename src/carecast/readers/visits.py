@@ -21,7 +21,7 @@ from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import nested
 from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.several import read_each, stack
-from carecast.tabular.sheet import Screen, Sheet, check_any_left, check_usable
+from carecast.tabular.sheet import Screen, Sheet, check_usable
 from carecast.tabular.sources import File, Origin, Source, origins
 from carecast.tabular.stamps import Stamps, time_form
 from carecast.tabular.times import (
@@ -30,6 +30,7 @@ from carecast.tabular.times import (
     TimeColumns,
     TimeReader,
     common_zone,
+    no_time_of_day,
     time_columns,
 )
 from carecast.tabular.zones import localize, second_pass
@@ -62,11 +63,12 @@ before the arrival is thus a faulty row, and not a wait of nearly a day."""
 
 
 def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -> ParsedTable:
-    """Logs' visits in the order of the input, then those of events. Rows with no visit id are never merged.
+    """The logs' visits in the order of the input, then those folded from events. Rows with no id are never merged.
 
-    Unless `strict`, messages that give no visit are only counted.
+    If no visit is left, that is an error when `strict`, and otherwise shows only in the report.
     """
-    parts, events, report = read_logs(origins(sources), options, each=False)
+    parts, events = _logs_and_events(origins(sources), options)
+    report = Report.of(part.report for part in parts)
     if events:
         parts.append(read_events(events))
         report.add(parts[-1].report)
@@ -78,32 +80,25 @@ def read_visits(sources: Source, options: ReadOptions, *, strict: bool = True) -
 
 
 def read_logs(
-    found: Sequence[Origin], options: ReadOptions, each: bool = True
+    found: Sequence[Origin], options: ReadOptions
 ) -> tuple[list[ParsedTable], EventSources, Report]:
-    """The logs with one row a visit, all sources of events, and the report on the logs.
+    """Each log with one row a visit as a table of its own, all sources of events, and the report on the logs."""
+    logs, events = _logs_and_events(found, options)
+    logs = [_tidied(log) for log in logs]
+    return logs, events, Report.of(log.report for log in logs)
 
-    With `each`, every log is made ready to stand alone.
-    """
+
+def _logs_and_events(found: Sequence[Origin], options: ReadOptions) -> tuple[list[ParsedTable], EventSources]:
     files = [origin for origin in found if isinstance(origin, File) and holds_events(origin, options)]
     others = [origin for origin in found if all(origin is not file for file in files)]
-    readings = read_each(others, _read_one, options)[0] if others else []
-    logs = [_tidied(one) if each else one for one in readings if not isinstance(one, EventTable)]
-    if options.features and not logs:
-        raise InputError(
-            Option("features"), " names columns of a log with one row a visit. Messages and events have none."
-        )
-    report = Report()
-    for log in logs:
-        report.add(log.report)
-    return (
-        logs,
-        EventSources(files, [one for one in readings if isinstance(one, EventTable)], options),
-        report,
-    )
+    tables = read_each(others, _read_one, options)[0] if others else []
+    logs = [table for table in tables if not isinstance(table, EventTable)]
+    return logs, EventSources(files, [table for table in tables if isinstance(table, EventTable)], options)
 
 
-def _tidied(reading: ParsedTable) -> ParsedTable:
-    frame, report = reading.frame, reading.report
+def _tidied(table: ParsedTable) -> ParsedTable:
+    """Drop exact duplicates, and note the unused columns."""
+    frame, report = table.frame, table.report
     if frame["visit_id"].count() and frame["visit_id"].hash().n_unique() < frame.height:
         distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
         report.reject("an exact duplicate of another visit, id included", frame.height - distinct.height)
@@ -121,8 +116,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
         mapping.pop("started_at", None)
     sheet.quote_only(mapping[ours][0] for ours in ("hospital_id", "service") if ours in mapping)
     screen = Screen(sheet, options)
-    if sheet.frame.is_empty():
-        check_any_left(screen.report, sheet.source)
+    sheet.check_not_empty()
     columns = _time_columns(sheet, mapping)
     reader = TimeReader(screen, options, list(columns.values()))
     threads = 0 if sheet.frame.height > 50_000 else 1
@@ -134,12 +128,11 @@ def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
         # An exam may really be ordered years ahead.
         reader.screened(theirs, stamps[ours], strays=ours != "ordered_at")
         if theirs.borrowed and any(s.instant is not None for s in stamps.values()):
-            raise InputError(
+            raise sheet.error(
                 "These times of day have no UTC offset, and other times here have one. "
                 "Give them in full, or pass ",
                 Option("ignore_offset", True),
                 " to take all as clock times.",
-                source=sheet.source,
                 column=theirs.clock,
             )
     _pass_midnight(stamps, columns)
@@ -149,7 +142,7 @@ def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
         unplaced.to_series(), "no arrival or appointment time", str(columns[anchors[0]]), TIME_REMEDY
     )
 
-    blank = pl.repeat(None, sheet.frame.height, dtype=pl.String, eager=True)
+    blank = sheet.repeat(None)
     labels = dict.fromkeys(_LABELS, blank)
     present = [ours for ours in _LABELS if ours in mapping]
     labels |= zip(
@@ -189,13 +182,9 @@ def _read_one(origin: Origin, options: ReadOptions) -> ParsedTable:
 def _waits_us(screen: Screen, name: str) -> pl.Series:
     """Null for a patient who has not been seen."""
     waits = read_figures(screen, name, waits=True)
-    if "low" in waits.columns and (bounded := screen.among_kept(waits["low"].is_not_null())).any():
-        raise InputError(
-            "A range or a bound does not say when a visit started. Export each wait in minutes.",
-            source=screen.sheet.source,
-            row=screen.row_number(bounded),
-            column=name,
-        )
+    if "low" in waits.columns:
+        remedy = "A range or a bound does not say when a visit started. Export each wait in minutes."
+        screen.refuse(waits["low"].is_not_null(), name, remedy)
     unreadable = waits["unreadable"] | (waits["value"].abs() * MINUTE_US > YEAR_US).fill_null(False)
     screen.fault(unreadable, "a wait that cannot be read", name, "Write waits in minutes.")
     return (waits["value"].set(unreadable, None) * 60).round().cast(pl.Int64) * (MINUTE_US // 60)
@@ -208,7 +197,7 @@ def _label(sheet: Sheet, ours: str, theirs: str) -> pl.Series:
 
 
 def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, TimeColumns]:
-    """In the order in which each is anchored on those before it."""
+    """The columns of each time, in the order of `_EARLIEST_H`, since a bare time of day follows those before it."""
     if "arrived_at" not in mapping and "scheduled_at" not in mapping:
         if sheet.records:
             raise nested(sheet.records, sheet.source)
@@ -228,13 +217,7 @@ def _time_columns(sheet: Sheet, mapping: dict[str, list[str]]) -> dict[str, Time
         if found.dates_only and sheet.frame[found.stamp].count() > 1:
             if ours not in ("arrived_at", "scheduled_at", "started_at"):
                 continue
-            raise InputError(
-                "These are dates with no time of day. Add its column with ",
-                naming(ours, f"{found.stamp}+TIME"),
-                ".",
-                source=sheet.source,
-                column=found.stamp,
-            )
+            raise no_time_of_day(sheet, ours, found)
         shared = found.clock is not None and any(c.stamp == found.stamp for c in columns.values())
         columns[ours] = TimeColumns(found.stamp, found.clock, borrowed=shared)
     return columns
@@ -287,15 +270,15 @@ def _instants(stamps: dict[str, Stamps], hospitals: pl.Series, zone: str | None)
     times: dict[str, pl.Series] = {}
     previous = None
     for ours, own in stamps.items():
-        placed = localize(own, zone)
-        time = placed.time
+        localized = localize(own, zone)
+        time = localized.time
         follows = ours not in ("arrived_at", "scheduled_at", "ordered_at")
-        if placed.later is not None and follows and previous is not None:
-            time = placed.later.zip_with(
-                (placed.later.is_not_null() & (time < previous)).fill_null(False), time
+        if localized.later is not None and follows and previous is not None:
+            time = localized.later.zip_with(
+                (localized.later.is_not_null() & (time < previous)).fill_null(False), time
             )
         elif ours in ("arrived_at", "scheduled_at"):
-            time = second_pass(placed, hospitals, on_repeat=False)
+            time = second_pass(localized, hospitals, on_repeat=False)
         if follows or ours == "arrived_at":
             previous = time if previous is None else time.fill_null(previous)
         times[ours] = time

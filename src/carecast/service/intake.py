@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 _log = logging.getLogger(__name__)
 _TRIES = 2
 _OUTLIVE_S = 1.0
-"""A kill of the whole service may reach its job first."""
+"""How long to wait before counting a crash, since a kill of the whole service may reach its job first."""
 _CRASHED = (
     "Reading this file crashed twice, or ran out of memory or time. The log says which. Try carecast check on it, "
     "and split it if it is large."
@@ -36,7 +36,7 @@ date_order = "dmy\""""
 
 @dataclass
 class InboxIngester:
-    """An `OutageError` passes through, and leaves the files where they are."""
+    """Ingests the inbox's files. An `OutageError` passes through, and leaves the files where they are."""
 
     context: jobs.JobContext
     inbox: Inbox
@@ -60,7 +60,7 @@ class InboxIngester:
             except (RefusedError, CrashError) as error:
                 self._set_aside(feed, file, error)
         good = sorted(hours, key=hours.__getitem__)
-        # Files that begin in the same hour share its devices between them, so the bad ones' are missing from it.
+        # Shards of one hour split its devices between them, so its count lacks the bad shards' share.
         kept, shared = sum(file.size for file in good), len(set(hours.values())) == 1
         lacking = sum(file.size for file in files) / kept - 1 if shared else 0.0
         if good and (len(good) == len(files) or not self._ingest(feed, good, lacking)):
@@ -78,7 +78,7 @@ class InboxIngester:
         """Whether the files were dealt with. A single one always is."""
         started_s = time.monotonic()
         try:
-            told = self._run(
+            result = self._run(
                 feed, files, jobs.ingest_files, [file.path for file in files], datetime.now(UTC), lacking
             )
         except (RefusedError, CrashError) as error:
@@ -86,17 +86,16 @@ class InboxIngester:
                 self._set_aside(feed, files[0], error)
             return len(files) == 1
         kept_in = self.inbox.put_away(
-            files, datetime.now(UTC), "rows-left-out" if told["mendable"] else "stored"
+            files, datetime.now(UTC), "rows-left-out" if result["mendable"] else "stored"
         )
         about = {"feed": feed.folder, "files": len(files), "kept_in": kept_in}
-        level = logging.INFO if told["rows"] > sum(told["left_out"].values()) else logging.WARNING
-        _log.log(level, "ingested", extra=about | told | {"took_s": round(time.monotonic() - started_s, 2)})
+        jobs.log_ingest(_log, about, result, started_s)
         return True
 
     def _run(
         self, feed: InboxFolder, files: Sequence[InboxFile], job: Callable[..., Result], *arguments: Any
     ) -> Result:
-        """A file is blamed only when its own job died and the service lived."""
+        """Run `job`, again if it crashes. Crashes are counted only once the service has outlived them."""
         key = blake2b(repr((job.__name__, list(files))).encode(), digest_size=8).hexdigest()
         while self.crashes.get(key, 0) < _TRIES:
             try:

@@ -1,6 +1,8 @@
 """What the service's worker does. Each job opens the workspace anew, and returns only what may be logged."""
 
+import logging
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +23,7 @@ _NO_LOSS = re.compile(
     r"exact duplicate|a repeat of|a total,|a note,|no value|not chosen|carecast forget|since corrected"
     r"|more confident is used|covers only in part"
 )
-"""The reasons for leaving a row out that no mending would change. Any other keeps its file."""
+"""Reasons for leaving a row out that lose nothing. A file with any other is kept longer, so that it can be mended."""
 
 
 class JobContext(NamedTuple):
@@ -47,17 +49,23 @@ def ingest_files(
     left_out = Counter[str]()
     for reason, rows in (pair for part in parts for pair in part.report.rejected.items()):
         left_out[for_log(reason)] += rows
-    told = {
+    result = {
         "rows": sum(part.report.rows for part in parts),
         "left_out": dict(left_out),
         "mendable": sum(rows for reason, rows in left_out.items() if not _NO_LOSS.search(reason)),
         "notes": list(dict.fromkeys(for_log(note) for part in parts for note in part.report.notes)),
     }
     names = _LOGGED_AS.get(feed.kind, {})
-    return told | {
+    return result | {
         names.get(name, name): sum(getattr(part, name) for part in parts)
         for name in ("added", "updated", "unchanged")
     }
+
+
+def log_ingest(log: logging.Logger, about: Fields, result: Fields, started_s: float) -> None:
+    """`result` is that of `ingest_files`. It is a warning if every row was left out."""
+    level = logging.INFO if result["rows"] > sum(result["left_out"].values()) else logging.WARNING
+    log.log(level, "ingested", extra=about | result | {"took_s": round(time.monotonic() - started_s, 2)})
 
 
 def first_ping_s(context: JobContext, feed: InboxFolder, path: Path) -> int:
@@ -67,13 +75,13 @@ def first_ping_s(context: JobContext, feed: InboxFolder, path: Path) -> int:
 
 
 def update_workspace(context: JobContext, now: datetime) -> tuple[Fields, int]:
-    """Also the version that the workspace now has, unless something else was stored meanwhile."""
+    """The fields to log, and the version that the workspace now has if nothing else was stored meanwhile."""
 
     with _opened(context, []) as workspace:
         version = workspace.version()
         updated = workspace.update(now)
-    told = discreet({**updated.made, "notes": updated.notes, "failures": updated.failures})
-    return told, version + workspace.store.own_versions
+    result = discreet({**updated.made, "notes": updated.notes, "failures": updated.failures})
+    return result, version + workspace.store.own_versions
 
 
 @contextmanager

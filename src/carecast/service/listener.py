@@ -211,7 +211,7 @@ class _Connection:
         self._listener, self._senders, self._stream, self.host = listener, listener.senders, stream, host
         self.used = self.ended = False
         self._hospitals: set[str] = set()
-        """Those whose arrivals it has brought. A laboratory's connection says nothing of who came."""
+        """The hospitals whose ADT messages it has brought. A laboratory's connection says nothing of who came."""
         self._since = self._heard_at = datetime.now(UTC)
         self._note_at_s = time.monotonic() + _NOTE_S
         self._longest_quiet = timedelta(hours=self._senders.settings.longest_quiet_h)
@@ -260,9 +260,8 @@ class _Connection:
             raise ConnectionAbortedError
         if frame.fault:
             self._listener.refuse(frame.fault, self.host)
-            if (
-                frame.fault == TOO_LARGE
-            ):  # The sender of an unfinished one has moved on, and expects no answer.
+            # The sender of an unfinished frame has moved on, and expects no answer.
+            if frame.fault == TOO_LARGE:
                 self._stream.sendall(framed(acknowledgment(message_header(frame.content), "R", frame.fault)))
             return
         first, *others = _NEXT_MESSAGE.split(frame.content)

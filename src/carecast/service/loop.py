@@ -155,12 +155,12 @@ class Service:
         if not hours and not (rested and self._workspace.version() != self._state.version):
             return
         started_s = time.monotonic()
-        told, version = worker.run(update_workspace, self._context, now)
-        self._failed |= bool(told["failures"])
-        told |= {"missed_hours": max(hours - 1, 0), "took_s": round(time.monotonic() - started_s, 2)}
-        _log.log(logging.ERROR if told["failures"] else logging.INFO, "updated", extra=told)
+        result, version = worker.run(update_workspace, self._context, now)
+        self._failed |= bool(result["failures"])
+        result |= {"missed_hours": max(hours - 1, 0), "took_s": round(time.monotonic() - started_s, 2)}
+        _log.log(logging.ERROR if result["failures"] else logging.INFO, "updated", extra=result)
         # A warning that did not arrive must not wait for the next hour.
-        self._state.version = None if told.get("unsent_warnings") else version
+        self._state.version = None if result.get("unsent_warnings") else version
         self._state.updated_s = now.timestamp()
         self._save()
 

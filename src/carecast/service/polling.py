@@ -139,17 +139,15 @@ class Poller:
         (polled, _), (fetched, is_new) = self._polls[name], begun.outcome.result()
         if is_new:
             started_s, now = time.monotonic(), datetime.now(UTC)
-            told = worker.run(
+            result = worker.run(
                 jobs.ingest_files, self._context, begun.feed.as_folder, [self._folder / name], now
             )
-            level = logging.INFO if told["rows"] > sum(told["left_out"].values()) else logging.WARNING
-            took_s = round(time.monotonic() - started_s, 2)
-            _log.log(level, "ingested", extra={"feed": name, **told, "took_s": took_s})
+            jobs.log_ingest(_log, {"feed": name}, result, started_s)
             changed = any(
-                told.get(count) for count in ("added", "updated", "corrected", "new_hours", "revised_hours")
+                result.get(count) for count in ("added", "updated", "corrected", "new_hours", "revised_hours")
             )
             changed_at = now if changed else polled.changed_at
-            polled = replace(polled, changed_at=changed_at, rows=told["rows"], left_out=told["left_out"])
+            polled = replace(polled, changed_at=changed_at, rows=result["rows"], left_out=result["left_out"])
         self._polls[name] = replace(polled, worked_at=begun.began_at, failures=0, problem=None), fetched
         self._schedule(name, begun)
 

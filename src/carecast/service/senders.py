@@ -3,7 +3,7 @@
 import ipaddress
 import ssl
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
@@ -56,10 +56,8 @@ class Senders:
 
     def __init__(self, workspace: Workspace, host: str) -> None:
         self.workspace, self.settings = workspace, workspace.settings(MllpSettings)
-        settings, self._networks = (
-            self.settings,
-            [ipaddress.ip_network(each, strict=False) for each in self.settings.senders],
-        )
+        settings = self.settings
+        self._networks = [ipaddress.ip_network(each, strict=False) for each in settings.senders]
         if not ipaddress.ip_address(host).is_loopback:
             if not (settings.senders or settings.client_ca):
                 raise self._mistake(
@@ -82,8 +80,9 @@ class Senders:
         return not self._networks or any(address in network for network in self._networks)
 
     def new_feed(self) -> "MessageFeed":
-        options: dict[str, Any] = self.settings.keywords
-        return self.workspace.message_feed(name="MLLP", hospital=self.settings.hospital, **options)
+        return self.workspace.message_feed(
+            name="MLLP", hospital=self.settings.hospital, **self.settings.keywords
+        )
 
     def _path(self, name: str | None) -> Path | None:
         return self.workspace.folder / name if name else None

@@ -1,15 +1,12 @@
 """Uploads, each read by a worker and not by the server, which only keeps the body in a file meanwhile."""
 
-import fcntl
 import threading
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from importlib import import_module
 from pathlib import Path
-from tempfile import NamedTemporaryFile, gettempdir
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from carecast.actors import acting
 from carecast.errors import CarecastError
@@ -21,7 +18,6 @@ from carecast.workspace.access import Key
 UPLOAD_LIMIT_S = 600
 _KEPT_BYTES = 300 << 20
 """A worker that has grown past this is replaced, since it would not give the memory back."""
-_PREFIX = "carecast-upload-"
 
 
 class Stored(NamedTuple):
@@ -32,21 +28,6 @@ class Stored(NamedTuple):
     notes: list[str]
     newest: dict[str, dict[str, datetime]]
     """By metric, or "visits", and then by hospital."""
-
-
-@contextmanager
-def spool() -> Iterator[IO[bytes]]:
-    """A private file for one body. Its lock ends with this process, which tells an abandoned one from one in use."""
-    with NamedTemporaryFile(prefix=_PREFIX) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield file
-
-
-def remove_abandoned_spools() -> None:
-    for path in Path(gettempdir()).glob(f"{_PREFIX}*"):
-        with suppress(OSError), path.open("r+b") as file:  # It is in use, gone, or another user's.
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            path.unlink()
 
 
 class Uploader:

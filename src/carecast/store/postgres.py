@@ -90,9 +90,8 @@ class Postgres(Database):
                 connection.execute(f"VACUUM FULL {', '.join(tables)}")
         except psycopg.OperationalError:
             return False
-        return (
-            not seen and "WARNING" not in notices
-        )  # Only a warning tells a role that the table is not its own.
+        # Only a warning tells a role that the table is not its own.
+        return not seen and "WARNING" not in notices
 
     @contextmanager
     def _begun(self, write: bool, wait_s: float) -> Iterator[Transaction]:

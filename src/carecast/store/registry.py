@@ -31,13 +31,9 @@ HOSPITALS = Table(
 
 def hospital_rows(hospitals: Iterable[Hospital]) -> pl.DataFrame:
     def cell(value: Any) -> Any:
-        return (
-            value.hex()
-            if isinstance(value, bytes)
-            else ";".join(value)
-            if isinstance(value, tuple)
-            else value
-        )
+        if isinstance(value, tuple):
+            return ";".join(value)
+        return value.hex() if isinstance(value, bytes) else value
 
     rows = [[*map(cell, msgspec.structs.astuple(each)), position] for position, each in enumerate(hospitals)]
     return pl.DataFrame(rows, dict(HOSPITALS.columns), orient="row")

@@ -245,9 +245,8 @@ class Rows:
             *hashes,
             pl.col(pl.Datetime).dt.convert_time_zone("UTC").dt.replace_time_zone(None).dt.strftime(_ISO),
             pl.col(pl.Float64).fill_nan(None),
-            pl.col(pl.String).str.replace_all(
-                "\0", "\ufffd", literal=True
-            ),  # PostgreSQL's text cannot hold it.
+            # PostgreSQL's text cannot hold a NUL.
+            pl.col(pl.String).str.replace_all("\0", "\ufffd", literal=True),
         )
 
 

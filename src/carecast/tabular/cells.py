@@ -139,6 +139,11 @@ class Numbers:
     unreadable: pl.Series
     """True where a cell has digits but is no number."""
 
+    @property
+    def faulty(self) -> pl.Series:
+        """The unreadable cells, and the words too if the column has no number at all."""
+        return self.unreadable | (self.words & (self.values.count() == 0))
+
 
 def _tidy(text: pl.Series) -> pl.Series:
     plain = text.str.normalize("NFKC").str.strip_chars().str.replace_many(["−", "–", "’"], ["-", "-", "'"])
@@ -180,22 +185,23 @@ def as_numbers(
     if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
         values = column if column.dtype == pl.Float64 else column.cast(pl.Float64)
         if np.isfinite(float(values.sum())):
-            return Numbers(values, none := _none(column), none)
+            return Numbers(values, none := _all_false(column), none)
         values = values.fill_nan(None)
         infinite = values.is_infinite().fill_null(False)
-        return Numbers(values.set(infinite, None) if infinite.any() else values, _none(column), infinite)
+        return Numbers(values.set(infinite, None) if infinite.any() else values, _all_false(column), infinite)
     text = column if column.dtype == pl.String else as_text(column)
     if len(text) < 10_000 or not repeats(text):
         return _from_text(text, mark, undecided)
     distinct, codes = factorise(text)
     read = _from_text(distinct, mark, undecided)
     flags = (
-        f.gather(codes).fill_null(False) if f.any() else _none(text) for f in (read.words, read.unreadable)
+        f.gather(codes).fill_null(False) if f.any() else _all_false(text)
+        for f in (read.words, read.unreadable)
     )
     return Numbers(read.values.gather(codes), *flags)
 
 
-def _none(column: pl.Series) -> pl.Series:
+def _all_false(column: pl.Series) -> pl.Series:
     return pl.Series([False]).new_from_index(0, len(column))
 
 
@@ -213,10 +219,10 @@ def _from_text(text: pl.Series, mark: DecimalMark | None, undecided: Callable[[s
         values = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         doubtful = text.str.contains(".", literal=True)
     else:
-        values, doubtful = text.cast(pl.Float64, strict=False), _none(text)
+        values, doubtful = text.cast(pl.Float64, strict=False), _all_false(text)
     left = ((~values.is_finite()).fill_null(True) | doubtful) & text.is_not_null()
     if not left.any():
-        return Numbers(values, _none(text), _none(text))
+        return Numbers(values, _all_false(text), _all_false(text))
     rest, codes = factorise(text.filter(left))
     digits = rest.str.contains(r"[0-9０-９]|(?i-u:^ *[-+]?inf(?:inity)? *$)") & ~rest.str.starts_with("#")
     again = _read(_tidy(rest), mark or ".") if digits.any() else rest.clear(len(rest)).cast(pl.Float64)
@@ -224,6 +230,6 @@ def _from_text(text: pl.Series, mark: DecimalMark | None, undecided: Callable[[s
     words, at = again.is_null() & ~digits & (rest.str.strip_chars() != ""), left.arg_true()
     return Numbers(
         values.scatter(at, again.gather(codes)),
-        words=_none(text).scatter(at, words.gather(codes)),
-        unreadable=_none(text).scatter(at, (again.is_null() & digits).gather(codes)),
+        words=_all_false(text).scatter(at, words.gather(codes)),
+        unreadable=_all_false(text).scatter(at, (again.is_null() & digits).gather(codes)),
     )

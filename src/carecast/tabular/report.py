@@ -1,12 +1,13 @@
 """What a reader gives back: the rows, and a report of how it read them and what it left out."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import polars as pl
 
-from carecast.errors import Message, Option, Part, Private
+from carecast.errors import Message, Option, Part, Private, plural
 from carecast.tabular.date_order import Order
 
 NOT_CHOSEN = Message("not chosen by ", Option("where"))
@@ -46,6 +47,14 @@ class Report:
     unused: list[str] = field(default_factory=list)
     """The columns that were not read."""
 
+    @classmethod
+    def of(cls, parts: Iterable["Report"]) -> "Report":
+        """One report on all the parts of an input."""
+        whole = cls()
+        for part in parts:
+            whole.add(part)
+        return whole
+
     def note(self, *parts: Part) -> None:
         if (sentence := Message(*parts)) not in self.notes:
             self.notes.append(sentence)
@@ -76,7 +85,7 @@ class Report:
         """
         return [
             Message(
-                f"Left out {rows:,} {'row' if rows == 1 else 'rows'}: ",
+                f"Left out {plural(rows, 'row')}: ",
                 reason,
                 Private(f" (first at {self.examples[reason]})" if reason in self.examples else ""),
                 ".",
@@ -88,5 +97,7 @@ class Report:
 
 @dataclass
 class ParsedTable:
+    """Typed rows, and the report on how they were read."""
+
     frame: pl.DataFrame
     report: Report

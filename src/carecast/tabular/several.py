@@ -13,17 +13,17 @@ from carecast.tabular.sheet import NoRowsError, check_any_left
 from carecast.tabular.sources import Origin
 from carecast.tabular.times import DateOrderError, mixed_clocks
 
-Read = TypeVar("Read", bound=ParsedTable)
+Parsed = TypeVar("Parsed", bound=ParsedTable)
 
 
 def read_each(
-    found: Sequence[Origin], read: Callable[[Origin, ReadOptions], Read], options: ReadOptions
-) -> tuple[list[Read], Report]:
+    found: Sequence[Origin], read: Callable[[Origin, ReadOptions], Parsed], options: ReadOptions
+) -> tuple[list[Parsed], Report]:
     """`read` of each source, and one report. Dates that fit two orders take the one that the others all show.
 
-    A source with no rows has no reading, only a note, unless all are so.
+    A source with no rows is skipped with a note, unless all are empty.
     """
-    done: dict[int, Read] = {}
+    done: dict[int, Parsed] = {}
     waiting: dict[int, DateOrderError] = {}
     empty: list[str] = []
     for position, origin in enumerate(found):
@@ -33,18 +33,17 @@ def read_each(
             waiting[position] = error.with_traceback(None)
         except NoRowsError:
             empty.append(origin.name)
-    shown = {reading.report.date_order for reading in done.values()} - {None}
+    shown = {table.report.date_order for table in done.values()} - {None}
     for position, undecided in waiting.items():
         if len(shown) != 1:
             raise undecided
         done[position] = read(found[position], msgspec.structs.replace(options, date_order=next(iter(shown))))
-    readings, report = [done[position] for position in sorted(done)], Report()
-    if readings and empty:
-        readings[0].report.note("There are no rows in ", Private(some_of(empty), "some of the files"), ".")
-    for reading in readings:
-        report.add(reading.report)
+    tables = [done[position] for position in sorted(done)]
+    if tables and empty:
+        tables[0].report.note("There are no rows in ", Private(some_of(empty), "some of the files"), ".")
+    report = Report.of(table.report for table in tables)
     check_any_left(report, found[0].name if len(found) == 1 else None)
-    return readings, report
+    return tables, report
 
 
 def stack(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:

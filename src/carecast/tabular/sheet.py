@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from carecast.errors import InputError, Option, Private, joined
+from carecast.errors import InputError, Option, Part, Private, joined
 from carecast.tabular.cells import DecimalMark, Numbers, as_numbers, as_text, mark_shown, sample_of
 from carecast.tabular.conditions import Condition
 from carecast.tabular.names import find, listing
@@ -26,6 +26,7 @@ TOTAL = (
 )
 TOTAL_ROW = "a total, not a record"
 REPEATED_HEADER = "a repeat of the header"
+_NO_ROWS = "The table is empty: it has a header but no rows. Export it again."
 
 
 def is_total(label: str) -> bool:
@@ -39,7 +40,7 @@ class NoRowsError(InputError):
 @dataclass
 class Sheet:
     frame: pl.DataFrame
-    """Under their names. Text files and workbooks give text, and other sources their own types."""
+    """The cells, under the columns' names. Text files and workbooks give text, and other sources their own types."""
     source: str
     form: str
     """How it was saved, in words."""
@@ -66,6 +67,17 @@ class Sheet:
         if len(self.row_numbers):
             return int(self.row_numbers[min(position, len(self.row_numbers) - 1)])
         return self.first_row + position
+
+    def error(self, *parts: Part, row: int | None = None, column: str | None = None) -> InputError:
+        return InputError(*parts, source=self.source, row=row, column=column)
+
+    def check_not_empty(self) -> None:
+        if self.frame.is_empty():
+            raise NoRowsError(_NO_ROWS, source=self.source)
+
+    def repeat(self, value: object, dtype: Any = pl.String) -> pl.Series:
+        """A column that holds `value` in every row."""
+        return pl.repeat(value, self.frame.height, dtype=dtype, eager=True)  # type: ignore[call-overload]
 
     def tail(self) -> "Sheet":
         """The last row alone."""
@@ -96,12 +108,8 @@ class Screen:
             if sheet.separator is None:
                 self.leave_out(spilled, "a line that is not a JSON object", remedy="Export the file again.")
             else:
-                self.fault(
-                    spilled,
-                    "more cells than the header",
-                    None,
-                    "Put quotes round cells that hold the separator.",
-                )
+                remedy = "Put quotes round cells that hold the separator."
+                self.fault(spilled, "more cells than the header", None, remedy)
         for condition in options.conditions:
             self._choose(condition)
 
@@ -128,18 +136,16 @@ class Screen:
             else:
                 numbers = self.numbers(name)
                 chosen = condition.compare(numbers.values, condition.number)
-                unreadable = numbers.unreadable | (numbers.words & (numbers.values.count() == 0))
-            if (unreadable := self._records_among(unreadable)).any():
-                raise InputError(
-                    "This cell is no number, or no date in a known order, so ",
-                    Option("where"),
-                    " cannot compare it. Correct it, leave it out first with !=, or pass ",
-                    Option("date_order"),
-                    ".",
-                    source=self.sheet.source,
-                    row=self.row_number(unreadable),
-                    column=name,
-                )
+                unreadable = numbers.faulty
+            self.refuse(
+                self._records_among(unreadable),
+                name,
+                "This cell is no number, or no date in a known order, so ",
+                Option("where"),
+                " cannot compare it. Correct it, leave it out first with !=, or pass ",
+                Option("date_order"),
+                ".",
+            )
         self.leave_out(self._records_among(~chosen.fill_null(False), blanks_only=True), NOT_CHOSEN)
 
     def among_kept(self, rows: pl.Series) -> pl.Series:
@@ -152,7 +158,7 @@ class Screen:
     def leave_out(
         self, rows: pl.Series, reason: str, column: str | None = None, remedy: str | None = None
     ) -> None:
-        """With no `remedy` the rows are no sign of a misread file, however many there are."""
+        """Drop and tally `rows`. With a `remedy` they count as faulty, and too many of those refuse the file."""
         rows = self.among_kept(rows)
         if count := int(rows.sum()):
             source, row = self.sheet.source, self.row_number(rows)
@@ -165,6 +171,16 @@ class Screen:
     def fault(self, rows: pl.Series, reason: str, column: str | None, remedy: str) -> None:
         """Leave out faulty rows, after setting aside those that are blank, totals or repeated headers."""
         self.leave_out(self._records_among(rows), reason, column, remedy)
+
+    def refuse(self, rows: pl.Series, column: str | None, *parts: Part) -> None:
+        """Raise an error that points at the first of `rows` that is still kept, if there is one."""
+        if (rows := self.among_kept(rows)).any():
+            raise self.sheet.error(*parts, row=self.row_number(rows), column=column)
+
+    def refuse_faults(self) -> None:
+        """For a table in which every row counts, so that a faulty one is an error and is not just left out."""
+        for reason, fault in self.report.faults.items():
+            raise self.sheet.error(f"This row has {reason}. ", fault.remedy, row=fault.row)
 
     def row_number(self, rows: pl.Series) -> int:
         return self.sheet.row_number(rows.arg_max() or 0)
@@ -181,7 +197,10 @@ class Screen:
         self._records_among(rows, blanks_only=True)
 
     def _records_among(self, rows: pl.Series, blanks_only: bool = False) -> pl.Series:
-        """Looking only at rows that are already suspect keeps this off the path of clean ones."""
+        """Leave out those of `rows` that are blank, totals or repeated headers, and return the rest.
+
+        Callers pass only rows that are already suspect, so clean rows never pay for these tests.
+        """
         rows = self.among_kept(rows)
         if not rows.any():
             return rows
@@ -230,14 +249,13 @@ class Screen:
             if self.sheet.separator == "," or (written == "." and self.sheet.separator != ";"):
                 return "."
             whole = cell.replace(written, "")
-            raise InputError(
+            raise self.sheet.error(
                 Private(f"{cell} could be {whole}", "A number could be whole"),
                 " or a decimal fraction. Pass ",
                 Option("decimal", "."),
                 " or ",
                 Option("decimal", ","),
                 ".",
-                source=self.sheet.source,
                 row=self.row_number(as_text(column) == cell),
                 column=name,
             )
@@ -272,6 +290,6 @@ def check_usable(report: Report) -> None:
 
 def check_any_left(report: Report, source: str | None) -> None:
     if not report.rows:
-        raise NoRowsError("The table is empty: it has a header but no rows. Export it again.", source=source)
+        raise NoRowsError(_NO_ROWS, source=source)
     if report.rows == report.rejected.total():
         raise InputError(joined(["No rows are left.", *report.left_out()]), source=source)

@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import weakref
 import zipfile
 import zlib
@@ -25,7 +24,7 @@ import polars as pl
 
 from carecast.errors import InputError
 from carecast.parallel import thread_map
-from carecast.scratch import scratch_folder
+from carecast.scratch import scratch_file
 from carecast.tabular.remote import RemotePath, is_remote
 
 Source: TypeAlias = Any
@@ -64,7 +63,7 @@ class File:
     packing: str | None = None
     member: str | None = None
     spool: IO[bytes] | None = field(default=None, repr=False)
-    """The private copy of a pipe, which is deleted with this object."""
+    """The private copy of a pipe or a download, which is deleted with this object."""
 
     @contextmanager
     def open(self) -> Iterator["Stream"]:
@@ -259,19 +258,24 @@ def is_web_address(text: str) -> bool:
 def _downloaded(url: str) -> list[Origin]:
     from carecast.tabular.download import WebAddress, download, host_of
 
-    held = ExitStack()
-    folder = held.enter_context(scratch_folder(Path(tempfile.gettempdir())))
-    spool = (folder / "piped").open("w+b")
-    weakref.finalize(spool, held.close)
+    spool = _new_spool()
     download(WebAddress(url, DOWNLOAD_S, MAX_TABLE_BYTES), spool)
     return spooled(spool, host_of(url))
 
 
 def _piped(pipe: IO[bytes], name: str) -> list[Origin]:
     """Parquet, Excel and zip files are read from the end, and dates may take two passes; a pipe allows neither."""
-    spool = tempfile.NamedTemporaryFile(prefix="carecast-")  # noqa: SIM115
+    spool = _new_spool()
     shutil.copyfileobj(pipe, spool, 1 << 20)
     return spooled(spool, name)
+
+
+def _new_spool() -> IO[bytes]:
+    """A private file that is deleted once nothing refers to it."""
+    held = ExitStack()
+    spool = Path(held.enter_context(scratch_file()).name).open("w+b")  # noqa: SIM115
+    weakref.finalize(spool, held.close)
+    return spool
 
 
 def spooled(spool: IO[bytes], name: str) -> list[Origin]:

@@ -352,3 +352,8 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
         for hour, *rest, half in times
     )
     return "date" if midnight else "stamp"
+
+
+def holds_dates(column: pl.Series) -> bool:
+    """With or without times of day."""
+    return time_form(column) in ("stamp", "date")

@@ -53,10 +53,9 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
         )
         if _is_clock(sheet.frame[clock], forms[clock], beside_date=True) and forms[day] != "clock":
             if forms[day] != "stamp" and not are_hours(sheet.frame[clock]):
-                raise InputError(
+                raise sheet.error(
                     "These numbers may count the parts of a day, and not its hours. "
                     'Export the time at which each part starts, or if they are hours, call the column "hour".',
-                    source=sheet.source,
                     column=clock,
                 )
             return TimeColumns(day) if forms[day] == "stamp" else TimeColumns(day, clock)
@@ -72,14 +71,22 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
         dates = [other for other in sheet.header if time_form(sheet.frame[other]) == "date"]
         dates = [other for other in dates if not re.search("birth|dob|naissance|出生", key(other))]
     if len(dates) != 1:
-        raise InputError(
+        raise sheet.error(
             "These are times of day with no date. Name the date's column too: ",
             naming(ours, f"DATE+{name}"),
             ".",
-            source=sheet.source,
             column=name,
         )
     return TimeColumns(dates[0], name, borrowed=True)
+
+
+def no_time_of_day(sheet: Sheet, ours: str, dates: TimeColumns) -> InputError:
+    return sheet.error(
+        "These are dates with no time of day. Add its column with ",
+        naming(ours, f"{dates.stamp}+TIME"),
+        ".",
+        column=dates.stamp,
+    )
 
 
 def are_hours(column: pl.Series) -> bool:
@@ -124,13 +131,12 @@ class TimeReader:
         rows = next(found for found in holding if found.any())
         row = self._screen.row_number(rows)
         if orders.mixed:
-            raise InputError(
+            raise sheet.error(
                 Private(orders.example, "A date"),
                 " has its day and month the other way round from other dates here. "
                 "Export the dates in one form, or pass ",
                 Option("date_order", "dmy"),
                 " or mdy to leave out those that do not fit.",
-                source=sheet.source,
                 row=row,
                 column=rows.name,
             )
@@ -149,10 +155,9 @@ class TimeReader:
         frame, ignore_offset = self._screen.sheet.frame, self._options.ignore_offset
         column, workbook = frame[columns.stamp], self._screen.sheet.form.startswith("Excel")
         if workbook and (swapped := half_converted(column)) is not None:
-            raise InputError(
+            raise self._screen.sheet.error(
                 "Dates up to the 12th of a month are Excel dates and later ones are text, so Excel seems to have "
                 "swapped day and month when it opened the export. Give the original CSV instead.",
-                source=self._screen.sheet.source,
                 row=self._screen.row_number(swapped),
                 column=columns.stamp,
             )
@@ -163,16 +168,7 @@ class TimeReader:
                 .cast(pl.String)
                 .zip_with(days.is_between(1e4, 8e4).fill_null(False), column)
             )
-        stamps = read_stamps(column, self.order, ignore_offset or columns.clock is not None)
-        if stamps.unreadable is not None and stamps.unreadable.any():
-            self._refuse_abbreviations(column, self._screen.among_kept(stamps.unreadable))
-            if self._options.date_order and stamps.either().count():
-                self._refuse_other_order(column, stamps.unreadable)
-        if self._options.date_order is None and stamps.unreadable is not None and stamps.unreadable.any():
-            before = self.order
-            self._settle(date_orders([*self._samples, column.filter(stamps.unreadable)]))
-            if self.order != before:
-                stamps = read_stamps(column, self.order, ignore_offset or columns.clock is not None)
+        stamps = self._read(column, ignore_offset or columns.clock is not None)
         if columns.clock is not None:
             clock = read_clocks(frame[columns.clock])
             local = stamps.either() // DAY_US * DAY_US + clock
@@ -191,15 +187,27 @@ class TimeReader:
             return Stamps(instant=stamps.either(), unreadable=stamps.unreadable)
         return stamps
 
+    def _read(self, column: pl.Series, ignore_offset: bool) -> Stamps:
+        """The order of dates was settled on a sample, so cells that cannot be read may show another."""
+        order = self.order
+        stamps = read_stamps(column, order, ignore_offset)
+        if stamps.unreadable is None or not stamps.unreadable.any():
+            return stamps
+        self._refuse_abbreviations(column, self._screen.among_kept(stamps.unreadable))
+        if self._options.date_order is None:
+            self._settle(date_orders([*self._samples, column.filter(stamps.unreadable)]))
+        elif stamps.either().count():
+            self._refuse_other_order(column, stamps.unreadable)
+        return stamps if self.order == order else read_stamps(column, self.order, ignore_offset)
+
     def _refuse_other_order(self, column: pl.Series, unreadable: pl.Series) -> None:
-        """Under the wrong order the days up to the 12th would be kept, in the wrong months."""
+        """With a wrong `date_order`, days past the 12th are unreadable, and the rest land in the wrong months."""
         orders = date_orders([sample_of(column), column.filter(unreadable)])
         if needs_order(column) and orders.example is None and orders.fitting not in ([], [self.order]):
-            raise InputError(
+            raise self._screen.sheet.error(
                 f"The dates are not in the order {self.order}. Pass ",
                 Option("date_order", orders.fitting[0]),
                 ".",
-                source=self._screen.sheet.source,
                 row=self._screen.row_number(unreadable),
                 column=column.name,
             )
@@ -207,7 +215,7 @@ class TimeReader:
     def _refuse_abbreviations(self, column: pl.Series, unreadable: pl.Series) -> None:
         zones = zone_abbreviations(column.filter(unreadable).head(1000))
         if zones.count():
-            raise InputError(
+            raise self._screen.sheet.error(
                 "The time ends in ",
                 Private(zones.drop_nulls()[0], "letters"),
                 ", and such letters do not name one zone. Pass ",
@@ -215,7 +223,6 @@ class TimeReader:
                 " to read the clock times, and ",
                 Option("timezone"),
                 " for where they were taken.",
-                source=self._screen.sheet.source,
                 row=self._screen.sheet.row_number(unreadable.arg_true()[zones.is_not_null().arg_true()[0]]),
                 column=column.name,
             )
@@ -234,7 +241,10 @@ class TimeReader:
 
 
 def _absurd(times: pl.Series, strays: bool) -> pl.Series | None:
-    """Times outside 1901 to 2199, epochs too small to be meant, and `strays` years away from the others."""
+    """Flags times outside 1901 to 2199, epochs too small to be meant, and times far from all the others.
+
+    Far is two years or more with `strays`, and otherwise fifty.
+    """
     low, high = times.min(), times.max()
     if not isinstance(low, int) or not isinstance(high, int):
         return None
@@ -251,7 +261,7 @@ def _absurd(times: pl.Series, strays: bool) -> pl.Series | None:
 
 
 def common_zone(all_stamps: Sequence[Stamps], options: ReadOptions, source: str | None) -> str | None:
-    """The zone of the result: the one given, or else that of typed times, UTC for instants and none for clocks."""
+    """The zone of the result. Unless one is given: a typed column's own, UTC for times with offsets, or None."""
     if options.timezone:
         return options.timezone
     instants = [s for s in all_stamps if s.instant is not None and s.instant.count()]

@@ -8,14 +8,12 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from carecast.tabular.stamps import Stamps
-from carecast.times import DAY_US, MINUTE_US, QUARTER_S, SECOND_US
+from carecast.times import DAY_US, MINUTE_US, QUARTER_S, QUARTER_US, SECOND_US
 
 AMBIGUOUS_HOUR = (
     "a local time in the hour that repeats in autumn, with nothing to show which of the two it is"
 )
 
-_STEP_US = 15 * MINUTE_US
-"""Every zone's clock changes on a quarter hour."""
 _DISORDER_US = 10 * MINUTE_US
 """Events in a log may be this far out of order without the clock having gone back."""
 
@@ -55,11 +53,11 @@ class ClockChange(NamedTuple):
         return self.in_first_pass(time_s - self.back_s)
 
 
-def clock_changes(placed: Localized, zone: str | None) -> set[ClockChange]:
-    """Those whose repeated hour has a row in local time."""
-    if placed.later is None or zone is None:
+def clock_changes(localized: Localized, zone: str | None) -> set[ClockChange]:
+    """The autumn changes in whose repeated hour there is a row in local time."""
+    if localized.later is None or zone is None:
         return set()
-    rows = pl.select(time=placed.time, back=placed.later - placed.time).drop_nulls()
+    rows = pl.select(time=localized.time, back=localized.later - localized.time).drop_nulls()
     each_day = rows.filter((pl.col("time") // DAY_US).is_first_distinct()).select(pl.all() // SECOND_US)
     return {ClockChange.after(time_s, back_s, zone) for time_s, back_s in each_day.iter_rows()}
 
@@ -70,20 +68,20 @@ def _to_utc(local: pl.Series, zone: str, which: Literal["earliest", "latest"] = 
 
 
 def localize(stamps: Stamps, zone: str | None) -> Localized:
-    """With no zone, clock times stay as they are."""
+    """Turn clock times in `zone` into instants. With no zone, they stay as they are."""
     local = stamps.local
     if local is None or zone is None or not local.count():
         return Localized(stamps.either())
-    low, high = int(local.min()) // _STEP_US, int(local.max()) // _STEP_US  # type: ignore[arg-type]
+    low, high = int(local.min()) // QUARTER_US, int(local.max()) // QUARTER_US  # type: ignore[arg-type]
     # A zone is slow to ask, so ask it once for each quarter hour where those are fewer than the rows.
     tabled = high - low < len(local)
-    asked = pl.int_range(low, high + 1, eager=True) * _STEP_US if tabled else local
+    asked = pl.int_range(low, high + 1, eager=True) * QUARTER_US if tabled else local
     first, second = _to_utc(asked, zone), _to_utc(asked, zone, "latest")
     gap = first.is_null() & asked.is_not_null()
     if gap.any():
         first = first.fill_null(_to_utc(asked - DAY_US, zone) + DAY_US)
     repeat = (second - first).replace(0, None)
-    index = local // _STEP_US - low if tabled else None
+    index = local // QUARTER_US - low if tabled else None
 
     def for_rows(answers: pl.Series) -> pl.Series:
         return answers if index is None else answers.gather(index)
@@ -96,17 +94,17 @@ def localize(stamps: Stamps, zone: str | None) -> Localized:
     )
 
 
-def second_pass(placed: Localized, groups: pl.Series, on_repeat: bool) -> pl.Series:
-    """`placed.time`, taking the later hour for rows that come after the clock is seen to step back.
+def second_pass(localized: Localized, groups: pl.Series, on_repeat: bool) -> pl.Series:
+    """`localized.time`, taking the later hour for rows that come after the clock is seen to step back.
 
     A series steps back by repeating a time (`on_repeat`); in a list of events equal times are ordinary. Where
     a group's rows step back more than once they are not in order, and only a repeated reading is moved.
     """
-    if placed.later is None or not placed.later.count():
-        return placed.time
-    times = placed.time.drop_nulls()
+    if localized.later is None or not localized.later.count():
+        return localized.time
+    times = localized.time.drop_nulls()
     backwards = (times.diff() < 0).sum() > (times.diff() > 0).sum()
-    rows = pl.DataFrame({"group": groups, "time": placed.time, "later": placed.later}).with_row_index()
+    rows = pl.DataFrame({"group": groups, "time": localized.time, "later": localized.later}).with_row_index()
     rows = rows.drop_nulls("later").with_columns(night=pl.col("time") // (DAY_US * 30))
     rows = rows.reverse() if backwards else rows
     step = pl.col("time").diff()
@@ -114,7 +112,7 @@ def second_pass(placed: Localized, groups: pl.Series, on_repeat: bool) -> pl.Ser
     in_order, after = (back.sum() == 1).over("group", "night"), (back.cum_sum() > 0).over("group", "night")
     again = pl.int_range(pl.len()).over("group", "time") % 2 == 1 if on_repeat else pl.lit(False)
     moved = rows.filter(pl.when(in_order).then(after).otherwise(again))
-    return placed.time.clone().scatter(moved["index"], moved["later"])
+    return localized.time.clone().scatter(moved["index"], moved["later"])
 
 
 class RepeatedHour:
@@ -130,12 +128,14 @@ class RepeatedHour:
     def met(self) -> bool:
         return not self._seen.is_empty()
 
-    def times(self, placed: Localized, devices: pl.Series) -> pl.Series:
-        if placed.later is None or not placed.later.count():
-            return placed.time
+    def times(self, localized: Localized, devices: pl.Series) -> pl.Series:
+        if localized.later is None or not localized.later.count():
+            return localized.time
         runs = devices.rle().len()
         by_device = runs < len(devices) / 2 and runs == devices.n_unique()
-        rows = pl.select(time=placed.time, later=placed.later, group=devices if by_device else pl.lit(""))
+        rows = pl.select(
+            time=localized.time, later=localized.later, group=devices if by_device else pl.lit("")
+        )
         rows = pl.concat([self._seen, rows])
         # The rows on each side of a step back, and the last row, tell the next part all that this one showed.
         back = pl.col("time").diff() < -_DISORDER_US

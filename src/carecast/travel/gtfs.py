@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from carecast.errors import InputError
+from carecast.errors import InputError, joined
 from carecast.hospitals.sphere import distance_m
 from carecast.ragged import Array, firsts
 from carecast.settings import zone
 from carecast.tabular.report import Report
+from carecast.tabular.week import DAY_NAMES
 from carecast.times import DAY_S
 from carecast.travel.array_file import packed
 from carecast.travel.gtfs_files import GtfsFeed, as_int32, kept_rows, positions_of
@@ -23,7 +24,7 @@ MOST_TRIPS = 2_000_000
 MOST_CALLS = 30_000_000
 """With frequencies counted out."""
 
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAYS = tuple(map(str.lower, DAY_NAMES))
 _ROUTE_TYPES = {
     "tram": (0, 5, 900),
     "metro": (1, 12, 400),
@@ -52,10 +53,8 @@ def read_gtfs(path: str | PathLike[str]) -> tuple[Timetable, Report]:
     )
     calls = _calls(feed, stops, trips, report)
     if calls.is_empty():
-        reasons = [part for sentence in report.left_out() for part in (sentence, " ")]
-        raise InputError(
-            "This feed has no usable trip. ", *reasons, "Check it with a GTFS validator.", source=path
-        )
+        reasons = ["This feed has no usable trip.", *report.left_out(), "Check it with a GTFS validator."]
+        raise InputError(joined(reasons), source=path)
 
     stops = stops.filter(pl.col("stop_id").is_in(calls["stop_id"].unique().implode())).sort(
         "stop_lat", "stop_id"

@@ -65,15 +65,11 @@ class Travel:
 
     def route(self, lat: float, lon: float, position: int, mode: Mode, depart: datetime) -> Route:
         """To the hospital at `position` in the list, taking the time that `times` gives."""
-        if not (asked := self.hospitals[position]).offered:
-            why = "is retired" if asked.retired else "has no position"
-            raise InputError(Private(asked.name, "The hospital"), f" {why}. Choose another.")
+        if not (hospital := self.hospitals[position]).offered:
+            why = "is retired" if hospital.retired else "has no position"
+            raise InputError(Private(hospital.name, "The hospital"), f" {why}. Choose another.")
         times, spot, plan = self._answer(lat, lon, mode, depart)
-        hospital, basis, minutes = (
-            self.hospitals[position],
-            times.basis[position],
-            float(times.travel_min[position]),
-        )
+        basis, minutes = times.basis[position], float(times.travel_min[position])
         about_others = {"hospital_off_network": "straight_line", "not_connected": "no_route"}
         notes = [note for note in times.notes if about_others.get(note.kind, basis) == basis]
         arrive = None

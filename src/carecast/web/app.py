@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from datetime import datetime
+from pathlib import Path
+from tempfile import gettempdir
 
 from fastapi import APIRouter, FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -12,7 +14,8 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.staticfiles import StaticFiles
 
 from carecast.errors import CarecastError
-from carecast.service.uploads import Uploader, remove_abandoned_spools
+from carecast.scratch import sweep
+from carecast.service.uploads import Uploader
 from carecast.web import api, monitoring, ops, patients
 from carecast.web.api import reference
 from carecast.web.api.uploads import Waiting
@@ -29,7 +32,7 @@ def create_app(workspace: Workspace, now: str | datetime | None = None, only: On
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        remove_abandoned_spools()
+        sweep(Path(gettempdir()))  # For the uploads that a killed server left.
         if only != "patients" and any("upload" in key.roles for key in workspace.keys.all()):
             uploader.warm_up()
         with live.watching(), closing(uploader):

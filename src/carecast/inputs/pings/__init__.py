@@ -13,7 +13,7 @@ from carecast.crowd.rules import CountingRules
 from carecast.errors import InputError, Option
 from carecast.inputs.declaration import Export, Ingest, Ingested, Input
 from carecast.inputs.pings.span import PingSpan
-from carecast.inputs.series import hourly_series
+from carecast.inputs.series import hourly_export
 from carecast.series.tables import COUNTS, counts_table
 from carecast.store.store import Session, Store
 
@@ -74,7 +74,7 @@ def _expire(store: Store, _now: datetime) -> list[str]:
 def _counts(session: Session, since: datetime | None) -> pl.DataFrame:
     """A workspace without pings has its series as its counts."""
     if not (table := counts_table(session)).count():
-        return hourly_series(session, since)
+        return hourly_export(session, since)
     return (
         table.read(since)
         .drop("ingest")

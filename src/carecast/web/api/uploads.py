@@ -12,7 +12,8 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from carecast.errors import CarecastError, InputError, Option, worded
-from carecast.service.uploads import UPLOAD_LIMIT_S, spool
+from carecast.scratch import scratch_file
+from carecast.service.uploads import UPLOAD_LIMIT_S
 from carecast.service.worker import OUT_OF_MEMORY, OUT_OF_TIME, JobError, OutageError
 from carecast.tabular.options import ReadOptions, named_pairs
 from carecast.web.access import Holder
@@ -101,7 +102,7 @@ class Waiting:
     async def turn(self, request: Request) -> AsyncIterator[Path]:
         """Gives the body as a file, once all of it has come and the uploads before it are done."""
         busy = HTTPException(503, "Other uploads are being read. Nothing was changed. Send it again.", _LATER)
-        with spool() as file:
+        with scratch_file() as file:
             size = 0
             try:
                 async for part in request.stream():
