@@ -1,4 +1,4 @@
-# docs/containers.md says how to use this image.
+# docs/deploying.md says how to use this image.
 FROM python:3.11-slim-bookworm AS build
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY src /source/src

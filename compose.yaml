@@ -1,4 +1,4 @@
-# docs/containers.md has the first steps: the workspace must be made before `docker compose up`.
+# docs/deploying.md has the first steps: the workspace must be made before `docker compose up`.
 name: carecast
 
 services:

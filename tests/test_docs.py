@@ -35,7 +35,7 @@ def test_the_generated_pages_are_current():
 
 def test_the_reference_has_each_public_name_with_its_arguments():
     page = text("reference/python.md")
-    estimators = {"BoostedSVR": "boosted-svr.md", "CompactForest": "forests.md"}
+    estimators = ("BoostedSVR", "CompactForest")
     for name in carecast.__all__:
         rows = [
             line for line in page.splitlines() if line.startswith("| ") and name in words(line.split("|")[1])
@@ -43,7 +43,7 @@ def test_the_reference_has_each_public_name_with_its_arguments():
         assert rows, name
         public = getattr(carecast, name)
         if not (inspect.isclass(public) and issubclass(public, Exception)):
-            told = text(*(own for start, own in estimators.items() if name.startswith(start))) or rows[0]
+            told = text("models.md") if name.startswith(estimators) else rows[0]
             arguments = inspect.signature(public).parameters.values()
             assert {each.name for each in arguments if each.kind != each.VAR_KEYWORD} <= words(told), name
     assert set(ReadOptions.__struct_fields__) <= words(text("reference/commands.md"))

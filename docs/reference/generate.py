@@ -31,7 +31,7 @@ EXPLAINED_IN = {
     "../performance.md": ["performance"],
     "../beds.md": ["beds"],
     "../staffing.md": ["staff"],
-    "../forests.md": ["forest"],
+    "../models.md": ["forest"],
     "../workspace.md": ["init", "ingest", "ingests", "undo", "update", "backup", "restore"],
     "tables.md": ["export"],
     "../hospitals.md": ["hospitals"],
@@ -52,12 +52,12 @@ SECTIONS = {
     "retention": "../privacy.md",
     "ranking": "../ranking.md",
     "travel": "../travel.md",
-    "public": "../http.md",
+    "public": "../privacy.md",
     "web": "../http.md",
     "surges": "../console.md",
     "inbox": "../operations.md",
-    "feeds": "../feeds.md",
-    "mllp": "../mllp.md",
+    "feeds": "../operations.md",
+    "mllp": "../messages.md",
 }
 NOT_SECTIONS = {"reading", "inbox folder", "simulation"}
 
@@ -141,26 +141,35 @@ def commands():
     yield table(["Option", "Python keyword", "Meaning"], map(reading_row, reads))
 
     pages = {name: page for page, names in EXPLAINED_IN.items() for name in names}
+
+    def described(part):
+        """A row for each command, then one for each option that no command above it has."""
+        first = {}
+        for name in part:
+            arguments = [spelling(each) for _, each in rows[name] if each.param_type_name == "argument"]
+            also = [f"`{shared[row]}`" for row, _ in rows[name] if row in shared]
+            also += ["the reading options"] * (name in readers)
+            own, borrowed = [], defaultdict(list)
+            for row, each in rows[name]:
+                if not row[1] or row in shared or (each.name, *row) in reads:
+                    continue
+                if first.setdefault(row, name) == name:
+                    own.append(["", *row])
+                elif each.param_type_name == "option":
+                    borrowed[first[row]].append(max(each.opts, key=len))
+            also += [f"{code(flags)} as for `{other}`" for other, flags in borrowed.items()]
+            page = pages.get(name.split()[0])
+            title = f"[**`{name}`**]({page})" if page else f"**`{name}`**"
+            told = [prose(found[name].help), also and f"It takes {', '.join(also)}."]
+            yield [title, code(arguments).replace("`, `", " "), " ".join(filter(None, told))]
+            yield from own
+
     names = list(found)
     kept = [name for name in names[names.index("init") :] if name != "compile"]
     on_files = [name for name in names if name not in kept]
     for heading, part in {"On files": on_files, "On a workspace": kept}.items():
         yield f"## {heading}"
-        for name in part:
-            arguments = [spelling(each) for _, each in rows[name] if each.param_type_name == "argument"]
-            yield f"### `{' '.join(['carecast', name, *arguments])}`"
-            also = [f"`{shared[row]}`" for row, _ in rows[name] if row in shared]
-            also += ["the [reading options](#reading-options)"] * (name in readers)
-            page = pages.get(name.split()[0])
-            told = [prose(found[name].help), page and see(page), also and f"It takes {', '.join(also)}."]
-            yield " ".join(filter(None, told))
-            own = [
-                row
-                for row, each in rows[name]
-                if row[1] and row not in shared and (each.name, *row) not in reads
-            ]
-            if own:
-                yield table(["Option", "Meaning"], own)
+        yield table(["Command", "Takes", "Meaning"], described(part))
 
 
 def sections():
