@@ -15,7 +15,8 @@ from benchmarks.timing import print_table
 from benchmarks.workspaces import new_workspace, refresh_waits
 from carecast.hospitals import Hospital, Hospitals
 from carecast.inputs.marks import STEP, VisitsAtMark, last_mark
-from carecast.products.waits.expected import calibrated_waits, waits_of_seen
+from carecast.products.waits.expected import calibrated_waits
+from carecast.products.waits.issued import waits_of_seen
 from carecast.settings import Region
 
 

@@ -14,7 +14,8 @@ import carecast
 from benchmarks.forecasting import peers, protocols
 from benchmarks.timing import print_table
 from carecast.forecasting.auto import Auto
-from carecast.forecasting.engine import ForecastRequest, plan, run
+from carecast.forecasting.engine import plan, run
+from carecast.forecasting.request import ForecastRequest
 from carecast.forecasting.series import split
 
 

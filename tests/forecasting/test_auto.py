@@ -11,7 +11,8 @@ from scipy import stats
 from benchmarks.forecasting import protocols
 from carecast.forecasting.catalog import model_named
 from carecast.forecasting.days import Calendar
-from carecast.forecasting.engine import ForecastRequest, forecast_series
+from carecast.forecasting.engine import forecast_series
+from carecast.forecasting.request import ForecastRequest
 from tests.forecasting.made_up import MONDAY, clinic_rates, counts, rates, table
 
 

@@ -11,7 +11,8 @@ from fastapi.testclient import TestClient
 from benchmarks.board_logs import department
 from benchmarks.workspaces import refresh_waits
 from carecast.products.waits.audience import mixture
-from carecast.products.waits.expected import Waits, expected_waits, scored_waits
+from carecast.products.waits.expected import Waits, expected_waits
+from carecast.products.waits.issued import scored_waits
 from carecast.web.app import create_app
 from tests.products.watched import workspace_of
 

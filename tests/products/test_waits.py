@@ -10,7 +10,8 @@ from polars.testing import assert_frame_equal
 from benchmarks.wait_logs import FIRST_DAY, walk_in_log
 from benchmarks.workspaces import new_workspace, put_visits, refresh_waits
 from carecast.hospitals import Hospital, Hospitals
-from carecast.products.waits.expected import expected_waits, issued_waits, scored_waits
+from carecast.products.waits.expected import expected_waits
+from carecast.products.waits.issued import issued_waits, scored_waits
 from carecast.settings import Region
 from carecast.times import to_ms
 from carecast.visits.log import known_at

@@ -11,7 +11,7 @@ from fastapi.testclient import TestClient
 from carecast.products.forecasts import Forecasting
 from carecast.products.scores import WAITS, daily_scores, mean_scores
 from carecast.products.surges import Surges, watch
-from carecast.products.waits.expected import scored_waits
+from carecast.products.waits.issued import scored_waits
 from carecast.web.app import create_app
 from carecast.web.ops import overview
 from carecast.web.server import serving

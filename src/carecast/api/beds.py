@@ -1,40 +1,31 @@
 """Predict how many beds a department will need, from its visit log."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date, datetime
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
-from carecast.api.visit_logs import (
-    OptionsByHeader,
-    feature_names,
-    read_as_learned,
-    read_log,
-    remembered,
-    with_features,
-)
+from carecast.api.visit_logs import LogModel, feature_names
 from carecast.beds.constants import HOURS
 from carecast.beds.evaluation import evaluate
-from carecast.beds.log import AdmissionLog, by_hospital
+from carecast.beds.log import AdmissionLog, visits_by_hospital
 from carecast.beds.model import FittedBeds, hours_until, public_columns
-from carecast.errors import CarecastError, InputError, Message, Option, Private, some_of
-from carecast.model_files import Packed, Saveable
-from carecast.tabular.options import ReadOptions
+from carecast.errors import InputError, Message, Option, Private, some_of
+from carecast.model_files import Packed
+from carecast.tabular.names import naming
 from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.sources import origins
 from carecast.times import column_from_ms, time_in_table, to_ms, zone_of
 from carecast.visits.log import known_at
 from carecast.visits.silence import unbroken_runs
 
-When = str | datetime
+Time = str | datetime
 
 
-class BedModel(Saveable):
+class BedModel(LogModel[FittedBeds]):
     """How many patients will a department decide to admit in the next hours?
 
     `features` names further columns that are known at arrival, such as age. A log is a path or a pandas or Polars
@@ -50,36 +41,23 @@ class BedModel(Saveable):
 
     kind = FittedBeds.kind
 
-    def __init__(self, features: Sequence[str] = (), random_state: int = 0) -> None:
-        self.features = [features] if isinstance(features, str) else list(features or ())
-        self.random_state = random_state
-        self._fitted: FittedBeds | None = None
-        self._remembered: OptionsByHeader = {}
-
     def __repr__(self) -> str:
         return f"BedModel(features={self.features!r})"
 
-    @property
-    def fitted_(self) -> FittedBeds:
-        """What `fit` learned."""
-        if self._fitted is None:
-            raise CarecastError("This BedModel is not fitted yet. Call fit first.")
-        return self._fitted
-
-    def fit(self, visits: Table[Any], *, until: When | None = None, **reading: Any) -> Self:
+    def fit(self, visits: Table[Any], *, until: Time | None = None, **reading: Any) -> Self:
         """Learn from a log that has arrivals and outcomes, as it stood at `until`. Returns this model."""
-        sources, given = origins(visits), with_features(ReadOptions.parse(reading), self.features)
-        log = read_log(sources, given)
+        sources, given = origins(visits), self._options(reading)
+        log = self._read_to_learn(sources, given)
         warn_of(log.report)  # A word that was not understood may be why fitting fails.
         self._fitted = FittedBeds.fit(_until(log.frame, until), feature_names(given), self.random_state)
-        self._remembered, self.features = remembered(sources, given, log.report), given.features
+        self._remember(sources, given, log.report)
         warn_of(Report(notes=list(self._fitted.notes)))
         return self
 
     def predict(
         self,
         visits: Table[Frame],
-        now: When | Sequence[When] | None = None,
+        now: Time | Sequence[Time] | None = None,
         hours: Sequence[float] = HOURS,
         *,
         by: str | None = None,
@@ -99,7 +77,7 @@ class BedModel(Saveable):
     def outlook(
         self,
         visits: Table[Any],
-        now: When | Sequence[When] | None = None,
+        now: Time | Sequence[Time] | None = None,
         hours: Sequence[float] = HOURS,
         *,
         by: str | None = None,
@@ -107,8 +85,8 @@ class BedModel(Saveable):
         **reading: Any,
     ) -> pl.DataFrame:
         """As `predict`, with all the columns of `Workspace.beds`."""
-        fitted, given = self.fitted_, with_features(ReadOptions.parse(reading), self.features)
-        log = read_as_learned(visits, given, self._remembered, fitted.timezone, fitted.hospitals)
+        fitted = self.fitted_
+        log = self._read_as_learned(visits, reading, fitted.timezone, fitted.hospitals)
         times = _times(log, now if _is_several(now) else [now])  # type: ignore[arg-type, list-item]
         if by is not None:
             if len(times) > 1:
@@ -127,35 +105,27 @@ class BedModel(Saveable):
         hours: Sequence[float] = HOURS,
         train_share: float = 0.75,
         *,
-        until: When | None = None,
+        until: Time | None = None,
         **reading: Any,
     ) -> Frame:
         """Train a model like this on the log's first days, and score it on the rest. This one is unchanged.
 
         Returns `hospital_id, hours, cases, admissions, mae, six_week_mae, bias, coverage`.
         """
-        given = with_features(ReadOptions.parse(reading), self.features)
-        log = read_log(visits, given)
+        given = self._options(reading)
+        log = self._read_to_learn(visits, given)
         warn_of(log.report)
         found = evaluate(
             _until(log.frame, until), hours, train_share, feature_names(given), self.random_state
         )
         return like(found, visits)
 
-    def pack(self) -> Packed:
-        packed = self.fitted_.pack()
-        own = {"reading": msgspec.to_builtins(self._remembered), "features": self.features}
-        return replace(packed, meta=packed.meta | own)
-
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        model = cls(msgspec.convert(packed.meta.get("features", []), list[str]))
-        model._fitted = FittedBeds.unpack(packed)
-        model._remembered = msgspec.convert(packed.meta.get("reading", {}), OptionsByHeader)
-        return model
+        return cls()._restored(FittedBeds.unpack(packed), packed)
 
 
-def _until(visits: pl.DataFrame, until: When | None) -> pl.DataFrame:
+def _until(visits: pl.DataFrame, until: Time | None) -> pl.DataFrame:
     if until is None:
         return visits
     known = known_at(visits, to_ms(time_in_table(until, zone_of(visits["arrived_at"]))))
@@ -168,7 +138,7 @@ def _is_several(now: object) -> bool:
     return not (now is None or isinstance(now, str | date | np.datetime64))
 
 
-def _times(log: ParsedTable, given: Sequence[When | None]) -> list[datetime]:
+def _times(log: ParsedTable, given: Sequence[Time | None]) -> list[datetime]:
     zone = zone_of(log.frame["arrived_at"])
     if not (times := [_end(log.frame) if each is None else time_in_table(each, zone) for each in given]):
         raise InputError("Give at least one time as ", Option("now"), ".")
@@ -177,13 +147,10 @@ def _times(log: ParsedTable, given: Sequence[When | None]) -> list[datetime]:
 
 def _end(visits: pl.DataFrame) -> datetime:
     """The last arrival that is not a stray, such as one with a mistyped year."""
-    runs = [
-        run for own in by_hospital(visits).values() for run in unbroken_runs(AdmissionLog.of(own).arrived)
-    ]
+    logs = map(AdmissionLog.of, visits_by_hospital(visits).values())
+    runs = [run for log in logs for run in unbroken_runs(log.arrived)]
     if not (found := [run[-1] for run in runs if len(run) >= min(5, max(map(len, runs))) > 0]):
-        raise InputError(
-            "Beds need arrival times. Name them with ", Option("columns", {"arrived_at": "THEIRS"}), "."
-        )
+        raise InputError("Beds need arrival times. Name them with ", naming("arrived_at"), ".")
     return column_from_ms(np.array([max(found)]), zone_of(visits["arrived_at"]))[0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
+from carecast.beds.log import visits_by_hospital
 from carecast.boards.board import BoardSettings, draw_board
 from carecast.boards.tables import Board, BoardTables, board_tables
 from carecast.errors import InputError, Message, Option, Private, some_of
@@ -20,7 +21,7 @@ from carecast.visits.log import latest_event
 from carecast.visits.unclosed import EVIDENCE_MS
 
 
-class Drawn(NamedTuple):
+class DrawnBoards(NamedTuple):
     boards: list[Board]
     now: datetime
     timezone: str | None
@@ -64,7 +65,7 @@ def draw_boards(
     now: str | datetime | None,
     hospital: str | None,
     settings: BoardSettings,
-) -> Drawn:
+) -> DrawnBoards:
     reading = read_visits(visits, options)
     frame, timezone = one_row_each(reading.frame), zone_of(reading.frame["arrived_at"])
     if hospital is not None:
@@ -77,10 +78,10 @@ def draw_boards(
             "Nothing has happened yet in this log, so it shows no present. Give one with ", Option("now"), "."
         )
     boards = [
-        draw_board(str(id_), _last_weeks(own, moment), moment, settings)
-        for (id_,), own in sorted(frame.partition_by("hospital_id", as_dict=True).items())
+        draw_board(id_, _last_weeks(own, moment), moment, settings)
+        for id_, own in visits_by_hospital(frame).items()
     ]
-    return Drawn(boards, column_from_ms(np.array([moment]), timezone)[0], timezone, reading.report)
+    return DrawnBoards(boards, column_from_ms(np.array([moment]), timezone)[0], timezone, reading.report)
 
 
 def _last_weeks(visits: pl.DataFrame, now: int) -> pl.DataFrame:

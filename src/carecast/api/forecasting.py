@@ -1,20 +1,18 @@
 """Forecast and backtest series that come as files or frames."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from carecast.api.frames import Frame, Table, like, warn_of
-from carecast.api.series_requests import calendar_of, for_metric, forecast_table
-from carecast.errors import CarecastWarning, InputError
+from carecast.api.frames import Frame, Table, like, warn_of, warn_of_each
+from carecast.api.series_requests import calendar_of, forecast_table, prepare_request
+from carecast.errors import InputError
 from carecast.forecasting.backtest import DEFAULT_MODELS, backtest_series
 from carecast.forecasting.catalog import model_named, models_by_label
-from carecast.forecasting.days import SpecialDays
-from carecast.forecasting.engine import DEFAULT_QUANTILES, ForecastRequest
 from carecast.forecasting.model import Model
+from carecast.forecasting.request import DEFAULT_QUANTILES, ForecastRequest
 from carecast.forecasting.scores import summary
-from carecast.forecasting.spans import Uplifts
+from carecast.forecasting.spans import SpecialDays, Uplifts
 from carecast.forecasting.steps import parse_step
 from carecast.metrics import METRICS, Metric
 from carecast.readers.series import read_series
@@ -73,11 +71,11 @@ def forecast(
     request = ForecastRequest(horizon, quantiles, calendar, threshold, parse_step(step))
     chosen = model_named(model)
     read = read_series(series, options, _known(metric), Extras(covariates, by))
-    table, request = for_metric(read, request, day_totals)
+    table, request = prepare_request(read, request, day_totals)
     warn_of(read.report)
     with use_engine(engine, master):
         forecasts = forecast_table(table, read, chosen, request, start)
-    _warn(forecasts.warnings())
+    warn_of_each(forecasts.warnings())
     if effects:
         return like(forecasts.effects(), series)
     return like(forecasts.day_totals() if day_totals else forecasts.frame(), series)
@@ -112,11 +110,11 @@ def backtest(
     )
     chosen = models_by_label(models)
     read = read_series(series, options, _known(metric), Extras(covariates))
-    table, request = for_metric(read, request)
+    table, request = prepare_request(read, request)
     warn_of(read.report)
     with use_engine(engine, master):
         result = backtest_series(table, chosen, request, origins, every)
-    _warn(result.notes)
+    warn_of_each(result.notes)
     return like(result.rows if details else summary(result.rows), series)
 
 
@@ -124,8 +122,3 @@ def _known(metric: Metric | None) -> Metric | None:
     if metric is not None and metric not in METRICS:
         raise InputError(f'There is no metric "{metric}". Choose from: {", ".join(METRICS)}.')
     return metric
-
-
-def _warn(sentences: Sequence[str]) -> None:
-    for sentence in sentences:
-        warnings.warn(CarecastWarning(sentence), stacklevel=3)

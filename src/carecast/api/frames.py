@@ -41,3 +41,8 @@ def warn_of(report: Report) -> None:
     """One warning for all that was left out or deserves a look, and none for a clean table."""
     if sentences := report.left_out(chosen=False) + report.notes:
         warnings.warn(CarecastWarning(joined(sentences)), stacklevel=3)
+
+
+def warn_of_each(sentences: Sequence[str]) -> None:
+    for sentence in sentences:
+        warnings.warn(CarecastWarning(sentence), stacklevel=3)

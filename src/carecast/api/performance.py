@@ -7,21 +7,20 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
+from carecast.api.visit_logs import read_log
 from carecast.errors import InputError, Message, Option
 from carecast.files import FilePath
 from carecast.measures.durations import durations, explain_unplaced
 from carecast.measures.standard import Interval, Split, check_choices
 from carecast.measures.table import explain_left_out, performance_table
 from carecast.measures.tallies import Tallies, tally
-from carecast.readers.visits import read_visits
+from carecast.tabular.names import naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import Report
 from carecast.times import zone_of
-from carecast.visits.exports import one_row_each
-from carecast.visits.ids import explain_reused_ids
 
 
-class Tallied(NamedTuple):
+class TalliedLog(NamedTuple):
     visits: pl.DataFrame
     tallies: Tallies
     report: Report
@@ -60,9 +59,9 @@ def performance(
     table = performance_table(log.tallies, by, split)
     if report:
         from carecast.measures.review import review
-        from carecast.reports.performance import write_report
+        from carecast.reports.performance import write_performance_report
 
-        write_report(report, review(log.tallies, by, split, period), log.timezone, log.report)
+        write_performance_report(report, review(log.tallies, by, split, period), log.timezone, log.report)
     log.report.notes += explain_left_out(table)
     warn_of(log.report)
     return like(table, visits)
@@ -70,18 +69,13 @@ def performance(
 
 def read_tallies(
     source: Table[Any], options: ReadOptions, steps: Sequence[str], split: str | None
-) -> Tallied:
-    reading = read_visits(source, options)
-    visits, read, report = reading.frame, reading.frame, reading.report
-    if read["visit_id"].count() and read["visit_id"].hash().n_unique() < read.height:
-        visits = one_row_each(read)
-        if repeats := read.height - visits.height:
-            report.notes.append(f"{repeats:,} rows repeat a hospital and visit id, and update that visit.")
-        report.notes += explain_reused_ids(visits)
+) -> TalliedLog:
+    log = read_log(source, options)
+    visits, report = log.frame, log.report
     if split and not visits[split].count():
         raise InputError(
             f"Nothing in the log is known to hold the {split}. Name its column with ",
-            Option("columns", {split: "THEIRS"}),
+            naming(split),
             ".",
         )
     arrived, timezone = durations(visits), zone_of(visits["arrived_at"])
@@ -91,4 +85,4 @@ def read_tallies(
             Message("Days run from midnight UTC. For the hospital's own days, pass ", Option("timezone"), ".")
         )
     tallies = tally(arrived, list(dict.fromkeys(steps)), [split] if split else [])
-    return Tallied(visits, tallies, report, timezone)
+    return TalliedLog(visits, tallies, report, timezone)

@@ -12,9 +12,11 @@ import polars as pl
 
 from carecast.errors import InputError, Option, Private, joined, some_of
 from carecast.forecasting.days import Calendar
-from carecast.forecasting.engine import ForecastRequest, Forecasts, forecast_series
+from carecast.forecasting.engine import forecast_series
 from carecast.forecasting.model import Model
+from carecast.forecasting.request import ForecastRequest
 from carecast.forecasting.resampling import counted_in_steps
+from carecast.forecasting.results import Forecasts
 from carecast.forecasting.series import split
 from carecast.forecasting.spans import Uplifts
 from carecast.forecasting.steps import Covariate, TimeGrid, Unsuitable, describe_step
@@ -47,7 +49,7 @@ def _is_table(given: object) -> bool:
     return isinstance(given, PathLike) or hasattr(given, "columns")
 
 
-def for_metric(
+def prepare_request(
     read: ParsedSeries, request: ForecastRequest, day_totals: bool = False
 ) -> tuple[pl.DataFrame, ForecastRequest]:
     """The table to forecast, and the request with what the table implies. Asks for a metric that is needed."""
@@ -75,24 +77,21 @@ def for_metric(
                         ", waiting or wait_min to take each step's latest reading.",
                     )
         return table, request
-    adds_up = METRICS[read.metric].adds_up
-    if day_totals and not adds_up:
+    if day_totals and not request.adds_up:
         raise InputError(
             f'Only arrivals add up to a total for the day, and these values are "{read.metric}".'
         )
     if read.arrivals is not None and step_us and step_us < HOUR_US:
         table = counted_in_steps(read.arrivals, table, step_us)
-    return table, replace(request, adds_up=adds_up)
+    return table, request
 
 
 def _covariates(read: ParsedSeries) -> dict[str, dict[str, Covariate]]:
     """For every series, each covariate. A wide table's are those of all its series."""
     if read.covariates is None:
         return {}
-    rows, names = (
-        read.covariates.with_columns(time=wall_clock_us(read.covariates["time"])),
-        read.extras.covariates,
-    )
+    rows = read.covariates.with_columns(time=wall_clock_us(read.covariates["time"]))
+    names = read.extras.covariates
     found = {
         key: Covariate(part["time"].to_numpy(), part["value"].to_numpy())
         for key, part in rows.partition_by("hospital_id", "name", as_dict=True).items()
@@ -124,7 +123,7 @@ def _with_omitted_zeros(table: pl.DataFrame, read: ParsedSeries) -> pl.DataFrame
 def forecast_table(
     table: pl.DataFrame, read: ParsedSeries, model: Model, request: ForecastRequest, start: str | date | None
 ) -> Forecasts:
-    """For the table and request of `for_metric`. `start` without an offset is the table's local time."""
+    """For the table and request of `prepare_request`. `start` without an offset is the table's local time."""
     first = None if start is None else time_in_table(start, zone_of(table["time"]))
     if not model.learns_effects and any(span.uplift is not None for span in request.calendar.spans):
         raise InputError(f"{model.name} cannot take an uplift. Pass ", Option("model", "auto"), ".")

@@ -1,31 +1,23 @@
 """Predict each visit's wait from a visit log."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
-import msgspec
 import polars as pl
 
 from carecast.api.frames import Frame, Table, like, warn_of
-from carecast.api.visit_logs import (
-    OptionsByHeader,
-    feature_names,
-    read_as_learned,
-    read_log,
-    remembered,
-    with_features,
-)
-from carecast.errors import CarecastError, InputError, Option
-from carecast.model_files import Packed, Saveable
+from carecast.api.visit_logs import LogModel, feature_names
+from carecast.errors import InputError
+from carecast.model_files import Packed
 from carecast.spark.engines import use_engine
+from carecast.tabular.names import naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.sources import origins
 from carecast.times import HOUR_MS, time_in_table, to_ms, zone_of
 from carecast.visits.features import split_features
-from carecast.visits.log import VisitLog, latest_event
+from carecast.visits.log import VisitLog, check_kinds, latest_event
 from carecast.visits.unclosed import explain_presumed_gone
 from carecast.waits.compatibility import check_times, unlearned_labels, with_learned_labels
 from carecast.waits.constants import FEWEST_TO_LEARN
@@ -36,7 +28,7 @@ from carecast.waits.model import FittedWaits, model_name
 WALK_IN_LEADS_MIN = tuple(range(0, 24 * 60 + 1, 60))
 
 
-class WaitModel(Saveable):
+class WaitModel(LogModel[FittedWaits]):
     """When will each patient be called?
 
     `model` is `auto`, `boosted-svr`, `paper`, `compact-forest`, `median` or `rolling-mean`. A log is a path or a
@@ -53,20 +45,11 @@ class WaitModel(Saveable):
     kind = FittedWaits.kind
 
     def __init__(self, model: str = "auto", random_state: int = 0, *, features: Sequence[str] = ()) -> None:
-        self.model, self.random_state = model_name(model), random_state
-        self.features = [features] if isinstance(features, str) else list(features)
-        self._fitted: FittedWaits | None = None
-        self._remembered: OptionsByHeader = {}
+        super().__init__(features, random_state)
+        self.model = model_name(model)
 
     def __repr__(self) -> str:
         return f"WaitModel(model={self.model!r})"
-
-    @property
-    def fitted_(self) -> FittedWaits:
-        """What `fit` learned."""
-        if self._fitted is None:
-            raise CarecastError("This WaitModel is not fitted yet. Call fit first.")
-        return self._fitted
 
     @property
     def metrics_(self) -> pl.DataFrame:
@@ -88,13 +71,13 @@ class WaitModel(Saveable):
 
         `engine` and `master` are those of `use_engine`.
         """
-        sources, given = origins(visits), with_features(ReadOptions.parse(reading), self.features)
-        log = _read_to_learn(sources, given)
+        sources, given = origins(visits), self._options(reading)
+        log = self._read_to_learn(sources, given)
         with use_engine(engine, master):
             self._fitted = FittedWaits.fit(
                 log.frame, self.model, seed=self.random_state, features=feature_names(given)
             )
-        self._remembered, self.features = remembered(sources, given, log.report), given.features
+        self._remember(sources, given, log.report)
         waits = self._fitted.profile.overall.waits
         if waits < FEWEST_TO_LEARN and self.model not in ("median", "rolling-mean"):
             log.report.notes.append(
@@ -158,36 +141,34 @@ class WaitModel(Saveable):
         **reading: Any,
     ) -> Evaluation:
         """Train a model of this kind on the log's first days and score it on the rest. This one is unchanged."""
-        given = with_features(ReadOptions.parse(reading), self.features)
-        log = _read_to_learn(visits, given)
+        given = self._options(reading)
+        log = self._read_to_learn(visits, given)
         warn_of(log.report)
         with use_engine(engine, master):
             return evaluate(log.frame, self.model, train_share, self.random_state, feature_names(given))
 
-    def pack(self) -> Packed:
-        packed = self.fitted_.pack()
-        own = {"reading": msgspec.to_builtins(self._remembered), "features": self.features}
-        return replace(packed, meta=packed.meta | own)
-
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
         fitted = FittedWaits.unpack(packed)
-        model = cls(fitted.model, features=msgspec.convert(packed.meta.get("features", []), list[str]))
-        model._fitted = fitted
-        model._remembered = msgspec.convert(packed.meta.get("reading", {}), OptionsByHeader)
-        return model
+        return cls(fitted.model)._restored(fitted, packed)
+
+    def _read_to_learn(self, visits: Table[Any], given: ReadOptions) -> ParsedTable:
+        log = _with_starts(super()._read_to_learn(visits, given))
+        arrays = VisitLog.of(log.frame)
+        log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)
+        return log
 
     def _read(self, visits: Table[Any], reading: dict[str, Any]) -> pl.DataFrame:
-        profile, given = self.fitted_.profile, with_features(ReadOptions.parse(reading), self.features)
+        profile = self.fitted_.profile
         hospitals = {kind.hospital for kind in profile.by_kind}
-        log = _with_starts(read_as_learned(visits, given, self._remembered, profile.timezone, hospitals))
+        log = _with_starts(self._read_as_learned(visits, reading, profile.timezone, hospitals))
+        check_kinds(log.frame)
         frame = with_learned_labels(profile, log.frame)
         check_times(profile, frame, uses_queue=self.model != "median")
         log.report.notes += unlearned_labels(profile, frame)
         codings = self.fitted_.codings
-        for coding, values in zip(
-            codings, split_features(frame["features"], [c.name for c in codings]), strict=True
-        ):
+        columns = split_features(frame["features"], [coding.name for coding in codings])
+        for coding, values in zip(codings, columns, strict=True):
             log.report.notes += coding.explain_unfamiliar(values)
         warn_of(log.report)
         return frame
@@ -197,16 +178,9 @@ def _with_starts(log: ParsedTable) -> ParsedTable:
     if not log.report.columns.keys() & {"started_at", "wait_min"}:
         raise InputError(
             "Waits need the time at which each visit was first seen, and nothing is known to hold it. Name it with ",
-            Option("columns", {"started_at": "THEIRS"}),
+            naming("started_at"),
             ", or the minutes waited since arrival with ",
-            Option("columns", {"wait_min": "THEIRS"}),
+            naming("wait_min"),
             ". carecast check shows what could be named.",
         )
-    return log
-
-
-def _read_to_learn(visits: Table[Any], options: ReadOptions) -> ParsedTable:
-    log = _with_starts(read_log(visits, options))
-    arrays = VisitLog.of(log.frame)
-    log.report.notes += arrays.explain_missing_waits() + explain_presumed_gone(arrays)
     return log

@@ -35,9 +35,6 @@ class Boarding(msgspec.Struct, frozen=True):
         left_open = np.mean(~closed & (decided < decided.max() - max(LONGEST_OPEN_MS, usual))) > 0.005
         return cls(until_left, min(usual if left_open else max(usual, LONGEST_OPEN_MS), RECENT_MS))
 
-    def count(self, log: AdmissionLog, now: int) -> int:
-        return len(self.rows(log, now))
-
     def rows(self, log: AdmissionLog, now: int) -> Ints:
         rows = log.between(now - RECENT_MS, now)
         decided, left = log.decided[rows], log.left[rows]

@@ -15,7 +15,7 @@ class BedDemand:
 
     @classmethod
     def of(cls, chances: Floats, from_arrivals: float, stretch: float = 1.0) -> Self:
-        """A coin for each patient present, and a Poisson count of the others, `stretch` times as wide.
+        """A Bernoulli trial for each patient present, and a Poisson count of the others, `stretch` times as wide.
 
         Patients are not independent: they share doctors and bad days. The stretch makes up for that.
 

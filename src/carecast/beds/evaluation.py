@@ -7,10 +7,10 @@ import polars as pl
 
 from carecast.arrays import Floats, Ints
 from carecast.beds.hospital import admissions_within, covered_runs
-from carecast.beds.log import AdmissionLog, by_hospital
+from carecast.beds.log import AdmissionLog, visits_by_hospital
 from carecast.beds.model import FittedBeds
 from carecast.errors import InputError, Option
-from carecast.times import DAY_MS, HOUR_MS, column_to_ms
+from carecast.times import DAY_MS, HOUR_MS, column_to_ms, zone_of
 from carecast.visits.log import known_at
 
 USUAL_WEEKS = 6
@@ -23,7 +23,7 @@ def beside_outcomes(predicted: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFra
     `usual` is the mean of the same hours in the six weeks before, and `latest` is as many hours just past. Each is
     null where the log does not cover those hours.
     """
-    logs, parts = by_hospital(visits), []
+    logs, parts = visits_by_hospital(visits), []
     for (hospital_id,), own in predicted.partition_by("hospital_id", as_dict=True).items():
         log = AdmissionLog.of(logs.get(str(hospital_id), visits.clear()))
         runs = covered_runs(log)
@@ -34,7 +34,7 @@ def beside_outcomes(predicted: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFra
                 pl.Series(_counted(log, runs, starts, length), nan_to_null=True)
                 for starts in (times, times - length, *weeks)
             )
-            usual = pl.DataFrame(dict(zip("123456", earlier, strict=True))).mean_horizontal()
+            usual = pl.DataFrame(earlier).mean_horizontal()
             parts.append(rows.with_columns(actual=actual, latest=latest, usual=usual))
     nothing = dict.fromkeys(("actual", "latest", "usual"), pl.lit(None, pl.Float64))
     return pl.concat(parts) if parts else predicted.with_columns(**nothing)
@@ -42,7 +42,7 @@ def beside_outcomes(predicted: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFra
 
 def _weeks_before(times: pl.Series, weeks: int) -> Ints:
     """At the same time by the local clock."""
-    zone = times.dtype.time_zone  # type: ignore[attr-defined]
+    zone = zone_of(times)
     clock = times.dt.replace_time_zone(None).dt.offset_by(f"-{weeks}w")
     return column_to_ms(clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null"))
 

@@ -75,7 +75,7 @@ class HospitalBeds:
             log, runs
         )
 
-    def outlooks(self, log: AdmissionLog, times: Ints, hours: Floats) -> list[ExpectedAdmissions]:
+    def expected(self, log: AdmissionLog, times: Ints, hours: Floats) -> list[ExpectedAdmissions]:
         """The admissions within `hours` of each time, from what the log held by then.
 
         A late export is read where it ends, and what would have been decided since is taken off.
@@ -110,17 +110,17 @@ class HospitalBeds:
         every_ms = round(_EVERY_H * HOUR_MS)
         times = np.concatenate([np.arange(start + DAY_MS, end - DAY_MS, every_ms) for start, end in runs])
         times = times[-_MOST_MOMENTS:]
-        outlooks = self.outlooks(log, times, _CALIBRATED_H) if len(times) else []
-        given = [each.recent.withheld is None for each in outlooks]
+        expected = self.expected(log, times, _CALIBRATED_H) if len(times) else []
+        given = [each.recent.withheld is None for each in expected]
         if not any(given):
             return self
-        outlooks, times = [each for each in outlooks if each.recent.withheld is None], times[given]
-        coming = np.array([each.from_arrivals for each in outlooks])
-        variance = coming + [(each.chances * (1 - each.chances)).sum(axis=0) for each in outlooks] + 0.05
+        expected, times = [each for each in expected if each.recent.withheld is None], times[given]
+        coming = np.array([each.from_arrivals for each in expected])
+        variance = coming + [(each.chances * (1 - each.chances)).sum(axis=0) for each in expected] + 0.05
         error = admissions_within(log, times, _CALIBRATED_H) - coming
-        error -= [each.chances.sum(axis=0) for each in outlooks]
+        error -= [each.chances.sum(axis=0) for each in expected]
 
-        surge = coming * np.array([[each.recent.surge] for each in outlooks])
+        surge = coming * np.array([[each.recent.surge] for each in expected])
         prior, firmness = 0.3, 10
         lasts = ((surge * error / variance).sum(axis=0) + prior * firmness) / (
             (surge**2 / variance).sum(axis=0) + firmness

@@ -75,13 +75,13 @@ class AdmissionLog:
 
     def crowd(self, times: Ints) -> Ints:
         """How many were undecided at each time."""
-        return self.arrived.searchsorted(times, "right") - self._thinned.searchsorted(times, "right")
+        return self.arrived.searchsorted(times, "right") - self._crowd_exits.searchsorted(times, "right")
 
     @cached_property
-    def _thinned(self) -> Ints:
+    def _crowd_exits(self) -> Ints:
         return np.sort(np.minimum(self.settled, self.arrived + _CROWDS_FOR_MS))
 
-    def traits(self, rows: Ints, features: Sequence[str]) -> list[pl.Series]:
+    def attributes(self, rows: Ints, features: Sequence[str]) -> list[pl.Series]:
         """The service, the priority and each feature, as text."""
         labels = [self.visits[name][rows] for name in LABELS]
         return labels + split_features(self.visits["features"][rows], features)
@@ -103,7 +103,7 @@ class AdmissionLog:
             )
 
 
-def by_hospital(visits: pl.DataFrame) -> dict[str, pl.DataFrame]:
+def visits_by_hospital(visits: pl.DataFrame) -> dict[str, pl.DataFrame]:
     ids = visits["hospital_id"]
     if len(ids) and (ids == ids[0]).all():
         return {ids[0]: visits}

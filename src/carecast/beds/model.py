@@ -14,9 +14,10 @@ from carecast.arrays import Floats, Ints
 from carecast.beds.constants import HISTORY_MS, MOST_FREE_BEDS, MOST_HOURS, RECENT_MS
 from carecast.beds.distribution import BedDemand
 from carecast.beds.hospital import HospitalBeds
-from carecast.beds.log import AdmissionLog, by_hospital
+from carecast.beds.log import AdmissionLog, visits_by_hospital
 from carecast.errors import InputError, Message, Option, Private
 from carecast.model_files import Packed, Saveable
+from carecast.tabular.names import naming
 from carecast.times import DAY_MS, HOUR_MS, column_from_ms, column_to_ms, to_ms, zone_of
 
 NOT_LEARNED = "The model has not learned this hospital."
@@ -50,22 +51,22 @@ class FittedBeds(Saveable):
         if not (visits["decided_at"].count() or (visits["outcome"] == "admitted").any()):
             raise InputError(
                 "No visit is known to have been admitted. Name the column of outcomes with ",
-                Option("columns", {"outcome": "THEIRS"}),
+                naming("outcome"),
                 " and its words with ",
                 Option("outcomes", {"Ward": "admitted"}),
                 ", or the decision to admit with ",
-                Option("columns", {"decided_at": "THEIRS"}),
+                naming("decided_at"),
                 ".",
             )
         for names in (["arrived_at"], ["ended_at", "decided_at", "left_at"]):
             if not any(visits[name].count() for name in names):
                 raise InputError(
                     f"Beds need {' or '.join(names)}, and the log has none. Name the column with ",
-                    Option("columns", {names[0]: "THEIRS"}),
+                    naming(names[0]),
                     ".",
                 )
         hospitals, failed = {}, {}
-        for hospital_id, own in by_hospital(visits).items():
+        for hospital_id, own in visits_by_hospital(visits).items():
             # A few mistyped years must not make all the others seem old.
             arrived = pl.col("arrived_at").dt.epoch("ms")
             log = AdmissionLog.of(own.filter(arrived > arrived.drop_nulls().top_k(20).min() - HISTORY_MS))
@@ -103,8 +104,10 @@ class FittedBeds(Saveable):
         arrived = column_to_ms(visits["arrived_at"])
         come = arrived <= times.max()
         if hospital_ids is None:
-            hospital_ids = sorted(by_hospital(visits[["hospital_id"]].filter(come))) or sorted(self.hospitals)
-        recent = by_hospital(visits.filter(come & (arrived > times.min() - RECENT_MS)))
+            hospital_ids = list(
+                visits_by_hospital(visits[["hospital_id"]].filter(come)) or sorted(self.hospitals)
+            )
+        recent = visits_by_hospital(visits.filter(come & (arrived > times.min() - RECENT_MS)))
         rows = [
             row
             for each in hospital_ids
@@ -122,9 +125,10 @@ class FittedBeds(Saveable):
     def explain_unfamiliar(self, visits: pl.DataFrame, now: int) -> list[str]:
         """Sentences on the labels and features of the last day's visits that are unlike those it learned."""
         arrived = column_to_ms(visits["arrived_at"])
+        last_day = visits.filter((arrived > now - DAY_MS) & (arrived <= now))
         return [
             sentence
-            for name, own in by_hospital(visits.filter((arrived > now - DAY_MS) & (arrived <= now))).items()
+            for name, own in visits_by_hospital(last_day).items()
             if name in self.hospitals
             for sentence in self.hospitals[name].hazards.explain_unfamiliar(AdmissionLog.of(own))
         ]
@@ -138,15 +142,15 @@ class FittedBeds(Saveable):
         if (model := self.hospitals.get(hospital_id)) is None:
             yield from withheld(NOT_LEARNED) * len(times)
             return
-        log = AdmissionLog.of(visits, self.timezone)
+        log, rule = AdmissionLog.of(visits, self.timezone), model.learned.boarding
         for start in range(0, len(times), _AT_ONCE):
-            for recent, chances, from_arrivals, stretches in model.outlooks(
+            for recent, chances, from_arrivals, stretches in model.expected(
                 log, times[start : start + _AT_ONCE], hours
             ):
                 if recent.withheld:
                     yield from withheld(recent.withheld)
                     continue
-                boarding = model.learned.boarding and model.learned.boarding.count(log, recent.as_of)
+                boarding = rule and len(rule.rows(log, recent.as_of))
                 for ahead, own, coming, stretch in zip(
                     hours, chances.T, from_arrivals, stretches, strict=True
                 ):

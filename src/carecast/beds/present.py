@@ -18,6 +18,7 @@ from carecast.arrays import Floats, Ints
 from carecast.beds.constants import MOST_HOURS
 from carecast.beds.log import LABELS, AdmissionLog
 from carecast.model_files import Packed
+from carecast.ragged import ranges
 from carecast.times import DAY_MS, HOUR_MS, NEVER_MS, time_of_week_ms
 from carecast.visits.features import FeatureEncoder, check_known_early
 from carecast.visits.unclosed import LONGEST_OPEN_MS
@@ -44,15 +45,15 @@ class _Inputs(msgspec.Struct, frozen=True):
     times_triage: bool
     """Then a priority is not known until its triage."""
 
-    def traits(self, log: AdmissionLog, rows: Ints) -> list[pl.Series]:
-        return log.traits(rows, [coding.name for coding in self.codings[len(LABELS) :]])
+    def attributes(self, log: AdmissionLog, rows: Ints) -> list[pl.Series]:
+        return log.attributes(rows, [coding.name for coding in self.codings[len(LABELS) :]])
 
     def of(self, log: AdmissionLog, rows: Ints, known_at: Ints, step: Ints) -> np.ndarray:
         """What was known of each row at its `known_at`, and about the hour that begins `step` hours later."""
         distinct, each = np.unique(rows, return_inverse=True)
-        traits = self.traits(log, distinct)
+        attributes = self.attributes(log, distinct)
         service, priority, *features = (
-            coding.encode(values)[each] for coding, values in zip(self.codings, traits, strict=True)
+            coding.encode(values)[each] for coding, values in zip(self.codings, attributes, strict=True)
         )
         if self.times_triage:
             priority = np.where(log.triaged[rows] <= known_at, priority, -1)
@@ -82,30 +83,26 @@ class Hazards:
         run = np.maximum(runs[:, 0].searchsorted(log.arrived, "right") - 1, 0)
         covered_until = np.where(log.arrived >= runs[0, 0], runs[run, 1], -NEVER_MS)
         over = np.flatnonzero(log.settled <= covered_until)
-        traits = log.traits(over, features)
-        for values in traits[len(LABELS) :]:
+        attributes = log.attributes(over, features)
+        for values in attributes[len(LABELS) :]:
             check_known_early(values, log.admitted[over], "who is admitted")
         inputs = _Inputs(
-            [FeatureEncoder.learn(values, log.admitted[over].astype(float)) for values in traits],
+            [FeatureEncoder.learn(values, log.admitted[over].astype(float)) for values in attributes],
             times_triage=2 * log.visits["triaged_at"].count() > log.visits["priority"].count(),
         )
-        rows, known_at, step = _practice(log, covered_until, np.random.default_rng(seed))
-        shown = inputs.of(log, rows, known_at, step)
+        rows, known_at, step = _training_hours(log, covered_until, np.random.default_rng(seed))
+        table = inputs.of(log, rows, known_at, step)
         settles = log.settled[rows] <= known_at + (step + 1) * HOUR_MS
         happened = np.where(settles, np.where(log.admitted[rows], _ADMITTED, _GOES), _STAYS)
 
         # The latest fifth says how many trees the log can support.
-        cut, settings = (
-            len(rows) * 4 // 5,
-            _TREES | {"seed": seed, "min_data_in_leaf": min(100, len(rows) // 50)},
-        )
-        early = lightgbm.Dataset(shown[:cut], happened[:cut])
-        late, stop = (
-            early.create_valid(shown[cut:], happened[cut:]),
-            lightgbm.early_stopping(10, verbose=False),
-        )
+        cut = len(rows) * 4 // 5
+        settings = _TREES | {"seed": seed, "min_data_in_leaf": min(100, len(rows) // 50)}
+        early = lightgbm.Dataset(table[:cut], happened[:cut])
+        late = early.create_valid(table[cut:], happened[cut:])
+        stop = lightgbm.early_stopping(10, verbose=False)
         rounds = lightgbm.train(settings, early, 150, valid_sets=[late], callbacks=[stop]).best_iteration
-        booster = lightgbm.train(settings, lightgbm.Dataset(shown, happened), round(1.15 * rounds))
+        booster = lightgbm.train(settings, lightgbm.Dataset(table, happened), round(1.15 * rounds))
         return cls(inputs, learn.compile_forest(booster))
 
     def chances(self, log: AdmissionLog, times: Ints, hours: int) -> list[Floats]:
@@ -116,18 +113,18 @@ class Hazards:
         within = np.zeros((len(rows), hours + 1))
         if len(rows):
             step = np.tile(np.arange(hours), len(rows))
-            shown = self.inputs.of(log, rows.repeat(hours), known_at.repeat(hours), step)
-            hazard = self.forest.outputs(shown).reshape(len(rows), hours, -1)
+            table = self.inputs.of(log, rows.repeat(hours), known_at.repeat(hours), step)
+            hazard = self.forest.outputs(table).reshape(len(rows), hours, -1)
             admitted = hazard[:, :, _ADMITTED]
             admitted[:, 1:] *= hazard[:, :-1, _STAYS].cumprod(axis=1)
             within[:, 1:] = admitted.cumsum(axis=1)
         return np.split(within, np.cumsum(sizes)[:-1])
 
     def explain_unfamiliar(self, log: AdmissionLog) -> list[str]:
-        traits = self.inputs.traits(log, np.arange(len(log.arrived)))
+        attributes = self.inputs.attributes(log, np.arange(len(log.arrived)))
         return [
             sentence
-            for coding, values in zip(self.inputs.codings, traits, strict=True)
+            for coding, values in zip(self.inputs.codings, attributes, strict=True)
             for sentence in coding.explain_unfamiliar(values)
         ]
 
@@ -141,7 +138,9 @@ class Hazards:
         )
 
 
-def _practice(log: AdmissionLog, covered_until: Ints, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+def _training_hours(
+    log: AdmissionLog, covered_until: Ints, rng: np.random.Generator
+) -> tuple[Ints, Ints, Ints]:
     """Each undecided hour of each visit, as seen from some earlier moment of that visit: its row, that moment, and
     how many hours lay between. Neither the hours' phase nor the moment depends on what then happened.
     """
@@ -151,6 +150,6 @@ def _practice(log: AdmissionLog, covered_until: Ints, rng: np.random.Generator) 
     rows = np.repeat(np.arange(len(until)), int(looks) + (rng.random(len(until)) < looks % 1))
     first = log.arrived[rows] + rng.integers(0, HOUR_MS, len(rows))
     hours = np.maximum(-((first - until[rows]) // HOUR_MS), 0)
-    nth = np.arange(hours.sum()) - np.repeat(hours.cumsum() - hours, hours)
+    nth = ranges(np.zeros_like(hours), hours)
     step = (rng.random(len(nth)) * np.minimum(nth + 1, MOST_HOURS)).astype(np.int64)
     return rows.repeat(hours), first.repeat(hours) + (nth - step) * HOUR_MS, step

@@ -15,7 +15,7 @@ NO_DECISIONS = "The log has arrivals, but its admissions have stopped."
 
 MOST_LATE_MS = 3 * HOUR_MS
 _MISSED_LIVE, _MISSED_IN_GAP, _MISSED_DECISIONS = 7, 14, 15
-"""So many usual events, and none in the log, are no chance."""
+"""A silence in which so many events were expected is not chance: at the log's end, within it, and of decisions."""
 _REFILL_MS = 6 * HOUR_MS
 _TODAY_MS = 6 * HOUR_MS
 

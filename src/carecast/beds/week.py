@@ -47,11 +47,11 @@ class UsualWeek:
         np.add.at(counts, (slots[at[taken]] % _DAY, lag[taken]), 1)
         np.add.at(days, (slots % _DAY, np.minimum(followed, _LAGS)), 1)
         days = days[:, :0:-1].cumsum(axis=1)[:, ::-1]
-        admissions = _steadied(counts[:, :-1], days)
+        admissions = _smoothed_mean(counts[:, :-1], days)
 
         seen = np.bincount(slots, minlength=_WEEK)
         came = np.bincount(slots[at[covered]], minlength=_WEEK)
-        daily = np.tile(_steadied(came.reshape(7, -1).sum(axis=0), seen.reshape(7, -1).sum(axis=0)), 7)
+        daily = np.tile(_smoothed_mean(came.reshape(7, -1).sum(axis=0), seen.reshape(7, -1).sum(axis=0)), 7)
         busier = _weekday_factor(came, daily * seen)
 
         known = admissions.cumsum(axis=1)[slots % _DAY, np.minimum(followed, _LAGS) - 1]
@@ -104,13 +104,11 @@ class UsualWeek:
 
     @classmethod
     def unpack(cls, packed: Packed) -> Self:
-        weekly = (packed.array(name, np.float64, _WEEK, finite=True) for name in ("arrivals", "weekday"))
-        return cls(
-            next(weekly), next(weekly), packed.array("admissions", np.float64, _DAY, _LAGS, finite=True)
-        )
+        shapes = {"arrivals": [_WEEK], "weekday": [_WEEK], "admissions": [_DAY, _LAGS]}
+        return cls(*(packed.array(name, np.float64, *shape, finite=True) for name, shape in shapes.items()))
 
 
-def _steadied(counts: Floats, days: Floats) -> Floats:
+def _smoothed_mean(counts: Floats, days: Floats) -> Floats:
     """The mean for each quarter hour of the day, with the hours around it counting as five more days."""
     near_counts, near_days = (
         sum(np.roll(each, by, axis=0) for by in range(-6, 7)) for each in (counts, days)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from carecast.boards.tables import Board
-from carecast.times import clock_text, to_ms
+from carecast.times import MINUTE_MS, clock_text, to_ms
 
 STATES = {"live": "Live", "silent": "Silent", "incomplete": "Incomplete", "none": "No visits"}
 STAGES = {"waiting": "Waiting", "in_care": "In care", "boarding": "Boarding", "present": "Present"}
@@ -32,7 +32,7 @@ def explain_state(board: Board, now: datetime) -> tuple[str, ...]:
         )
     if board.state == "silent":
         return (
-            f"The log has been silent for {duration((to_ms(now) - to_ms(board.as_of)) / 60_000)}.",
+            f"The log has been silent for {duration((to_ms(now) - to_ms(board.as_of)) / MINUTE_MS)}.",
             f"These figures are from {clock_text(board.as_of, now)}, and are not how things stand now. Check the feed.",
         )
     return ()

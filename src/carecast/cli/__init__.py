@@ -10,6 +10,7 @@ import typer
 
 from carecast.actors import acting
 from carecast.cli import (
+    backtest,
     beds,
     board,
     check,
@@ -49,6 +50,7 @@ for _module in (
     check,
     count,
     forecast,
+    backtest,
     waits,
     board,
     performance,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from carecast.cli.console import cell, notes_said, say, show_table, spinner
-from carecast.cli.options import Now, Output, WorkspaceDir
+from carecast.cli.options import Now, Output, WorkspaceDir, numbers
+from carecast.cli.outputs import check_tables, save_table, say_written
 from carecast.cli.reading import with_read_options
 from carecast.errors import InputError
 from carecast.files import check_output
@@ -57,15 +58,14 @@ def beds(
       carecast beds visits.csv --now 2025-04-30T06:00 --hours 4,8 -o beds.csv
       carecast beds -w city --by 12:00 --free-beds 15
     """
-    from carecast.reports.tables import check_writable, write_table
 
     if hours and by:
         raise InputError("Give --hours or --by, not both.")
     if model and (save_model or evaluate):
         raise InputError("With --model none is trained, so leave out --save-model and --evaluate.")
-    check_writable(output, *filter(None, [model, *(visits or ())]))
+    check_tables([output], [model, *(visits or ())])
     check_output(save_model, *(visits or ()))
-    asked = {"by": by, "free_beds": free_beds} | ({"hours": _numbers(hours)} if hours else {})
+    asked = {"by": by, "free_beds": free_beds} | ({"hours": numbers(hours, "--hours")} if hours else {})
     if visits:
         table, scores = _from_logs(visits, options, now, asked, model, save_model, evaluate)
     elif model or save_model or evaluate or options.keywords:
@@ -80,15 +80,7 @@ def beds(
     if output:
         from carecast.beds.model import public_columns
 
-        write_table(public_columns(table), output)
-        say(f"Wrote {output}")
-
-
-def _numbers(hours: str) -> list[float]:
-    try:
-        return [float(each) for each in hours.split(",")]
-    except ValueError:
-        raise InputError("Write --hours as numbers with commas between, such as 4,8.") from None
+        save_table(public_columns(table), output)
 
 
 def _from_logs(
@@ -113,7 +105,7 @@ def _from_logs(
         scores = model.evaluate(sources, hours, until=now, **options.keywords) if evaluate else None
     if save_to:
         model.save(save_to)
-        say(f"Wrote {save_to}")
+        say_written(save_to)
     return table, scores
 
 

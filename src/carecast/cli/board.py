@@ -1,5 +1,6 @@
 """carecast board"""
 
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ import typer
 
 from carecast.cli.console import say, show_table
 from carecast.cli.options import Now, WorkspaceDir
+from carecast.cli.outputs import check_tables, save_table
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError
 
@@ -56,10 +58,9 @@ def board(
     import msgspec
 
     from carecast.boards.tables import board_tables
-    from carecast.reports.tables import check_writable, write_table
     from carecast.tabular.options import ReadOptions, named_pairs
 
-    check_writable(output, *(visits or ()))
+    check_tables([output], visits)
     simulated = False
     if visits:
         from carecast.api.boards import draw_boards
@@ -77,19 +78,16 @@ def board(
                 "--target and the reading options go with VISITS. A workspace has its targets in its settings."
             )
         workspace = open_workspace(folder)
-        time, timezone, simulated = (
-            moment(now, workspace.zone),
-            workspace.region.timezone,
-            workspace.region.simulated,
-        )
+        time = moment(now, workspace.zone)
+        timezone = workspace.region.timezone
+        simulated = workspace.region.simulated
         boards = workspace.boards(None if hospital is None else [hospital], time)
     if as_json:
         typer.echo(msgspec.json.encode({"time": time, "simulated": simulated, "boards": boards}))
     else:
         show_boards(boards, time, simulated)
     if output:
-        write_table(board_tables(boards, timezone).patients, output)
-        say(f"Wrote {output}", err=as_json)
+        save_table(board_tables(boards, timezone).patients, output, err=as_json)
 
 
 def show_boards(boards: list["Board"], now: datetime, simulated: bool = False) -> None:
@@ -103,39 +101,24 @@ def show_boards(boards: list["Board"], now: datetime, simulated: bool = False) -
             "There is no visit from the last four weeks. Add some with carecast ingest visits, or go back with --now."
         )
         return
-    header = [
-        "Present",
-        "Waiting",
-        "Overdue",
-        "Longest wait",
-        "Boarding",
-        "Over 4 h",
-        "Soon",
-        "Over 12 h",
-        "Soon",
-    ]
     rows = [
-        (
-            *(
-                each.hospital_id,
-                STATES[each.state],
-                clock_text(each.as_of, now),
-                each.present,
-                each.waiting,
-                each.overdue,
-            ),
-            *(
-                duration(each.longest_wait_min),
-                each.boarding,
-                each.over_4h,
-                each.soon_4h,
-                each.over_12h,
-                each.soon_12h,
-            ),
-        )
+        {
+            "Hospital": each.hospital_id,
+            "Log": STATES[each.state],
+            "As of": clock_text(each.as_of, now),
+            "Present": each.present,
+            "Waiting": each.waiting,
+            "Overdue": each.overdue,
+            "Longest wait": duration(each.longest_wait_min),
+            "Boarding": each.boarding,
+            "Over 4 h": each.over_4h,
+            "Soon 4 h": each.soon_4h,
+            "Over 12 h": each.over_12h,
+            "Soon 12 h": each.soon_12h,
+        }
         for each in boards
     ]
-    show_table(["Hospital", "Log", "As of", *header], rows)
+    show_table(list(rows[0]), (list(row.values()) for row in rows))
     for each in boards:
         for sentence in filter(None, [" ".join(explain_state(each, now)), *each.notes]):
             say(f"{each.hospital_id}: {sentence}")
@@ -149,59 +132,48 @@ def _show_patients(own: "Board", now: datetime) -> None:
     from carecast.boards.wording import STAGES, duration
     from carecast.times import clock_text
 
-    def listed(title: str, header: list[str], rows: list[tuple[object, ...]]) -> None:
-        if rows:
-            used = [at for at in range(len(header)) if any(row[at] is not None for row in rows)]
-            say(f"\n{title}:")
-            show_table([header[at] for at in used], [[row[at] for at in used] for row in rows])
+    queues = [
+        {
+            "Priority": each.priority or "None yet",
+            "Waiting": each.waiting,
+            "Overdue": each.overdue,
+            "Longest wait": duration(each.longest_wait_min),
+            "Target": duration(each.target_min),
+        }
+        for each in own.priorities
+    ]
+    waiting = [
+        {
+            "Arrived": clock_text(each.arrived_at, now),
+            "Booked for": clock_text(each.scheduled_at, now),
+            "Priority": each.priority,
+            "Service": each.service,
+            "Waited": duration(each.waited_min),
+            "Expected start": clock_text(each.expected_start, now),
+            "": "Overdue" if each.overdue else "",
+        }
+        for each in own.patients
+        if each.stage == "waiting"
+    ]
+    passing = [
+        {
+            "Arrived": clock_text(each.arrived_at, now),
+            "Priority": each.priority,
+            "Stage": STAGES[each.stage],
+            "Passes": f"{each.passes_h} h",
+            "At": clock_text(each.passes_at, now),
+        }
+        for each in sorted(own.patients, key=lambda each: (each.passes_at or now).timestamp())
+        if each.passes_h
+    ]
+    _show_list("Waiting by priority", queues)
+    _show_list("Waiting, the overdue first", waiting)
+    _show_list("Soon to pass four or twelve hours", passing)
 
-    listed(
-        "Waiting by priority",
-        ["Priority", "Waiting", "Overdue", "Longest wait", "Target"],
-        [
-            (
-                each.priority or "None yet",
-                each.waiting,
-                each.overdue,
-                duration(each.longest_wait_min),
-                duration(each.target_min),
-            )
-            for each in own.priorities
-        ],
-    )
-    listed(
-        "Waiting, the overdue first",
-        ["Arrived", "Booked for", "Priority", "Service", "Waited", "Expected start", ""],
-        [
-            (
-                *(
-                    clock_text(each.arrived_at, now),
-                    clock_text(each.scheduled_at, now),
-                    each.priority,
-                    each.service,
-                ),
-                *(
-                    duration(each.waited_min),
-                    clock_text(each.expected_start, now),
-                    "Overdue" if each.overdue else "",
-                ),
-            )
-            for each in own.patients
-            if each.stage == "waiting"
-        ],
-    )
-    listed(
-        "Soon to pass four or twelve hours",
-        ["Arrived", "Priority", "Stage", "Passes", "At"],
-        [
-            (
-                clock_text(each.arrived_at, now),
-                each.priority,
-                STAGES[each.stage],
-                f"{each.passes_h} h",
-                clock_text(each.passes_at, now),
-            )
-            for each in sorted(own.patients, key=lambda each: (each.passes_at or now).timestamp())
-            if each.passes_h
-        ],
-    )
+
+def _show_list(title: str, rows: Sequence[Mapping[str, object]]) -> None:
+    """Without the columns that are empty."""
+    if rows:
+        used = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+        say(f"\n{title}:")
+        show_table(used, ([row[name] for name in used] for row in rows))

@@ -8,6 +8,7 @@ import typer
 
 from carecast.cli.console import cell, say, show_table
 from carecast.cli.options import Output
+from carecast.cli.outputs import check_tables, save_table
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError, plural, some_of
 from carecast.metrics import METRICS, Metric
@@ -64,14 +65,13 @@ def check(
       carecast check sqlite:///ed.db --query "SELECT * FROM visits" -o visits.parquet
     """
     from carecast.readers.survey import kind_of
-    from carecast.reports.tables import check_writable, write_table
     from carecast.tabular.sources import origins
 
     if kind is not None and kind not in _READERS:
         raise InputError(f"--kind must be one of: {', '.join(_READERS)}.")
     if metric is not None and metric not in METRICS:
         raise InputError(f"--metric must be one of: {', '.join(METRICS)}.")
-    check_writable(output, *sources)
+    check_tables([output], sources)
     found = origins(sources)
     facts: Facts = {}
     kind = kind or ("series" if metric else None) or kind_of(found[0], options)
@@ -108,9 +108,7 @@ def check(
     show_report(report)
     if not report.rejected:
         say("No rows were left out.")
-    if output:
-        write_table(reading.frame, output)
-        say(f"Wrote {output}")
+    save_table(reading.frame, output)
 
 
 def _series_or_table(
@@ -205,11 +203,12 @@ def _pings(found: "list[Origin]", options: "ReadOptions", facts: Facts) -> "Pars
 
     from carecast.readers.pings import scan_pings
     from carecast.tabular.report import ParsedTable
+    from carecast.times import QUARTER_S
 
     scan = scan_pings(found, options, lambda lat, _: np.zeros(len(lat), np.bool_))
     quarters = scan.quarters.select(
         hospital_id=pl.lit(""),
-        time=pl.from_epoch(pl.col("quarter") * 900).dt.convert_time_zone(options.timezone or "UTC"),
+        time=pl.from_epoch(pl.col("quarter") * QUARTER_S).dt.convert_time_zone(options.timezone or "UTC"),
     )
     facts |= _span(pl.Series([scan.first, scan.last])) | _gaps(quarters, timedelta(hours=1), "ping")
     # A whole degree is about 100 km: enough to show swapped columns, and no one's position.
@@ -252,10 +251,11 @@ def _type_name(column: "pl.Series") -> str:
 
 
 def _span(times: "pl.Series") -> Facts:
-    zone = getattr(times.dtype, "time_zone", None)
+    from carecast.times import zone_of
+
     return {
         "Time span": f"{cell(times.min())} to {cell(times.max())}",
-        "Time zone": zone or "none, so times are plain clock times",
+        "Time zone": zone_of(times) or "none, so times are plain clock times",
     }
 
 

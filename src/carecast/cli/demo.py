@@ -76,7 +76,7 @@ def _add_visits(workspace: "Workspace", visits: "pl.DataFrame", now: datetime) -
 
 def _build(folder: Path) -> tuple["Workspace", datetime]:
     from carecast.recommend.answers import Request
-    from carecast.reports.performance import write_report
+    from carecast.reports.performance import write_performance_report
     from carecast.service.senders import MllpSettings
     from carecast.settings import zone
     from carecast.simulate.city import Scenario
@@ -126,7 +126,7 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
     week = workspace.measures(now=now)
     say("\nHow last week went:\n")
     show_review(review := week.review(), week.table(), simulated=True)
-    write_report(inputs / "performance.html", review, timezone, simulated=True)
+    write_performance_report(inputs / "performance.html", review, timezone, simulated=True)
     say(f"The full report is in {inputs / 'performance.html'}, and under Performance in the console.")
 
     lat, lon = CENTRE[0] + 0.008, CENTRE[1] + 0.012

@@ -53,10 +53,9 @@ def show(workspace: WorkspaceDir = Path(), output: Output = None) -> None:
                 h.name,
                 f"{h.lat:.5f},{h.lon:.5f}" if h.placed else None,
                 *map(_value, (h.emergency, h.capacity, h.services)),
-                state,
+                "retired" if h.retired else "in service",
             )
             for h in registry
-            for state in ["retired" if h.retired else "in service"]
         ),
     )
 

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from carecast.errors import InputError
+
 WorkspaceDir = Annotated[
     Path,
     typer.Option(
@@ -53,3 +55,10 @@ Master = Annotated[
     str | None,
     typer.Option(metavar="URL", help="Spark's master, such as spark://host:7077. [default: this machine]"),
 ]
+
+
+def numbers(text: str, flag: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError:
+        raise InputError(f'{flag} takes numbers with commas between them, not "{text}".') from None

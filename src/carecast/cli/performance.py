@@ -8,6 +8,7 @@ import typer
 from carecast.cli.console import say, show_table
 from carecast.cli.opening import open_workspace
 from carecast.cli.options import Now, Output, WorkspaceDir
+from carecast.cli.outputs import check_tables
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError, Option, plural
 from carecast.files import check_output
@@ -72,14 +73,11 @@ def performance(
     """
     from carecast.measures.table import explain_left_out, performance_table
     from carecast.reports.pages import PAGE_FORMATS
-    from carecast.reports.performance import write_report
-    from carecast.reports.tables import check_writable, write_table
+    from carecast.reports.performance import write_performance_report
+    from carecast.reports.tables import write_table
 
     check_output(report, *visits or (), endings=PAGE_FORMATS)
-    for path in (output, waits):
-        check_writable(path, *visits or ())
-    if output and waits and output.resolve() == waits.resolve():
-        raise InputError("The table and the waits each need a file of their own.", source=output)
+    check_tables([output, waits], visits)
     if visits:
         from carecast.api.performance import read_tallies
         from carecast.measures.durations import actual_waits
@@ -119,7 +117,7 @@ def performance(
             write_table(rows, path)
             say(f"Wrote {plural(rows.height, 'row')} to {path}.")
     if report:
-        write_report(report, reviewed, timezone, reading, simulated)
+        write_performance_report(report, reviewed, timezone, reading, simulated)
         say(f"Wrote the report to {report}.")
 
 

@@ -71,7 +71,6 @@ _OPTIONS = {
     ),
     "afresh": _option(bool, "--afresh", None, "Use none of the options that were remembered."),
 }
-_OF_VISITS = ("outcomes",)
 _CHOICES = {"date_order": ("dmy", "mdy", "ymd"), "decimal": (".", ","), "datum": ("wgs84", "gcj02", "bd09")}
 
 Command = Callable[..., Any]
@@ -96,7 +95,7 @@ def with_read_options(
         return partial(
             with_read_options, without=without, remembers=remembers, visits=visits, features=features
         )
-    taken = {"afresh": remembers, "features": features, **dict.fromkeys(_OF_VISITS, visits)}
+    taken = {"afresh": remembers, "features": features, "outcomes": visits}
     left_out = (*without, *(name for name in taken if not taken[name]))
     own = {name: p for name, p in inspect.signature(command).parameters.items() if name != "options"}
     added = {name: kind for name, kind in _OPTIONS.items() if name not in own and name not in left_out}

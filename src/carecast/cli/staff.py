@@ -1,4 +1,4 @@
-"""The staff command."""
+"""carecast staff"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from carecast.cli.console import say, show_table, spinner, warn
-from carecast.cli.forecast import Holidays, SpecialDays, SpecialFile
+from carecast.cli.forecast_options import Holidays, SpecialDayList, SpecialFile, read_calendar
+from carecast.cli.outputs import check_tables, say_written
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError
 from carecast.files import check_output
@@ -86,7 +87,7 @@ def staff(
         float, typer.Option(metavar="CV", help="The standard deviation of the doctor's time, over its mean.")
     ] = 0.8,
     holidays: Holidays = None,
-    special_days: SpecialDays = None,
+    special_days: SpecialDayList = None,
     special_file: SpecialFile = None,
     uplift: Annotated[
         list[str] | None,
@@ -113,23 +114,18 @@ def staff(
     carecast staff arrivals.csv --minutes-per-patient 30 --roster ours.csv --change "+1 from 16:00"
     carecast staff visits.csv --past-roster ours.csv --priority urgent:mix=0.2,within_min=15 --priority others
     """
-    from carecast.api.series_requests import calendar_of
-    from carecast.api.staffing import StaffJob
+    from carecast.api.staff_job import StaffJob
+    from carecast.api.staffing import plan_tables
     from carecast.reports.plots import PLOT_FORMATS
     from carecast.reports.staffing import write_staffing_plot
-    from carecast.reports.tables import check_writable, write_table
+    from carecast.reports.tables import write_table
     from carecast.staffing.rules import ShiftRules
 
-    for table in (output, hours):
-        check_writable(table, *arrivals, *map(str, filter(None, (roster, past_roster, special_file))))
-    if output and output == hours:
-        raise InputError("-o and --hours name the same file. Give each its own.")
+    check_tables([output, hours], [*arrivals, roster, past_roster, special_file])
     check_output(plot, endings=PLOT_FORMATS)
-    lengths, starts = (
-        _hours(shift_hours or ["8"], "--shift-hours"),
-        _hours(start_hours or ["7,15,23"], "--start-hours"),
-    )
-    calendar = calendar_of(holidays, [*(special_days or ()), *filter(None, [special_file])], options, uplift)
+    lengths = _hours(shift_hours or ["8"], "--shift-hours")
+    starts = _hours(start_hours or ["7,15,23"], "--start-hours")
+    calendar = read_calendar(holidays, special_days, special_file, options, uplift)
     job = StaffJob(
         minutes_per_patient, within_min, share, _priorities(priorities or []), variation, wind_down_min,
         ShiftRules(lengths, starts, min_on_duty, max_on_duty, budget_hours),
@@ -139,7 +135,7 @@ def staff(
         staffed = job.run(arrivals, options)
     for report in staffed.reports:
         show_report(report)
-    tables = staffed.tables()
+    tables = plan_tables(staffed)
     if output:
         write_table(tables.shifts, output)
     if hours:
@@ -153,8 +149,7 @@ def staff(
     say("The waits are simulated. Ranges hold in four runs out of five.")
     for sentence in staffed.warnings:
         warn(sentence)
-    for path in filter(None, (output, hours, plot)):
-        say(f"Wrote {path}")
+    say_written(output, hours, plot)
 
 
 def _hours(texts: list[str], flag: str) -> list[float]:

@@ -7,6 +7,7 @@ import typer
 
 from carecast.cli.console import cell, notes_said, say, show_table, spinner
 from carecast.cli.options import Engine, Master, Now, Output
+from carecast.cli.outputs import check_tables, save_table, say_written
 from carecast.cli.reading import with_read_options
 from carecast.errors import InputError, plural
 from carecast.files import check_output
@@ -74,7 +75,7 @@ def train(
         show_table(["Moment", "Model", "Error", "Median's error"], rows)
         if model == "auto" and "median" in fitted.metrics_["model"]:
             say("The median is used where trees did no better.")
-    say(f"Wrote {output}")
+    say_written(output)
 
 
 @waits.command()
@@ -101,12 +102,11 @@ def predict(
       carecast waits predict waits.model visits.csv --moment walk-in --now 2025-04-30T14:00
     """
     from carecast.api.waits import WALK_IN_LEADS_MIN, WaitModel
-    from carecast.reports.tables import check_writable, write_table
     from carecast.reports.waits import minutes
 
     if now and moment == "arrival":
         raise InputError("Each visit is predicted at its own arrival. With --now, choose another --moment.")
-    check_writable(output, model, *visits)
+    check_tables([output], [model, *visits])
     fitted = WaitModel.load(model)
     with notes_said() as notes:
         if moment == "arrival":
@@ -131,10 +131,8 @@ def predict(
         say(f"Predicted {plural(table['wait_min'].count(), 'wait')}, {when}.")
     else:
         say(f"{_NOBODY[moment]}, {when}.")
-    if output:
-        write_table(table, output)
-        say(f"Wrote {output}")
-    elif table.height > shown.height:
+    save_table(table, output)
+    if not output and table.height > shown.height:
         say(f"{shown.height} are shown. Write them all with -o FILE.")
 
 
@@ -164,11 +162,10 @@ def evaluate(
     """
     from carecast.api.waits import WaitModel
     from carecast.reports.pages import PAGE_FORMATS
-    from carecast.reports.tables import check_writable, write_table
-    from carecast.reports.waits import score_table, verdict, write_report
+    from carecast.reports.waits import score_table, verdict, write_waits_report
 
     check_output(report, endings=PAGE_FORMATS)
-    check_writable(output, *visits)
+    check_tables([output], visits)
     with notes_said() as notes, spinner("Training and scoring"):
         found = WaitModel(model).evaluate(
             visits, train_share, engine=engine, master=master, **options.keywords
@@ -176,9 +173,7 @@ def evaluate(
     say(verdict(found))
     say()
     show_table(*score_table(found))
-    if output:
-        write_table(found.scores, output)
-        say(f"Wrote {output}")
+    save_table(found.scores, output)
     if report:
-        write_report(found, report, notes)
-        say(f"Wrote {report}")
+        write_waits_report(found, report, notes)
+        say_written(report)

@@ -11,9 +11,9 @@ from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
-from carecast.forecasting.steps import Floats, History
+from carecast.forecasting.steps import History, Reals
 
-Closeness = Callable[[Floats], Floats]
+Closeness = Callable[[Reals], Reals]
 """From distances between 0 and 1, as shares of the largest, to affinities between 1 and 0."""
 
 CLOSENESS: dict[str, Closeness] = {
@@ -75,7 +75,7 @@ class Affinity(Model):
         }
         return ahead
 
-    def _closest(self, days: Floats, extent: float) -> Floats:
+    def _closest(self, days: Reals, extent: float) -> Reals:
         """The best value for each column, whose rows are days."""
         filled, seen = known(days)
         weights = self.weights[:, None] * seen
@@ -83,7 +83,7 @@ class Affinity(Model):
         if self.closeness is CLOSENESS["squared"]:
             return mean
 
-        def best_of(candidates: Floats) -> Floats:
+        def best_of(candidates: Reals) -> Reals:
             degrees = [
                 (weights * self.closeness(np.minimum(np.abs(filled - candidate) / extent, 1))).sum(axis=0)
                 - 1e-9 * np.abs(candidate - mean)  # Of equals, take the one nearest the mean.

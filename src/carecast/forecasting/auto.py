@@ -21,15 +21,15 @@ from carecast.forecasting.posted_steps import model_for, put_first_steps
 from carecast.forecasting.posted_waits import PostedWaitModel
 from carecast.forecasting.seasonality import Seasonality, seasonality
 from carecast.forecasting.spread import around_root
-from carecast.forecasting.steps import Floats, History
+from carecast.forecasting.steps import History, Reals
 
 _FEWEST_READINGS = 8
 _YEARLY_DAYS = 1000
-"""What the season or a date did in one earlier year is mostly chance, so it takes nearly three."""
+"""The history that yearly effects need. What a season or date did in only one earlier year is mostly chance."""
 _LEVEL_CHANGES = 3
-_HOURS_GIVE_WAY_DAYS = (3, 8)
+_BLEND_TO_DAILY_DAYS = (3, 8)
 """Over these days ahead, the total of a day's shorter steps moves to the forecast of whole days."""
-_DAYS_GIVE_WAY_DAYS = (0, 10)
+_BLEND_TO_TREND_DAYS = (0, 10)
 """And over these, that forecast moves from today's departure to the season and trend."""
 
 
@@ -81,7 +81,7 @@ class Auto(Model):
         per_day = finer.per_day
         # A day may start at another hour than midnight.
         start = int(finer.grid.number(days.grid.start_us(np.array([days.end])))[0]) - finer.end
-        count = min(_HOURS_GIVE_WAY_DAYS[1], len(ahead.mean))
+        count = min(_BLEND_TO_DAILY_DAYS[1], len(ahead.mean))
         if start < -per_day or start + count * per_day < 1 or len(finer.values) < 7 * per_day:
             return
         coming = self.predict(finer, start + count * per_day, calendar).mean
@@ -101,11 +101,11 @@ class Auto(Model):
         own = np.bincount(places, ahead.mean * (usual_steps(history, history.end, leads) > 0))
         factors = np.where(own > 1e-6, ratio(totals, own), 1).clip(0.1, 10)[places]
         days_ahead = (np.arange(leads) + history.end % per_day) // per_day
-        ahead.scale(1 + (factors - 1) * np.interp(days_ahead, _HOURS_GIVE_WAY_DAYS, (0, 1)))
+        ahead.scale(1 + (factors - 1) * np.interp(days_ahead, _BLEND_TO_DAILY_DAYS, (0, 1)))
 
     def _ordinary(self, history: History, leads: int, calendar: Calendar) -> Distribution:
         per_day = history.per_day
-        if per_day == 1 or leads + history.end % per_day <= (_HOURS_GIVE_WAY_DAYS[0] + 1) * per_day:
+        if per_day == 1 or leads + history.end % per_day <= (_BLEND_TO_DAILY_DAYS[0] + 1) * per_day:
             return self._steps(history, leads, calendar)
         ahead = self._steps(history, leads + -(history.end + leads) % per_day, calendar)
         self._follow_whole_days(ahead, history, calendar)
@@ -161,7 +161,7 @@ class Auto(Model):
         far = None
         days_ahead = far_days(roots - pattern[:length], pattern[coming]) if per_day == 1 else None
         if days_ahead:
-            weights = np.interp(np.arange(1, leads + 1), _DAYS_GIVE_WAY_DAYS, (0.3, 1))
+            weights = np.interp(np.arange(1, leads + 1), _BLEND_TO_TREND_DAYS, (0.3, 1))
             centre = centre + weights * (days_ahead.centre - centre)
             far = days_ahead.covariance.diagonal(), weights
         ahead = around_root(
@@ -181,8 +181,8 @@ def _without_spikes(history: History, calendar: Calendar) -> History:
     return replace(history, values=np.where(roots == roots, history.values, np.nan))
 
 
-def _at_todays_level(roots: Floats, unusual: Flags, per_day: int, reach: int) -> tuple[Floats, Seasonality]:
-    """Move what came before each lasting change to the level after it. `unusual` steps teach nothing."""
+def _at_todays_level(roots: Reals, unusual: Flags, per_day: int, reach: int) -> tuple[Reals, Seasonality]:
+    """Move what came before each lasting change to the level after it. `unusual` steps are not fitted."""
     usual = seasonality(np.where(unusual, np.nan, roots), per_day, reach)
     for _ in range(_LEVEL_CHANGES):
         change = level_change(np.where(unusual, np.nan, roots) - usual.cycles[: len(roots)], per_day)

@@ -11,8 +11,9 @@ import polars as pl
 
 from carecast.errors import InputError, Message, Private, some_of
 from carecast.forecasting.distribution import quantile_column
-from carecast.forecasting.engine import ForecastRequest, check_horizon, plan, run
+from carecast.forecasting.engine import check_horizon, plan, run
 from carecast.forecasting.model import Model
+from carecast.forecasting.request import ForecastRequest
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
 from carecast.forecasting.series import HospitalSeries, split
 from carecast.forecasting.steps import History, TimeGrid, Unsuitable, step_starts

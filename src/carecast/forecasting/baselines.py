@@ -5,13 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from carecast.forecasting.cycles import bridge, daily_origins, fold, following, mean_of_known, to_root
+from carecast.forecasting.cycles import (
+    daily_origins,
+    fold,
+    following,
+    interpolated_cycle,
+    mean_of_known,
+    to_root,
+)
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
-from carecast.forecasting.steps import WEEK_US, Floats, History, TimeGrid
+from carecast.forecasting.steps import WEEK_US, History, Reals, TimeGrid
 from carecast.times import DAY_US
 
 SCORED_DAYS = 120
@@ -58,13 +65,13 @@ def _repeating_periods(name: str, history: History, leads: int, period: int, cou
     errors = (
         following(to_root(history.values), origins, leads) - to_root(fitted)[origins[:, None] + 1 + within]
     )
-    # To the spread, each step is one day.
+    # `around_point` counts in days, so each week or month is passed off as one.
     return around_point(
-        name, bridge(fitted[-period:])[within], errors, replace(history, grid=TimeGrid(DAY_US))
+        name, interpolated_cycle(fitted[-period:])[within], errors, replace(history, grid=TimeGrid(DAY_US))
     )
 
 
-def earlier_cycles(values: Floats, period: int, count: int) -> Floats:
+def earlier_cycles(values: Reals, period: int, count: int) -> Reals:
     """[k, t] is the reading k + 1 periods before position t, which runs one period past the end.
 
     Where all of them are missing, the first holds the latest older reading of that time in the period.
@@ -85,7 +92,7 @@ def repeating(
     leads: int,
     period_days: int,
     count: int,
-    combine: Callable[[Floats], Floats],
+    combine: Callable[[Reals], Reals],
 ) -> Distribution:
     """Forecast each step by `combine` of the same time in the last `count` periods."""
     values = history.last_days(SCORED_DAYS + period_days * count).values
@@ -98,4 +105,4 @@ def repeating(
     within = np.arange(leads) % period
     origins = daily_origins(len(values), history.per_day, SCORED_DAYS)
     errors = following(to_root(values), origins, leads) - to_root(fitted)[origins[:, None] + 1 + within]
-    return around_point(name, bridge(coming)[within], errors, history)
+    return around_point(name, interpolated_cycle(coming)[within], errors, history)

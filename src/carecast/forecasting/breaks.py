@@ -3,24 +3,23 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from carecast.arrays import Flags, Ints
 from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
 GREATEST_SURGE = 25
-"""Past this many times the usual, a reading is a slip even on a special day."""
+"""Past this many times the usual, a reading is taken for a mistake even on a special day."""
 _CLOSED_WEEKS = 6
 _CLOSED_PATIENTS = 25
 """A stretch is closed when, at the rate on either side of it, this many would have come and none did."""
 _SPIKE_DEVIATIONS = 5
 _LEVEL_DAYS, _YEAR_DAYS = 28, 364
 _SEARCHED_DAYS = 180
-"""The profile has caught up with an older change."""
+"""An older change is not looked for: the running means of the seasonality have caught up with it."""
 
 
-def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
+def closed_slots(values: Reals, per_day: int) -> Flags:
     """For each step of the coming week, or day if there is under a week of history: is it closed?"""
     period = 7 * per_day if len(values) >= 7 * per_day else per_day
     table = fold(values[-_CLOSED_WEEKS * period :], period)
@@ -40,7 +39,7 @@ def closed_slots(values: Floats, per_day: int) -> NDArray[np.bool_]:
     return closed
 
 
-def without_spikes(roots: Floats, per_day: int, explained: Callable[[Ints], Flags]) -> Floats:
+def without_spikes(roots: Reals, per_day: int, explained: Callable[[Ints], Flags]) -> Reals:
     """Blank each reading that is far above the series, its neighbours and the same time on other days and years.
 
     `explained` says which of some positions the calendar accounts for.
@@ -72,7 +71,7 @@ def without_spikes(roots: Floats, per_day: int, explained: Callable[[Ints], Flag
     return cleaned
 
 
-def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | None:
+def level_change(levels: Reals, per_day: int) -> tuple[int, float, float] | None:
     """The clearest lasting change in a series without its cycles: its step, and the level before and after."""
     days, seen = known(mean_of_known(fold(levels, per_day), axis=1).astype(float))
     if seen.sum() < 9:
@@ -109,9 +108,7 @@ def level_change(levels: Floats, per_day: int) -> tuple[int, float, float] | Non
     return step, old, new
 
 
-def moved_to_new_level(
-    roots: Floats, cycles: Floats, per_day: int, step: int, old: float, new: float
-) -> Floats:
+def moved_to_new_level(roots: Reals, cycles: Reals, per_day: int, step: int, old: float, new: float) -> Reals:
     """The series as if the change had always been there. Its noise is left as it was.
 
     The cycles grow in proportion, unless the days since the change show that the day has another shape.
@@ -132,7 +129,7 @@ def moved_to_new_level(
     return moved
 
 
-def _deviation(days: Floats, lag: int) -> float:
+def _deviation(days: Reals, lag: int) -> float:
     """A day's standard deviation, from the median change over `lag` days, which one jump does not move."""
     changes = np.sort(np.abs(days[lag:] - days[:-lag])[-365:])
     return float(changes[len(changes) // 2]) / 0.954 + 1e-12

@@ -3,42 +3,42 @@
 import numpy as np
 
 from carecast.arrays import Ints
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
 
-def to_root(values: Floats) -> Floats:
+def to_root(values: Reals) -> Reals:
     """Anscombe's scale, on which a count's noise hardly depends on its size."""
     return np.sqrt(values + 0.375)
 
 
-def from_root(roots: Floats) -> Floats:
+def from_root(roots: Reals) -> Reals:
     return np.maximum(np.square(np.maximum(roots, 0)) - 0.375, 0)
 
 
-def fold(values: Floats, period: int) -> Floats:
+def fold(values: Reals, period: int) -> Reals:
     """One row a cycle, padded in front so that the last row ends with the last value."""
     padding = np.full(-len(values) % period, np.nan, dtype=values.dtype)
     return np.concatenate([padding, values]).reshape(-1, period)
 
 
-def known(values: Floats) -> tuple[Floats, Floats]:
+def known(values: Reals) -> tuple[Reals, Reals]:
     """The values with zero for a gap, and ones where there is no gap."""
     seen = values == values
     return np.where(seen, values, 0), seen.astype(values.dtype)
 
 
-def mean_of_known(values: Floats, axis: int = 0) -> Floats:
+def mean_of_known(values: Reals, axis: int = 0) -> Reals:
     filled, seen = known(values)
     return ratio(filled.sum(axis), seen.sum(axis))
 
 
-def ratio(above: Floats, below: np.ndarray) -> Floats:
-    """NaN for nothing over nothing, without a warning."""
+def ratio(numerator: Reals, denominator: np.ndarray) -> Reals:
+    """Division in which 0 / 0 is NaN, without a warning."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        return above / below
+        return numerator / denominator
 
 
-def running_sums(table: Floats) -> Floats:
+def running_sums(table: Reals) -> Reals:
     """Down each column. Read as complex numbers, two columns are summed in the time of one."""
     if table.shape[1] % 2:
         return table.cumsum(axis=0)
@@ -46,7 +46,7 @@ def running_sums(table: Floats) -> Floats:
     return pairs.cumsum(axis=0).view(table.dtype)
 
 
-def decayed_sums(values: Floats, half_life: float) -> Floats:
+def decayed_sums(values: Reals, half_life: float) -> Reals:
     """Row i is the sum of rows up to i, each halved for every `half_life` rows of its age.
 
     Doubling the reach in each pass needs a dozen array operations where the recurrence needs a loop.
@@ -59,7 +59,7 @@ def decayed_sums(values: Floats, half_life: float) -> Floats:
     return sums
 
 
-def bridge(cycle: Floats) -> Floats:
+def interpolated_cycle(cycle: Reals) -> Reals:
     """Fill the gaps of one cycle in a straight line between their neighbours, round the clock."""
     gaps = np.isnan(cycle)
     if gaps.all() or not gaps.any():
@@ -68,7 +68,7 @@ def bridge(cycle: Floats) -> Floats:
     return np.interp(slots, slots[~gaps], cycle[~gaps], period=len(cycle)).astype(cycle.dtype)
 
 
-def unbroken(values: Floats) -> Floats:
+def forward_filled(values: Reals) -> Reals:
     """Fill each gap with the value before it, and one at the start with the first value."""
     seen = values == values
     return values[np.maximum.accumulate(np.where(seen, np.arange(len(values)), seen.argmax()))]
@@ -79,7 +79,7 @@ def daily_origins(length: int, per_day: int, days: int) -> Ints:
     return np.arange(length - 1 - per_day, -1, -per_day)[:days][::-1]
 
 
-def following(values: Floats, origins: Ints, leads: int) -> Floats:
+def following(values: Reals, origins: Ints, leads: int) -> Reals:
     """A row for each origin, with the `leads` values after it."""
     padded = np.concatenate([values, np.full(leads, np.nan, dtype=values.dtype)])
     return np.lib.stride_tricks.sliding_window_view(padded, leads)[origins + 1]

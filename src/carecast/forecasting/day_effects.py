@@ -6,13 +6,13 @@ import numpy as np
 
 from carecast.forecasting.cycles import known, mean_of_known, ratio, running_sums
 from carecast.forecasting.days import Calendar, PublicDays
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
 _SMOOTHING_HOURS = 3
 _HOLIDAY_PULL = 0.6
 """How far a holiday is taken to go towards the week's quietest day, until the series shows otherwise."""
 _WORKING_WEEKEND_PULL = 1.0
-# An effect is half believed when its power is this many times what chance would give.
+# An effect is shrunk by half when its power is this many times what chance would give.
 _CAUTION_ALL_HOLIDAYS, _CAUTION_ONE_NAME, _CAUTION_ONE_DATE = 2, 8, 7
 _SEASON_DEVIATIONS = 2.5
 _YEAR_DAYS = 364
@@ -21,9 +21,7 @@ _YEAR_DAYS = 364
 class DayTable:
     """A series and its future laid out by calendar day, as departures from the ordinary days around each day."""
 
-    def __init__(
-        self, residuals: Floats, usual: Floats, first: int, per_day: int, calendar: Calendar
-    ) -> None:
+    def __init__(self, residuals: Reals, usual: Reals, first: int, per_day: int, calendar: Calendar) -> None:
         self._first_day, self._skipped = divmod(first, per_day)
         self._length, self._per_day = len(usual), per_day
         self._usual = self._by_day(usual)
@@ -47,7 +45,7 @@ class DayTable:
         power = np.square(self._smoothed[self._read > 0]).mean(axis=1)
         self._noise = float(np.minimum(power, 8 * np.median(power)).mean()) + 1e-12
 
-    def named_effects(self) -> Floats:
+    def named_effects(self) -> Reals:
         """A holiday leans towards the week's quietest day. Then all holidays, and each name, add their own.
 
         The day after and the day before are learned in the same way. A working weekend leans towards a working day.
@@ -78,7 +76,7 @@ class DayTable:
                     effects[own] += self._shared(own, effects, _CAUTION_ONE_NAME)
         return self._flat(effects)
 
-    def date_effects(self, explained: Floats, hindsight: bool = False) -> Floats:
+    def date_effects(self, explained: Reals, hindsight: bool = False) -> Reals:
         """What the same date showed in earlier years beyond `explained`, where it stood out in two or more.
 
         With `hindsight`, every year gets what all of them showed.
@@ -100,7 +98,7 @@ class DayTable:
             )
         return self._flat(effects[years, places])
 
-    def season_covariates(self) -> list[Floats]:
+    def season_covariates(self) -> list[Reals]:
         """From earlier years: the day's shape in this month, and this week's level against the three before."""
         days = np.arange(len(self._filled))
         earlier = np.zeros((len(days) + 15, self._per_day), dtype=np.float32)
@@ -114,7 +112,7 @@ class DayTable:
             years[back:] += 1
         sums = running_sums(earlier / years)
 
-        def mean(first: int, last: int, table: Floats) -> Floats:
+        def mean(first: int, last: int, table: Reals) -> Reals:
             return (table[np.maximum(days + last, 0)] - table[np.maximum(days + first - 1, 0)]) / (
                 last - first + 1
             )
@@ -123,7 +121,7 @@ class DayTable:
         rise = np.repeat(mean(-3, 3, levels) - mean(-21, -1, levels), self._per_day)
         return [self._flat(shape - shape.mean(axis=1, keepdims=True)), self._flat(rise)]
 
-    def _quietest_days_near(self, rows: np.ndarray) -> Floats:
+    def _quietest_days_near(self, rows: np.ndarray) -> Reals:
         """The usual day on the week's quietest weekday, beside each of these."""
         last_week = self._usual[-8:-1]
         if len(last_week) < 7 or np.isnan(last_week).any():
@@ -133,22 +131,22 @@ class DayTable:
         partners += 7 * (partners < 0) - 7 * (partners >= len(self._usual) - 1)
         return self._usual[partners]
 
-    def _working_days_near(self, rows: np.ndarray, public: PublicDays) -> Floats:
+    def _working_days_near(self, rows: np.ndarray, public: PublicDays) -> Reals:
         """The mean of the usual working days in the week around each of these."""
         week = np.clip(rows[:, None] + np.arange(-3, 4), 0, len(self._usual) - 1)
         off = np.isin(week + self._first_day, list(public.weekends))
         return mean_of_known(np.where(off[:, :, None], np.nan, self._usual[week]), axis=1)
 
-    def _towards(self, rows: np.ndarray, others: Floats, prior_share: float) -> Floats:
-        """The effect of going the share of the way to `others` that such days have gone."""
+    def _towards(self, rows: np.ndarray, others: Reals, prior_share: float) -> Reals:
+        """A share of the difference from each day to `others`. The share is fitted to these days, about a prior."""
         pull = np.nan_to_num(others - self._usual[rows])
         departures, seen = known(self._departures[rows])
         prior = 2 * self._noise * self._per_day
         share = ((pull * departures).sum() + prior * prior_share) / ((np.square(pull) * seen).sum() + prior)
         return np.clip(share, 0, 1.2) * pull
 
-    def _shared(self, rows: np.ndarray, effects: Floats, caution: float) -> Floats:
-        """What these days have in common. The part too sharp for smoothing stays if it is far past noise."""
+    def _shared(self, rows: np.ndarray, effects: Reals, caution: float) -> Reals:
+        """These days' mean departure, shrunk. What smoothing removes is kept only if it is far above the noise."""
         count = float(self._read[rows].sum())
         if count < 0.25:
             return np.zeros(self._per_day, dtype=np.float32)
@@ -157,22 +155,22 @@ class DayTable:
         smooth = mean @ self._smoothing
         return self._shrunk(smooth, count, caution) + self._shrunk(mean - smooth, count, 5 * caution)
 
-    def _shrunk(self, means: Floats, count: Floats | float, caution: float) -> Floats:
+    def _shrunk(self, means: Reals, count: Reals | float, caution: float) -> Reals:
         power = np.square(means).mean(axis=-1, keepdims=True)
         return means * power**2 / (power**2 + np.square(caution * self._noise / count) + 1e-30)
 
-    def _by_day(self, values: Floats) -> Floats:
+    def _by_day(self, values: Reals) -> Reals:
         table = np.full(
             -(-(self._skipped + self._length) // self._per_day) * self._per_day, np.nan, np.float32
         )
         table[self._skipped : self._skipped + len(values)] = values
         return table.reshape(-1, self._per_day)
 
-    def _flat(self, table: Floats) -> Floats:
+    def _flat(self, table: Reals) -> Reals:
         return table.ravel()[self._skipped : self._skipped + self._length]
 
 
-def _winsorised(days: Floats) -> Floats:
+def _winsorised(days: Reals) -> Reals:
     """Along the first axis, the day that stood out most is scaled down to the next, so one storm proves nothing.
 
     >>> _winsorised(np.array([[1.0], [-9.0], [2.0]])).ravel()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from copy import copy
-from datetime import date, timedelta
+from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,12 +10,11 @@ import numpy as np
 
 from carecast.arrays import Flags, Ints
 from carecast.errors import InputError, Option
-from carecast.forecasting.spans import SpecialDays as SpecialDays
-from carecast.forecasting.spans import Uplifts, special_spans, uplift_spans
+from carecast.forecasting.spans import SpecialDays, Uplifts, special_spans, uplift_spans
+from carecast.forecasting.steps import date_of, day_number
 
 MAX_NAMES = 200
 _LONGEST_EVENT_DAYS = 3
-_EPOCH = date(1970, 1, 1)
 
 
 class PublicDays(NamedTuple):
@@ -29,7 +28,7 @@ class PublicDays(NamedTuple):
 class Calendar:
     """Days that are unlike their weekday. Days are counted from 1970, and those of one name share an effect.
 
-    >>> sunday = (date(2025, 4, 27) - date(1970, 1, 1)).days
+    >>> sunday = day_number(date(2025, 4, 27))
     >>> Calendar("CN").public_days(sunday - 3, sunday + 3).working_weekends == {sunday}
     True
     """
@@ -102,9 +101,8 @@ class Calendar:
     def public_days(self, first_day: int, last_day: int) -> PublicDays:
         found, days = PublicDays({}, set(), set()), range(first_day, last_day + 1)
         if self._region:
-            first, last = (_EPOCH + timedelta(days=day) for day in (first_day, last_day))
             # The last weekend of a year may be worked for the next year's holiday.
-            for year in range(first.year, last.year + 2):
+            for year in range(date_of(first_day).year, date_of(last_day).year + 2):
                 own = _public_days(self._region, year)
                 found.holidays.update((day, name) for day, name in own.holidays.items() if day in days)
                 found.weekends.update(day for day in own.weekends if day in days)
@@ -133,11 +131,7 @@ def _public_days(region: str, year: int) -> PublicDays:
         raise InputError(f'No holidays are known for "{region}". {remedy}') from None
     dates = map(date.fromordinal, range(date(year, 1, 1).toordinal(), date(year + 1, 1, 1).toordinal()))
     return PublicDays(
-        {_day_number(day): name for day, name in found.items()},
-        {_day_number(day) for day in dates if found.is_weekend(day)},
-        set(map(_day_number, found.weekend_workdays)),
+        {day_number(day): name for day, name in found.items()},
+        {day_number(day) for day in dates if found.is_weekend(day)},
+        set(map(day_number, found.weekend_workdays)),
     )
-
-
-def _day_number(day: date) -> int:
-    return (day - _EPOCH).days

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from carecast.arrays import Ints
 from carecast.forecasting.cycles import from_root, known, to_root
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
 LEVELS = np.array([0.001, 0.01, 0.025, *np.arange(1, 20) / 20, 0.975, 0.99, 0.999])
 
 
-def normal_scores(levels: ArrayLike) -> Floats:
+def normal_scores(levels: ArrayLike) -> Reals:
     return np.array([NormalDist().inv_cdf(level) for level in np.ravel(levels)])
 
 
@@ -44,33 +44,33 @@ class Distribution:
 
     model: str
     """The model that was really used."""
-    mean: Floats
-    percentiles: Floats
+    mean: Reals
+    percentiles: Reals
     """The quantiles at `LEVELS`."""
-    errors: Floats
+    errors: Reals
     """The model's past errors, a row an origin, in units of each lead's spread."""
     extras: dict[str, NDArray] = field(default_factory=dict)
     """More columns that this model reports."""
     is_whole: bool = False
     """Give a count's quantiles as whole numbers."""
-    correlation: Floats | None = None
+    correlation: Reals | None = None
     """Of the leads' errors, where the model knows it. Otherwise it is estimated from `errors`."""
     effects: list[Effect] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def scale(self, factors: Floats, doubt: Floats | float = 0.0) -> None:
-        """Multiply each lead's mean. `doubt` is the variance of the factor's logarithm.
+    def scale(self, factors: Reals, log_variance: Reals | float = 0.0) -> None:
+        """Multiply each lead's mean. `log_variance` is that of the factor's logarithm.
 
-        A count's own noise grows with the root of its mean and the doubt of its level in proportion, so the spread
-        grows at a rate between the two.
+        A count's own noise grows with the root of its mean and the uncertainty of its level in proportion, so the
+        spread grows at a rate between the two.
         """
         departures = (self.percentiles - self.mean[:, None]) * factors[:, None] ** 0.75
         self.mean = self.mean * factors
         variance = np.square(departures) @ LEVEL_SHARES
-        widened = np.sqrt(1 + doubt * np.square(self.mean) / (variance + 1e-12))
+        widened = np.sqrt(1 + log_variance * np.square(self.mean) / (variance + 1e-12))
         self.percentiles = np.maximum(self.mean[:, None] + departures * widened[:, None], 0)
 
-    def quantiles(self, levels: Sequence[float]) -> Floats:
+    def quantiles(self, levels: Sequence[float]) -> Reals:
         """Whole numbers have the least pinball loss for a count, but an interval between two of them holds
         more than it says. So the 10% and 90% quantiles stay between whole numbers, unless they are next to 0.
         """
@@ -83,13 +83,13 @@ class Distribution:
         most = np.where(shares <= 0.1, low, np.where(shares <= 0.9, high, np.inf))
         return np.clip(np.round(smooth[:, 2:]), least, most)
 
-    def smooth_quantiles(self, levels: Sequence[float]) -> Floats:
+    def smooth_quantiles(self, levels: Sequence[float]) -> Reals:
         place = np.interp(normal_scores(levels), SCORES, np.arange(len(LEVELS)))
         below = np.minimum(place.astype(int), len(LEVELS) - 2)
         lower = self.percentiles[:, below]
         return lower + (place - below) * (self.percentiles[:, below + 1] - lower)
 
-    def total(self, leads: Ints, levels: Sequence[float]) -> tuple[float, Floats]:
+    def total(self, leads: Ints, levels: Sequence[float]) -> tuple[float, Reals]:
         """The mean and quantiles of the sum over `leads`, whose errors move together as they did before."""
         mean = self.mean[leads]
         spread = np.sqrt(np.square(self.percentiles[leads] - mean[:, None]) @ LEVEL_SHARES)
@@ -100,7 +100,7 @@ class Distribution:
         deviation = np.sqrt(self._variance_of_sum(leads, spread)) / (2 * root)
         return total, from_root(root + deviation * normal_scores(levels))
 
-    def _variance_of_sum(self, leads: Ints, spread: Floats) -> float:
+    def _variance_of_sum(self, leads: Ints, spread: Reals) -> float:
         if self.correlation is not None:
             return float(spread @ self.correlation[np.ix_(leads, leads)] @ spread)
         parts, seen = known(self.errors[:, leads])
@@ -115,7 +115,7 @@ class Distribution:
         return float(alone + together * all_pairs)
 
 
-def chance_above(quantiles: Floats, levels: ArrayLike, threshold: float, is_count: bool = True) -> Floats:
+def chance_above(quantiles: Reals, levels: ArrayLike, threshold: float, is_count: bool = True) -> Reals:
     """For each row of quantiles at `levels`, the chance of a value over `threshold`.
 
     The tails past the outer levels are unknown, so the chance stops at half of what is left there.

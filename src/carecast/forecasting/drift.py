@@ -1,6 +1,6 @@
 """How a series' level moves over weeks and months: a Gaussian process on the logarithm of each period's mean.
 
-The level is a trend, a season, a wander that lasts years and one that lasts weeks, under each period's own noise. The
+The level is a trend, a season and two mean-reverting random walks, of weeks and of years, plus noise. The
 size of each part is learned from the series, about a prior, so a season or trend counts only as far as it has shown.
 """
 
@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
 YEAR_DAYS = 365.25
 _PRIOR_SIZES = np.array([0.035, 0.05, 0.03, 0.015, 0.02])
-"""Standard deviations of the short and long wander, the broad and fine season, and a year's trend."""
+"""Standard deviations of the short and long walks, the broad and fine season, and a year's trend."""
 _TYPICAL_NOISE = 0.03
 """The weekly noise of the series that those sizes suit."""
 _PRIOR_GROWTH = 0.02
-"""A year's, until the series shows its own."""
+"""The yearly growth that is assumed until the series shows its own."""
 _PRIOR_WEIGHT = 2.0
 _SHORT_DAYS, _LONG_DAYS, _SEASON_LASTS_DAYS, _TREND_LASTS_DAYS = 21, 730, 15 * YEAR_DAYS, 5 * YEAR_DAYS
 _HARMONICS = np.arange(1, 27)
@@ -29,23 +29,23 @@ _STEP_DEVIATIONS, _MOST_STEPS, _PERIODS_TO_LAST = 5.5, 4, 3
 
 @dataclass(frozen=True)
 class Drift:
-    days: Floats
+    days: Reals
     """The middle of each period that was read, in days from the last of them."""
     last_day: float
     period_days: float
     mean: float
     growth: float
-    variances: Floats
+    variances: Reals
     """Of each part in the order of `_PRIOR_SIZES`, and then of a period's own noise."""
-    precision: Floats
+    precision: Reals
     """The inverse of the periods' covariance."""
-    weights: Floats
+    weights: Reals
 
     @property
     def noise(self) -> float:
         return float(self.variances[-1])
 
-    def ahead(self, days: Floats) -> tuple[Floats, Floats]:
+    def ahead(self, days: Reals) -> tuple[Reals, Reals]:
         """The mean and covariance of the level on these later days, without a period's own noise."""
         days = days - self.last_day
         by_lag = self.variances[:4] @ _by_lag(days[-1] - self.days[0], self.period_days)
@@ -62,7 +62,7 @@ class Drift:
 
 
 def fit_drift(
-    days: Floats, logs: Floats, period_days: float, shares: Floats | float = 1.0, moves_levels: bool = True
+    days: Reals, logs: Reals, period_days: float, shares: Reals | float = 1.0, moves_levels: bool = True
 ) -> Drift:
     """`days` are the periods' middles, and `shares` how much of each was read. A gap is NaN.
 
@@ -108,17 +108,17 @@ def fit_drift(
     return Drift(days, last_day, period_days, mean, growth, variances, precision, weights)
 
 
-def _at_last_level(logs: Floats, precision: Floats, year: int) -> Floats:
-    """Take out the steps that no wander explains. One that also came a year before or after is the season."""
+def _at_last_level(logs: Reals, precision: Reals, year: int) -> Reals:
+    """Remove level shifts too large for the random walks. One that recurs a year before or after is seasonal."""
     size = len(logs)
     if size < 3 * _PERIODS_TO_LAST:
         return logs
     # A running median, so that one odd period makes no step.
     smooth = np.pad(np.median([logs[:-2], logs[1:-1], logs[2:]], axis=0), 1, mode="edge")
-    left, cuts = precision, []
+    remaining, cuts = precision, []
     for _ in range(_MOST_STEPS):
         # Column c is the precision applied to a step that lifts all up to period c.
-        applied = left.cumsum(axis=1)
+        applied = remaining.cumsum(axis=1)
         power = np.triu(applied).sum(axis=0).clip(1e-9 * precision[0, 0])
         deviations = smooth @ applied / np.sqrt(power)
         deviations[: _PERIODS_TO_LAST - 1] = deviations[-_PERIODS_TO_LAST:] = 0
@@ -131,23 +131,23 @@ def _at_last_level(logs: Floats, precision: Floats, year: int) -> Floats:
         if recurs[cut] or abs(deviations[cut]) < _STEP_DEVIATIONS:
             break
         cuts.append(cut)
-        left = left - np.outer(applied[:, cut], applied[:, cut]) / power[cut]
+        remaining = remaining - np.outer(applied[:, cut], applied[:, cut]) / power[cut]
     if not cuts:
         return logs
     steps = (np.arange(size)[:, None] <= np.array(cuts)).astype(float)
     return logs - steps @ np.linalg.solve(steps.T @ precision @ steps, steps.T @ precision @ smooth)
 
 
-def _unknown_level(variances: Floats) -> float:
+def _unknown_level(variances: Reals) -> float:
     return 100 * float(variances.sum())
 
 
-def _lags(days: Floats, others: Floats) -> np.ndarray:
+def _lags(days: Reals, others: Reals) -> np.ndarray:
     return np.abs(np.rint(days).astype(np.intp)[:, None] - np.rint(others).astype(np.intp))
 
 
-def _by_lag(longest_days: float, period_days: float) -> Floats:
-    """The correlation of the wanders and the seasons at each whole number of days apart."""
+def _by_lag(longest_days: float, period_days: float) -> Reals:
+    """The correlation of the two walks and the seasons at each whole number of days apart."""
     lags = np.arange(int(longest_days) + 3)
     # A period's mean hides what repeats within it.
     shown = np.square(np.sinc(_HARMONICS * period_days / YEAR_DAYS))

@@ -12,13 +12,13 @@ import numpy as np
 
 from carecast.arrays import Ints
 from carecast.forecasting.baselines import MEAN_WEEKS, SCORED_DAYS, earlier_cycles
-from carecast.forecasting.cycles import daily_origins, following, mean_of_known, to_root, unbroken
+from carecast.forecasting.cycles import daily_origins, following, forward_filled, mean_of_known, to_root
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.gaps import fill_recurring_gaps
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
-from carecast.forecasting.steps import Floats, History, Unsuitable
+from carecast.forecasting.steps import History, Reals, Unsuitable
 from carecast.forecasting.training import Weights, initial_weights, require_jax, train
 from carecast.model_files import Packed, Saveable
 from carecast.parallel import job_map
@@ -156,13 +156,13 @@ def _problem(history: History) -> str | None:
     return None
 
 
-def _with_usual(values: Floats) -> tuple[Floats, Floats]:
+def _with_usual(values: Reals) -> tuple[Reals, Reals]:
     """The values with gaps filled, and for them and a week more, the mean of the same hour in earlier weeks."""
-    usual = unbroken(mean_of_known(earlier_cycles(values, _WEEK_HOURS, MEAN_WEEKS)))
-    return usual[: len(values)] + unbroken(values - usual[: len(values)]), usual
+    usual = forward_filled(mean_of_known(earlier_cycles(values, _WEEK_HOURS, MEAN_WEEKS)))
+    return usual[: len(values)] + forward_filled(values - usual[: len(values)]), usual
 
 
-def _forward(xp: Any, weights: Weights, recent: Floats, usual: Floats) -> Floats:
+def _forward(xp: Any, weights: Weights, recent: Reals, usual: Reals) -> Reals:
     """`recent` has the context's hours, and `usual` the means of those and of the hours to forecast."""
     joined = []
     for name, (hours, step) in _BRANCHES.items():
@@ -180,5 +180,5 @@ def _forward(xp: Any, weights: Weights, recent: Floats, usual: Floats) -> Floats
     )
 
 
-def _sigmoid(xp: Any, values: Floats) -> Floats:
+def _sigmoid(xp: Any, values: Reals) -> Reals:
     return 0.5 + 0.5 * xp.tanh(values / 2)

@@ -15,10 +15,12 @@ from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Effect
 from carecast.forecasting.drift import fit_drift
 from carecast.forecasting.far import daily_sums, log_floor, period_sizes
-from carecast.forecasting.steps import Floats, History, Unsuitable, date_of
+from carecast.forecasting.steps import History, Reals, Unsuitable, date_of
 
 _CAUTION = 2.0
-"""An effect is half believed at this many standard errors."""
+"""An effect of this many standard errors is shrunk by half."""
+_Z_80 = 1.2816
+"""Half of an 80% interval, in standard errors."""
 _FEWEST_PERIODS = 4
 _PRIOR_DEVIATION = 2.0
 _HOLIDAY_DEVIATION = 0.03
@@ -31,17 +33,17 @@ _BEYOND = 0.25
 class Factors:
     """For each step of a history, and then each step ahead."""
 
-    values: Floats
-    variance: Floats
+    values: Reals
+    variance: Reals
     """Of the logarithm."""
     effects: list[Effect] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-class _Driver(NamedTuple):
+class _Regressor(NamedTuple):
     name: str
     kind: Literal["days", "covariate", "holidays"]
-    steps: Floats
+    steps: Reals
     """The share of each step that has the name, or the covariate in standard deviations from its mean."""
     unit: float = 1.0
 
@@ -55,7 +57,7 @@ def learn_factors(history: History, leads: int, calendar: Calendar) -> Factors |
     starts, ends = edges[:-1], np.maximum(edges[1:], edges[:-1] + 1)
     days = np.arange(starts[0], ends[-1])
 
-    def by_step(of_days: Flags) -> Floats:
+    def by_step(of_days: Flags) -> Reals:
         sums = np.append(0, np.cumsum(of_days))
         return (sums[ends - days[0]] - sums[starts - days[0]]) / (ends - starts)
 
@@ -71,22 +73,22 @@ def learn_factors(history: History, leads: int, calendar: Calendar) -> Factors |
         if not shares.any():
             factors.notes.append(_no_effect(span.name, "none of its dates is in the history or the forecast"))
     named = calendar.named_days(days)
-    drivers = [_Driver(name, "days", by_step(marks)) for name, marks in named.items()]
-    drivers += [_covariate(history, name, numbers, factors) for name in history.covariates]
+    regressors = [_Regressor(name, "days", by_step(marks)) for name, marks in named.items()]
+    regressors += [_covariate(history, name, numbers, factors) for name in history.covariates]
     if history.grid.is_long:  # Shorter steps have their holidays one by one.
         public = calendar.public_days(int(days[0]), int(days[-1]))
         off = by_step(np.isin(days, list(public.holidays.keys() - public.weekends)))
-        drivers.append(_Driver("public holidays", "holidays", off))
+        regressors.append(_Regressor("public holidays", "holidays", off))
 
     read = history.values == history.values
     usable = []
-    for driver in drivers:
-        past = driver.steps[:length][read]
+    for regressor in regressors:
+        past = regressor.steps[:length][read]
         if np.ptp(past) > 1e-9:
-            usable.append(driver)
-        elif driver.kind != "holidays":
-            factors.effects.append(_effect(driver, history, np.nan, np.nan, 0.0))
-            factors.notes.append(_no_effect(driver.name, _why_unlearned(driver, past)))
+            usable.append(regressor)
+        elif regressor.kind != "holidays":
+            factors.effects.append(_effect(regressor, history, np.nan, np.nan, 0.0))
+            factors.notes.append(_no_effect(regressor.name, _why_unlearned(regressor, past)))
     factors.notes += [
         Message(
             Private(f'"{name}"', "A special day"),
@@ -110,42 +112,46 @@ def _is_forgotten(marks: Flags, today: int) -> bool:
     )
 
 
-def _learn(history: History, drivers: list[_Driver], calendar: Calendar, factors: Factors) -> None:
+def _learn(history: History, regressors: list[_Regressor], calendar: Calendar, factors: Factors) -> None:
     length = len(history.values)
-    fitted = _regression(history.divided(factors.values[:length]), drivers, calendar)
+    fitted = _regression(history.divided(factors.values[:length]), regressors, calendar)
     if fitted is None:
-        factors.notes += [_no_effect(each.name, "the history is too short to learn it") for each in drivers]
+        factors.notes += [
+            _no_effect(each.name, "the history is too short to learn it") for each in regressors
+        ]
         return
-    for driver, size, error in zip(drivers, *fitted, strict=True):
-        trust = 1.0 if driver.kind == "holidays" else size**4 / (size**4 + (_CAUTION * error) ** 4 + 1e-300)
-        if driver.kind == "covariate":
-            factors.values *= np.exp(trust * size * driver.steps)
+    for regressor, size, error in zip(regressors, *fitted, strict=True):
+        trust = (
+            1.0 if regressor.kind == "holidays" else size**4 / (size**4 + (_CAUTION * error) ** 4 + 1e-300)
+        )
+        if regressor.kind == "covariate":
+            factors.values *= np.exp(trust * size * regressor.steps)
         else:  # A step that is half inside the dates has half of the change.
-            factors.values *= 1 + np.expm1(trust * size) * driver.steps
-        factors.variance += trust * np.square(error * driver.steps)
-        if driver.kind != "holidays":
-            factors.effects.append(_effect(driver, history, size, error, trust))
+            factors.values *= 1 + np.expm1(trust * size) * regressor.steps
+        factors.variance += trust * np.square(error * regressor.steps)
+        if regressor.kind != "holidays":
+            factors.effects.append(_effect(regressor, history, size, error, trust))
     factors.values = factors.values.clip(0.01, 100)
 
 
-def _effect(driver: _Driver, history: History, size: float, error: float, trust: float) -> Effect:
+def _effect(regressor: _Regressor, history: History, size: float, error: float, trust: float) -> Effect:
     change, low, high = np.expm1(
-        np.array([trust * size, size - 1.2816 * error, size + 1.2816 * error]) / driver.unit
+        np.array([trust * size, size - _Z_80 * error, size + _Z_80 * error]) / regressor.unit
     )
-    steps, length = driver.steps != 0, len(history.values)
-    if driver.kind == "covariate":
+    steps, length = regressor.steps != 0, len(history.values)
+    if regressor.kind == "covariate":
         steps = np.ones(len(steps), bool)
     seen = int(np.count_nonzero(steps[:length] & (history.values == history.values)))
-    kind: Literal["covariate", "days"] = "covariate" if driver.kind == "covariate" else "days"
-    return Effect(driver.name, kind, change, low, high, seen, int(steps[length:].sum()))
+    kind: Literal["covariate", "days"] = "covariate" if regressor.kind == "covariate" else "days"
+    return Effect(regressor.name, kind, change, low, high, seen, int(steps[length:].sum()))
 
 
-def _why_unlearned(driver: _Driver, past: Floats) -> str:
-    if driver.kind == "covariate":
+def _why_unlearned(regressor: _Regressor, past: Reals) -> str:
+    if regressor.kind == "covariate":
         return "it never changes in the history"
     if past.any():
         return "it covers the whole history, so there is nothing to compare it with"
-    if driver.steps.any():
+    if regressor.steps.any():
         return "the history has no day of that name to learn from. Add its earlier dates, or state an uplift"
     return "none of its dates is in the history or the forecast"
 
@@ -154,7 +160,7 @@ def _no_effect(name: str, why: str) -> Message:
     return Message(Private(f'"{name}"', "A special day or covariate"), f" can have no effect: {why}.")
 
 
-def _covariate(history: History, name: str, numbers: Ints, factors: Factors) -> _Driver:
+def _covariate(history: History, name: str, numbers: Ints, factors: Factors) -> _Regressor:
     """Its mean in each step, with straight lines through the steps that have none."""
     wall_us, values = history.covariates[name]
     own, places = np.unique(history.grid.number(wall_us), return_inverse=True)
@@ -187,19 +193,21 @@ def _covariate(history: History, name: str, numbers: Ints, factors: Factors) -> 
             )
         )
     unit = float(held[: len(past)].std()) or 1.0
-    return _Driver(name, "covariate", (held - held[: len(past)].mean()) / unit, unit)
+    return _Regressor(name, "covariate", (held - held[: len(past)].mean()) / unit, unit)
 
 
-def _regression(history: History, drivers: list[_Driver], calendar: Calendar) -> tuple[Floats, Floats] | None:
-    """Each driver's effect on the logarithm, and its standard error, beside the season, trend and weekdays.
+def _regression(
+    history: History, regressors: list[_Regressor], calendar: Calendar
+) -> tuple[Reals, Reals] | None:
+    """Each regressor's effect on the logarithm, and its standard error, beside the season, trend and weekdays.
 
     Days are compared within their weeks, and weeks with one another under the covariance of the drift. So a
     covariate gets no credit for merely wandering as the series does.
     """
-    values: Floats
+    values: Reals
     length = len(history.values)
-    design = np.column_stack([driver.steps[:length] for driver in drivers])
-    prior = [_HOLIDAY_DEVIATION * 7 if each.kind == "holidays" else _PRIOR_DEVIATION for each in drivers]
+    design = np.column_stack([regressor.steps[:length] for regressor in regressors])
+    prior = [_HOLIDAY_DEVIATION * 7 if each.kind == "holidays" else _PRIOR_DEVIATION for each in regressors]
     if history.grid.is_long:
         values, group = history.values / period_sizes(history, 0), 1
         period_days = float(np.diff(history.grid.first_days(history.first + np.arange(13))).mean())
@@ -243,5 +251,5 @@ def _regression(history: History, drivers: list[_Driver], calendar: Calendar) ->
         )
         products = weighted.T @ weighted / noise + between.T @ drift.precision @ between
     covariance = np.linalg.inv(products[:-1, :-1] + penalty)
-    count = len(drivers)
+    count = len(regressors)
     return (covariance @ products[:-1, -1])[:count], np.sqrt(np.abs(covariance.diagonal()))[:count]

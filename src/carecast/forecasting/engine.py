@@ -1,11 +1,9 @@
 """Forecast every series of a table from one start. A series that cannot be done never stops the others."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, partial
-from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,14 +12,13 @@ import polars as pl
 from carecast.arrays import Ints
 from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.forecasting.attempt import attempt
-from carecast.forecasting.days import Calendar
-from carecast.forecasting.distribution import LEVELS, Distribution, Effect, chance_above, quantile_column
 from carecast.forecasting.model import Model
+from carecast.forecasting.request import ForecastRequest
+from carecast.forecasting.results import Forecasts, Job, series_name
 from carecast.forecasting.series import HospitalSeries, grid_of, split
 from carecast.forecasting.steps import (
     MONTH_US,
     WEEK_US,
-    Covariate,
     History,
     HospitalReadings,
     TimeGrid,
@@ -29,60 +26,12 @@ from carecast.forecasting.steps import (
     describe_step,
     steps_from,
 )
-from carecast.metrics import METRICS, Metric
+from carecast.metrics import METRICS
 from carecast.parallel import job_map
-from carecast.times import DAY_US, HOUR_US, time_type, to_us, wall_clock_us, zone_of
+from carecast.times import DAY_US, HOUR_US, to_us, wall_clock_us, zone_of
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
-
-DEFAULT_QUANTILES = (0.1, 0.5, 0.9)
-
-
-@dataclass(frozen=True)
-class ForecastRequest:
-    """What to forecast, apart from the series and the model."""
-
-    horizon: int = 24
-    quantiles: Sequence[float] = DEFAULT_QUANTILES
-    calendar: Calendar = field(default_factory=Calendar)
-    threshold: float | None = None
-    step_us: int | None = None
-    """None for each series' own."""
-    adds_up: bool = False
-    """A step is the sum of its readings, and not the latest of them."""
-    smooth: bool = False
-    """Leave a count's quantiles unrounded, so that chances can be read off them later."""
-    judged: bool = False
-    """The series holds only believed readings already, as a workspace's does."""
-    metric: Metric | None = None
-    covariates: Mapping[str, Mapping[str, Covariate]] = field(default_factory=dict)
-    """By series and name."""
-    sites: Mapping[str, str] = field(default_factory=dict)
-    """The hospital of each series that is only a part of one."""
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
-            raise InputError(f"The horizon is {self.horizon!r}. Give a whole number of steps, 1 or more.")
-        levels = list(self.quantiles) if isinstance(self.quantiles, Iterable) else [self.quantiles]
-        if not all(isinstance(level, Real) and LEVELS[0] <= level <= LEVELS[-1] for level in levels):
-            raise InputError("Give each quantile as a share from 0.001 to 0.999, such as 0.9.")
-        if self.threshold is not None and not (
-            isinstance(self.threshold, Real) and math.isfinite(self.threshold)
-        ):
-            raise InputError("The threshold must be a finite number.")
-        object.__setattr__(self, "quantiles", sorted(set(levels)))
-
-
-@dataclass(frozen=True)
-class Job:
-    """One series, ready for a model."""
-
-    history: History
-    times: pl.Series
-    """The steps to forecast."""
-    leads: Ints
-    """Each one's row in the model's distribution."""
 
 
 @dataclass
@@ -91,86 +40,8 @@ class ForecastPlan:
     jobs: list[Job] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """Hospital id to the reason."""
-    frozen: dict[str, str] = field(default_factory=dict)
-    """The same for series that end in doubted readings. They are forecast from the readings before it."""
-
-
-@dataclass
-class Forecasts:
-    request: ForecastRequest
-    timezone: str | None
-    done: list[tuple[Job, Distribution]]
-    skipped: dict[str, str]
-    notes: list[str]
-    labels: pl.DataFrame | None = None
-    """Where the series are parts and totals: each one's id, and then the columns that stand for it in a table."""
-
-    def warnings(self) -> list[str]:
-        skipped = [
-            Message(_named(name), " has no forecast: ", why, ".") for name, why in self.skipped.items()
-        ]
-        return [*skipped, *self.notes]
-
-    def frame(self) -> pl.DataFrame:
-        """A row for each series and step."""
-        threshold = self.request.threshold
-        numbers = self._numbers() + ["chance_above"] * (threshold is not None)
-        schema = {"hospital_id": pl.String(), "time": time_type(self.timezone)}
-        schema |= {**dict.fromkeys(numbers, pl.Float64()), "model": pl.String()}
-        if not self.done:
-            return pl.DataFrame(schema=schema)
-        tables = []
-        for job, ahead in self.done:
-            values = [ahead.mean, *ahead.quantiles(self.request.quantiles).T]
-            if threshold is not None:
-                values.append(chance_above(ahead.percentiles, LEVELS, threshold, job.history.is_count))
-            tables.append(np.array(values, dtype=float)[:, job.leads])
-        owners = np.repeat(np.arange(len(self.done)), [len(job.leads) for job, _ in self.done])
-        columns = {
-            "hospital_id": pl.Series([job.history.hospital_id for job, _ in self.done]).gather(owners),
-            "time": pl.concat([job.times for job, _ in self.done], rechunk=True),
-            # Decimals past these are the arithmetic's, and would turn a constant 7 into 7.0000003.
-            **dict(zip(numbers, np.round(np.hstack(tables), 4), strict=True)),
-            "model": pl.Series([ahead.model for _, ahead in self.done]).gather(owners),
-        }
-        for name in self.done[0][1].extras:
-            columns[name] = np.concatenate([ahead.extras[name][job.leads] for job, ahead in self.done])
-        return self._labelled(pl.DataFrame(columns, nan_to_null=True))
-
-    def day_totals(self) -> pl.DataFrame:
-        """A row for each series and local date, with the sum over the `steps` of it that were forecast."""
-        rows = []
-        for job, ahead in self.done:
-            if job.history.grid.is_long:
-                raise InputError("Weeks and months have no totals by day. Forecast in shorter steps.")
-            dates = job.times.dt.date()
-            for date in dates.unique(maintain_order=True):
-                leads = job.leads[(dates == date).to_numpy() & ~np.isnan(ahead.mean[job.leads])]
-                if len(leads):
-                    mean, quantiles = ahead.total(leads, self.request.quantiles)
-                    numbers = np.round([mean, *quantiles], 4).tolist()
-                    rows.append((job.history.hospital_id, date, len(leads), *numbers, ahead.model))
-        schema = {"hospital_id": pl.String(), "date": pl.Date(), "steps": pl.Int64()}
-        schema |= {**dict.fromkeys(self._numbers(), pl.Float64()), "model": pl.String()}
-        return self._labelled(pl.DataFrame(rows, schema=schema, orient="row"))
-
-    def effects(self) -> pl.DataFrame:
-        """A row for each series and each of the user's names, covariates and uplifts."""
-        kinds = [pl.String, pl.String, pl.String, pl.Float64, pl.Float64, pl.Float64, pl.Int64, pl.Int64]
-        rows = [(job.history.hospital_id, *effect) for job, ahead in self.done for effect in ahead.effects]
-        table = pl.DataFrame(
-            rows, dict(zip(["hospital_id", *Effect._fields], kinds, strict=True)), orient="row"
-        )
-        return self._labelled(table.with_columns(pl.col(pl.Float64).fill_nan(None).round_sig_figs(4)))
-
-    def _labelled(self, table: pl.DataFrame) -> pl.DataFrame:
-        if self.labels is None:
-            return table
-        key = self.labels.columns[0]
-        return self.labels.join(table.rename({"hospital_id": key}), key, maintain_order="right").drop(key)
-
-    def _numbers(self) -> list[str]:
-        return ["mean", *map(quantile_column, self.request.quantiles)]
+    doubted: dict[str, str] = field(default_factory=dict)
+    """Hospital id to why its latest readings are doubted. Such a series is forecast from the earlier ones."""
 
 
 def forecast_series(
@@ -219,7 +90,7 @@ def plan(
     @cache
     def steps(grid: TimeGrid) -> tuple[pl.Series, Ints, int]:
         assert start is not None
-        if request.horizon > _reach(grid):
+        if request.horizon > _longest_horizon(grid):
             raise Unsuitable(f"a horizon of {_too_far(request.horizon, grid)}")
         times = steps_from(grid, start, timezone, request.horizon)
         return times, grid.number(wall_clock_us(times)), to_us(known_until or times[0])
@@ -228,7 +99,7 @@ def plan(
         grid = grids[readings.hospital_id]
         try:
             times, numbers, cut_us = steps(grid)
-            history = _live_history(readings.before(cut_us), grid, request, int(numbers[0]), planned.frozen)
+            history = _live_history(readings.before(cut_us), grid, request, int(numbers[0]), planned.doubted)
             # A step that already has a reading, as when the clocks go back, is taken as the next one.
             planned.jobs.append(Job(history, times, np.maximum(numbers - history.end, 0)))
         except Unsuitable as reason:
@@ -244,8 +115,8 @@ def run(planned: ForecastPlan, model: Model, request: ForecastRequest) -> Foreca
     with _thread_pools().limit(limits=1, user_api="blas"):
         results = job_map(work, tasks, threads=0 if ready.threaded else 1)
     notes: list[str] = [
-        Message(_named(name), " is forecast from earlier readings: ", why, ".")
-        for name, why in planned.frozen.items()
+        Message(series_name(name), " is forecast from earlier readings: ", why, ".")
+        for name, why in planned.doubted.items()
     ]
     forecasts = Forecasts(request, planned.timezone, [], dict(planned.skipped), notes)
     for job, result in zip(planned.jobs, results, strict=True):
@@ -257,7 +128,7 @@ def run(planned: ForecastPlan, model: Model, request: ForecastRequest) -> Foreca
         if np.isnan(result.mean[job.leads]).any():
             forecasts.notes.append(
                 Message(
-                    _named(job.history.hospital_id),
+                    series_name(job.history.hospital_id),
                     " is never read at some of these times, so they are left empty. "
                     "If it is closed then, give those readings as 0.",
                 )
@@ -282,10 +153,6 @@ def _notes_on_effects(forecasts: Forecasts, model: Model) -> list[str]:
     ]
 
 
-def _named(hospital_id: str) -> Private:
-    return Private(f'"{hospital_id}"', "A series")
-
-
 @cache
 def _thread_pools() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
@@ -294,7 +161,7 @@ def _thread_pools() -> "ThreadpoolController":
 
 
 def check_horizon(horizon: int, grid: TimeGrid) -> None:
-    if horizon > _reach(grid):
+    if horizon > _longest_horizon(grid):
         raise InputError(
             f"A horizon of {_too_far(horizon, grid)}. Ask for fewer with ", Option("horizon"), "."
         )
@@ -305,8 +172,7 @@ def _too_far(horizon: int, grid: TimeGrid) -> str:
     return f"{horizon:,} {describe_step(grid.step_us)} steps is past the limit of {limit}"
 
 
-def _reach(grid: TimeGrid) -> int:
-    """The longest horizon, in steps."""
+def _longest_horizon(grid: TimeGrid) -> int:
     if grid.is_long:
         return {WEEK_US: 105, MONTH_US: 24}[grid.step_us]
     # An hour more, for the weeks in which the clocks go back.
@@ -322,7 +188,7 @@ def _longest_silence(grid: TimeGrid) -> int:
 def _with_context(history: History, request: ForecastRequest, site: str | None) -> History:
     return replace(
         history,
-        adds_up=request.adds_up if request.adds_up or request.metric else None,
+        adds_up=request.adds_up if request.metric else None,
         finer=history.finer and _with_context(history.finer, request, site),
         covariates=request.covariates.get(history.hospital_id, {}),
         site=site,
@@ -334,7 +200,7 @@ def _live_history(
     grid: TimeGrid,
     request: ForecastRequest,
     first_number: int,
-    ends_frozen: dict[str, str],
+    doubted: dict[str, str],
 ) -> History:
     if len(readings.values) < 2:
         raise Unsuitable("it has fewer than two readings before the start")
@@ -352,5 +218,5 @@ def _live_history(
     if len(history.values) < grid.per_day:
         raise Unsuitable("it has less than a day of readings")
     if doubt:
-        ends_frozen[readings.hospital_id] = doubt
+        doubted[readings.hospital_id] = doubt
     return history

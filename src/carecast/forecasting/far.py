@@ -8,7 +8,7 @@ from carecast.forecasting.cycles import fold, known, mean_of_known, ratio
 from carecast.forecasting.distribution import LEVEL_SHARES, Distribution
 from carecast.forecasting.drift import fit_drift
 from carecast.forecasting.spread import student_shape
-from carecast.forecasting.steps import Floats, History, TimeGrid, Unsuitable
+from carecast.forecasting.steps import History, Reals, TimeGrid, Unsuitable
 from carecast.times import DAY_US
 
 FEWEST_WEEKS = 8
@@ -20,11 +20,11 @@ _OUTLIER_DEVIATIONS = 3.0
 class FarDays(NamedTuple):
     """On the root scale, by lead."""
 
-    centre: Floats
-    covariance: Floats
+    centre: Reals
+    covariance: Reals
 
 
-def far_days(levels: Floats, pattern: Floats) -> FarDays | None:
+def far_days(levels: Reals, pattern: Reals) -> FarDays | None:
     """`levels` are daily roots without their weekdays and holidays, and `pattern` is those for the days ahead.
 
     None if there are too few weeks to tell a drift from.
@@ -76,7 +76,7 @@ def daily_sums(history: History, fewest: int = 14) -> History | None:
     return History(history.hospital_id, sums[read[0] : read[-1] + 1], grid, first + int(read[0]))
 
 
-def usual_steps(history: History, first: int, count: int) -> Floats:
+def usual_steps(history: History, first: int, count: int) -> Reals:
     """The mean at each step's time of the week: never quite zero, unless that time is never read."""
     week = np.nan_to_num(mean_of_known(fold(history.values, 7 * history.per_day)) + 1e-3)
     return week[(first + np.arange(count) - history.end) % len(week)]
@@ -100,7 +100,7 @@ def weeks_or_months(name: str, history: History, leads: int) -> Distribution:
     )
 
 
-def period_sizes(history: History, leads: int) -> Floats:
+def period_sizes(history: History, leads: int) -> Reals:
     """Each step's length over the mean, if the values grow with it as a month's total does. Otherwise ones."""
     days = np.diff(history.grid.first_days(history.first + np.arange(len(history.values) + leads + 1)))
     sizes = np.maximum(days, 1) / np.maximum(days, 1).mean()
@@ -111,6 +111,6 @@ def period_sizes(history: History, leads: int) -> Floats:
     return sizes if (by_size < plain if history.adds_up is None else history.adds_up) else np.ones(len(sizes))
 
 
-def log_floor(values: Floats) -> float:
+def log_floor(values: Reals) -> float:
     """What is added before taking logarithms, so that a zero is low and not endlessly so."""
     return 0.05 * float(np.nanmean(values)) + 1.0

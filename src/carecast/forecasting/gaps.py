@@ -3,8 +3,8 @@
 import numpy as np
 
 from carecast.arrays import Flags, Ints
-from carecast.forecasting.cycles import bridge, fold, mean_of_known
-from carecast.forecasting.steps import Floats, History
+from carecast.forecasting.cycles import fold, interpolated_cycle, mean_of_known
+from carecast.forecasting.steps import History, Reals
 
 _LOOK_BACK_DAYS = 56
 """Enough of a history to tell which hours are never read."""
@@ -27,7 +27,7 @@ def never_read(history: History, numbers: Ints) -> Flags:
     return unread
 
 
-def fill_recurring_gaps(values: Floats, per_day: int) -> Floats:
+def fill_recurring_gaps(values: Reals, per_day: int) -> Reals:
     """Fill each gap of under a day that comes three days or three weeks running, from the readings beside it.
 
     Left empty, that time of day would keep the level at which it was last read while the others move on. This is
@@ -61,9 +61,9 @@ def fill_recurring_gaps(values: Floats, per_day: int) -> Floats:
     return filled
 
 
-def _day_shape(days: Floats) -> Floats:
+def _day_shape(days: Reals) -> Reals:
     """Each time of day as a multiple of the level of the days on which it was read."""
-    shape: Floats = np.ones(days.shape[1])
+    shape: Reals = np.ones(days.shape[1])
     for _ in range(5):
         shape = mean_of_known(days / mean_of_known(days / shape, axis=1)[:, None])
-    return bridge(shape)
+    return interpolated_cycle(shape)

@@ -7,12 +7,12 @@ import numpy as np
 
 from carecast.errors import InputError
 from carecast.forecasting.baselines import SCORED_DAYS
-from carecast.forecasting.cycles import daily_origins, following, to_root, unbroken
+from carecast.forecasting.cycles import daily_origins, following, forward_filled, to_root
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.distribution import Distribution
 from carecast.forecasting.model import Model
 from carecast.forecasting.spread import around_point
-from carecast.forecasting.steps import Floats, History, Unsuitable
+from carecast.forecasting.steps import History, Reals, Unsuitable
 from carecast.forecasting.training import Weights, initial_weights, padded_rows, require_jax, train
 
 LAGS = 4
@@ -41,7 +41,7 @@ class FourLagNetwork(Model):
             raise Unsuitable(f"the neural model needs {3 * LAGS} readings")
         centre, scale = np.nanmean(values), np.nanstd(values)
         scaled = (values - centre) / (scale or 1)
-        windows = np.lib.stride_tricks.sliding_window_view(unbroken(scaled), LAGS)
+        windows = np.lib.stride_tricks.sliding_window_view(forward_filled(scaled), LAGS)
         shapes = {"hidden": (LAGS, _HIDDEN), "hidden_bias": (_HIDDEN,), "out": (_HIDDEN, 1), "out_bias": (1,)}
         start = initial_weights(shapes, np.random.default_rng(self.random_state))
         batches = np.tile(np.arange(padded_rows(len(values) - LAGS)), (self.epochs, 1))
@@ -58,7 +58,7 @@ class FourLagNetwork(Model):
         return around_point(self.name, points[-1], errors, history)
 
 
-def _forward(xp: Any, weights: Weights, lags: Floats) -> Floats:
+def _forward(xp: Any, weights: Weights, lags: Reals) -> Reals:
     return (
         xp.tanh(lags @ weights["hidden"] + weights["hidden_bias"]) @ weights["out"] + weights["out_bias"]
     )[..., 0]

@@ -12,7 +12,7 @@ import numpy as np
 
 from carecast.arrays import Ints
 from carecast.forecasting.cycles import daily_origins, decayed_sums, fold, following, known
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
 _TRAINING_DAYS = 730
 _TRAINING_HALF_LIFE_DAYS = 365
@@ -29,17 +29,17 @@ _KNOT_HOURS = np.array(
 
 
 class Persistence(NamedTuple):
-    forecast: Floats
+    forecast: Reals
     """Of the residual, by lead."""
-    errors: Floats
+    errors: Reals
     """Of the same forecast on earlier days, by day and lead."""
-    variance: Floats
+    variance: Reals
     """The prior's, by lead."""
     inflation: float
     """By how much to multiply a variance, since all of this was fitted to the days that it is judged on."""
 
 
-def fit_persistence(residuals: Floats, per_day: int, leads: int, covariates: Sequence[Floats]) -> Persistence:
+def fit_persistence(residuals: Reals, per_day: int, leads: int, covariates: Sequence[Reals]) -> Persistence:
     """Learn to forecast `residuals`. Each covariate starts where it does, and is known for the steps ahead as well."""
     unused = max(0, len(residuals) - _TRAINING_DAYS * max(per_day, 2))
     residuals, covariates = residuals[unused:], [covariate[unused:] for covariate in covariates]
@@ -73,7 +73,7 @@ def _half_lives(per_day: int) -> list[float]:
     return [steps for hours in _MEMORY_HOURS if (steps := hours * per_day / 24) > 0.7]
 
 
-def _states(memory: list[Floats], filled: Floats, seen: Floats, half_lives: list[float]) -> Floats:
+def _states(memory: list[Reals], filled: Reals, seen: Reals, half_lives: list[float]) -> Reals:
     """The last reading and the running means, at each step. In a gap each gives way to the next slower."""
     states = np.zeros((len(half_lives) + 2, *filled.shape), dtype=np.float32)
     for row, half_life in reversed(list(enumerate(half_lives, start=1))):
@@ -85,8 +85,8 @@ def _states(memory: list[Floats], filled: Floats, seen: Floats, half_lives: list
 
 
 def _prior(
-    filled: Floats, seen: Floats, steps_an_hour: float, half_lives: list[float], leads: int
-) -> tuple[Floats, Floats]:
+    filled: Reals, seen: Reals, steps_an_hour: float, half_lives: list[float], leads: int
+) -> tuple[Reals, Reals]:
     """For each lead, the best weights of the states under the prior, and the variance that they leave."""
     fading = 0.5 ** (1 / (_FADING_HOURS * steps_an_hour))
     parts = _variance_parts(filled, seen, steps_an_hour, fading)
@@ -99,7 +99,7 @@ def _prior(
     return weights.T, parts.sum() - (weights * with_target).sum(axis=0)
 
 
-def _variance_parts(filled: Floats, seen: Floats, steps_an_hour: float, fading: Floats) -> Floats:
+def _variance_parts(filled: Reals, seen: Reals, steps_an_hour: float, fading: Reals) -> Reals:
     """Fit the variance of each process to the mean squared change at each lag."""
     lags = np.unique(np.append(1, np.maximum(np.round(_LAG_HOURS * steps_an_hour), 1)).astype(int))
     kept = slice(-int(4500 * max(steps_an_hour, 0.2)), None)
@@ -123,8 +123,8 @@ def _variance_parts(filled: Floats, seen: Floats, steps_an_hour: float, fading: 
 
 
 def _corrections(
-    residuals: Floats, per_day: int, states: Floats, covariates: Sequence[Floats], knots: Ints, prior: Floats
-) -> Floats:
+    residuals: Reals, per_day: int, states: Reals, covariates: Sequence[Reals], knots: Ints, prior: Reals
+) -> Reals:
     """For each knot, what to add to the prior's weights of the states, and then the covariates' weights."""
     origins, weights = _training_origins(len(residuals), per_day)
     at_origins = states.take(origins, axis=1)
@@ -157,7 +157,7 @@ def _corrections(
     return np.linalg.solve(gram + penalty, products[:, :, -1:])[:, :, 0]
 
 
-def _training_origins(length: int, per_day: int) -> tuple[Ints, Floats]:
+def _training_origins(length: int, per_day: int) -> tuple[Ints, Reals]:
     """Earlier steps near the last one's time of day. A day's weights sum to one, less for its age."""
     days = length // per_day + 1
     # Neighbouring origins say much the same, so a long history can skip every other hour.

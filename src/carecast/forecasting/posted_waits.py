@@ -108,7 +108,7 @@ def fit_posted_waits(everyone: Sequence[HospitalReadings]) -> PostedWaitModel | 
         data = lightgbm.Dataset(table[seen][::every], targets[::every], weight=weights[::every])
         return lightgbm.train(shared | options, data, trees, keep_training_booster=True)
 
-    # A few readings do not bear as many trees.
+    # Fewer readings get fewer trees, or they would be overfitted.
     trees = int(np.clip(len(changes) // 300, 25, _CENTRE_TREES))
     centre = fitted(_CENTRE | {"boost_from_average": False}, trees, changes[seen])
     misses = changes - centre.predict(table, num_threads=1)

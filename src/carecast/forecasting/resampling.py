@@ -5,14 +5,14 @@ import polars as pl
 
 from carecast.arrays import Ints
 from carecast.forecasting.gaps import never_read
-from carecast.forecasting.steps import Floats, History, TimeGrid, Unsuitable, describe_step
+from carecast.forecasting.steps import History, Reals, TimeGrid, Unsuitable, describe_step
 from carecast.times import DAY_US, HOUR_US
 
 MOST_MISSING = 0.1
 """The share of a sum's readings that may be interpolated. With more missing, the step is a gap."""
 
 
-def latest_in_steps(hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid) -> History:
+def latest_in_steps(hospital_id: str, wall_us: Ints, values: Reals, grid: TimeGrid) -> History:
     """A last step of several hours is left out until it has been read as late as the others were."""
     if grid.step_us > HOUR_US:
         numbers = grid.number(wall_us)
@@ -26,7 +26,7 @@ def latest_in_steps(hospital_id: str, wall_us: Ints, values: Floats, grid: TimeG
 
 
 def summed_in_steps(
-    hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid, most_missing: float = MOST_MISSING
+    hospital_id: str, wall_us: Ints, values: Reals, grid: TimeGrid, most_missing: float = MOST_MISSING
 ) -> History:
     """A step that is unfinished, or lacks too many readings, is a gap. Hours that are never read add nothing.
 
@@ -39,8 +39,7 @@ def summed_in_steps(
     own = TimeGrid(TimeGrid.of(wall_us).step_us, grid.offset_us)
     parts, remainder = divmod(grid.step_us, own.step_us)
     if remainder:
-        steps = f"{describe_step(own.step_us)} counts do not add up to {describe_step(grid.step_us)} ones"
-        raise Unsuitable(f"its {steps}")
+        raise _indivisible(own.step_us, grid)
     if grid.step_us <= HOUR_US:
         # The hour that a clock change repeats is two steps with one number. The later wins, as it does unsummed.
         last_pass = np.append(wall_us[:-1] < np.minimum.accumulate(wall_us[::-1])[-2::-1], True)
@@ -67,15 +66,13 @@ def summed_in_steps(
 
 
 def _summed_in_weeks_or_months(
-    hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid, most_missing: float
+    hospital_id: str, wall_us: Ints, values: Reals, grid: TimeGrid, most_missing: float
 ) -> History:
     """A step that lacks a day is a gap. The days are kept, since they are what is forecast."""
     if (own_us := TimeGrid.of(wall_us).step_us) == grid.step_us:
         return History.of(hospital_id, wall_us, values, grid)
     if own_us > DAY_US:
-        raise Unsuitable(
-            f"its {describe_step(own_us)} counts do not add up to {describe_step(grid.step_us)} ones"
-        )
+        raise _indivisible(own_us, grid)
     daily = summed_in_steps(hospital_id, wall_us, values, TimeGrid.of(wall_us, DAY_US), most_missing)
     first, last = grid.number(np.array([daily.first, daily.end - 1]) * DAY_US).tolist()
     edges = grid.first_days(np.arange(first, last + 2))
@@ -87,6 +84,12 @@ def _summed_in_weeks_or_months(
     # A last step that is over, but lacks a day, stays as a gap: the forecast starts after the days that were read.
     end = len(sums) - (edges[-1] > daily.end and np.isnan(sums[-1]))
     return History(hospital_id, sums[whole[0] : end], grid, first + int(whole[0]), finer=daily)
+
+
+def _indivisible(own_us: int, grid: TimeGrid) -> Unsuitable:
+    return Unsuitable(
+        f"its {describe_step(own_us)} counts do not add up to {describe_step(grid.step_us)} ones"
+    )
 
 
 def counted_in_steps(arrivals: pl.DataFrame, hours: pl.DataFrame, step_us: int) -> pl.DataFrame:

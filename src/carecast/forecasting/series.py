@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from carecast.arrays import Ints
+from carecast.arrays import Flags, Ints
 from carecast.forecasting.breaks import GREATEST_SURGE
 from carecast.forecasting.days import Calendar
 from carecast.forecasting.resampling import latest_in_steps, summed_in_steps
-from carecast.forecasting.steps import Floats, History, TimeGrid, Unsuitable
+from carecast.forecasting.steps import History, Reals, TimeGrid, Unsuitable
 from carecast.judgment.verdicts import FINDINGS, judge_alone
 from carecast.times import DAY_US, column_to_us, wall_clock_us, zone_of
 
@@ -25,14 +25,13 @@ class HospitalSeries:
     hospital_id: str
     instant_us: Ints
     wall_us: Ints
-    values: Floats
+    values: Reals
 
     def before(self, instant_us: int) -> "HospitalSeries":
         """What was known by then, as far back as any model looks."""
         end = int(np.searchsorted(self.instant_us, instant_us))
         oldest_us = self.instant_us[max(end - 1, 0)] - MAX_HISTORY_DAYS * DAY_US
-        kept = slice(np.searchsorted(self.instant_us, oldest_us), end)
-        return HospitalSeries(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
+        return self._rows(slice(np.searchsorted(self.instant_us, oldest_us), end))
 
     def believed(self, calendar: Calendar | None = None) -> tuple["HospitalSeries", str | None]:
         """The readings that hold up, and if the latest does not, why. A leap that the calendar explains holds."""
@@ -49,13 +48,14 @@ class HospitalSeries:
             doubt = f"its feed looks frozen, with {self.values[-1]:g} for the last {run:,} readings"
         elif not kept[-1]:
             doubt = f"its latest reading, {self.values[-1]:g}, is {finding.reason}"
-        return HospitalSeries(
-            self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept]
-        ), doubt
+        return self._rows(kept), doubt
 
     def history(self, grid: TimeGrid, adds_up: bool = False) -> History:
         in_steps = summed_in_steps if adds_up else latest_in_steps
         return in_steps(self.hospital_id, self.wall_us, self.values, grid)
+
+    def _rows(self, kept: Flags | slice) -> "HospitalSeries":
+        return HospitalSeries(self.hospital_id, self.instant_us[kept], self.wall_us[kept], self.values[kept])
 
 
 def split(series: pl.DataFrame) -> list[HospitalSeries]:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from carecast.arrays import Flags, Ints
 from carecast.errors import InputError, Message, Option, Private
+from carecast.forecasting.steps import day_number
 
 OPEN_END = date.max.toordinal()
 MAX_UPLIFT = 10.0
-_EPOCH = date(1970, 1, 1).toordinal()
 
 
 class DateSpan(NamedTuple):
@@ -84,17 +84,17 @@ def _pairs(given: object) -> list[tuple[object, object]]:
 
 def _ends(dates: object) -> tuple[int, int]:
     first, dots, last = dates.partition("..") if isinstance(dates, str) else (dates, "", "")
-    start = _day_number(first)
-    end = start if not dots else _day_number(last) if last.strip() else OPEN_END
+    start = _parsed_day(first)
+    end = start if not dots else _parsed_day(last) if last.strip() else OPEN_END
     if end < start:
         raise InputError(_quoted(dates), " ends before it starts. Write the earlier date first.")
     return start, end
 
 
-def _day_number(day: object) -> int:
+def _parsed_day(day: object) -> int:
     try:
         found = date.fromisoformat(day.strip()) if isinstance(day, str) else day
-        return found.toordinal() - _EPOCH  # type: ignore[attr-defined]
+        return day_number(found)  # type: ignore[arg-type]
     except (ValueError, AttributeError):
         raise InputError(
             _quoted(day),

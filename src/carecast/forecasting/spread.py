@@ -8,11 +8,11 @@ import numpy as np
 
 from carecast.forecasting.cycles import from_root, known, to_root
 from carecast.forecasting.distribution import LEVEL_SHARES, LEVELS, SCORES, Distribution
-from carecast.forecasting.steps import Floats, History
+from carecast.forecasting.steps import History, Reals
 
 _HALF_LIFE_DAYS = 200
 _RECENT_HALF_LIFE_DAYS = 10
-# What the prior is worth: to a lead's variance, to the recent volatility, and to the distribution's shape.
+# The prior's weight in a lead's variance, in the recent volatility, and in the distribution's shape.
 _PRIOR_DAYS, _STEADY_DAYS, _PRIOR_ERRORS = 6, 6, 1000
 _PRIOR_SHAPE = SCORES * (0.96 + 0.015 * SCORES**2)
 """A little longer in the tails than the normal, as forecast errors are."""
@@ -21,11 +21,11 @@ _TINY = 1e-10
 
 def around_root(
     model: str,
-    centre: Floats,
-    errors: Floats,
-    prior_variance: Floats,
+    centre: Reals,
+    errors: Reals,
+    prior_variance: Reals,
     inflation: float,
-    far: tuple[Floats, Floats] | None = None,
+    far: tuple[Reals, Reals] | None = None,
 ) -> Distribution:
     """For a centre on the root scale. `prior_variance` stands in at leads with few errors.
 
@@ -39,12 +39,12 @@ def around_root(
     return Distribution(model, percentiles @ LEVEL_SHARES, percentiles, standard)
 
 
-def student_shape(readings: int) -> Floats:
+def student_shape(readings: int) -> Reals:
     """The normal's quantiles, with the longer tails of a spread that is estimated from so few readings."""
     return SCORES * (1 + (1 + SCORES**2) / (4 * readings))
 
 
-def around_point(model: str, point: Floats, errors: Floats, history: History) -> Distribution:
+def around_point(model: str, point: Reals, errors: Reals, history: History) -> Distribution:
     """For a method that gives one number a step: that number is both the mean and the median."""
     squares, seen = known(np.square(errors))
     roots = to_root(history.last_days(8).values)
@@ -59,7 +59,7 @@ def around_point(model: str, point: Floats, errors: Floats, history: History) ->
     return Distribution(model, point, percentiles, standard)
 
 
-def _spread(errors: Floats, prior_variance: Floats) -> tuple[Floats, Floats]:
+def _spread(errors: Reals, prior_variance: Reals) -> tuple[Reals, Reals]:
     """Each lead's standard deviation now, and the errors in units of the usual one."""
     squares, seen = known(np.square(errors))
     age_days = np.arange(len(errors))[::-1]
@@ -78,7 +78,7 @@ def _spread(errors: Floats, prior_variance: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(variance * volatility), errors / np.sqrt(variance)
 
 
-def _shape(standard: Floats) -> Floats:
+def _shape(standard: Reals) -> Reals:
     sample = standard[-365:].ravel()
     sample = np.sort(sample[:: 1 + len(sample) // 20_000 * 2])
     sample = sample[: np.searchsorted(sample, np.inf)]  # Gaps sort last.

@@ -17,8 +17,8 @@ from carecast.arrays import Ints
 from carecast.errors import InputError
 from carecast.times import DAY_US, HOUR_US, MINUTE_US, column_to_us, time_type, wall_clock_us
 
-Floats = NDArray[np.floating]
-"""Of either precision: `auto` works in single."""
+Reals = NDArray[np.floating]
+"""Floats of either precision: `auto` works in single."""
 
 WEEK_US = 7 * DAY_US
 MONTH_US = 2_629_800 * 1_000_000
@@ -26,6 +26,7 @@ MONTH_US = 2_629_800 * 1_000_000
 STEPS_US = MINUTE_US * np.array([5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440])
 _STEP_EDGES_US = np.append(np.sqrt(STEPS_US[:-1] * STEPS_US[1:].astype(float)), 1.5 * DAY_US)
 _MONDAY_US = 4 * DAY_US
+_FIRST_DAY = date(1970, 1, 1)
 
 
 class Unsuitable(InputError):
@@ -84,7 +85,7 @@ class HospitalReadings(NamedTuple):
 
     instant_us: Ints
     wall_us: Ints
-    values: Floats
+    values: Reals
 
     def part(self, rows: slice) -> "HospitalReadings":
         return HospitalReadings(self.instant_us[rows], self.wall_us[rows], self.values[rows])
@@ -94,7 +95,7 @@ class Covariate(NamedTuple):
     """Its known values, past and coming."""
 
     wall_us: Ints
-    values: Floats
+    values: Reals
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class History:
     """One series on its grid, from its first reading to its last. A gap is NaN."""
 
     hospital_id: str
-    values: Floats
+    values: Reals
     grid: TimeGrid
     first: int
     """The step number of `values[0]`."""
@@ -117,7 +118,7 @@ class History:
     """A posted wait's readings at their own times."""
 
     @classmethod
-    def of(cls, hospital_id: str, wall_us: Ints, values: Floats, grid: TimeGrid) -> "History":
+    def of(cls, hospital_id: str, wall_us: Ints, values: Reals, grid: TimeGrid) -> "History":
         """From readings in time order. The latest in a step wins."""
         numbers = grid.number(wall_us)
         first = int(numbers.min())
@@ -138,7 +139,7 @@ class History:
     def is_count(self) -> bool:
         return not np.any(self.values[-500:] % 1 > 0)
 
-    def divided(self, factors: Floats) -> "History":
+    def divided(self, factors: Reals) -> "History":
         return replace(self, values=self.values / factors)
 
     def last_days(self, days: int) -> "History":
@@ -194,8 +195,13 @@ def describe_step(step_us: int) -> str:
     return f"{step_us // MINUTE_US}-minute"
 
 
+def day_number(day: date) -> int:
+    """Days since 1970."""
+    return day.toordinal() - _FIRST_DAY.toordinal()
+
+
 def date_of(day: int) -> date:
-    return date(1970, 1, 1) + timedelta(days=day)
+    return _FIRST_DAY + timedelta(days=day)
 
 
 def _long_offset_us(wall_us: Ints, step_us: int) -> int:

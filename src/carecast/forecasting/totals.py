@@ -14,11 +14,13 @@ import polars as pl
 from carecast.errors import InputError, Message, Option, Private
 from carecast.forecasting.cycles import known, ratio
 from carecast.forecasting.distribution import Distribution
-from carecast.forecasting.engine import ForecastRequest, Forecasts, Job, plan, run
+from carecast.forecasting.engine import plan, run
 from carecast.forecasting.far import usual_steps
 from carecast.forecasting.model import Model
+from carecast.forecasting.request import ForecastRequest
+from carecast.forecasting.results import Forecasts, Job
 from carecast.forecasting.series import split
-from carecast.forecasting.steps import Covariate, Floats, History
+from carecast.forecasting.steps import Covariate, History, Reals
 from carecast.tables import PART_MARK
 from carecast.times import zone_of
 
@@ -140,7 +142,7 @@ def _reconcile(
 ) -> None:
     means = {id_: ahead.mean[job.leads].astype(float) for id_, (job, ahead) in done.items()}
 
-    def added(members: Sequence[str]) -> Floats:
+    def added(members: Sequence[str]) -> Reals:
         return np.nansum([means[id_] for id_ in members], axis=0)
 
     sites = [own for own in totals if own[0] != ALL]

@@ -8,9 +8,9 @@ import numpy as np
 
 from carecast.arrays import Ints
 from carecast.errors import MissingExtraError
-from carecast.forecasting.steps import Floats
+from carecast.forecasting.steps import Reals
 
-Weights = dict[str, Floats]
+Weights = dict[str, Reals]
 Forward = Callable[..., Any]
 """forward(numpy or jax.numpy, weights, *inputs) -> outputs. The same code trains, and predicts without JAX."""
 
@@ -39,8 +39,8 @@ def padded_rows(rows: int) -> int:
 def train(
     forward: Forward,
     weights: Weights,
-    inputs: tuple[Floats, ...],
-    targets: Floats,
+    inputs: tuple[Reals, ...],
+    targets: Reals,
     batches: Ints,
     rate: float,
 ) -> Weights:
@@ -67,7 +67,7 @@ def _trainer(forward: Forward, rate: float) -> Callable[..., Weights]:
         return jnp.square(errors).sum() / jnp.maximum(seen.sum(), 1)
 
     @jax.jit
-    def run(weights: Weights, tables: tuple[Floats, ...], batches: Ints) -> Weights:
+    def run(weights: Weights, tables: tuple[Reals, ...], batches: Ints) -> Weights:
         optimiser = optax.adam(optax.cosine_decay_schedule(rate, len(batches), alpha=0.05))
 
         def step(state: Any, rows: Any) -> Any:

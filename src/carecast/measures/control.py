@@ -15,7 +15,7 @@ from carecast.arrays import Flags, Floats, Ints
 FEWEST_PERIODS = 8
 
 _POINT_Z, _SHIFT_Z = 3.0, 3.5
-"""The bar for a shift is higher because it is looked for at every period."""
+"""The threshold for a shift is higher because it is looked for at every period."""
 _SHORTEST_LEVEL = 4
 _FEWEST_OF_A_WEEKDAY = 3
 _WEEKDAYS_SPREAD = 0.85
@@ -64,10 +64,10 @@ def control(
     """
     if (count := len(values)) < FEWEST_PERIODS:
         return None
-    forth, back = _SCALES[unit]
+    transform, inverse = _SCALES[unit]
     sizes = np.ones(count) if sizes is None else sizes
     per = sizes if unit == "count" else 1
-    scaled = forth(values / per)
+    scaled = transform(values / per)
     weights, least = (sizes / sizes.mean(), _LEAST_SPREAD) if unit == "minutes" else (sizes, 1.0)
     design = np.ones((count, 1))
     if weekdays is not None and np.unique(weekdays, return_counts=True)[1].min() >= _FEWEST_OF_A_WEEKDAY:
@@ -84,7 +84,7 @@ def control(
     reach = (
         _student(_POINT_Z, fit.freedom) * _spread(fit, usual, least) * np.sqrt((1 + fit.leverage) / weights)
     )
-    centre, low, high = (back(fit.centre + side * reach) * per for side in (0, -1, 1))
+    centre, low, high = (inverse(fit.centre + side * reach) * per for side in (0, -1, 1))
     signal = np.sign(scaled - fit.centre).astype(np.int64) * (np.abs(scaled - fit.centre) > reach)
     levels = float(centre[:shift_at].mean()), float(centre[shift_at:].mean())
     return Control(centre, low, high, signal, shift_at, levels)

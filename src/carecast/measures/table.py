@@ -9,7 +9,7 @@ from carecast.measures.tallies import COUNTS, QUANTILES, Tallies
 _KEY = ["hospital_id", "period"]
 _UNKNOWN_OUTCOMES = 0.05
 _LAPSE = 10
-"""So many visits of one day with an empty cell, if they are the most of it, show that the column had stopped."""
+"""A column has stopped being filled on a day when it is empty for most visits, and for at least this many."""
 _LAPSES = {
     f"{name}_lapsed": (empty >= pl.max_horizontal(filled + 1, _LAPSE)).any()
     for name, filled, empty in (
@@ -113,20 +113,20 @@ def explain_counts(days: pl.DataFrame, leaving: bool) -> list[str]:
     `leaving` says whether those who left unseen are given.
     """
     total = days.filter(split=WHOLE).select(pl.col(COUNTS).sum()).row(0, named=True)
-    unclosed = total["visits"] - total["gone"] - total["open"]
-    remarks = {
-        "Not yet gone, so not in the four-hour and twelve-hour figures, which may get worse": total["open"]
-        * (total["gone"] > 0),
-        "With no usable end after three days, so not in the four-hour and twelve-hour figures": unclosed
-        * (total["gone"] > 0),
-        "With a start or an end that is before the arrival, or far too late, and is not used": total[
-            "faulty"
-        ],
-        "Gone with no start and no outcome, and taken to have left unseen": total["gone_unexplained"]
-        * leaving,
-        "Left, but with no start times the log cannot say whether unseen": total["walked_out"]
-        * (leaving and total["started"] == 0),
-    }
-    return [
-        f"{remark}: {visits:,} of {total['visits']:,} visits." for remark, visits in remarks.items() if visits
+    unclosed, has_ends = total["visits"] - total["gone"] - total["open"], total["gone"] > 0
+    walked_out = total["walked_out"] if leaving and total["started"] == 0 else 0
+    not_in = "so not in the four-hour and twelve-hour figures"
+    remarks = [
+        (total["open"] * has_ends, f"Not yet gone, {not_in}, which may get worse"),
+        (unclosed * has_ends, f"With no usable end after three days, {not_in}"),
+        (
+            total["faulty"],
+            "With a start or an end that is before the arrival, or far too late, and is not used",
+        ),
+        (
+            total["gone_unexplained"] * leaving,
+            "Gone with no start and no outcome, and taken to have left unseen",
+        ),
+        (walked_out, "Left, but with no start times the log cannot say whether unseen"),
     ]
+    return [f"{remark}: {visits:,} of {total['visits']:,} visits." for visits, remark in remarks if visits]

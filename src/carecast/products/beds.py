@@ -17,11 +17,11 @@ from carecast.beds.evaluation import USUAL_WEEKS, beside_outcomes
 from carecast.beds.model import FIGURES, FittedBeds
 from carecast.errors import InputError, Message, plural
 from carecast.inputs.declaration import Export
-from carecast.inputs.ledger import next_id
 from carecast.inputs.visits.features import stored_features
-from carecast.inputs.visits.tables import UNDONE, VISITS, stored_visits
+from carecast.inputs.visits.tables import VISITS, stored_visits
 from carecast.products.declaration import Product, Updated
 from carecast.products.issues import keep_issue
+from carecast.products.undone import ingest_counts, learned_from_undone
 from carecast.series.retention import Retention
 from carecast.settings import Section
 from carecast.store.store import Session, Store
@@ -60,7 +60,7 @@ class _Trained(msgspec.Struct, frozen=True):
     features: list[str]
     ingest: int
     undone: int
-    """The latest ingest that it may have learned from, and how many had been undone by then."""
+    """As `ingest_counts` gave them."""
 
 
 def expected_beds(
@@ -109,12 +109,8 @@ def _opened(content: bytes) -> FittedBeds:
 
 def _trained_by(session: Session, hospital_id: str, now: int) -> _Trained | None:
     """Unless the model knows something from after `now`, or from an ingest that has since been undone."""
-    trained, undone = session.record(_name(hospital_id), _Trained), session.record(UNDONE, list[int]) or []
-    if (
-        trained
-        and trained.until <= now
-        and all(ingest > trained.ingest for ingest in undone[trained.undone :])
-    ):
+    trained = session.record(_name(hospital_id), _Trained)
+    if trained and trained.until <= now and not learned_from_undone(session, trained.ingest, trained.undone):
         return trained
     return None
 
@@ -142,7 +138,7 @@ def _train_if_due(store: Store, hospital_id: str, admissions: int, now: datetime
         ):
             return
         visits = table.read(from_ms(to_ms(latest) - HISTORY_MS), latest.astimezone(UTC) + TICK, _COLUMNS)
-        ingest, undone = next_id(session) - 1, len(session.record(UNDONE, list[int]) or [])
+        ingest, undone = ingest_counts(session)
     try:
         model = FittedBeds.fit(known_at(visits, to_ms(latest)), features)
     except InputError as error:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
+from carecast.beds.log import visits_by_hospital
 from carecast.boards.board import BoardSettings, draw_board
 from carecast.boards.tables import Board
 from carecast.errors import InputError, Private, some_of
@@ -70,7 +71,7 @@ def recent_visits(session: Session, now: datetime, ids: list[str]) -> dict[str, 
     for id_ in shares.filter(pl.col("long_stay") >= _WARD_SHARE)["hospital_id"]:
         older = read([id_], oldest, weeks_ago if id_ in few else now - RECENT, long_stay=False)
         visits = pl.concat([older, visits])
-    return {str(id_): own for (id_,), own in visits.partition_by("hospital_id", as_dict=True).items()}
+    return visits_by_hospital(visits)
 
 
 def _shown_well(visits: pl.DataFrame, now: int) -> set[str]:

@@ -114,7 +114,7 @@ def chance_of_passing(forecasts: pl.DataFrame, metric: Metric, threshold: float)
 
 
 @dataclass
-class _Made:
+class _MetricForecasts:
     """One metric's forecasts for some hospitals."""
 
     rows: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -128,15 +128,13 @@ class _Forecaster:
     def __init__(self, store: Store, now: datetime) -> None:
         from carecast.forecasting.catalog import model_named
         from carecast.forecasting.days import Calendar
-        from carecast.forecasting.engine import ForecastRequest
+        from carecast.forecasting.request import ForecastRequest
 
         settings = store.settings(Forecasting)
         calendar = Calendar(store.region.holidays, settings.special_days)
         self._store, self._now = store, now.astimezone(UTC)
-        self._model, self._since = (
-            model_named(settings.model),
-            self._now - timedelta(days=settings.history_days),
-        )
+        self._model = model_named(settings.model)
+        self._since = self._now - timedelta(days=settings.history_days)
         self._request = ForecastRequest(
             settings.horizon_hours, STORED_LEVELS, calendar, step_us=HOUR_US, smooth=True, judged=True
         )
@@ -145,22 +143,22 @@ class _Forecaster:
             if stored_visits(session):
                 self._at_mark = judgment(CountsAtMark(session, now).over(session), now)
 
-    def make(self, metric: Metric, hospital_ids: Sequence[str]) -> _Made:
+    def make(self, metric: Metric, hospital_ids: Sequence[str]) -> _MetricForecasts:
         with self._store.read() as session:
             readings = self._judged.back_to(session, metric, self._since, list(hospital_ids))
         if readings.is_empty():
-            return _Made()
+            return _MetricForecasts()
         rows, skipped = self._forecast(metric, readings, self._judged)
         limits = self._judged.limits[metric]
         limit = pl.col("hospital_id").replace_strict(limits, return_dtype=pl.Int64)
         public = rows.filter(limit > 0)
-        # A forecast follows all the true counts behind it. Even whether there is one depends on them.
-        if any(limits.values()) and (telling := small_among(readings, limits)):
-            theirs = pl.col("hospital_id").is_in(list(telling))
+        # A forecast from true counts could give the small ones away, so the public's is made from stand-ins.
+        if any(limits.values()) and (have_small := small_among(readings, limits)):
+            theirs = pl.col("hospital_id").is_in(list(have_small))
             hidden = self._at_mark.public
             afresh, _ = self._forecast(metric, hidden.readings(metric).filter(theirs), hidden)
             public = pl.concat([public.filter(~theirs), afresh])
-        return _Made(rows, public.with_columns(few_up_to=limit), skipped)
+        return _MetricForecasts(rows, public.with_columns(few_up_to=limit), skipped)
 
     def _forecast(
         self, metric: Metric, readings: pl.DataFrame, judged: Judgment
@@ -213,7 +211,9 @@ def _update(store: Store, now: datetime, done: Updated) -> None:
         )
 
 
-def _keep(store: Store, metric: Metric, now: datetime, parts: Collection[_Made], done: Updated) -> None:
+def _keep(
+    store: Store, metric: Metric, now: datetime, parts: Collection[_MetricForecasts], done: Updated
+) -> None:
     from carecast.forecasting.attempt import Failure
 
     rows, public = pl.concat(part.rows for part in parts), pl.concat(part.public for part in parts)

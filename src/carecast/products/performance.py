@@ -49,7 +49,7 @@ TABLES = (
 """The parts of `Tallies`. The second column of each is a local date, as ISO text."""
 
 _DUE = "performance/due_from"
-"""The changes that an update has taken on and not yet stored. It is missing until the first update."""
+"""The changes that an update has begun to count and not yet stored. It is missing until the first update."""
 _EVER = datetime(1800, 1, 1, tzinfo=UTC)
 _DAY = ["hospital_id", "day"]
 _PERIOD = ["hospital_id", "step", "period"]
@@ -170,7 +170,7 @@ def _counted_again(
 
 
 def _merged(final: Tallies, current: Tallies) -> Tallies:
-    """What is left or sent again of an expired day stands in for it only if it is as complete."""
+    """An expired day keeps its final tallies, unless the current layer has at least as much of that day."""
     if final.days.is_empty():
         return current
     both = final.days.filter(split=WHOLE).join(current.days.filter(split=WHOLE), _DAY, "left", suffix="_now")

@@ -14,7 +14,7 @@ from carecast.metrics import METRICS, Metric
 from carecast.products.beds import scored_beds
 from carecast.products.declaration import Product, Updated
 from carecast.products.forecasts import latest_forecasts
-from carecast.products.waits.expected import scored_waits
+from carecast.products.waits.issued import scored_waits
 from carecast.series.belief import hourly_readings
 from carecast.series.retention import Retention
 from carecast.store.store import Session, Store

@@ -82,7 +82,7 @@ def watch(session: Session, now: datetime) -> Watch:
     parts = [
         _look_ahead(session, metric, latest.filter(metric=metric), now, settings)
         for metric in WATCHED
-        if metric == "present" or metric in latest["metric"]  # One at least, for the columns.
+        if metric == WATCHED[0] or metric in latest["metric"]  # One at least, for the columns.
     ]
     watched, hours = (pl.concat(tables) for tables in zip(*parts, strict=True))
     peaks = (

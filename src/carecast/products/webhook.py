@@ -103,10 +103,8 @@ def send_test(store: Store) -> list[WarningDelivery]:
         raise InputError(
             "No address is set. Give one as webhook_url under [surges].", source=store.folder / SETTINGS_FILE
         )
-    now, lines = (
-        datetime.now(UTC),
-        ["This is a test, and there is no surge. Surge warnings will arrive here."],
-    )
+    now = datetime.now(UTC)
+    lines = ["This is a test, and there is no surge. Surge warnings will arrive here."]
     fields = {"simulated": store.region.simulated, "surges": [], "test": True}
     tries = [
         WarningDelivery(

@@ -67,15 +67,9 @@ def control_chart(trend: Trend, name_of: Callable[[date], str]) -> Markup:
     if trend.shift_from:
         edge = x[trend.shift_from] - width / 2
         lines.append(_line("shift", edge, _TOP - 6, edge, _BASE))
-    ends = {periods[0]: "start", periods[-1]: "end"}
-    ticks = [
-        _text(
-            ends.get(period, "middle"),
-            {"start": 0, "end": 100}.get(ends.get(period, ""), x[period]),
-            name_of(period),
-        )
-        for period in {*ends, periods[len(periods) // 2]}
-    ]
+    halfway = periods[len(periods) // 2]
+    places = {halfway: ("middle", x[halfway]), periods[0]: ("start", 0), periods[-1]: ("end", 100)}
+    ticks = [_text(*place, name_of(period)) for period, place in places.items()]
     marked = [name_of(period) for period, row in rows.items() if row["signal"]]
     label = f"{measure.title}, {name_of(periods[0])} to {name_of(periods[-1])}."
     label += f" Outside the usual range: {', '.join(marked)}." * bool(marked)

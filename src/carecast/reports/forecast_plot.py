@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from carecast.files import FilePath
-from carecast.forecasting.engine import Forecasts
+from carecast.forecasting.results import Forecasts
 from carecast.forecasting.spans import DateSpan
 from carecast.forecasting.steps import describe_step, step_starts
 from carecast.reports.plots import COLOURS, INK, date_axis, figure, save_plot

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from markupsafe import Markup
 
+from carecast.errors import plural
 from carecast.files import FilePath
 from carecast.measures.control import FEWEST_PERIODS
 from carecast.measures.review import HospitalReview, Review, Trend
@@ -37,10 +38,8 @@ def period_name(period: date, by: str) -> str:
     if by != "week":
         return f"{period:%B %Y}" if by == "month" else f"{period:%A} {period.day} {period:%B %Y}"
     last = period + timedelta(6)
-    month, year = (
-        f" {period:%B}" * (period.month != last.month),
-        f" {period.year}" * (period.year != last.year),
-    )
+    month = f" {period:%B}" * (period.month != last.month)
+    year = f" {period.year}" * (period.year != last.year)
     return f"{period.day}{month}{year} to {last.day} {last:%B %Y}"
 
 
@@ -48,7 +47,7 @@ def stylesheet() -> str:
     return (files("carecast.reports") / "templates" / "performance.css").read_text("utf-8")
 
 
-def write_report(
+def write_performance_report(
     path: FilePath,
     review: Review,
     timezone: str | None,
@@ -59,7 +58,7 @@ def write_report(
 
 
 def report_text(review: Review, timezone: str, simulated: bool) -> str:
-    """What `write_report` would write."""
+    """What `write_performance_report` would write."""
     return rendered("performance.html", **_page(review, timezone, None, simulated))
 
 
@@ -91,7 +90,7 @@ def body(review: Review, links: dict[str, str] | None = None) -> Markup:
             ],
             listed=[(site, _row(site, review), changes(site, review)) for site in review.sites],
             sites=[_site(site, review) for site in shown],
-            links=links or {f"{site.hospital_id}": f"#site-{n}" for n, site in enumerate(shown, 1)},
+            links=links or {site.hospital_id: f"#site-{n}" for n, site in enumerate(shown, 1)},
             measure_text=measure_text,
             fewest=FEWEST_PERIODS,
         )
@@ -105,10 +104,8 @@ def verdict(review: Review) -> str:
     if len(review.sites) == 1:
         return _verdict(review.sites[0], review)
     rows = [row for site in review.sites if (row := _row(site, review))]
-    text = (
-        f"{sum(row['visits'] for row in rows):,} attendances at {len(rows):,} of {len(review.sites):,} sites."
-    )
-    text = text.replace(f" {len(rows):,} of {len(rows):,} ", f" {len(rows):,} ")
+    of_all = f" of {len(review.sites):,}" if len(rows) < len(review.sites) else ""
+    text = f"{sum(row['visits'] for row in rows):,} attendances at {len(rows):,}{of_all} sites."
     if all(row["within_4h"] is not None for row in rows):
         share = sum(row["within_4h"] * row["gone"] for row in rows) / sum(row["gone"] for row in rows)
         text += f" {measure_text(share, 'share')} of visits ended within four hours."
@@ -153,7 +150,7 @@ def _row(site: HospitalReview, review: Review) -> dict[str, Any]:
 
 def _verdict(site: HospitalReview, review: Review) -> str:
     row, by = _row(site, review), review.by
-    text = f"{row['visits']:,} attendance{'s' * (row['visits'] != 1)}."
+    text = f"{plural(row['visits'], 'attendance')}."
     if row["within_4h"] is not None:
         text += f" {measure_text(row['within_4h'], 'share')} of visits ended within four hours."
     if row["wait_median_min"] is not None:

@@ -55,7 +55,7 @@ def score_table(found: Evaluation) -> tuple[list[str], list[list[Any]]]:
     return header, rows
 
 
-def write_report(found: Evaluation, path: FilePath, notes: Sequence[str] = ()) -> None:
+def write_waits_report(found: Evaluation, path: FilePath, notes: Sequence[str] = ()) -> None:
     visits = found.visits.with_columns(pl.col(pl.Datetime).dt.replace_time_zone(None))
     write_page(
         path,

@@ -74,7 +74,7 @@ class Demand:
         return int(np.clip(most_patients / (self.mean.sum() + 3 * len(self.mean)), 20, wanted))
 
     def draw(self, care: Care, runs: int, rng: np.random.Generator) -> Patients:
-        """The period `runs` times over, each with luck of its own."""
+        """The period `runs` times over, each with its own random draws."""
 
         # Evenly spread, so that no set of runs is busier on the whole than the forecast.
         scores = np.array([NormalDist().inv_cdf((run + 0.5) / runs) for run in range(runs)])

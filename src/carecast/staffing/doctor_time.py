@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError, Option
-from carecast.staffing.queue import Patients, start_times
+from carecast.staffing.queue import DRAIN_HOURS, Patients, start_times
 from carecast.staffing.roster import Roster, RosterPeriod
 from carecast.staffing.rules import MOST_PRIORITIES, Care
+from carecast.tabular.names import naming
+from carecast.tabular.week import DAY_MIN
 from carecast.times import MINUTE_US, to_us
 
 _READY_MIN = 15
@@ -62,7 +64,7 @@ class WorkedLog:
         if seen.height < _FEWEST_CALLS:
             raise InputError(
                 f"On the days of its roster the log has {seen.height} visits with a time first seen, and it takes "
-                f"{_FEWEST_CALLS}. Name that column with ", Option("columns", {"started_at": "THEIRS"}), ".",
+                f"{_FEWEST_CALLS}. Name that column with ", naming("started_at"), ".",
             )  # fmt: skip
         self._unseen_share = inside["started_at"].null_count() / inside.height
         # Labels do not say which priority is the more urgent, but its waits do.
@@ -86,9 +88,10 @@ class WorkedLog:
         runs = int(np.clip(_REPLAYED_PATIENTS // len(self._arrived), 10, 50))
         relative = self._care.relative_times(runs * len(self._arrived), rng)
         learned_days = 0 if minutes_per_patient else round(self._period.days * _LEARNED_SHARE)
-        minutes = minutes_per_patient or self._estimate(relative, learned_days * 1440)
+        minutes = minutes_per_patient or self._estimate(relative, learned_days * DAY_MIN)
         within_min = self._care.priorities[-1].within_min
         logged, simulated = self._started - self._arrived, self._simulated(relative * minutes) - self._arrived
+        later = self._arrived >= learned_days * DAY_MIN
         visits = pl.DataFrame(
             {
                 "hour": self._period.times(self._arrived).dt.hour().cast(pl.Int64),
@@ -97,15 +100,13 @@ class WorkedLog:
                 "logged_share_within": logged <= within_min,
                 "simulated_share_within": (simulated <= within_min).mean(axis=0),
             }
-        ).filter(self._arrived >= learned_days * 1440)
+        ).filter(later)
         by_hour = visits.group_by("hour").agg(
             pl.len().cast(pl.Int64).alias("visits"), pl.all().mean().round(3)
         )
-        later = self._arrived >= learned_days * 1440
         hour, logged, simulated = visits["hour"].to_numpy(), logged[later], simulated[:, later]
-        is_close = _is_close(hour, logged <= within_min, simulated <= within_min, _CLOSE_SHARE) and _is_close(
-            hour, logged, simulated, max(_CLOSE_MIN, _CLOSE_RATIO * logged.mean())
-        )
+        is_close = _is_close(hour, logged <= within_min, simulated <= within_min, _CLOSE_SHARE)
+        is_close &= _is_close(hour, logged, simulated, max(_CLOSE_MIN, _CLOSE_RATIO * logged.mean()))
         days, estimated = self._period.days - learned_days, minutes_per_patient is None
         return Replay(
             minutes, estimated, days, within_min, self._unseen_share, by_hour.sort("hour"), is_close
@@ -153,7 +154,7 @@ class WorkedLog:
         started = [
             start_times(Patients(self._arrived.copy(), run, bounds, hours), self._duties) for run in runs
         ]
-        return np.minimum(started, (hours + 48) * 60)
+        return np.minimum(started, (hours + DRAIN_HOURS) * 60)
 
 
 def _is_close(hour: Ints, logged: NDArray[Any], simulated: NDArray[Any], allowed: float) -> bool:

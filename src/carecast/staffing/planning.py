@@ -14,7 +14,7 @@ from carecast.staffing.doctor_time import Replay
 from carecast.staffing.roster import Roster, WeeklyShift, name_hours
 from carecast.staffing.rules import Care, ShiftRules
 from carecast.staffing.search import Search, search_roster
-from carecast.staffing.simulation import Estimate, RosterResult, Simulation
+from carecast.staffing.simulation import RosterResult, Simulation
 
 MOST_PATIENTS_A_DAY = 5000
 
@@ -23,11 +23,11 @@ class Effort(NamedTuple):
     """Bounds on the work, in simulated patients, so that every machine gives the same answer."""
 
     searched: int
-    """Those that each week of a roster is searched on."""
+    """For each week of a roster, in the search."""
     judged: int
-    """Those that each week of it is then judged on."""
+    """For each week, in judging the roster that was found."""
     trials: int
-    """Those in all the optional trials of each week."""
+    """For each week, in all the search's optional trials together."""
 
 
 THOROUGH = Effort(1_500_000, 3_000_000, 80_000_000)
@@ -35,6 +35,7 @@ QUICK = Effort(300_000, 1_000_000, 10_000_000)
 _MOST_HELD = 10_000_000
 _FEW_KINDS = 6
 _NEARLY_MET = 0.25
+_ESTIMATES = ("share_within", "wait_min", "share_change", "wait_change_min")
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,16 @@ class HospitalPlan:
         for name, outcome in [(self.kind, first), *([("changed", self.outcome)] if self.before else [])]:
             gains = (None, None) if outcome is first else outcome.gain_over(first)
             estimates = zip(_ESTIMATES, (outcome.share_within, outcome.wait_min, *gains), strict=True)
-            rows.append(
-                {"roster": name, "doctor_hours": outcome.roster.doctor_hours}
-                | {
-                    "minutes_per_patient": outcome.care.minutes_per_patient,
-                    "hours_short": int(outcome.short.sum()),
-                }
-                | {
-                    figure + suffix: value
-                    for figure, estimate in estimates
-                    for suffix, value in zip(
-                        ("", "_q10", "_q90"), estimate or [None] * len(Estimate._fields), strict=True
-                    )
-                }
-            )
+            row = {
+                "roster": name,
+                "doctor_hours": outcome.roster.doctor_hours,
+                "minutes_per_patient": outcome.care.minutes_per_patient,
+                "hours_short": int(outcome.short.sum()),
+            }
+            for figure, estimate in estimates:
+                row |= zip((figure, f"{figure}_q10", f"{figure}_q90"), estimate or [None] * 3, strict=True)
+            rows.append(row)
         return pl.DataFrame(rows).with_columns(pl.exclude("roster", "hours_short").cast(pl.Float64).round(4))
-
-
-_ESTIMATES = ("share_within", "wait_min", "share_change", "wait_change_min")
 
 
 class Planner:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from carecast.arrays import Floats, Ints
 from carecast.compiling import kernel
 
-_DRAIN_HOURS = 48
+DRAIN_HOURS = 48
 """A run goes on this long after its last arrivals, to see them."""
 
 
@@ -63,7 +63,7 @@ class Rerun:
     def __init__(self, patients: Patients, duties: Duties, within_min: Floats, most_doctors: int) -> None:
         """`most_doctors` bounds those on duty at once, in this roster and in any that is tried."""
         self._patients, self._within_min = patients, within_min
-        hours = (patients.hours + _DRAIN_HOURS) * (most_doctors > 0)
+        hours = (patients.hours + DRAIN_HOURS) * (most_doctors > 0)
         self._kept = _Checkpoints(
             np.zeros((hours, len(within_min)), np.int64),
             np.zeros((hours, most_doctors, 2), np.float32),
@@ -87,7 +87,7 @@ class Rerun:
         if len(duties.start):
             arrived, needed, bounds, run_hours = self._patients
             self.simulated += _run(
-                arrived, needed, bounds, run_hours + _DRAIN_HOURS, *duties, *self._kept,
+                arrived, needed, bounds, run_hours + DRAIN_HOURS, *duties, *self._kept,
                 first_hour, hours, keep, self._within_min, self.started, later,
             )  # fmt: skip
         return later

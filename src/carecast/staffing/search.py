@@ -31,14 +31,14 @@ class Move(NamedTuple):
 
 
 class Search:
-    """A roster on its way to a better one. It does no optional work once `most_simulated` patients have been."""
+    """A local search from one roster. Its optional work stops once `most_simulated` patients have been simulated."""
 
     def __init__(self, cover: Cover, simulation: Simulation, doctors: Ints, most_simulated: float) -> None:
         self._cover, self._simulation, self._work_left = cover, simulation, most_simulated
         self._allowed = np.repeat(1 - simulation.care.each("share"), simulation.period_hours)
         self._near = cache(self._nearest)
-        self._lottery = np.arange(len(doctors)) * 0.6180339887 % 1
-        """Spreads any number of shifts evenly over the period, whatever their pattern."""
+        self._sample_order = np.arange(len(doctors)) * 0.6180339887 % 1
+        """A golden-ratio sequence: the first few by it are spread evenly over the period, whatever the shifts."""
         self.restart(doctors)
 
     def restart(self, doctors: Ints) -> None:
@@ -70,8 +70,8 @@ class Search:
         for prices in _PRICES:
             for price in prices:
                 cost = _shortfall(price, _MARGIN)
-                self._descend(cost, self._drops, spare=best is not None)
-                self._descend(cost, self._remedies, spare=best is not None)
+                self._descend(cost, self._drops, optional=best is not None)
+                self._descend(cost, self._remedies, optional=best is not None)
                 self._descend(cost, lambda: self._drops() + self._swaps() + self._remedies())
             self.repair()
             self.trim()
@@ -85,14 +85,14 @@ class Search:
         """Move and add shifts until every hour meets its target, or nothing helps."""
         cost = _shortfall(_ANY_PRICE)
         while self.short.any():
-            self._descend(cost, lambda: self._swaps(self._helpful()), passes=1, spare=False)
-            if self.short.any() and not self._descend(cost, self._remedies, passes=1, spare=False):
+            self._descend(cost, lambda: self._swaps(self._helpful()), passes=1, optional=False)
+            if self.short.any() and not self._descend(cost, self._remedies, passes=1, optional=False):
                 break
             self.restart(self.doctors)
 
     def trim(self) -> None:
         """Drop the shifts that the target clearly does not need."""
-        if self._descend(_shortfall(_ANY_PRICE, _MARGIN), self._drops, spare=False):
+        if self._descend(_shortfall(_ANY_PRICE, _MARGIN), self._drops, optional=False):
             self.restart(self.doctors)
             self.repair()
 
@@ -113,7 +113,7 @@ class Search:
             ]
 
         for moves in (adds,) if only_add else (adds, trades, self._swaps, trades, adds):
-            self._descend(cost, moves, hour_cost=0, budget_hours=budget_hours, spare=moves is not adds)
+            self._descend(cost, moves, hour_cost=0, budget_hours=budget_hours, optional=moves is not adds)
 
     def _descend(
         self,
@@ -123,12 +123,12 @@ class Search:
         hour_cost: float = 1,
         budget_hours: float = np.inf,
         passes: int = 1000,
-        spare: bool = True,
+        optional: bool = True,
     ) -> bool:
-        """Make the moves that pay, the best first, and say whether any did. `spare` work stops at the limit."""
+        """Make the moves that pay, the best first, and say whether any did. `optional` work stops at the limit."""
         moved = False
         for _ in range(passes):
-            if spare and self._work_left <= 0:
+            if optional and self._work_left <= 0:
                 break
             ranked = [each for each in self._ranked(cost, moves(), hour_cost, budget_hours) if each[0] > 1e-3]
             made = False
@@ -217,7 +217,7 @@ class Search:
         """Of many shifts that are much alike, a sample will do: later moves slide them into place."""
         most = _MOST_ADDS_A_DAY * self._simulation.demand.period.days
         if len(shifts) > most:
-            shifts = shifts[np.argsort(self._lottery[shifts])[:most]]
+            shifts = shifts[np.argsort(self._sample_order[shifts])[:most]]
         return [Move(None, shift) for shift in shifts.tolist()]
 
     def _helpful(self) -> Flags:

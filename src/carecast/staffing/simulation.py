@@ -10,13 +10,13 @@ import polars as pl
 from carecast.arrays import Flags, Floats, Ints
 from carecast.compiling import kernel
 from carecast.staffing.demand import RANGE, Demand
-from carecast.staffing.queue import Patients, start_times
+from carecast.staffing.queue import DRAIN_HOURS, Patients, start_times
 from carecast.staffing.roster import Roster
 from carecast.staffing.rules import Care
 
 _FEWEST_PATIENTS = 100
 """An hour that gets fewer simulated patients in all is judged as if the rest had come and been seen in time."""
-_LEFT_OVER = 0.002
+_MOST_UNSEEN = 0.002
 """With this share of all runs' patients never seen, the doctors do not keep up."""
 
 
@@ -65,9 +65,9 @@ class Simulation:
     def outcome(self, roster: Roster) -> "RosterResult":
         started = start_times(self.patients, roster.duties(self.period_hours, self.care.wind_down_min))
         unseen = np.isinf(started)
-        keeps_up = bool(unseen.sum() <= _LEFT_OVER * len(started))
+        keeps_up = bool(unseen.sum() <= _MOST_UNSEEN * len(started))
         if keeps_up and unseen.any():  # The last run ended on a backlog, or before the doors next opened.
-            started[unseen] = (self.patients.hours + 48) * 60
+            started[unseen] = (self.patients.hours + DRAIN_HOURS) * 60
         return RosterResult(self.demand, self.care, roster, self.tally(started), keeps_up)
 
 

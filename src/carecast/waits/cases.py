@@ -1,4 +1,4 @@
-"""The moments at which a wait is asked for, and how to practise each on a log."""
+"""The moments at which a wait is asked for, and how to draw training cases of each from a log."""
 
 from dataclasses import replace
 from typing import Literal, get_args

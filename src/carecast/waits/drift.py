@@ -25,10 +25,8 @@ def unit_min(columns: Columns) -> Floats:
 def measured_covariates(columns: Columns, middle: Floats) -> Floats:
     unit = unit_min(columns)
     roots = np.sqrt([middle / unit, columns["usual_wait"] / unit, columns["waiting"], columns["ahead"]])
-    early, hold = (
-        columns["early_by"] / unit,
-        np.where(np.isnan(columns["hold_3"]), 0, columns["hold_3"]) / unit,
-    )
+    early = columns["early_by"] / unit
+    hold = np.where(np.isnan(columns["hold_3"]), 0, columns["hold_3"]) / unit
     return np.array([*roots, *np.tanh([early, 3 * early, hold / 3]), columns["called_lately"]]).T
 
 

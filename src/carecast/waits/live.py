@@ -107,7 +107,7 @@ class LiveQueues:
         if scheduled_at is not None:
             due = to_ms(scheduled_at if scheduled_at.tzinfo else scheduled_at.replace(tzinfo=self.now.tzinfo))
             cases = replace(cases, due=np.array([due]), booked=np.array([True]))
-        # Only the walk-in predictor has practised on missing labels, and on a queue that was read earlier.
+        # Only the walk-in predictor was trained on missing labels, and on a queue that was read earlier.
         exact = cases.now[0] == arrival[0] and kind in self._labelled
         if not exact:
             cases = replace(cases, kind=self._queues.levels[1][code])

@@ -116,12 +116,12 @@ class FittedWaits(Saveable):
         """As `answer`, with each case calibrated on the outcomes of earlier ones. `rows` are their visits."""
         minutes = np.empty((3, len(rows)))
         raw = self.predictor(moment).raw(queues, cases)
-        fresh = self._unlearned(queues.log)[rows]
+        fresh = self._unseen_in_training(queues.log)[rows]
         for code, own in groups(queues.levels[0][cases.kind]):
             part = RawPrediction(*(values[own] for values in raw))
             started = np.where(fresh[own], queues.log.started[rows[own]], NEVER_MS)
             prior = self.predictor(moment).stretch(queues.kinds[code].hospital)
-            spread, learned = _learn(part, cases[own], started, prior)
+            spread, learned = _calibrate_over_time(part, cases[own], started, prior)
             minutes[:, own] = spread.middle, *spread.bounds(learned.stretch[:-1])
         return minutes
 
@@ -141,12 +141,12 @@ class FittedWaits(Saveable):
     def recalibrate(self, moment: Moment, queues: QueueHistory, since: int = -NEVER_MS) -> Calibration:
         """A row for each of `queues.kinds`, fitted to its hospital's latest outcomes."""
         log, found = queues.log, self.as_trained(moment, queues)
-        fresh = np.flatnonzero(self._unlearned(log) & (log.arrived >= since))
+        fresh = np.flatnonzero(self._unseen_in_training(log) & (log.arrived >= since))
         fresh = fresh[np.lexsort([log.due[fresh], log.kind[fresh], log.arrived[fresh], log.started[fresh]])]
         for code, own in groups(queues.levels[0][log.kind[fresh]]):
             cases, rows = draw_cases(queues, moment, fresh[own[-_MOST_OUTCOMES:]], np.random.default_rng(0))
             raw = self.predictor(moment).raw(queues, cases)
-            _, learned = _learn(raw, cases, log.started[rows], found.stretch[code])
+            _, learned = _calibrate_over_time(raw, cases, log.started[rows], found.stretch[code])
             for table, over_time in zip(found, learned, strict=True):
                 table[queues.levels[0] == code] = over_time[-1]
         return found
@@ -166,23 +166,25 @@ class FittedWaits(Saveable):
         """A log with no case of a moment leaves it to the nearest one: a booking is a planned arrival."""
         return self.predictors.get(moment) or self.predictors["walk_in"]
 
-    def _unlearned(self, log: VisitLog) -> Flags:
+    def _unseen_in_training(self, log: VisitLog) -> Flags:
         """Outcomes that training did not see. Errors on the others are too small to calibrate with."""
-        stranger = np.array(
+        new_hospital = np.array(
             [VisitKind(kind.hospital) not in self.profile.by_kind for kind in log.kinds], dtype=bool
         )
-        return log.seen & ((log.started > self.until) | stranger[log.kind])
+        return log.seen & ((log.started > self.until) | new_hospital[log.kind])
 
 
 def _encoded(codings: Sequence[FeatureEncoder], visits: pl.DataFrame) -> Columns:
-    columns = split_features(visits["features"], [coding.name for coding in codings]) if codings else []
+    columns = split_features(visits["features"], [coding.name for coding in codings])
     return {
         coding.name: np.append(coding.encode(column), coding.usual)
         for coding, column in zip(codings, columns, strict=True)
     }
 
 
-def _learn(raw: RawPrediction, cases: Cases, started: Ints, prior: float) -> tuple[WaitRange, Calibration]:
+def _calibrate_over_time(
+    raw: RawPrediction, cases: Cases, started: Ints, prior: float
+) -> tuple[WaitRange, Calibration]:
     """Go through one hospital's cases in time. The calibration has a row for each, and a last one for afterwards."""
     known = np.flatnonzero(started != NEVER_MS)
     actual = np.maximum(started - cases.anchor, 0) / MINUTE_MS

@@ -44,7 +44,7 @@ class PredictorSpec(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class RawPrediction(NamedTuple):
-    """Predictions as trained, before the outcomes since then have had their say."""
+    """Predictions as trained, before they are corrected by the outcomes since."""
 
     middle: Floats
     down: Floats
@@ -87,8 +87,8 @@ class Predictor:
         middle = self.middle(columns)
         down, up = self.spec.margins_min
         if self.margins:
-            shown = matrix(columns | {"middle": middle}, self.spec.range_features)
-            down, up = -self.margins[0].predict(shown), self.margins[1].predict(shown)
+            table = matrix(columns | {"middle": middle}, self.spec.range_features)
+            down, up = -self.margins[0].predict(table), self.margins[1].predict(table)
         least = 0.02 * (middle + columns["usual_wait"]) + 1e-3
         covariates = np.zeros((len(middle), 0))
         if self.spec.covariate_scale:
@@ -175,8 +175,8 @@ def _until_due(columns: Columns) -> Floats:
 
 
 def learner_input(model: ModelName, columns: Columns, names: list[str]) -> np.ndarray:
-    shown = matrix(columns, names)
+    table = matrix(columns, names)
     if model == "boosted-svr":
         # A kernel needs every value, and distances that a long night's silence does not swamp.
-        return np.arcsinh(np.nan_to_num(shown) / 10)
-    return shown
+        return np.arcsinh(np.nan_to_num(table) / 10)
+    return table

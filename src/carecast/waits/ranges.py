@@ -16,7 +16,7 @@ _STEP = 25
 _GAIN = 0.002
 _PRIOR_OUTCOMES = 100
 _LEAST_STRETCH = 0.5
-"""Where most people never wait, 80% could be covered by a range of nothing, which would mislead the rest."""
+"""Where most people never wait, a range of zero width would cover 80%, and mislead the rest."""
 
 
 class WaitRange(NamedTuple):

@@ -17,9 +17,9 @@ from carecast.waits.queue import Cases, Columns, QueueHistory
 from carecast.waits.ranges import WaitRange, stretch_for
 
 _MOST_VISITS = {"auto": 120_000, "boosted-svr": 40_000, "paper": 40_000, "compact-forest": 12_000}
-_MOST_TO_EXPLORE = 40_000
+_MOST_FOR_TRIAL = 40_000
 _FEW_VISITS = 50_000
-"""Up to this many, accuracy at arrival is short of data and not of time."""
+"""Up to this many, training is quick, so the arrival model gets a slower learning rate and a smoother."""
 _TREES: dict[str, Any] = {
     "metric": "l1",
     "learning_rate": 0.1,
@@ -45,7 +45,7 @@ def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: 
     log, rng = queues.log, np.random.default_rng(seed)
     rows = np.flatnonzero(log.seen)
     rows = rows[np.lexsort([log.started[rows], log.due[rows], log.kind[rows], log.arrived[rows]])]
-    most = _MOST_VISITS.get(model, _MOST_TO_EXPLORE) // (1 if moment == "arrival" else 3)
+    most = _MOST_VISITS.get(model, _MOST_FOR_TRIAL) // (1 if moment == "arrival" else 3)
     if len(rows) > most:
         rows = rows[np.sort(rng.choice(len(rows), most, replace=False))]
     elif model == "auto" and moment != "arrival" and len(rows) >= 5 * FEWEST_TO_LEARN:
@@ -62,8 +62,8 @@ def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: 
         return rule.amended(margins_min=(-low, high))
 
     cut = len(rows) * 4 // 5
-    to_explore = _MOST_TO_EXPLORE if moment == "arrival" else _MOST_TO_EXPLORE // 3
-    early, late = slice(0, cut, 1 + cut // to_explore), slice(cut, None)
+    for_trial = _MOST_FOR_TRIAL if moment == "arrival" else _MOST_FOR_TRIAL // 3
+    early, late = slice(0, cut, 1 + cut // for_trial), slice(cut, None)
     long_log = log.arrived[rows[-1]] - log.arrived[rows[0]] > 12 * WEEK_MS
     names = _feature_names(model, columns, long_log)
     rooted = model in ("auto", "boosted-svr", "compact-forest") and moment in ("arrival", "waiting")
@@ -81,7 +81,7 @@ def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: 
         weight = 0.5 ** np.linspace(2.5 if long_log else 0, 0, len(rows))
         settings = _settings(moment, len(rows)) | {"seed": seed}
         learner = _Learner(model, learner_input(model, columns, names), target, weight, settings)
-        trial = replace(trial, estimator=learner.first_try(early, late))
+        trial = replace(trial, estimator=learner.fit_early(early, late))
     median = Predictor(PredictorSpec(moment=moment, model="median"))
     if model == "auto" and not _clearly_better(errors_of(trial), errors_of(median)):
         trial = median
@@ -98,17 +98,17 @@ def fit_predictor(queues: QueueHistory, model: ModelName, moment: Moment, seed: 
     )
     if trial.smoother:
         trial = _with_smoother(trial, columns, target, seed)
-    return trial if trial.estimator is None else replace(trial, estimator=learner.final())
+    return trial if trial.estimator is None else replace(trial, estimator=learner.fit_all())
 
 
-def error_of_trees(columns: Columns, names: list[str], actual: Floats, taught: int) -> float:
-    """The mean error on the other cases of trees that learn the first `taught` from these inputs alone."""
+def error_of_trees(columns: Columns, names: list[str], actual: Floats, train_rows: int) -> float:
+    """The mean error on the other cases of trees that learn the first `train_rows` from these inputs alone."""
     import lightgbm
 
-    shown, unit = matrix(columns, names), columns["usual_at_hospital"] + 1e-3
-    rows = lightgbm.Dataset(shown[:taught], np.sqrt(actual / unit)[:taught])
-    roots = lightgbm.train(_TREES | _PRESENT, rows, 100).predict(shown[taught:], num_threads=1)
-    return float(np.abs(np.maximum(roots, 0) ** 2 * unit[taught:] - actual[taught:]).mean())
+    table, unit = matrix(columns, names), columns["usual_at_hospital"] + 1e-3
+    rows = lightgbm.Dataset(table[:train_rows], np.sqrt(actual / unit)[:train_rows])
+    roots = lightgbm.train(_TREES | _PRESENT, rows, 100).predict(table[train_rows:], num_threads=1)
+    return float(np.abs(np.maximum(roots, 0) ** 2 * unit[train_rows:] - actual[train_rows:]).mean())
 
 
 def _settings(moment: Moment, cases: int) -> dict[str, Any]:
@@ -121,34 +121,34 @@ def _settings(moment: Moment, cases: int) -> dict[str, Any]:
 
 
 class _Learner:
-    """One learner on one table: first on its early rows, then on all with the size that served best."""
+    """One learner on one table: first on its early rows, then on all with the number of trees that did best."""
 
     def __init__(
-        self, model: ModelName, shown: np.ndarray, target: Floats, weight: Floats, settings: dict[str, Any]
+        self, model: ModelName, table: np.ndarray, target: Floats, weight: Floats, settings: dict[str, Any]
     ) -> None:
-        self._model, self._shown, self._target, self._weight = model, shown, target, weight
+        self._model, self._table, self._target, self._weight = model, table, target, weight
         self._settings, self._seed = settings, settings["seed"]
         self._rounds = round(30 / settings["learning_rate"])
 
-    def first_try(self, early: slice, late: slice) -> Any:
+    def fit_early(self, early: slice, late: slice) -> Any:
         if self._model != "auto":
-            return self._other(early)
+            return self._fit_estimator(early)
         import lightgbm
 
-        taught = self._dataset(early)
+        train_set = self._dataset(early)
         booster = lightgbm.train(
             self._settings,
-            taught,
+            train_set,
             self._rounds,
-            valid_sets=[taught.create_valid(self._shown[late], self._target[late])],
+            valid_sets=[train_set.create_valid(self._table[late], self._target[late])],
             callbacks=[lightgbm.early_stopping(self._rounds // 20, verbose=False)],
         )
         self._rounds = max(1, round(1.2 * booster.best_iteration))
         return learn.compile_forest(booster)
 
-    def final(self) -> Any:
+    def fit_all(self) -> Any:
         if self._model != "auto":
-            return self._other(slice(None))
+            return self._fit_estimator(slice(None))
         import lightgbm
 
         return learn.compile_forest(lightgbm.train(self._settings, self._dataset(slice(None)), self._rounds))
@@ -156,20 +156,20 @@ class _Learner:
     def _dataset(self, rows: slice) -> Any:
         import lightgbm
 
-        shown, target, weight = (
-            np.ascontiguousarray(a[rows]) for a in (self._shown, self._target, self._weight)
+        table, target, weight = (
+            np.ascontiguousarray(a[rows]) for a in (self._table, self._target, self._weight)
         )
-        return lightgbm.Dataset(shown, target, weight=weight if weight[0] < 1 else None)
+        return lightgbm.Dataset(table, target, weight=weight if weight[0] < 1 else None)
 
-    def _other(self, rows: slice) -> Any:
+    def _fit_estimator(self, rows: slice) -> Any:
         if self._model == "compact-forest":
             from sklearn.ensemble import RandomForestRegressor
 
             # The default parent, 500 full trees on every input, takes minutes to memorise the noise in waits.
             parent = RandomForestRegressor(50, min_samples_leaf=10, max_features=0.25)
             forest = learn.CompactForestRegressor(method="distill", parent=parent, random_state=self._seed)
-            return learn.compile_forest(forest.fit(self._shown[rows], self._target[rows]))
-        return learn.BoostedSVR(random_state=self._seed).fit(self._shown[rows], self._target[rows])
+            return learn.compile_forest(forest.fit(self._table[rows], self._target[rows]))
+        return learn.BoostedSVR(random_state=self._seed).fit(self._table[rows], self._target[rows])
 
 
 def _feature_names(model: ModelName, columns: Columns, long_log: bool) -> list[str]:

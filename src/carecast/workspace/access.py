@@ -14,9 +14,10 @@ from typing import Literal, get_args
 
 import msgspec
 
-from carecast.errors import InputError, NotAllowedError, Option, Private, some_of
+from carecast.errors import InputError, NotAllowedError, Option, some_of
 from carecast.files import replacing
 from carecast.workspace.audit import Audit
+from carecast.workspace.hospital_ids import check_known
 
 KEYS_FOLDER = "keys"
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}")
@@ -138,12 +139,7 @@ class Keys:
         given, known = {hospitals} if isinstance(hospitals, str) else set(hospitals), self._hospital_ids()
         if not given:
             raise InputError("The list of hospitals is empty. Name one, or leave the list out for all.")
-        if unknown := sorted(given.difference(known)):
-            raise InputError(
-                "No hospital has the id ",
-                Private(some_of(unknown), "given"),
-                ". See carecast hospitals list.",
-            )
+        check_known(given, known)
         return tuple(sorted(given))
 
     def _path(self, name: str) -> Path:

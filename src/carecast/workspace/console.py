@@ -10,7 +10,7 @@ from carecast.metrics import METRICS, Metric
 from carecast.products.forecasts import latest_forecasts
 from carecast.products.scores import BEDS, SCORES, WAITS, daily_scores, mean_scores
 from carecast.products.surges import WARNINGS, WATCHED, Watch
-from carecast.products.waits.expected import issued_waits, waits_of_seen
+from carecast.products.waits.issued import issued_waits, waits_of_seen
 from carecast.products.webhook import Deliveries, deliveries
 from carecast.series.belief import BELIEVED, hourly_readings, judgment
 from carecast.series.history import UNSETTLED

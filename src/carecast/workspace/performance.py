@@ -5,12 +5,12 @@ from datetime import date, datetime, time
 
 import polars as pl
 
-from carecast.errors import InputError, Private
 from carecast.measures.review import Review, review
 from carecast.measures.standard import check_choices, first_day
 from carecast.measures.table import performance_table
 from carecast.products.performance import stored_waits, tallies_at
 from carecast.store.store import Store
+from carecast.workspace.hospital_ids import check_known
 
 
 class Performance:
@@ -25,12 +25,7 @@ class Performance:
             self._names = {hospital.id: hospital.name for hospital in session.hospitals}
             given = [hospitals] if isinstance(hospitals, str) else hospitals
             self._ids = list(self._names if given is None else given)
-            if unknown := [id_ for id_ in self._ids if id_ not in self._names]:
-                raise InputError(
-                    "No hospital has the id ",
-                    Private(f'"{unknown[0]}"', "that was given"),
-                    ". See them with: carecast hospitals list",
-                )
+            check_known(self._ids, self._names)
             self._tallies = tallies_at(session, self._ids, now, [split] if split else [])
 
     def table(self) -> pl.DataFrame:

@@ -22,6 +22,7 @@ from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import Report
 from carecast.tabular.sources import FrameSource, Source
 from carecast.travel.storage import off_the_roads, open_travel
+from carecast.workspace.hospital_ids import check_known
 from carecast.workspace.travel import refresh_travel
 
 _PLACE = ("lat", "lon", "outline", "area_m2")
@@ -168,8 +169,7 @@ def _differences(before: Hospitals, after: Hospitals) -> list[tuple[Hospital | N
 
 
 def _known(registry: ById, hospital_id: str) -> Hospital:
-    if hospital_id not in registry:
-        raise InputError(f'No hospital has the id "{hospital_id}". See them with: carecast hospitals list')
+    check_known([hospital_id], registry)
     return registry[hospital_id]
 
 

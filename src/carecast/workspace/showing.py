@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 from carecast.errors import some_of
 from carecast.metrics import METRICS, Metric
-from carecast.products.waits.expected import Waits, expected_waits, waits_of_seen
+from carecast.products.waits.expected import Waits, expected_waits
+from carecast.products.waits.issued import waits_of_seen
 from carecast.recommend.crowding import CROWD_METRICS
 from carecast.recommend.settings import RankingSettings
 from carecast.series.feeds import feeds

@@ -35,11 +35,12 @@ from carecast.tabular.options import ReadOptions
 from carecast.tabular.sources import Source
 from carecast.times import moment
 from carecast.workspace.access import Keys
-from carecast.workspace.asking import Asking
+from carecast.workspace.asking import Asking, When
 from carecast.workspace.audit import Audit
 from carecast.workspace.catalog import EXPORTS, SETTINGS, TABLES
 from carecast.workspace.console import Figures
 from carecast.workspace.feeds import FeedRecords
+from carecast.workspace.hospital_ids import check_known
 from carecast.workspace.migration import Progress, open_store
 from carecast.workspace.raw_files import raw_file_notes
 
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
     from carecast.workspace.status import Status
 
 AnySection = TypeVar("AnySection", bound=Section)
-When = str | datetime | None
 
 
 class Forgotten(NamedTuple):
@@ -316,9 +316,8 @@ class Workspace(Asking):
         """
         at = moment(now, self.zone)
         with self.store.read() as session:
-            if hospital_id is not None and hospital_id not in session.hospitals.ids:
-                raise InputError("No hospital has that id. See carecast hospitals list.")
             ids = session.hospitals.in_service if hospital_id is None else [hospital_id]
+            check_known(ids, session.hospitals.ids)
             return expected_beds(session, at, ids, hours if by is None else [hours_until(by, at)], free_beds)
 
     @contextmanager

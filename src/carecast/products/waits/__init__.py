@@ -8,7 +8,8 @@ from carecast.inputs.marks import VisitsAtMark
 from carecast.inputs.visits.tables import stored_visits
 from carecast.products.declaration import Product, Updated
 from carecast.products.waits.audience import explain_unmet
-from carecast.products.waits.expected import TABLES, Waits, expected_waits, issue_waits, issued_waits
+from carecast.products.waits.expected import TABLES, Waits, expected_waits, issue_waits
+from carecast.products.waits.issued import issued_waits
 from carecast.products.waits.training import train_if_due
 from carecast.store.store import Store
 

@@ -23,7 +23,7 @@ def audiences_of(log: VisitLog, chosen: Mapping[str, Sequence[str | int]]) -> Au
     """Those that a hospital has `chosen`, or else its least urgent common ones. An empty choice is all."""
     found = {}
     for hospital, rows in log.by_hospital().items():
-        ordered, own = priorities(log, rows), _folded(chosen.get(hospital, ()))
+        ordered, own = priorities(log, rows), _casefolded(chosen.get(hospital, ()))
         if hospital in chosen and not own:
             continue
         waits = {each.label: each.waits for each in ordered}
@@ -66,7 +66,11 @@ def explain_unmet(
         id_
         for id_, labels in chosen.items()
         if id_ not in ids
-        or (id_ in given and labels and not _folded(labels) & _folded((given[id_] or "").split(_SEPARATOR)))
+        or (
+            id_ in given
+            and labels
+            and not _casefolded(labels) & _casefolded((given[id_] or "").split(_SEPARATOR))
+        )
     ]
     said = Message(
         "The settings choose priorities for ",
@@ -76,7 +80,7 @@ def explain_unmet(
     return [said] if unmet else []
 
 
-def _folded(labels: Sequence[str | int]) -> set[str]:
+def _casefolded(labels: Sequence[str | int]) -> set[str]:
     return {str(label).casefold() for label in labels}
 
 

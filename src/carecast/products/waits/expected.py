@@ -17,7 +17,6 @@ from carecast.products.waits.audience import (
     audience_kinds,
     audiences_of,
     for_audiences,
-    is_meant,
     of_audience,
     priorities_column,
 )
@@ -27,7 +26,7 @@ from carecast.settings import Section
 from carecast.store.store import Session, Store
 from carecast.store.tables import TIME, Table
 from carecast.times import DAY_MS, HOUR_MS, MINUTE_MS, TICK, column_from_ms, from_ms, time_type, to_ms
-from carecast.visits.log import EVENTS, VisitKind, VisitLog, known_at
+from carecast.visits.log import EVENTS, VisitKind, VisitLog
 from carecast.visits.silence import trusted_until
 from carecast.waits.constants import WAIT_COLUMNS
 from carecast.waits.recent import recent_waits
@@ -36,7 +35,7 @@ GRID_MIN = (*range(0, 120, 15), *range(120, 24 * 60 + 1, 30))
 ISSUED_LEADS_MIN = (0, 30, 120, 360, 1440)
 _SERVES_MIN = 75
 """How long an update's waits answer for, while the log stays as it was: until the next is overdue."""
-_READY_GRID_MIN = (*range(0, 210, 15), *range(210, 24 * 60 + _SERVES_MIN + 30, 30))
+_LATEST_GRID_MIN = (*range(0, 210, 15), *range(210, 24 * 60 + _SERVES_MIN + 30, 30))
 
 
 class Waits(Section, frozen=True, kw_only=True):
@@ -75,7 +74,7 @@ _STRETCH = Table(
     {"time": TIME, "hospital_id": pl.String, "until": pl.Int64, "stretch": pl.Float64},
     key=("time", "hospital_id"),
 )
-_READY = Table(
+_LATEST = Table(
     "latest_waits",
     {**ISSUED.columns, "good_until": pl.Int64, "stamp": pl.String},
     _KEY,
@@ -83,10 +82,10 @@ _READY = Table(
     unique=False,
 )
 """The latest update's whole grid, so that a ranking need not load the model."""
-TABLES = (ISSUED, _STRETCH, _READY)
+TABLES = (ISSUED, _STRETCH, _LATEST)
 
 
-class _Worked(NamedTuple):
+class _Predicted(NamedTuple):
     waits: pl.DataFrame
     stretches: list[tuple[datetime, str, int, float]]
 
@@ -101,7 +100,7 @@ def expected_waits(session: Session, now: datetime) -> pl.DataFrame:
     """
     if not stored_visits(session):
         return _expected_schema(session.timezone).to_frame()
-    ready = _ready(session, now)
+    ready = _still_current(session, now)
     return _expected(session, now, GRID_MIN, Failures(), recalibrate=False).waits if ready is None else ready
 
 
@@ -112,55 +111,12 @@ def calibrated_waits(session: Session, now: datetime) -> pl.DataFrame:
     return _expected(session, now, GRID_MIN, Failures(), recalibrate=True).waits
 
 
-def issued_waits(
-    session: Session,
-    start: datetime | None = None,
-    end: datetime | None = None,
-    only: list[str] | None = None,
-) -> pl.DataFrame:
-    """What each update predicted, with `issued_at` and the baseline `rolling_mean_min`."""
-    return session.table(ISSUED, hospital_id=only or session.hospitals.ids).read(start, end)
-
-
-def waits_of_seen(
-    session: Session, start: datetime, now: datetime, only: list[str] | None = None
-) -> pl.DataFrame:
-    """The `hospital_id`, `service`, `priority`, time it `came` and `actual_min` of each visit seen by `now`."""
-    visits = known_at(
-        session.table(VISITS, hospital_id=only or session.hospitals.ids).read(start, now), to_ms(now)
-    )
-    log = VisitLog.of(visits)
-    waits = visits.select(
-        "hospital_id", "service", "priority", came="time", actual_min=(log.started - log.arrived) / MINUTE_MS
-    )
-    return waits.filter(log.seen)
-
-
-def scored_waits(session: Session, start: datetime, now: datetime) -> pl.DataFrame:
-    """Issued predictions, each beside the `actual_min` of every visit of its priorities within 15 minutes of it."""
-    outcomes = waits_of_seen(session, start, now)
-    any_service = outcomes.with_columns(service=pl.lit(None, pl.String))
-    outcomes = pl.concat([outcomes.drop_nulls("service"), any_service])
-    # A prediction counts only for those who came after it was made.
-    quarter = timedelta(minutes=15)
-    issued = issued_waits(session, start, now).with_columns(
-        opens=pl.max_horizontal(pl.col("time") - quarter, "issued_at"),
-        hour=pl.col("time").dt.epoch("ms") // HOUR_MS,
-    )
-    hour = pl.col("came").dt.epoch("ms") // HOUR_MS
-    nearby = pl.concat(outcomes.with_columns(hour=hour + step) for step in (-1, 0, 1))
-    pairs = issued.join(nearby, on=["hospital_id", "service", "hour"], nulls_equal=True)
-    return pairs.filter(pl.col("came").is_between("opens", pl.col("time") + quarter), is_meant()).drop(
-        "priority", "opens", "hour", "came"
-    )
-
-
 def issue_waits(store: Store, now: datetime, failures: Failures) -> int:
     """Fit the ranges to the latest outcomes, and keep what is predicted now. Returns how many hospitals have a wait."""
     local, now = now.astimezone(store.zone), now.astimezone(UTC)
     moment, days = to_ms(now), store.settings(Retention).waits_days
     with store.read() as session:
-        waits, stretches = _expected(session, now, _READY_GRID_MIN, failures, recalibrate=True)
+        waits, stretches = _expected(session, now, _LATEST_GRID_MIN, failures, recalibrate=True)
         ready = waits.with_columns(
             issued_at=pl.lit(now),
             good_until=_good_until(session, moment),
@@ -175,7 +131,7 @@ def issue_waits(store: Store, now: datetime, failures: Failures) -> int:
         rows = pl.DataFrame(stretches, dict(_STRETCH.columns), orient="row")
         session.table(_STRETCH).upsert(rows)
         session.table(_STRETCH).delete(end=now - timedelta(days=days))
-        session.table(_READY).replace(ready, end=now + TICK)
+        session.table(_LATEST).replace(ready, end=now + TICK)
     return waits["hospital_id"].n_unique()
 
 
@@ -195,10 +151,10 @@ def _good_until(session: Session, now: int) -> int:
     return min([now + _SERVES_MIN * MINUTE_MS, *events.filter(events > now).bottom_k(1)])
 
 
-def _ready(session: Session, now: datetime) -> pl.DataFrame | None:
+def _still_current(session: Session, now: datetime) -> pl.DataFrame | None:
     """An update's waits, from the last quarter hour on, if nothing that they came from has changed since."""
     moment, now = to_ms(now), now.astimezone(UTC)
-    rows = session.table(_READY).read(now - timedelta(minutes=_SERVES_MIN), now + TICK)
+    rows = session.table(_LATEST).read(now - timedelta(minutes=_SERVES_MIN), now + TICK)
     rows = rows.filter(pl.col("issued_at") == pl.col("issued_at").max(), pl.col("good_until") > moment)
     if rows.is_empty() or rows["stamp"][0] != _stamp(session, moment):
         return None
@@ -228,13 +184,13 @@ def _trusted_queues(session: Session, log: VisitLog, as_of: dict[str, int], now:
 
 def _expected(
     session: Session, now: datetime, leads_min: tuple[int, ...], failures: Failures, recalibrate: bool
-) -> _Worked:
+) -> _Predicted:
     moment = to_ms(now)
     everyone = visits_known(session, from_ms(moment) - RECENT, from_ms(moment + 3 * DAY_MS), moment)
     run, schema = training_run_by(session, moment), _expected_schema(session.timezone)
     trusted = [schema.to_frame().select("hospital_id", "service", "trusted_until")]
 
-    def work(hospital_ids: Sequence[str]) -> list[_Worked]:
+    def work(hospital_ids: Sequence[str]) -> list[_Predicted]:
         visits = everyone.filter(pl.col("hospital_id").is_in(hospital_ids))
         log, parts = VisitLog.of(visits), []
         ends = {hospital: log.complete_until(rows, moment) for hospital, rows in log.by_hospital().items()}
@@ -246,12 +202,12 @@ def _expected(
             own = visits.filter(pl.col("hospital_id").is_in(modelled))
             kinds = [k for k in audience_kinds(log, audiences) if run.by_priority and k.hospital in modelled]
             waits, stretches = _modelled(session, run, own, now, leads_min, kinds, recalibrate)
-            parts.append(_Worked(for_audiences(waits, log, audiences), stretches))
+            parts.append(_Predicted(for_audiences(waits, log, audiences), stretches))
             as_of = {hospital: end for hospital, end in as_of.items() if hospital not in modelled}
         times = [moment + lead * MINUTE_MS for lead in leads_min]
         recent = recent_waits(log, as_of, times, of_audience(log, audiences))
         return parts + [
-            _Worked(table.with_columns(priorities_column(audiences), model=pl.lit("recent")), [])
+            _Predicted(table.with_columns(priorities_column(audiences), model=pl.lit("recent")), [])
             for table in recent
         ]
 
@@ -264,7 +220,7 @@ def _expected(
         .sort("hospital_id", "service", "time")
         .select(schema.names())
     )
-    return _Worked(waits, [row for part in parts for row in part.stretches])
+    return _Predicted(waits, [row for part in parts for row in part.stretches])
 
 
 def _modelled(
@@ -275,7 +231,7 @@ def _modelled(
     leads_min: tuple[int, ...],
     kinds: list[VisitKind],
     recalibrate: bool,
-) -> _Worked:
+) -> _Predicted:
     from carecast.waits.live import LiveQueues
 
     model, time, rows = model_of(session, run), now.astimezone(UTC), []
@@ -288,6 +244,6 @@ def _modelled(
         kept = session.table(_STRETCH).read(time - timedelta(days=2), time + TICK).filter(until=model.until)
         live.assume_stretch("walk_in", dict(kept.sort("time").select("hospital_id", "stretch").iter_rows()))
     name = model.predictors["walk_in"].spec.model
-    return _Worked(
+    return _Predicted(
         live.walk_ins(leads_min, kinds).drop_nulls("wait_min").with_columns(model=pl.lit(name)), rows
     )

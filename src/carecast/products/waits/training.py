@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from carecast.inputs.ledger import next_id
 from carecast.inputs.visits.features import stored_features
-from carecast.inputs.visits.tables import UNDONE, VISITS, stored_visits
+from carecast.inputs.visits.tables import VISITS, stored_visits
 from carecast.products.failures import Failures
+from carecast.products.undone import ingest_counts, learned_from_undone
 from carecast.store.store import Session
 from carecast.times import DAY_MS, from_ms, to_ms
 from carecast.visits.log import VisitLog, known_at
@@ -38,9 +38,8 @@ class TrainingRun(msgspec.Struct, frozen=True):
     failed: list[str] = []
     """Hospitals that were left out, since training failed on their logs."""
     ingest: int = 0
-    """The latest one that it may have learned from."""
     undone: int = 0
-    """How many ingests had been undone by then."""
+    """As `ingest_counts` gave them."""
     by_priority: bool = False
     """A model of release 0.1.0 has no walk-in wait by priority. Where there are priorities, an update replaces it."""
 
@@ -63,11 +62,10 @@ class Training:
 
 def training_run_by(session: Session, now: int) -> TrainingRun | None:
     """The latest one that knew nothing from after `now`, nor from an ingest that has since been undone."""
-    undone = _undone(session)
     allowed = [
         run
         for run in reversed(_runs(session))
-        if run.until <= now and all(ingest > run.ingest for ingest in undone[run.undone :])
+        if run.until <= now and not learned_from_undone(session, run.ingest, run.undone)
     ]
     return max(allowed, key=lambda run: (run.by_priority, run.until), default=None)
 
@@ -101,10 +99,6 @@ def visits_known(session: Session, start: datetime, end: datetime, now: int) -> 
     """As they stood at `now`, without those of retired hospitals."""
     visits = session.table(VISITS, hospital_id=session.hospitals.in_service).read(start, end)
     return known_at(visits, now)
-
-
-def _undone(session: Session) -> list[int]:
-    return session.record(UNDONE, list[int]) or []
 
 
 def _runs(session: Session) -> list[TrainingRun]:
@@ -163,8 +157,7 @@ def _train(
         hospitals,
         slot,
         failed,
-        next_id(session) - 1,
-        len(_undone(session)),
+        *ingest_counts(session),
         by_priority=True,
     )
     return Training(note, before, [*runs, run], model)
