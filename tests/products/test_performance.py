@@ -96,6 +96,14 @@ def test_history_that_comes_in_parts_and_expires_at_once_adds_up(workspace):
     assert 1 <= ours.null_count() <= 2 and (ours == whole).all()
 
 
+def test_a_replay_after_the_last_arrival_does_not_know_who_left_later(workspace):
+    log = LOG.tail(300)
+    now = log["arrived_at"].max()
+    workspace.ingest("visits", log)
+    gone = updated(workspace).performance("day", now=now)["gone"].sum()
+    assert gone == (log["ended_at"] <= now).sum() < log["ended_at"].count()
+
+
 def test_a_replay_knows_nothing_later_and_the_command_reads_the_workspace(workspace, cli, tmp_path):
     assert "no visits yet" in cli("performance", "-w", workspace.folder, fails=True).stderr
     workspace.ingest("visits", LOG)

@@ -24,7 +24,8 @@ from carecast.store.store import Session, Store
 from carecast.store.tables import Table, without
 from carecast.tables import visits_schema
 from carecast.times import TICK, to_ms
-from carecast.visits.log import known_at
+from carecast.visits.log import EVENTS, known_at, latest_event
+from carecast.visits.unclosed import LONGEST_OPEN_MS
 
 
 def _table(name: str, key: tuple[str, ...], **values: object) -> Table:
@@ -67,7 +68,7 @@ def tallies_at(
     """These hospitals' tallies. With `now`, nothing that happened later is in them."""
     due = {id_: since for id_, since in _due(session).items() if id_ in ids}
     layers = _sealed(session, _stored(session, list(ids), splits), _erased(session))
-    if now and session.table(VISITS, hospital_id=list(ids)).count(now + TICK):
+    if now and _goes_on_after(session, list(ids), now):
         due = _earliest(due, dict.fromkeys(ids, now))
     found = _merged(layers.final, _counted_again(session, layers.current, due, now, splits))
     if now is None:
@@ -91,6 +92,15 @@ def stored_waits(
     )
     rows = known_at(rows, to_ms(now)) if now else rows
     return actual_waits(rows.with_columns(hash_text(rows["visit_id"])))
+
+
+def _goes_on_after(session: Session, ids: list[str], now: datetime) -> bool:
+    """Whether the log has a later arrival, or a later event of someone who came in the last days."""
+    visits, now = session.table(VISITS, hospital_id=ids), now.astimezone(UTC)
+    if visits.count(now + TICK):
+        return True
+    lately = visits.read(now - timedelta(milliseconds=LONGEST_OPEN_MS), now + TICK, list(EVENTS))
+    return (latest_event(lately) or 0) > to_ms(now)
 
 
 def _due(session: Session) -> _ByHospital:
