@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from benchmarks.wait_logs import FIRST_DAY, walk_in_log
 from benchmarks.workspaces import new_workspace, put_visits, refresh_waits
 from carecast.hospitals import Hospital, Hospitals
+from carecast.products.waits import expected
 from carecast.products.waits.expected import expected_waits
 from carecast.products.waits.issued import issued_waits, scored_waits
 from carecast.settings import Region
@@ -17,6 +18,7 @@ from carecast.times import to_ms
 from carecast.visits.log import known_at
 from carecast.waits import evaluation
 from carecast.waits.model import FittedWaits
+from carecast.waits.profile import WaitProfile
 
 ZONE = "America/Toronto"
 VISITS = walk_in_log(14, 0, timezone=ZONE)
@@ -95,16 +97,27 @@ def test_stored_waits_are_what_the_model_would_say(tmp_path, monkeypatch, news):
         with workspace.store.write() as session:
             put_visits(session, known_at(VISITS, to_ms(later)))
     served = read(workspace, expected_waits, later)
-    monkeypatch.setattr("carecast.products.waits.expected._ready", lambda *_: None)
+    monkeypatch.setattr("carecast.products.waits.expected._still_current", lambda *_: None)
     worked = read(workspace, expected_waits, later)
     assert (served["as_of"][0] > then) == (news != "none")
     assert_frame_equal(served.join(worked, on="time", how="semi", maintain_order="left"), worked)
 
 
 def test_one_hospitals_log_stops_neither_training_nor_the_others_waits(tmp_path, monkeypatch):
-    free_text = VISITS[:400].with_columns(hospital_id=pl.lit("B"), service=pl.format("note {}", "visit_id"))
-    workspace = workspace_of(tmp_path, pl.concat([VISITS[:600], free_text]))
-    monkeypatch.setattr("carecast.visits.log.MOST_KINDS", 100)
+    def break_on_b(owner, name):
+        real = getattr(owner, name)
+
+        def broken(log, *more):
+            if "B" in log.by_hospital():
+                raise ValueError
+            return real(log, *more)
+
+        monkeypatch.setattr(owner, name, broken)
+
+    other = VISITS[:400].with_columns(hospital_id=pl.lit("B"))
+    workspace = workspace_of(tmp_path, pl.concat([VISITS[:600], other]))
+    break_on_b(WaitProfile, "of")
+    break_on_b(expected, "audiences_of")
     now = VISITS["arrived_at"][599]
     assert trained(done := refresh_waits(workspace, now))
     assert [" of B failed" in failure for failure in done.failures] == [True, True]
@@ -112,7 +125,7 @@ def test_one_hospitals_log_stops_neither_training_nor_the_others_waits(tmp_path,
     assert not trained(refresh_waits(workspace, now + timedelta(minutes=5)))
 
 
-def test_the_contest_favours_a_new_model_after_the_department_changes():
+def test_a_retrained_model_does_better_after_the_department_changes():
     old = FittedWaits.fit(VISITS[:600], moments=["walk_in"])
     slower = VISITS[600:].with_columns(pl.col("started_at", "ended_at") + timedelta(hours=2))
     errors = evaluation.compare_with_retrained(old, pl.concat([VISITS[:600], slower]))

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import requests
 
-from carecast.products import sending, webhook
+from carecast.products import forecasts, sending, webhook
 from carecast.products.forecasts import Forecasting
 from carecast.products.surges import Surges
 from carecast.workspace import Workspace
@@ -85,6 +85,7 @@ class Ward:
 @pytest.fixture
 def ward(tmp_path, receiver, monkeypatch):
     monkeypatch.setattr(webhook, "_PRESENT", timedelta.max)
+    monkeypatch.setattr("carecast.workspace.workspace.PRODUCTS", [forecasts.PRODUCT, webhook.PRODUCT])
     return Ward(tmp_path, receiver.url)
 
 

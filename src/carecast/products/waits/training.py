@@ -178,9 +178,7 @@ def _is_due(session: Session, last: TrainingRun, latest: int, now: int, retrain_
     """After the set time, when the log has grown by half, or when a new hospital has enough to learn from."""
     if stored_visits(session) - last.visits >= max(last.learned // 2, FEWEST_TO_LEARN):
         return True
-    # Only the times matter here, and it is labels that can make a log unreadable.
-    recent = visits_known(session, from_ms(latest) - RECENT, from_ms(now), now)
-    log = VisitLog.of(recent.with_columns(service=pl.lit(None, pl.String), priority=pl.lit(None, pl.String)))
+    log = VisitLog.of(visits_known(session, from_ms(latest) - RECENT, from_ms(now), now))
     tried = {*last.hospitals, *last.failed}
     if any(log.seen[rows].sum() >= 100 for name, rows in log.by_hospital().items() if name not in tried):
         return True

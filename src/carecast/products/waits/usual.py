@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import polars as pl
 
-from carecast.errors import InputError
 from carecast.inputs.visits.tables import VISITS, stored_visits
 from carecast.products.waits.audience import audiences_of, of_audience, priorities_column
 from carecast.products.waits.expected import Waits
@@ -37,10 +36,7 @@ def usual_waits(session: Session, now: datetime, ids: list[str]) -> dict[str, Us
     alike = (came.dt.hour() == now.hour) & ((came.dt.weekday() > 5) == (now.isoweekday() > 5))
     visits = session.table(VISITS, hospital_id=ids).read(end - _SPAN, end)
     for own in visits.partition_by("hospital_id"):
-        try:
-            log = VisitLog.of(own)
-        except InputError:  # An update reports it. The other hospitals' pages must not fail with it.
-            continue
+        log = VisitLog.of(own)
         audiences = audiences_of(log, session.store.settings(Waits).priorities)
         waits = own.with_columns(wait_min=(log.started - log.arrived) / MINUTE_MS)
         waits = waits.filter(alike, pl.Series(log.seen & of_audience(log, audiences)))
