@@ -1,4 +1,4 @@
-"""Who is acting, for the audit record. Each interface says so once, and all that it then calls is put down to them."""
+"""Who is acting, for the audit record. Each interface sets it once, for everything that it then calls."""
 
 import getpass
 import os

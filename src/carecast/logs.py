@@ -44,12 +44,12 @@ def describe(error: BaseException) -> dict[str, Any]:
     return {"error": name, "stack": [_place(frame.filename, frame.lineno) for frame in frames]}
 
 
-def discreet(value: Any) -> Any:
-    """With every message in it, at any depth, as a log may have it."""
+def redacted(value: Any) -> Any:
+    """`value` with the private parts taken out of every message in it, at any depth."""
     if isinstance(value, dict):
-        return {discreet(key): discreet(each) for key, each in value.items()}
+        return {redacted(key): redacted(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [*map(discreet, value)]
+        return [*map(redacted, value)]
     return for_log(value) if isinstance(value, str) else value
 
 
@@ -63,7 +63,7 @@ class _JsonLines(logging.Formatter):
         if record.name.partition(".")[0] == "carecast":
             line["message"] = str(record.msg)
             line |= {
-                name: discreet(value)
+                name: redacted(value)
                 for name, value in vars(record).items()
                 if name not in _NOT_EXTRA and name not in line
             }

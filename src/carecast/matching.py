@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 
 MOST_CHARACTERS = 200
-"""Of a query. The rest is ignored."""
+"""The rest of a longer query is ignored."""
 
 _LETTERS = str.maketrans(
     {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 PATIENCE_S = 5.0
 SLOWEST_BYTES_PER_S = 20_000
-"""A frame starts with `PATIENCE_S` in hand. Each byte that comes earns time back, up to that much."""
+"""A frame times out once it falls `PATIENCE_S` behind this rate."""
 
 _START, _END = b"\x0b", b"\x1c\r"
 # Notes that were pasted from a word processor hold the start byte, so alone it begins no new frame.
@@ -27,7 +27,7 @@ HALF_SENT, TOO_LARGE = "a frame that was not finished", "a frame past the limit 
 class Frame(NamedTuple):
     content: bytes
     fault: str | None = None
-    """With one, `content` is only its start."""
+    """If it is set, `content` is only the start of the frame."""
 
 
 class FramingError(Exception):
@@ -55,7 +55,7 @@ class Frames:
         return self._inside or bool(self._buffer)
 
     def feed(self, data: bytes) -> Iterator[Frame]:
-        """One that is too large is given as soon as that is known, and the rest of it is passed over."""
+        """The frames that `data` completes. One that is too large is given at once, and the rest of it is skipped."""
         buffer = self._buffer
         buffer += data
         while self._inside or self._begin():
@@ -81,7 +81,7 @@ class Frames:
                 return
 
     def _begin(self) -> bool:
-        """A web page can make a browser post a frame to a port on loopback, so HTTP is never passed over."""
+        """Skip to the next start byte, but never past HTTP: a web page can make a browser post a frame to loopback."""
         start = self._buffer.find(_START)
         stray = (self._buffer if start < 0 else self._buffer[:start]).lstrip(_PADDING)
         if len(stray) > _MOST_STRAY_BYTES or _OTHER_PROTOCOL.search(stray):

@@ -106,7 +106,7 @@ def wall_clock_us(times: pl.Series) -> "Ints":
 def time_of_week_ms(times_ms: "Ints", timezone: str | None) -> "Ints":
     """Milliseconds since Monday began, by the local clock."""
     if timezone:
-        times_ms = column_from_ms(times_ms, timezone).dt.replace_time_zone(None).dt.epoch("ms").to_numpy()
+        times_ms = wall_clock_us(column_from_ms(times_ms, timezone)) // 1000
     return (times_ms + 3 * DAY_MS) % WEEK_MS
 
 

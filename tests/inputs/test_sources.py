@@ -9,7 +9,10 @@ import pytest
 from benchmarks.workspaces import everything, new_workspace
 from carecast.errors import InputError
 from carecast.hospitals import Hospital
+from carecast.readers.remembered import storable
 from carecast.settings import Region
+from carecast.tabular.options import ReadOptions
+from carecast.tabular.report import Report
 from carecast.tabular.sources import origins
 from tests.web.sites import NOON, workspace
 
@@ -82,3 +85,9 @@ def test_piped_input_waits_where_a_sweep_would_find_it(tmp_path, monkeypatch):
     assert [path.name.startswith(".carecast-scratch-") for path in tmp_path.iterdir()] == [True]
     del found
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("column", ["Hospital Number", "chart_no", "Health card"])
+def test_a_filter_on_a_record_number_is_never_stored(column):
+    options = ReadOptions(where=[f"{column}!=123456", "hospital_id=n"])
+    assert storable(options, Report()).where == ["hospital_id=n"]

@@ -64,7 +64,7 @@ def check(
       carecast check feed/ --column value=Patients --timezone America/Toronto
       carecast check sqlite:///ed.db --query "SELECT * FROM visits" -o visits.parquet
     """
-    from carecast.readers.survey import kind_of
+    from carecast.readers.table_kind import kind_of
     from carecast.tabular.sources import origins
 
     if kind is not None and kind not in _READERS:
@@ -260,7 +260,7 @@ def _span(times: "pl.Series") -> Facts:
 
 
 def _gaps(rows: "pl.DataFrame", step: timedelta | None, what: str) -> Facts:
-    from carecast.readers.survey import gaps_of
+    from carecast.readers.gaps import gaps_of
 
     if (gaps := gaps_of(rows, step)) is None:
         return {"Gaps": "unknown, with only one time"}

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
+from carecast.arrays import Flags, Floats
 from carecast.compiling import read_only
 from carecast.errors import InputError
 from carecast.hospitals import confidence, grid
@@ -58,7 +59,7 @@ class Campuses:
         thread_map(locate_span, spans(len(ys), _ROWS_A_THREAD))
         return found.reshape(shape)
 
-    def near(self, lat: ArrayLike, lon: ArrayLike) -> NDArray[np.bool_]:
+    def near(self, lat: ArrayLike, lon: ArrayLike) -> Flags:
         """A quick prefilter that passes every point within `MARGIN_M` of a campus, and few others."""
         ys, xs = _coordinates(lat, lon)
         passed = np.empty(len(ys), np.bool_)
@@ -97,7 +98,7 @@ class Campuses:
         return own
 
     @cached_property
-    def own_area_m2(self) -> NDArray[np.float64]:
+    def own_area_m2(self) -> Floats:
         return shapely.area(self.own_shapes) * self._m2_per_square_degree
 
     @cached_property
@@ -108,7 +109,7 @@ class Campuses:
     def _tree(self) -> shapely.STRtree:
         return shapely.STRtree(self.shapes)
 
-    def _locate_on_border(self, lat: NDArray[np.float64], lon: NDArray[np.float64]) -> NDArray[np.int32]:
+    def _locate_on_border(self, lat: Floats, lon: Floats) -> NDArray[np.int32]:
         """For points within rounding error of an edge, which need GEOS's extended arithmetic."""
         point, campus = self._tree.query(shapely.points(lon, lat), predicate="intersects")
         best = np.full(len(lat), len(self._rank))
@@ -116,7 +117,7 @@ class Campuses:
         return np.append(np.argsort(self._rank), -1)[best].astype(np.int32)
 
 
-def _coordinates(lat: ArrayLike, lon: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _coordinates(lat: ArrayLike, lon: ArrayLike) -> tuple[Floats, Floats]:
     if np.shape(lat) != np.shape(lon):
         raise InputError(f"lat has the shape {np.shape(lat)} and lon {np.shape(lon)}. They must be the same.")
     ys, xs = (read_only(np.ascontiguousarray(values, dtype=np.float64).reshape(-1)) for values in (lat, lon))

@@ -15,6 +15,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.arrays import Floats
 from carecast.compiling import kernel
 from carecast.hospitals.outlines import Edges
 
@@ -55,9 +56,7 @@ def _turns(x0: float, y0: float, x1: float, y1: float) -> int:
 
 
 @kernel(error_model="numpy")
-def _share(
-    ends: NDArray[np.float64], lat: float, lon: float, per_lat: float, per_lon: float, margin: float
-) -> float:
+def _share(ends: Floats, lat: float, lon: float, per_lat: float, per_lon: float, margin: float) -> float:
     """The share, or -1 if the ping is outside by more than `margin`. Lengths are in standard deviations."""
     turns, angle, within_margin = 0, 0.0, False
     widest = max(margin, _REACH)
@@ -95,7 +94,7 @@ def _share(
 
 
 @kernel()
-def _winding(ends: NDArray[np.float64], lat: float, lon: float) -> int:
+def _winding(ends: Floats, lat: float, lon: float) -> int:
     turns = 0
     for edge in range(len(ends)):
         turns += _turns(ends[edge, 0] - lon, ends[edge, 1] - lat, ends[edge, 2] - lon, ends[edge, 3] - lat)
@@ -106,11 +105,11 @@ def _winding(ends: NDArray[np.float64], lat: float, lon: float) -> int:
 def shares(
     edges: Edges,
     campus: NDArray[np.int32],
-    lat: NDArray[np.float64],
-    lon: NDArray[np.float64],
-    north_m: NDArray[np.float64],
-    east_m: NDArray[np.float64],
-    sigma_m: NDArray[np.float64],
+    lat: Floats,
+    lon: Floats,
+    north_m: Floats,
+    east_m: Floats,
+    sigma_m: Floats,
     margin_m: float,
 ) -> NDArray[np.float32]:
     """For each pair of a campus and a ping, the share, or -1 if the ping is over `margin_m` outside.

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from carecast.arrays import Flags, Floats, Ints
 from carecast.compiling import kernel
 from carecast.hospitals.outlines import Edges, metres_per_degree
 from carecast.ragged import ranges
@@ -48,8 +49,8 @@ class CampusGrid(NamedTuple):
     """A bit for each place with any tile."""
     head: NDArray[np.int32]
     chain: NDArray[np.int32]
-    keys: NDArray[np.int64]
-    first: NDArray[np.int64]
+    keys: Ints
+    first: Ints
     members: NDArray[np.int32]
     cells: NDArray[np.uint8]
 
@@ -181,10 +182,10 @@ def _tile(grid: CampusGrid, row: np.int32, column: np.int32) -> int:
 def _prefilter_block(
     grid: CampusGrid,
     bitmap: NDArray[np.uint32],
-    lat: NDArray[np.float64],
-    lon: NDArray[np.float64],
+    lat: Floats,
+    lon: Floats,
     places: NDArray[np.uint32],
-    passed: NDArray[np.bool_],
+    passed: Flags,
 ) -> None:
     """Two loops without branches, so that the first runs on vectors."""
     for i in range(len(lat)):
@@ -195,9 +196,7 @@ def _prefilter_block(
 
 
 @kernel()
-def prefilter(
-    grid: CampusGrid, lat: NDArray[np.float64], lon: NDArray[np.float64], passed: NDArray[np.bool_]
-) -> None:
+def prefilter(grid: CampusGrid, lat: Floats, lon: Floats, passed: Flags) -> None:
     places = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(lat), _BLOCK):
         end = start + _BLOCK
@@ -205,7 +204,7 @@ def prefilter(
 
 
 @kernel()
-def _holds(ends: NDArray[np.float64], lat: float, lon: float) -> int:
+def _holds(ends: Floats, lat: float, lon: float) -> int:
     """1 or 0 by the crossings of a ray to the east, or `TOO_CLOSE`."""
     inside = 0
     for edge in range(len(ends)):
@@ -223,8 +222,8 @@ def _holds(ends: NDArray[np.float64], lat: float, lon: float) -> int:
 def locate(
     grid: CampusGrid,
     edges: Edges,
-    lat: NDArray[np.float64],
-    lon: NDArray[np.float64],
+    lat: Floats,
+    lon: Floats,
     found: NDArray[np.int32],
 ) -> int:
     """Fill `found` with each point's campus, -1 or `TOO_CLOSE`, and return how many are too close."""
@@ -259,17 +258,13 @@ def locate(
 
 
 @kernel()
-def _tiles(
-    grid: CampusGrid, lat: NDArray[np.float64], lon: NDArray[np.float64], tiles: NDArray[np.int32]
-) -> None:
+def _tiles(grid: CampusGrid, lat: Floats, lon: Floats, tiles: NDArray[np.int32]) -> None:
     for i in range(len(lat)):
         row, column = _cell(grid, lat[i], lon[i])
         tiles[i] = _tile(grid, row, column)
 
 
-def neighbours(
-    grid: CampusGrid, lat: NDArray[np.float64], lon: NDArray[np.float64]
-) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+def neighbours(grid: CampusGrid, lat: Floats, lon: Floats) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """Pairs of a point and a campus, which include every campus within the margin of each point."""
     tiles = np.empty(len(lat), np.int32)
     _tiles(grid, lat, lon, tiles)

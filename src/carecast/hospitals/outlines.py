@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
+from carecast.arrays import Floats, Ints
 from carecast.hospitals.hospital import Hospital
 
 DEFAULT_RADIUS_M = 100.0
@@ -21,11 +22,11 @@ class Edges(NamedTuple):
     The campus lies to the left of every edge, so holes run clockwise.
     """
 
-    ends: NDArray[np.float64]
-    start: NDArray[np.int64]
+    ends: Floats
+    start: Ints
 
 
-def metres_per_degree(lat: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def metres_per_degree(lat: ArrayLike) -> tuple[Floats, Floats]:
     """Northwards and eastwards, on the WGS 84 ellipsoid."""
     cosine = np.cos(np.radians(lat))
     squash = 1 - _ECCENTRICITY_SQUARED * (1 - cosine * cosine)

@@ -17,7 +17,7 @@ from carecast.tabular.report import Report
 
 @dataclass
 class Ingest:
-    """One that is under way. The rows that it stores carry its `id`."""
+    """An ingest that is under way. The rows that it stores carry its `id`."""
 
     id: int
     source: KnownSource
@@ -25,7 +25,7 @@ class Ingest:
     only: Collection[str] | None = None
     """The hospitals that its sender may store for, if not all."""
     hospitals: set[str] = field(default_factory=set)
-    """Those claimed so far."""
+    """The hospitals claimed so far."""
 
     def claim(self, hospital_ids: Iterable[str]) -> None:
         """Call before anything of these registered hospitals is read or stored."""
@@ -64,7 +64,7 @@ class Undone(NamedTuple):
 
 class Export(NamedTuple):
     rows: Callable[[Session, datetime | None], pl.DataFrame]
-    """From a time on, or all."""
+    """Gives the rows from a time on, or all of them for None."""
     remedy: str
     """What to do if there are none."""
 

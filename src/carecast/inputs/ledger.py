@@ -97,7 +97,7 @@ def undone_up_to(session: Session, last: int, metric: str) -> int:
 
 
 def mark_undone(session: Session, which: int | str, at: datetime) -> dict[str, Any]:
-    """Also takes back the options that it left remembered. Returns its row. `which` is an id, or "last"."""
+    """Mark an ingest, by its id or "last", take back the options that it left remembered, and return its row."""
     if which == "last":
         which = session.transaction.scalar(f"SELECT max(id) FROM {INGESTS.name} WHERE undone_at IS NULL")
         if which is None:
@@ -117,7 +117,7 @@ def mark_undone(session: Session, which: int | str, at: datetime) -> dict[str, A
 
 
 def _is_of_several(part: Ingested, files: int) -> bool:
-    """Many messages may be about one visit, and the files of messages are not counted apart."""
+    """Whether the files are surely about more than one person. Many messages may all be about one visit."""
     if part.report.shape:
         return files == 1 and part.added + part.updated + part.unchanged > 1
     return part.report.rows > 1

@@ -13,6 +13,7 @@ from carecast.hospitals import Hospitals
 from carecast.inputs import series_versions
 from carecast.inputs.declaration import Export, Ingest, Ingested, Input, Undone
 from carecast.inputs.series_versions import KEY, REPEATED, REPLACED, VALUES
+from carecast.inputs.unnamed import owner_of
 from carecast.metrics import METRICS, Metric
 from carecast.readers.repeated_hour import free_pass_s
 from carecast.series.history import history
@@ -266,25 +267,8 @@ def _registered_ids(parsed: "ParsedSeries", hospitals: Hospitals, hospital_id: s
         for label in given
         if label in registered or len(by_name.get(label.casefold(), ())) == 1
     }
-    if given == [ONE_SERIES] and not ids:
-        owner = hospital_id or (hospitals.ids[0] if len(hospitals) == 1 else None)
-        if owner not in registered:
-            raise InputError(
-                "The series does not say which hospital it is of. Pass ",
-                Option("hospital"),
-                f" with a registered id, such as {hospitals.ids[0]}, or ",
-                Option("columns", {"hospital_id": "THEIRS"}),
-                ".",
-            )
-        ids = {ONE_SERIES: owner}
-    elif hospital_id is not None:
-        raise InputError(
-            Option("hospital"),
-            " is for a series with no hospital column. Pick rows with ",
-            Option("where"),
-            ".",
-        )
-
+    if owner := owner_of("series", given == [ONE_SERIES] and not ids, hospital_id, hospitals.ids):
+        return {ONE_SERIES: owner}
     if given and not ids:
         raise InputError(
             "None of the series' hospitals",

@@ -36,7 +36,7 @@ REPEATED = Table(
     time="last",
     bookkeeping=True,
 )
-"""Stretches in which an ingest brought every stored reading again. They are its own if the first ingest is undone."""
+"""Stretches in which an ingest repeated every stored reading. It inherits them if the first ingest is undone."""
 
 
 def note_repeats(session: Session, metric: Metric, ingest: int, stored: pl.DataFrame) -> None:

@@ -11,7 +11,7 @@ _CLOCKS_DIFFER = timedelta(minutes=10)
 
 class EventClock:
     def __init__(self, options: ReadOptions, now: Callable[[], datetime] | None = None) -> None:
-        """A live feed gives `now`, which tells the two passes of the hour that repeats in autumn."""
+        """A live feed passes `now`, which tells apart the two passes of the hour that repeats in autumn."""
         self._options, self._now = options, now
         self._zone = ZoneInfo(options.timezone or "UTC")
         self.plain = self.with_offset = False

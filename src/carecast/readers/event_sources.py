@@ -66,7 +66,7 @@ class EventSources:
             self.report.add(deepcopy(table.report))
             self.clock.plain |= table.timezone is None
             self.clock.with_offset |= table.timezone is not None
-            yield from table.events(self._owner)
+            yield from table.events(self._hospital_id)
         for file in self.files:
             yield from self._encounters(file) if is_fhir(file) else self._messages(file)
 
@@ -81,14 +81,14 @@ class EventSources:
                 source=self.report.examples[reason],
             )
 
-    def _owner(self, named: str) -> str:
+    def _hospital_id(self, named: str) -> str:
         self.senders.add(named)
         return self.hospital or named or self.unnamed
 
     def _messages(self, file: File) -> Iterator[Event]:
         wide = wide_encoding(file)
         options = replace(self._options, encoding="utf-8") if wide else self._options
-        reader, number = MessageReader(options, self.clock, self._owner), 0
+        reader, number = MessageReader(options, self.clock, self._hospital_id), 0
         for number, message in enumerate(hl7.messages_in(file, wide), 1):
             try:
                 found = reader.read(message)
@@ -103,7 +103,7 @@ class EventSources:
         self._tally(number, "HL7 v2", "messages", reader)
 
     def _encounters(self, file: File) -> Iterator[Event]:
-        reader, number = EncounterReader(self._options, self.clock, self._owner), 0
+        reader, number = EncounterReader(self._options, self.clock, self._hospital_id), 0
         for number, found in enumerate((each for raw in resources_in(file) for each in reader.read(raw)), 1):
             if isinstance(found, list):
                 yield from found
@@ -148,7 +148,7 @@ def read_events(sources: EventSources) -> ParsedTable:
 def wanted_visits(
     visits: Iterable[Visit], is_of_class: Callable[[Visit], bool], rows: Counter[str], report: Report
 ) -> list[Visit]:
-    """Those that count. The `rows` of each key that has none are tallied by reason."""
+    """The visits that count. Where a key has none, its `rows` are tallied as left out, with the reason."""
     kept, reasons, cancelled = [], {}, set()
     for visit in visits:
         if not visit.is_placed:
@@ -173,7 +173,10 @@ def wanted_visits(
 
 
 def _gathered(sources: EventSources) -> tuple[dict[str, list[Event]], Counter[str]]:
-    """Each visit's events, and how many rows it had."""
+    """Each visit's events, and how many rows it had.
+
+    Long runs of updates are thinned to save memory. If that may have changed a visit, a second pass reads it whole.
+    """
     by_visit: dict[str, list[Event]] = {}
     dropped: Counter[str] = Counter()
     limits: dict[str, int] = {}
@@ -193,7 +196,7 @@ def _gathered(sources: EventSources) -> tuple[dict[str, list[Event]], Counter[st
     rows = dropped + Counter(
         {key: sum(e.type is not EventType.PARENT for e in own) for key, own in by_visit.items()}
     )
-    if again := {key for key in thinned if _takes_back(by_visit[key])}:
+    if again := {key for key in thinned if _needs_all_events(by_visit[key])}:
         by_visit |= {key: [] for key in again}
         for event in sources:
             if event.visit in again:
@@ -202,26 +205,27 @@ def _gathered(sources: EventSources) -> tuple[dict[str, list[Event]], Counter[st
 
 
 def _thinned(events: list[Event]) -> list[Event]:
-    """Of the updates that say the same, only the first and last can matter, unless something is taken back."""
+    """Of updates with equal values, keep only the first, the last and the one that happened earliest."""
     edges: dict[object, list[Event]] = {}
     for event in sorted((each for each in events if each.type is EventType.UPDATE), key=event_order):
-        marks = [
-            (ours, mark if not mark or mark[0] != event.at else 0)
-            for ours, mark in (event.named_times or {}).items()
+        times = [
+            (ours, time if not time or time[0] != event.at else 0)
+            for ours, time in (event.named_times or {}).items()
         ]
+        # The first eight fields tell one message from another, and the rest are its values.
         alike = edges.setdefault(
-            (astuple(replace(event, named_times=None))[8:], *marks), [event, event, event]
+            (astuple(replace(event, named_times=None))[8:], *times), [event, event, event]
         )
         alike[1], alike[2] = min(alike[1], event, key=lambda each: each.at), event
     needed = {id(event) for alike in edges.values() for event in alike}
     return [event for event in events if event.type is not EventType.UPDATE or id(event) in needed]
 
 
-def _takes_back(events: list[Event]) -> bool:
-    """Whether what held in the middle of the visit may decide its result."""
-    marks = [mark[0] for each in events for mark in (each.named_times or {}).values() if mark]
+def _needs_all_events(events: list[Event]) -> bool:
+    """Whether something was cancelled, deleted or begun again, so that an update in the middle may matter."""
+    times = [time[0] for each in events for time in (each.named_times or {}).values() if time]
     return (
-        DELETED in marks
+        DELETED in times
         or any(
             each.type >= EventType.MERGE or DELETED in (each.admit_at, each.discharge_at) for each in events
         )

@@ -217,7 +217,7 @@ class EncounterReader:
         return [state, Event(EventType.PARENT, hospital_id, link, day, NEVER_MS, link=link, loose=True)]
 
     def _course(self, found: _Encounter) -> tuple[dict[str, int], str | None, str | None]:
-        """Its times, class and outcome."""
+        """An Encounter's times, patient class and outcome."""
         entered: dict[str, int] = {}
         for past in found.status_history:
             if (start := self._time(past.period.start)) is not None:
@@ -299,5 +299,5 @@ def _id_in(reference: str) -> str:
 
 
 def _link(encounter_id: str) -> str:
-    """A deletion names no hospital."""
+    """An Encounter's key. It has no hospital, since a deletion names none."""
     return key_of("", f"Encounter/{encounter_id}")

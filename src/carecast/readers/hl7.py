@@ -65,7 +65,7 @@ def is_several(message: bytes) -> bool:
 
 
 def delimiters_of(text: str) -> str:
-    """Of fields, components, repeats, escapes and subcomponents."""
+    """The five characters that mark fields, components, repeats, escapes and subcomponents."""
     if text.startswith("MSH|^~\\&|"):
         return "|^~\\&"
     if not (found := _HEADER.match(text)):
@@ -74,7 +74,7 @@ def delimiters_of(text: str) -> str:
 
 
 def message_header(message: bytes) -> MessageHeader | None:
-    r"""None if it has none.
+    r"""None if the message does not start with MSH.
 
     >>> message_header(b"MSH|^~\\&|ADT|EAST|||202503030900||ADT^A04|17|P|2.5.1\rPV1||E").control_id
     '17'
@@ -103,7 +103,7 @@ def decoded(message: bytes, encoding: str | None) -> str:
 
 
 def unescaped(value: str, delimiters: str) -> str:
-    r"""`delimiters` are the message's `delimiters_of`.
+    r"""Replace escape sequences, in a message with these `delimiters`.
 
     >>> unescaped(r"A\T\E \X41\\H\!", "|^~\\&")
     'A&E A!'

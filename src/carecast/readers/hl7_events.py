@@ -75,7 +75,7 @@ class MessageReader:
     def __init__(self, options: ReadOptions, clock: EventClock, owner: Callable[[str], str]) -> None:
         self.outcomes = Outcomes(options.outcomes, DISPOSITIONS)
         self.hospital_id: str | None = None
-        """Of the last message, even if that was of another kind."""
+        """The hospital of the last message, even one that gave no event."""
         self._clock, self._owner, self._encoding = clock, owner, options.encoding
         self._times: dict[str, int | None] = {"": None, NULL: DELETED}
         self.unzoned: set[str] = set()
@@ -172,7 +172,7 @@ class MessageReader:
             class_of(own["class"].value(text, delimiters) if "class" in own else first(pv1[2], delimiters)),
         )
         if event_type <= EventType.BOOKING or event_type is EventType.CANCEL_BOOKING:
-            booking = self._plan(event, family, text, delimiters, offset)
+            booking = self._booking(event, family, text, delimiters, offset)
             if booking and not number:
                 number, event.visit, event.loose = booking, key_of(hospital_id, booking), True
         elif event_type is EventType.MERGE:
@@ -185,7 +185,7 @@ class MessageReader:
             event.admit_at = time(pv1[44], delimiters, offset) if pv1[44] else None
             event.discharge_at = time(pv1[45], delimiters, offset) if pv1[45] else None
             if pv1[3]:
-                event.place = crc32(first(pv1[3], delimiters).encode(errors="replace")) or None
+                event.ward = crc32(first(pv1[3], delimiters).encode(errors="replace")) or None
             if trigger == "A06":
                 event.patient_class = INPATIENT
         if event.type < EventType.CANCEL_BOOKING:
@@ -198,7 +198,7 @@ class MessageReader:
             event.chosen = all((value or not each.value) and meets(each, value) for each, value in values)
         return event
 
-    def _plan(self, event: Event, family: str, text: str, delimiters: str, offset: str) -> str:
+    def _booking(self, event: Event, family: str, text: str, delimiters: str, offset: str) -> str:
         """Fill in a booking or an order. Returns its own number."""
         numbers = []
         if family == "SIU":
@@ -281,7 +281,7 @@ class MessageReader:
         return found or None
 
     def _stated(self, value: str, event: Event, delimiters: str, offset: str) -> int | None:
-        """The time that a field holds, if it holds one. A doctor's number could only look like one of another year."""
+        """The time in a field, if it holds one within a year of the message. Otherwise it may be a doctor's number."""
         if len(value) >= 12 and value[:12].isdecimal():
             with suppress(MalformedError):
                 time = self._time(value, delimiters, offset)
@@ -308,7 +308,7 @@ class MessageReader:
 
 
 def _fields(text: str, start: str, separator: str) -> list[str]:
-    """Of the first segment that begins so. Those that it lacks are empty."""
+    """The fields of the first segment that begins with `start`, padded with empty ones."""
     if (at := text.find(start) + 1) == 0:
         return _PADDING
     end = text.find("\r", at)

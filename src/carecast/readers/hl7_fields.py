@@ -28,7 +28,7 @@ class Field(NamedTuple):
     segment: str | None = None
     position: int = 0
     component: int | None = None
-    """Without one it is the first, though any shows that the field is filled."""
+    """With None, the value is the first component, and any component shows that the field is filled."""
     code: str | None = None
     """Of the OBX segment whose value is meant."""
     equals: str | None = None
@@ -51,7 +51,7 @@ class Field(NamedTuple):
         return cls(found["trigger"], segment, position, component, found["code"], found["equals"])
 
     def as_label(self, option: str) -> "Field":
-        """Refuses one whose value would say who the patient is, since labels and options are stored."""
+        """This field, unless its value may identify the patient: labels and options are stored."""
         is_safe = self.code or _OF_THE_VISIT.fullmatch(self.segment or "")
         if not is_safe or (self.segment, self.position) in _IDS:
             raise InputError(

@@ -6,8 +6,8 @@ from importlib.resources import files
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
+from carecast.arrays import Floats
 from carecast.hospitals.sphere import distance_m
 
 _SOUTHMOST, _NORTHMOST = -60.0, 82.0
@@ -50,7 +50,7 @@ def centre_of(geometry: shapely.Geometry) -> shapely.Point:
     return largest.centroid if largest.contains(largest.centroid) else largest.point_on_surface()
 
 
-def misplaced(bounds: NDArray[np.float64], timezone: str | None) -> tuple[int, str] | None:
+def misplaced(bounds: Floats, timezone: str | None) -> tuple[int, str] | None:
     """The first hospital that cannot be where it is put, and why. Rows are west, south, east, north."""
     wide, tall = np.abs(bounds[:, ::2]).max(axis=1), np.abs(bounds[:, 1::2]).max(axis=1)
     lon, lat = bounds[:, 0], bounds[:, 1]

@@ -128,7 +128,7 @@ def _rows(origin: Origin, options: ReadOptions, report: Report, unplaced: Unplac
 
 
 def _features(origin: Origin, options: ReadOptions, report: Report) -> list[Feature] | None:
-    """None for a table."""
+    """The features of a map file or a GeoDataFrame. None for a table."""
     if isinstance(origin, DatabaseSource):
         return None
     if isinstance(origin, FrameSource):
@@ -250,7 +250,7 @@ def _hospital(row: _Row, datum: Datum, remarks: dict[str, list[str]]) -> Hospita
 
 
 def _with_ids(placed: dict[Hospital, str], report: Report) -> list[Hospital]:
-    """A made-up id comes from the name, and the position if need be, so a new order leaves it as it is."""
+    """Give an id to those with none. It comes from the name, and the position if need be, never from the order."""
     taken: dict[str, str] = {}
     for hospital, place in placed.items():
         if hospital.id in taken:

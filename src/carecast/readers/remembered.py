@@ -18,6 +18,7 @@ _OF_A_PERSON = re.compile(
     r"(?:patient|pat|person|subject|client|case|visit|encounter|episode|stay|attendance|account|record|device|user)"
     r"(?:id|no|nr|num|number|key|ref|code|name|identifier)?$|mrn|ssn|nhs(?:no|num)|birth|dob$|^(?:first|last|sur|full)?name$"
     r"|^(?:id|csn|urn?|uuid|guid|column\d+|\d+)$|phone|email|postcode|address"
+    r"|^(?:hospitalnumber|(?:chart|ur|chi|nhi)(?:no|num|number))$|healthcard|medicare(?:no|num)"
 )
 
 
@@ -28,7 +29,7 @@ def names_a_person(column: str) -> bool:
 
 
 def storable(options: ReadOptions, report: Report) -> ReadOptions:
-    """Without the query, which may hold anything, or a filter on a column that may identify a person."""
+    """`options` without the query, which may hold anything, or any filter that may identify a person."""
     ids = {
         key(names[ours])
         for names in (options.columns, report.columns)
@@ -46,7 +47,7 @@ def storable(options: ReadOptions, report: Report) -> ReadOptions:
 
 
 def to_remember(options: ReadOptions, report: Report) -> ReadOptions:
-    """What holds for the source's next export too, as a choice of dates does not.
+    """The options that also suit the source's next export. A filter on dates does not.
 
     A source whose columns were named also keeps the order that its dates showed, since the next may fit two.
     """

@@ -33,7 +33,7 @@ def free_pass_s(
 
 
 def shifted(rows: pl.DataFrame, change: ClockChange, shift_s: int | None, report: Report) -> pl.DataFrame:
-    """With those in the first pass moved, or with no `shift_s` left out."""
+    """Move the rows in the first pass by `shift_s`. If that is None, leave them out."""
     first_pass = change.in_first_pass(_TIME_S)
     if shift_s is None:
         report.reject(AMBIGUOUS_HOUR, rows.filter(first_pass).height)
@@ -42,7 +42,7 @@ def shifted(rows: pl.DataFrame, change: ClockChange, shift_s: int | None, report
 
 
 def without_empty_passes(hours: pl.DataFrame, changes: set[ClockChange]) -> pl.DataFrame:
-    """Of hourly arrivals. A pass with none at any hospital is missing, not zero: they may be in the other."""
+    """Drop a pass of the repeated hour that has no arrivals at any hospital, since they may be in the other pass."""
     for change in changes:
         for inside in (change.in_first_pass(_TIME_S), change.in_second_pass(_TIME_S)):
             hours = hours.filter(~inside | (pl.col("value").filter(inside).sum() > 0))

@@ -41,12 +41,9 @@ def settle_metric(screen: Screen, shape: Shape, asked: Metric | None) -> tuple[M
     columns = sheet.frame[shape.values[:20]]
     timed = any(has_units(each) or time_form(each) == "clock" for each in columns)
     name, *more = shape.values
-    # Whoever names both the column and the metric has said what that column is.
-    if (
-        shown is None
-        and not more
-        and not (asked and "value" in screen.options.columns and not _is_exactly(name))
-    ):
+    # If the user names both the column and the metric, only a column with a metric's exact name can disagree.
+    stated = asked and "value" in screen.options.columns and name not in METRICS
+    if shown is None and not more and not stated:
         shown, column = metric_named(name), name
     if asked and (shown or asked) != asked:
         raise sheet.error(f"The table holds {shown}, not {asked}. ", _take_as(shown), column=column)
@@ -106,10 +103,6 @@ def _hospital_and_metric(name: str) -> tuple[str, Metric | None]:
         return "", metric_named(name)
     rest = (name[: found.start()] + name[found.end() :]).strip(" _-:.")
     return "" if _NO_HOSPITAL.search(rest) else rest, metric_named(found[0])
-
-
-def _is_exactly(name: str) -> bool:
-    return name == metric_named(name)
 
 
 def _of_rows(screen: Screen, column: str, asked: Metric | None) -> Metric | None:

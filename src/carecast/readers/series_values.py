@@ -13,7 +13,7 @@ from carecast.tabular.sheet import Screen
 UNREADABLE = "a value that cannot be read"
 BIASED = "a hospital whose other values cannot be read"
 MOST_UNREADABLE = 0.1
-"""Of one hospital's cells. Past it, those that can be read may be only its short waits, so none is used."""
+"""A share of one hospital's cells. Past it none is used, since the readable ones may be only its short waits."""
 
 _REMEDY = Message("Check ", naming("value"), " and ", Option("decimal"), ".")
 _UNITS = {r"min(ute)?s?": 1.0, r"h(ou)?rs?|h|heures": 60.0, r"sec(ond)?s?|s": 1 / 60}

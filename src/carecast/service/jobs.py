@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from carecast.errors import InputError, WorkspaceError, for_log
-from carecast.logs import discreet
+from carecast.logs import redacted
 from carecast.service.inbox import InboxFolder
 from carecast.spark.engines import use_engine
 from carecast.workspace import SETTINGS_FILE, Workspace
@@ -80,7 +80,7 @@ def update_workspace(context: JobContext, now: datetime) -> tuple[Fields, int]:
     with _opened(context, []) as workspace:
         version = workspace.version()
         updated = workspace.update(now)
-    result = discreet({**updated.made, "notes": updated.notes, "failures": updated.failures})
+    result = redacted({**updated.made, "notes": updated.notes, "failures": updated.failures})
     return result, version + workspace.store.own_versions
 
 

@@ -81,7 +81,7 @@ class Service:
         self._settings_file = workspace.folder / SETTINGS_FILE
         self._settings_ns = self._misplaced = 0
         self._poller = Poller(workspace, context, root)
-        self._look_around()
+        self._refresh()
         self._state = State.load(root / _STATE_FILE)
         self._pauses: dict[str, tuple[float, float]] = {}
         """For each step that is failing, its last pause and that pause's end, on a clock that cannot be set."""
@@ -100,7 +100,7 @@ class Service:
 
     def round(self, update_gap_s: float, await_feeds: bool = False) -> Round:
         self._failed = False
-        readable = self._attempt("inbox", self._look_around)
+        readable = self._attempt("inbox", self._refresh)
         with closing(Worker(self.inbox.settings.job_limit_min * 60)) as worker:
             intake = InboxIngester(self._context, self.inbox, worker, self._state.crashes, self._save)
             for feed in self.inbox.feeds if readable else ():
@@ -131,7 +131,8 @@ class Service:
         self._failed = True
         return False
 
-    def _look_around(self) -> None:
+    def _refresh(self) -> None:
+        """Follow any change to the settings, and warn of files that lie outside the inbox's folders."""
         if (changed_ns := self._settings_file.stat().st_mtime_ns) != self._settings_ns:
             reopened = Workspace(self._workspace.folder)
             settings = reopened.settings(InboxSettings)

@@ -44,7 +44,7 @@ class SettingsFile:
         return found
 
     def _table(self, name: str, defaults: dict[str, Any]) -> dict[str, Any]:
-        """All tables of that name as one. The fullest is taken for init's, and only its defaults give way."""
+        """Merge the tables of that name. The fullest is taken for the one that init wrote, whose defaults give way."""
         tables = [document[name] for document in self._documents if name in document]
         if not all(isinstance(table, dict) for table in tables):
             raise InputError(f"{name} is a table. Write its settings under [{name}].", source=self._path)

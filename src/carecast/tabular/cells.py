@@ -126,7 +126,7 @@ def as_labels(column: pl.Series, source: str, any_case: bool = False) -> pl.Seri
 
 
 def label_text(labels: pl.Series) -> pl.Series:
-    """The text of `as_labels`. A cast would copy it for each row."""
+    """An Enum from `as_labels` as text. Unlike a cast, this does not copy the text for each row."""
     return labels.dtype.categories.gather(labels.to_physical()).alias(labels.name)  # type: ignore[attr-defined]
 
 

@@ -52,7 +52,7 @@ def needs_order(column: pl.Series) -> bool:
 
 
 def half_converted(cells: pl.Series) -> pl.Series | None:
-    """The real dates in a workbook's column, if Excel made dates of just those that it could read the wrong way."""
+    """The cells whose day and month Excel swapped, if any. It converts days up to the 12th, and no others."""
     written = cells.str.extract(_OPEN_DATE).drop_nulls().unique()
     if written.is_empty() or any(_read(cell, "dmy") and _read(cell, "mdy") for cell in written):
         return None
@@ -62,7 +62,7 @@ def half_converted(cells: pl.Series) -> pl.Series | None:
 
 
 def date_orders(columns: Sequence[pl.Series]) -> Orders:
-    """Judge by all the cells of `columns`."""
+    """The orders that fit all the cells of `columns`."""
     texts = [
         column.cast(pl.String) for column in columns if column.dtype in (pl.String, pl.Categorical, pl.Enum)
     ]

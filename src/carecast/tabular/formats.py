@@ -5,13 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Literal
 
 import polars as pl
 
 from carecast.errors import InputError, Option
 from carecast.parallel import ahead
-from carecast.tabular.delimited import Delimited, Layout
+from carecast.tabular.arff import read_arff
+from carecast.tabular.delimited import Delimited
+from carecast.tabular.frames import as_polars
 from carecast.tabular.header import check_width, named
 from carecast.tabular.names import Kind, key
 from carecast.tabular.options import ReadOptions
@@ -60,12 +62,12 @@ def is_fhir(file: File) -> bool:
 
 
 def holds_events(file: File, options: ReadOptions) -> bool:
-    """Whether it is HL7 or FHIR. Whoever says where its records are means FHIR to be read as a plain table."""
+    """Whether it is HL7 or FHIR. With the option `records`, FHIR is read as a plain table."""
     return format_of(file) == "hl7" or (not options.records and is_fhir(file))
 
 
 def wide_encoding(file: File) -> str | None:
-    """For a format that names its own character set, in a header that is plain ASCII in all others."""
+    """UTF-16, if the file has its byte-order mark. Any other encoding of HL7 is named in the message itself."""
     return "utf-16" if file.head(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else None
 
 
@@ -76,7 +78,7 @@ def is_pbf(file: File) -> bool:
 def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sheet:
     """The whole table. The names that `kinds` use help to tell its header from a title."""
     if isinstance(origin, FrameSource):
-        return typed_sheet(_from_python(origin.table), origin.name, "data frame")
+        return typed_sheet(as_polars(origin.table), origin.name, "data frame")
     if isinstance(origin, DatabaseSource):
         from carecast.tabular.database import query_batches
 
@@ -102,7 +104,7 @@ def load(origin: Origin, options: ReadOptions, kinds: Sequence[Kind] = ()) -> Sh
         case "hl7":
             raise InputError("These are HL7 messages, which can be read only as visits.", source=origin.name)
         case "arff":
-            return _arff(origin, options)
+            return read_arff(origin, options)
     text_file = Delimited(origin, options, kinds)
     frames = []
     for frame in ahead(text_file.layout.parse, text_file.blocks()):
@@ -142,76 +144,17 @@ def header_signature(sources: Source, options: ReadOptions, kinds: Sequence[Kind
     return sha256("\n".join(names).encode()).hexdigest()[:16]
 
 
-def typed_sheet(frame: pl.DataFrame, source: str, form: str, first_row: int = 1) -> Sheet:
+def typed_sheet(frame: pl.DataFrame, source: str, form: str) -> Sheet:
     check_width(frame.width, source)
     header = named(frame.columns)
-    return Sheet(
-        frame.rename(dict(zip(frame.columns, header.names, strict=True))),
-        source,
-        form,
-        first_row,
-        header.unnamed,
-    )
+    renamed = frame.rename(dict(zip(frame.columns, header.names, strict=True)))
+    return Sheet(renamed, source, form, unnamed=header.unnamed)
 
 
 def scan_parquet(file: File) -> tuple[pl.LazyFrame, int]:
-    """With its number of rows."""
+    """A lazy scan of the file, and its number of rows."""
     stored = file.content() if file.packing else file.path
     if isinstance(stored, RemotePath):
         return stored.parquet()
     scan = pl.scan_parquet(stored, glob=False)
     return scan, scan.select(pl.len()).collect().item()
-
-
-def _from_python(table: Any) -> pl.DataFrame:
-    if isinstance(table, pl.LazyFrame):
-        return table.collect()
-    if isinstance(table, pl.DataFrame):
-        return table
-    if isinstance(table, pl.Series):
-        return table.to_frame()
-    if type(table).__module__.partition(".")[0] == "pandas" and hasattr(table, "index"):
-        frame = table.to_frame("value" if table.name is None else table.name) if table.ndim == 1 else table
-        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-        if levels:
-            frame = frame.reset_index(levels)
-        elif frame.index.dtype.kind == "M" and not any(kind.kind == "M" for kind in frame.dtypes):
-            frame = frame.rename_axis("time").reset_index(drop="time" in frame.columns)
-        names = named([str(name) for name in frame.columns]).names
-        return pl.DataFrame([_from_pandas(frame.iloc[:, at]).alias(name) for at, name in enumerate(names)])
-    if hasattr(table, "__arrow_c_stream__"):
-        return pl.DataFrame(table)
-    raise InputError(f"A {type(table).__name__} is not a table. Give a path, or a pandas or Polars frame.")
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    if str(column.dtype).startswith("period"):
-        column = column.dt.to_timestamp()
-    try:
-        return pl.from_pandas(column.rename(""))  # type: ignore[return-value]
-    except (ValueError, TypeError, OverflowError, pl.exceptions.PolarsError):  # Objects of several types.
-        return pl.Series(
-            [None if gone else str(v) for v, gone in zip(column, column.isna(), strict=True)], dtype=pl.String
-        )
-
-
-def _arff(file: File, options: ReadOptions) -> Sheet:
-    text = Text(file, options.encoding).whole().decode()
-    top, *data = re.split(r"(?im)^[ \t]*@data[^\n]*\n?", text, maxsplit=1)
-    found = re.findall(r"""(?im)^\s*@attribute\s+(?:'([^']*)'|"([^"]*)"|(\S+))""", top)
-    if not data or not found:
-        raise InputError(
-            "The ARFF file has no @attribute or @data lines. It may be truncated.", source=file.name
-        )
-    if re.search(r"(?m)^\s*\{", data[0]):
-        raise InputError("Sparse ARFF is not supported. Save it in the dense form.", source=file.name)
-    check_width(len(found), file.name)
-    header = named(["".join(parts) for parts in found])
-    body = re.sub(r"(?m)^\s*%.*$", "", data[0])
-    body = re.sub(
-        r"""(?m)(?:^|(?<=,))[ \t]*(?:'((?:[^'\\\n]|\\.)*)'[ \t]*|\?[ \t]*(?=,|\r?$))""",
-        lambda cell: '"' + re.sub(r"\\(.)", r"\1", cell[1]).replace('"', '""') + '"' if cell[1] else "",
-        body,
-    )
-    layout = Layout(file.name, ",", header, skipped_bytes=0, full_rows=True, loose=True)
-    return Sheet(layout.parse(body.encode()), file.name, "ARFF", top.count("\n") + 2, separator=",")

@@ -73,11 +73,11 @@ def find_header(rows: Rows, options: ReadOptions, source: str, kinds: Sequence[K
     ]
     typed = {column: kind for column, kind in enumerate(commonest) if kind != "text"}
     # A date column settles it, since a wide table's header may be numbers: the ids of its series.
-    telling = {column: kind for column, kind in typed.items() if kind == "time"} or typed
+    decisive = {column: kind for column, kind in typed.items() if kind == "time"} or typed
     enough = median(sum(map(bool, types[p])) for p in lower) / 2
 
     def is_data(position: int) -> bool:
-        cells = [(types[position][c], kind) for c, kind in telling.items() if c < len(types[position])]
+        cells = [(types[position][c], kind) for c, kind in decisive.items() if c < len(types[position])]
         agree = sum(found == kind for found, kind in cells)
         return sum(map(bool, types[position])) >= enough and agree > sum(
             found == "text" for found, _ in cells
@@ -146,6 +146,7 @@ def _stacked(upper: Sequence[str], lower: Sequence[str]) -> list[str] | None:
 
 
 def named(cells: Sequence[str], body: int = 0) -> Header:
+    """A header from a row's cells, with a name of its own for each that is empty or repeated."""
     header = Header([], body, [])
     taken = set()
     for position, cell in enumerate(cells, 1):

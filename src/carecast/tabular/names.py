@@ -31,7 +31,7 @@ def stem(name: str) -> str:
 
 @dataclass(frozen=True)
 class Kind:
-    """A kind of table. A column has tiers of other names, split by "|": an earlier tier wins."""
+    """A kind of table. `aliases` gives other names for each of our columns, in tiers split by "|". The first wins."""
 
     name: str
     aliases: Mapping[str, str]
@@ -78,7 +78,7 @@ def naming(ours: str, theirs: str = "THEIRS") -> Option:
     return Option("columns", {ours: theirs})
 
 
-def rivals(names: Sequence[str], ours: str, source: str) -> InputError:
+def ambiguous_columns(names: Sequence[str], ours: str, source: str) -> InputError:
     choice = naming(ours, names[0])
     return InputError(
         listing(names), f" could each be {ours}. Choose one, as with ", choice, ".", source=source
@@ -136,7 +136,7 @@ def map_columns(
         if len(found) > (2 if ours in kind.times else 1):
             if ours in kind.optional:
                 continue
-            raise rivals(found, ours, source)
+            raise ambiguous_columns(found, ours, source)
         mapping[ours] = found
     return mapping
 

@@ -66,7 +66,7 @@ class ReadOptions(Section, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def keywords(self) -> dict[str, Any]:
-        """Those that were given, as the Python calls take them."""
+        """The options that were given, as the Python calls take them."""
         return {
             name: value
             for name, value in msgspec.to_builtins(self).items()

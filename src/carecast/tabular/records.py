@@ -139,7 +139,7 @@ def _is_map(value: dict[str, Any]) -> bool:
 
 
 def _found(document: Any, path: str) -> Iterator[Any]:
-    """Each record takes the times and labels of the objects round it, but not their figures, such as a total."""
+    """The records at `path`. Each inherits its parents' times and labels, but not their figures, such as a total."""
     import jmespath
 
     try:

@@ -31,7 +31,7 @@ Source: TypeAlias = Any
 """A path, folder, glob, "-", web, S3 or HDFS address, database URL, pandas or Polars frame, or a list of those."""
 
 MAX_TABLE_BYTES = 2 << 30
-"""Of a table that is read whole, once expanded. Pings are streamed, and have no such limit."""
+"""The most that a table which is read whole may expand to. Pings are streamed, and have no such limit."""
 MAX_EXPANSION = 250
 """Real exports shrink 3 to 30 times. This is checked once `FREE_EXPANSION_BYTES` have come out."""
 FREE_EXPANSION_BYTES = 32 << 20
@@ -235,7 +235,7 @@ def _expand(source: Source) -> list[Origin]:
 
 
 def _is_table(names: Sequence[str]) -> bool:
-    """Of a path in a folder. A "." or "_" begins markers, checksums and unfinished parts, and "~$" Excel's lock."""
+    """By the parts of its path in a folder. "." and "_" begin markers and unfinished files, and "~$" Excel's lock."""
     return bool(
         _TABLE_NAME.search(names[-1])
         and not any(name.startswith((".", "_", "~$")) for name in names)

@@ -10,7 +10,7 @@ import polars as pl
 from carecast.errors import InputError, Message, Option, Private
 from carecast.tabular.cells import NOTHING, as_text, sample_of
 from carecast.tabular.date_order import Order, Orders, date_orders, half_converted, needs_order
-from carecast.tabular.names import key, naming, rivals
+from carecast.tabular.names import ambiguous_columns, key, naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import Screen, Sheet
 from carecast.tabular.stamps import Stamps, read_clocks, read_stamps, time_form, zone_abbreviations
@@ -63,7 +63,7 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
             return TimeColumns(max(names, key=forms.__getitem__))
         if set(forms.values()) == {"empty"}:
             return TimeColumns(day)
-        raise rivals(names, ours, sheet.source)
+        raise ambiguous_columns(names, ours, sheet.source)
     (name,) = names
     if not _is_clock(sheet.frame[name], forms[name], beside_date=bool(dates)):
         return TimeColumns(name, dates_only=forms[name] == "date")

@@ -70,6 +70,7 @@ class Travel:
             raise InputError(Private(hospital.name, "The hospital"), f" {why}. Choose another.")
         times, spot, plan = self._answer(lat, lon, mode, depart)
         basis, minutes = times.basis[position], float(times.travel_min[position])
+        # These two notes hold only for a hospital with that basis.
         about_others = {"hospital_off_network": "straight_line", "not_connected": "no_route"}
         notes = [note for note in times.notes if about_others.get(note.kind, basis) == basis]
         arrive = None

@@ -61,7 +61,7 @@ def open_travel(
     made_from = (list(hospitals), settings, _stamp(folder / _STREETS), _stamp(folder / _TIMETABLE))
     if kept is not None and kept.made_from == made_from:
         return kept
-    streets, timetable = _kept(folder / _STREETS, StreetMap), _kept(folder / _TIMETABLE, Timetable)
+    streets, timetable = _opened(folder / _STREETS, StreetMap), _opened(folder / _TIMETABLE, Timetable)
     travel = _assemble(folder, hospitals, streets, timetable, settings)[0]
     travel.made_from = made_from
     return travel
@@ -80,8 +80,8 @@ def add_roads(home: Path, hospitals: Hospitals, path: str | PathLike[str]) -> li
     _require_nearby(hospitals, streets.lat, streets.lon, path)
     travel = _store(home / FOLDER, hospitals, streets, None)
     length_km = streets.length_m.sum(dtype=float) / 1000
-    told = [f"Roads: {length_km:,.0f} km of streets and paths, with {len(streets.degree):,} junctions."]
-    return [*told, *off_the_roads(travel, range(len(travel.hospitals))), *report.notes]
+    notes = [f"Roads: {length_km:,.0f} km of streets and paths, with {len(streets.degree):,} junctions."]
+    return [*notes, *off_the_roads(travel, range(len(travel.hospitals))), *report.notes]
 
 
 def off_the_roads(travel: Travel, positions: Iterable[int]) -> list[str]:
@@ -107,15 +107,15 @@ def add_transit(home: Path, hospitals: Hospitals, path: str | PathLike[str], now
     timetable, report = read_gtfs(path)
     _require_nearby(hospitals, timetable.stop_lat, timetable.stop_lon, path)
     travel = _store(home / FOLDER, hospitals, None, timetable)
-    told = [
+    notes = [
         f"Timetable: {len(timetable.stop_lat):,} stops and {len(timetable.trip_calls):,} trips, "
         f"from {timetable.first_day} to {timetable.last_day}."
     ]
     if travel.transit and (
         far := int(np.sum(travel.transit.links.last_walk_s.min(axis=0)[hospitals.placed] > FIRST_WALK_S))
     ):
-        told.append(f"Hospitals more than {FIRST_WALK_S // 60} minutes' walk from any stop: {far:,}.")
-    return [*told, *report.left_out(), *report.notes, *timetable_problems(travel, now)]
+        notes.append(f"Hospitals more than {FIRST_WALK_S // 60} minutes' walk from any stop: {far:,}.")
+    return [*notes, *report.left_out(), *report.notes, *timetable_problems(travel, now)]
 
 
 def timetable_problems(travel: Travel, now: datetime) -> list[str]:
@@ -154,8 +154,8 @@ def _store(
     folder: Path, hospitals: Hospitals, streets: StreetMap | None, timetable: Timetable | None
 ) -> Travel:
     """The tables come first, so that replacing the source is the one step that switches readers over."""
-    roads = _Source(streets, streets.digest()) if streets else _kept(folder / _STREETS, StreetMap)
-    transit = _Source(timetable, timetable.digest()) if timetable else _kept(folder / _TIMETABLE, Timetable)
+    roads = _Source(streets, streets.digest()) if streets else _opened(folder / _STREETS, StreetMap)
+    transit = _Source(timetable, timetable.digest()) if timetable else _opened(folder / _TIMETABLE, Timetable)
     travel, in_use = _assemble(folder, hospitals, roads, transit)
     for name, source, new in ((_STREETS, roads, streets), (_TIMETABLE, transit, timetable)):
         if source and new and not np.array_equal(source.digest, _digest_of(folder / name)):
@@ -184,7 +184,7 @@ def _digest_of(path: Path) -> Array:
         return np.zeros(0)
 
 
-def _kept(path: Path, kind: type[Content]) -> _Source[Content] | None:
+def _opened(path: Path, kind: type[Content]) -> _Source[Content] | None:
     """Patients still get an answer, labelled as an estimate, when a file is damaged."""
     try:
         arrays = open_arrays(path)

@@ -96,7 +96,7 @@ class Leg(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def text(self) -> str:
-        return leg_text(self)
+        return f"{leg_hours(self)}: {leg_action(self)}"
 
 
 class Language:
@@ -185,10 +185,6 @@ def step_text(step: Step, language: Language = ENGLISH) -> str:
     elif street:
         action = say("{action} onto {street}", action=action, street=street)
     return say("{action} ({distance}).", action=action, distance=distance_text(step.distance_m, language))
-
-
-def leg_text(leg: Leg, language: Language = ENGLISH) -> str:
-    return f"{leg_hours(leg, language)}: {leg_action(leg, language)}"
 
 
 def leg_hours(leg: Leg, language: Language = ENGLISH) -> str:

@@ -16,8 +16,8 @@ _CANCELS = {
 }
 
 
-def standing(events: list[Event]) -> tuple[list[Event], bool]:
-    """Those of `events`, which are in turn, that still count. And whether the visit itself was cancelled."""
+def uncancelled(events: list[Event]) -> tuple[list[Event], bool]:
+    """The events that still count, and whether the visit itself was cancelled. `events` are in `event_order`."""
     kept: list[Event] = []
     void, done = False, set()
     for event in _after_their_targets(events):
@@ -52,7 +52,7 @@ def standing(events: list[Event]) -> tuple[list[Event], bool]:
 
 
 def _after_their_targets(events: list[Event]) -> list[Event]:
-    """Times are often only to the minute. A cancellation with nothing before it is of something in that minute."""
+    """Times are often only to the minute, so a cancellation with no earlier target moves past one in its minute."""
     ordered = list(events)
     for cancel in (event for event in events if event.type in _CANCELS):
         own = ordered.index(cancel)
@@ -63,13 +63,13 @@ def _after_their_targets(events: list[Event]) -> list[Event]:
 
 
 def _without_last(events: list[Event], event_type: EventType) -> list[Event]:
-    """With any copies of it."""
+    """Without the last event of that type, or any copy of it."""
     last = [(each.at, each.digest) for each in events if each.type is event_type][-1:]
     return [each for each in events if each.type is not event_type or (each.at, each.digest) not in last]
 
 
 def _not_admitted(events: list[Event], only_inpatient: bool) -> list[Event] | None:
-    """None if there is no admission, or the visit began with it."""
+    """The events with the admission undone. None if there is no admission, or the visit began with it."""
     stay = [each for each in events if each.type > EventType.BOOKING]
     if stay and stay[0].patient_class != INPATIENT and any(each.patient_class == INPATIENT for each in stay):
         return [each for each in events if each.patient_class != INPATIENT]
@@ -79,13 +79,13 @@ def _not_admitted(events: list[Event], only_inpatient: bool) -> list[Event] | No
 
 
 def _not_departed(events: list[Event], cancel: Event) -> list[Event]:
-    """The updates that followed a departure repeat it. A departure before a later admission was another one."""
+    """The events with the last departure undone, also in the updates that repeat it. Earlier stays keep theirs."""
     last = max(
         (at for at, each in enumerate(events) if each.type is EventType.DEPARTURE), default=len(events)
     )
     start = max((at for at, each in enumerate(events[:last]) if each.type in _OPENS), default=0)
     departures = [each for each in events[start:] if each.type is EventType.DEPARTURE]
-    # Of those that nothing puts before the cancellation, the last may be what it made way for.
+    # A departure that ties with the cancellation may be the corrected one, which must stay.
     tied = [each for each in departures if event_order(each)[:3] == event_order(cancel)[:3]]
     spared = [each for each in tied if each.discharge_at != cancel.discharge_at or each.discharge_at is None]
     spared = sorted(spared, key=lambda each: each.discharge_at or each.at)[-1:] if len(departures) > 1 else []

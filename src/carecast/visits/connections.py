@@ -21,9 +21,9 @@ _KEPT_OPEN_MS = 15 * MINUTE_MS
 
 class Connections(NamedTuple):
     live: list[Span]
-    """In these nobody came but those in the log."""
+    """When the feed was connected, so that an hour with no arrivals is a true zero."""
     outages: list[Span]
-    """After those, where the feed never made up for the time that it was down."""
+    """When it was down, and never sent what it had missed."""
 
     @classmethod
     def of(cls, spans: Iterable[Span], arrived: Ints) -> "Connections":
@@ -42,7 +42,7 @@ class Connections(NamedTuple):
 
 
 def _while_plausible(since: int, until: int, arrived: Ints) -> Iterator[Span]:
-    """A connection that brings nobody for longer than chance explains is stuck, or is replaying old messages."""
+    """The span, less its silences that chance cannot explain: the sender was stuck, or replaying old messages."""
     near = arrived[slice(*arrived.searchsorted([since - LONGEST_SILENCE_MS, until]))]
     if not len(near):
         return
@@ -56,7 +56,7 @@ def _while_plausible(since: int, until: int, arrived: Ints) -> Iterator[Span]:
 
 
 def merged_spans(spans: Iterable[Span], within_ms: int = 0) -> list[Span]:
-    """In order, with those made one that are less than `within_ms` apart.
+    """Sort the spans, and join those that are less than `within_ms` apart.
 
     >>> merged_spans([(5, 9), (0, 6), (9, 12)])
     [(0, 9), (9, 12)]

@@ -30,12 +30,12 @@ class EventType(IntEnum):
     MERGE = 9
     """The visit that `link` names is this one."""
     STATE = 10
-    """All of a visit, in place of any earlier state with the same `link`."""
+    """A whole visit, as a FHIR Encounter gives it. It replaces any earlier state with the same `link`."""
     PARENT = 11
     """The state that `link` names is the stay in hospital that followed an emergency visit."""
     CANCEL_BOOKING = 20
     CANCEL_ADMISSION = 21
-    """Or, where there is none, the arrival."""
+    """Where there was no admission, it cancels the arrival."""
     CANCEL_INPATIENT = 22
     CANCEL_MOVE = 23
     CANCEL_DECISION = 24
@@ -44,9 +44,10 @@ class EventType(IntEnum):
 
 
 NamedTimes = Mapping[str, tuple[int, bool] | None]
-"""Time columns that an event fills by name, and whether it states the time or only shows that it has come.
+"""The time columns that an event fills, each with a time and whether the event states that time.
 
-The latest stated time stands, or else the first that was shown. None means that only marks may fill the column.
+An event that only shows that something has happened gives its own time. The last stated time wins, or else the
+earliest of the others. None means that the standard fields must not fill that column.
 """
 
 
@@ -65,11 +66,12 @@ class Event(Struct, array_like=True, gc=False):
     digest: int = 0
     """Of its content. With `recorded` and `sequence` it tells a repeat."""
     patient_class: str | None = None
-    place: int | None = None
+    ward: int | None = None
     """A checksum of the ward or unit."""
     admit_at: int | None = None
-    """The arrival or the admission: one field holds both."""
+    """PV1-44, which holds the arrival, and later perhaps the admission."""
     discharge_at: int | None = None
+    """PV1-45."""
     scheduled: int | None = None
     service: str | None = None
     priority: str | None = None
@@ -93,7 +95,7 @@ identity: Callable[[Event], tuple[int, ...]] = attrgetter("digest", "recorded", 
 
 
 def distinct(events: Iterable[Event]) -> list[Event]:
-    """A repeat keeps the turn of its first sending. It has the last one's values, whose options may be newer."""
+    """Without repeats. Each keeps its first time of sending, and its last values, which newer options may have read."""
     found: dict[tuple[int, ...], Event] = {}
     for event in events:
         earlier = found.setdefault(own := identity(event), event)

@@ -33,7 +33,7 @@ class Folded:
     links: pl.DataFrame
     """The `number` of each row of the export, and that of the `visit` that it went into."""
     overruled: pl.DataFrame
-    """Of each two versions of a visit that disagreed, the one that lost. Visits with no id are left out."""
+    """The losing version of each visit on which the two sides disagreed. Visits with no id are left out."""
     added: int
     updated: int
     outdated: int
@@ -62,8 +62,9 @@ def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> 
     """`known` has the export's columns and `as_of`, the latest event of the newest export to list each row.
     Each row has a `number`, and a visit keeps that of its first.
 
-    An empty cell never erases a value. Where two values differ the export's wins, unless it is the older. A value that
-    is in `overruled`, from earlier folds, returns only with a newer export: any other may be a part of an old one.
+    An empty cell never erases a value. Where two values differ the export's wins, unless the export is the older.
+    Sending an old export again, or a part of one, never undoes a correction: `overruled` has the values that lost
+    before, and only a newer export brings one back.
     """
     export = export.with_columns(as_of=_latest_event()).with_row_index("_new")
     known = known.with_row_index("_old")
@@ -83,13 +84,13 @@ def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> 
     # A file that does nothing but change known visits holds corrections, however early its events are.
     corrections = added.is_empty() and both.select((differs & ~behind).all()).item()
     earlier = both.join(overruled, on="visit_id", suffix="_lost")
-    returns = pl.any_horizontal(
+    lost_before = pl.any_horizontal(
         (pl.col(f"{name}_lost") == now) & (was != now) for name, (was, now) in zip(FIELDS, cells, strict=True)
     )
-    unheard = ~pl.col("_new").is_in(earlier.filter(returns)["_new"].implode())
+    never_lost = ~pl.col("_new").is_in(earlier.filter(lost_before)["_new"].implode())
     lead = pl.col("as_of_new") - pl.col("as_of")
     newer, no_older = lead > timedelta(0), (lead >= timedelta(0)).fill_null(pl.col("as_of").is_null())
-    wins = newer.fill_null(False) | (unheard & (no_older | corrections))
+    wins = newer.fill_null(False) | (never_lost & (no_older | corrections))
     values = [
         pl.when(wins).then(pl.coalesce(now, was)).otherwise(pl.coalesce(was, now)) for was, now in cells
     ]
@@ -118,7 +119,7 @@ def fold(known: pl.DataFrame, export: pl.DataFrame, overruled: pl.DataFrame) -> 
 
 
 def _latest_event() -> pl.Expr:
-    """For each hospital. One mistyped year must not make an export newer than all that follow it."""
+    """Each hospital's latest event. It ignores outliers, or a mistyped year would outrank all later exports."""
     latest = pl.max_horizontal(EVENTS)
     plausible = latest.filter(latest <= latest.drop_nulls().top_k(3).min() + timedelta(weeks=1))
     return pl.when(latest.count() >= 20).then(plausible.max()).otherwise(latest.max()).over("hospital_id")

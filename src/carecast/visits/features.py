@@ -45,10 +45,10 @@ def split_features(features: pl.Series, names: Sequence[str]) -> list[pl.Series]
 
 
 class FeatureEncoder(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A number stays one, and a category becomes the mean outcome of its visits.
+    """Target encoding: a category becomes the mean outcome of its visits, and a number stays as it is.
 
-    What is missing, rare or new counts as `usual`. That a cell is empty is never learned from, since it may only be
-    filled in later in the visit.
+    What is missing, rare or new counts as `usual`. An empty cell is no category of its own, since it may
+    be filled in later in the visit.
     """
 
     name: str

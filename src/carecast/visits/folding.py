@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from carecast.tables import VISIT_TIMES, visits_schema
 from carecast.times import HOUR_MS, as_times
-from carecast.visits.cancelling import standing
+from carecast.visits.cancelling import uncancelled
 from carecast.visits.events import (
     DELETED,
     EMERGENCY,
@@ -71,12 +71,12 @@ def fold_events(by_visit: dict[str, list[Event]], timezone: str | None) -> list[
             visits += _latest_states(key, events)
             continue
         events.sort(key=event_order)
-        for use in _uses(events):
-            kept, cancelled = standing(use) if last_type > _STATE else (use, False)
+        for own in _split_reused(events):
+            kept, cancelled = uncancelled(own) if last_type > _STATE else (own, False)
             visit = Visit(
-                key, use[0].hospital_id, chosen=any(each.chosen for each in use), cancelled=cancelled
+                key, own[0].hospital_id, chosen=any(each.chosen for each in own), cancelled=cancelled
             )
-            _follow(visit, kept, zone)
+            _fill_in(visit, kept, zone)
             visits.append(visit)
     return visits
 
@@ -89,7 +89,7 @@ def as_frame(visits: Sequence[Visit], timezone: str | None) -> pl.DataFrame:
 
 
 def _latest_states(key: str, events: list[Event]) -> list[Visit]:
-    """Of two states that nothing else tells apart, the one that was first delivered later is a correction."""
+    """A visit from the latest state of each Encounter. Of two that tie, the later delivery is a correction."""
     states = sorted((each for each in events if each.type is _STATE), key=lambda each: event_order(each)[:3])
     visits = []
     for link, state in {each.link: each for each in states}.items():
@@ -110,7 +110,7 @@ def _latest_states(key: str, events: list[Event]) -> list[Visit]:
     return visits
 
 
-def _uses(events: list[Event]) -> list[list[Event]]:
+def _split_reused(events: list[Event]) -> list[list[Event]]:
     """Split at each arrival that is plainly of another visit, since visit numbers are sometimes used again."""
     starts, first, came, went = [0], events[0], None, None
     for position, event in enumerate(events):
@@ -141,8 +141,8 @@ def _uses(events: list[Event]) -> list[list[Event]]:
     return [events[start:end] for start, end in zip(starts, [*starts[1:], len(events)], strict=True)]
 
 
-def _follow(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
-    """Fill the visit in from the events that stand, in their turn."""
+def _fill_in(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
+    """Fill the visit in from its uncancelled events, which are in order."""
     stay = [each for each in events if each.type > _BOOKING]
     if stay and stay[0].type is not _ARRIVAL:  # Within one minute, nothing happens before the arrival.
         stay.sort(key=lambda each: (each.recorded, each.type is not _ARRIVAL))
@@ -151,7 +151,7 @@ def _follow(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
     if len(stay) < len(events) and visit.patient_class != EMERGENCY:  # Tests for an emergency book no visit.
         _book(visit, [each for each in events if each.type <= _BOOKING])
     named = _named_times(events)
-    admission = _stay(visit, stay, zone)
+    admission = _follow_stay(visit, stay, zone)
     if admission:
         _admit(visit, stay, admission, "decided_at" in named)
     for column, time in named.items():
@@ -162,7 +162,7 @@ def _follow(visit: Visit, events: list[Event], zone: ZoneInfo) -> None:
     if (arrived := visit.arrived_at) is not None:
         for column in _AFTER_ARRIVAL:
             time = getattr(visit, column)
-            if time is not None and time < arrived <= time + HOUR_MS and _comes_twice(time, zone):
+            if time is not None and time < arrived <= time + HOUR_MS and _in_repeated_hour(time, zone):
                 setattr(visit, column, time + HOUR_MS)
     _leave(visit)
 
@@ -192,7 +192,7 @@ def _named_times(events: list[Event]) -> dict[str, int | None]:
     return found
 
 
-def _stay(visit: Visit, events: list[Event], zone: ZoneInfo) -> int:
+def _follow_stay(visit: Visit, events: list[Event], zone: ZoneInfo) -> int:
     """Follow the patient up to any admission to the hospital. Returns the position of that event, or else 0."""
     may_be_admitted = settled = registered = readmitted = False
     departed_at = None
@@ -219,7 +219,7 @@ def _stay(visit: Visit, events: list[Event], zone: ZoneInfo) -> int:
             visit.arrived_at = came or event.at
         elif came is not None and came != arrived and not settled:
             is_plan = arrived is None and came > max(event.recorded, event.sent) + HOUR_MS
-            is_same = arrived is not None and came == arrived + HOUR_MS and _comes_twice(arrived, zone)
+            is_same = arrived is not None and came == arrived + HOUR_MS and _in_repeated_hour(arrived, zone)
             visit.arrived_at = arrived if is_plan or is_same else came
 
         if went == DELETED:
@@ -254,13 +254,13 @@ def _admit(visit: Visit, events: list[Event], position: int, stays_open: bool) -
         return
     came = admission.admit_at
     time = came if came is not None and (visit.arrived_at or came) < came <= admission.at else admission.at
-    unit = next((each.place for each in reversed(events[:position]) if each.place), None)
+    unit = next((each.ward for each in reversed(events[:position]) if each.ward), None)
     visit.ended_at = time
-    if admission.place != unit and admission.place and unit:
+    if admission.ward != unit and admission.ward and unit:
         return
     for later in events[position + 1 :]:
-        moved = later.place != unit if later.place and unit else stays_open and later.type is _MOVE
-        if moved and (stays_open or (admission.place and later.type is _MOVE)):
+        moved = later.ward != unit if later.ward and unit else stays_open and later.type is _MOVE
+        if moved and (stays_open or (admission.ward and later.type is _MOVE)):
             visit.decided_at, visit.ended_at = visit.decided_at or time, later.at
             return
         if stays_open and later.type is _DEPARTURE:
@@ -277,6 +277,6 @@ def _leave(visit: Visit) -> None:
         visit.ended_at = visit.left_at
 
 
-def _comes_twice(time_ms: int, zone: ZoneInfo) -> bool:
+def _in_repeated_hour(time_ms: int, zone: ZoneInfo) -> bool:
     """Whether the clock shows the same an hour later."""
     return datetime.fromtimestamp((time_ms + HOUR_MS) / 1000, UTC).astimezone(zone).fold == 1

@@ -21,7 +21,7 @@ from carecast.visits.unclosed import EVIDENCE_MS, Closing
 DERIVED: tuple[Metric, ...] = ("arrivals", "waiting", "present")
 LOOKS_BACK_MS = 5 * WEEK_MS
 LOOKS_AHEAD_MS = 3 * WEEK_MS
-"""An hour's values depend only on the visits that were open at some time from so long before it to so long after."""
+"""An hour's values depend only on the visits that were open between these two distances from it."""
 
 _EDGE_MS = 15 * MINUTE_MS
 """A log that comes this near to the start or the end of an hour is taken to reach it."""

@@ -53,7 +53,7 @@ class VisitLog:
 
     @classmethod
     def of(cls, visits: pl.DataFrame, unclocked: Collection[str] | None = None) -> "VisitLog":
-        """`unclocked` hospitals record no arrivals, so a wait there runs from the appointment."""
+        """The `unclocked` hospitals are those that record no arrivals, so a wait there runs from the appointment."""
         labels = visits.select("hospital_id", "service", "priority")
         if (distinct := labels.unique()).height > MOST_KINDS:
             # A file would have been refused. What a live feed has brought is stored, and must stay usable.
@@ -151,7 +151,7 @@ class VisitLog:
         return int(events[events <= min(reach, now)].max())
 
     def arrivals_so_far(self, rows: Ints) -> Ints:
-        """Sorted. Where appointments stand in for arrivals, those after the last real event are still to come."""
+        """The sorted arrivals. Where appointments stand in for them, those after the last real event are left out."""
         arrived = self.arrived[rows]
         real = np.where(arrived == self.scheduled[rows], NEVER_MS, arrived)
         events = np.concatenate([real, self.started[rows], self.left[rows]])

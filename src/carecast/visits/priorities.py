@@ -20,7 +20,7 @@ class PriorityWaits(NamedTuple):
 
 
 def priorities(log: VisitLog, rows: Ints) -> list[PriorityWaits]:
-    """Those of one hospital's `rows`, the most urgent first.
+    """The priorities in one hospital's `rows`, the most urgent first.
 
     Numbered ones keep their order, since a fast track may see priority 4 before priority 3, and only which end is
     urgent is learned. Of any others, the one that usually waits less is the more urgent.

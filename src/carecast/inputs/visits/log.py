@@ -5,9 +5,10 @@ from datetime import UTC
 
 import polars as pl
 
-from carecast.errors import InputError, Option
+from carecast.errors import InputError
 from carecast.inputs.declaration import Ingest, Ingested
 from carecast.inputs.forgotten import REASON, marks_of
+from carecast.inputs.unnamed import owner_of
 from carecast.inputs.visits.derived import derive
 from carecast.inputs.visits.events import beneath_messages, with_aliases
 from carecast.inputs.visits.features import note_features
@@ -145,21 +146,9 @@ def _stored_form(
 ) -> pl.DataFrame:
     ids = session.hospitals.ids
     unnamed = pl.col("hospital_id").is_null() | (pl.col("hospital_id") == ONE_HOSPITAL)
-    if visits.select(unnamed.all()).item() and (hospital_id or ONE_HOSPITAL not in ids):
-        owner = hospital_id or (ids[0] if len(ids) == 1 else None)
-        if owner not in ids:
-            raise InputError(
-                "The visit log has no hospital column. Pass ",
-                Option("hospital"),
-                f" with a registered id, such as {ids[0]}, or ",
-                Option("columns", {"hospital_id": "THEIRS"}),
-                ".",
-            )
+    all_unnamed = visits.select(unnamed.all()).item() and bool(hospital_id or ONE_HOSPITAL not in ids)
+    if owner := owner_of("visit log", all_unnamed, hospital_id, ids):
         visits = visits.with_columns(hospital_id=pl.lit(owner))
-    elif hospital_id is not None:
-        raise InputError(
-            Option("hospital"), " is for a log with no hospital column. Pick rows with ", Option("where"), "."
-        )
     if visits.schema["started_at"] == time_type(None):
         raise InputError("The visits' times have no zone. Read the log in the workspace's time zone.")
     rows = placed(one_row_each(visits.select(visits_schema(None).names())))
