@@ -7,7 +7,7 @@ from carecast.inputs.visits.log import ingest_visits
 from carecast.products import forecasts, waits
 from carecast.products.declaration import Updated
 from carecast.series.tables import readings_table
-from carecast.store.schema import MODELS, RECORDS, SUMMARIES, VERSION
+from carecast.store.schema import BANDS, MODELS, RECORDS, SUMMARIES, VERSION
 from carecast.store.sqlite import BLOCKS
 from carecast.store.store import Store
 from carecast.tabular.report import Report
@@ -51,4 +51,4 @@ def everything(workspace):
             found |= dict(
                 session.transaction.execute(f"SELECT * FROM {table} WHERE name != '{VERSION}'").fetchall()
             )
-    return {name: content for name, content in found.items() if name not in SUMMARIES}
+    return {name: content for name, content in found.items() if name not in SUMMARIES + BANDS}

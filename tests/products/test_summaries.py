@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.workspaces import issue_forecasts
 from carecast import Workspace
 from carecast.products import summaries
 from carecast.workspace.snapshots import load_snapshot
@@ -64,6 +65,18 @@ def test_an_ingest_or_an_undo_shows_at_once_with_no_update(workspace, monkeypatc
     assert workspace.conditions("large", later).count == before.count
 
 
+def test_an_ingest_of_many_hospitals_stores_a_summary_that_outlasts_new_forecasts(workspace, monkeypatch):
+    monkeypatch.setattr(summaries, "_MANY_HOSPITALS", 2)
+    for hours, now in ((1, NOW + HOUR), (2, None)):  # The second is an archive to the machine's clock.
+        later = NOW + hours * HOUR
+        workspace.ingest("series", counts([later], hours), metric="present", now=now)
+        assert not judged_again(workspace, later, monkeypatch)
+    issue_forecasts(workspace, later)
+    assert not judged_again(workspace, later, monkeypatch)
+    workspace.ingest("series", counts([later := later + HOUR]).head(1), metric="present", now=later)
+    assert judged_again(workspace, later, monkeypatch)
+
+
 def test_a_stricter_setting_hides_counts_at_once(workspace):
     settings = workspace.settings_file
     assert workspace.published(NOW).conditions(1, NOW).count != "few"
@@ -72,15 +85,12 @@ def test_a_stricter_setting_hides_counts_at_once(workspace):
 
 
 def test_a_write_while_the_summary_is_made_is_not_hidden_by_it(workspace, monkeypatch):
-    later, packed = NOW + HOUR, summaries._packed
+    later, packed = NOW + HOUR, summaries._packed_bands
 
-    def with_a_write(session, now, public):
-        if public:
-            workspace.ingest(
-                "series", counts([later]).with_columns(value=pl.Series([9, 71])), metric="present"
-            )
-        return packed(session, now, public)
+    def with_a_write(session, now):
+        workspace.ingest("series", counts([later]).with_columns(value=pl.Series([9, 71])), metric="present")
+        return packed(session, now)
 
-    monkeypatch.setattr(summaries, "_packed", with_a_write)
+    monkeypatch.setattr(summaries, "_packed_bands", with_a_write)
     assert not workspace.update(later).failures
     assert workspace.conditions("large", later).count == 71

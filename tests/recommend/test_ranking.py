@@ -16,7 +16,7 @@ from carecast.recommend.snapshot import Snapshot
 from carecast.recommend.wording import as_json, sentences
 from carecast.series.outlook import outlook_of
 from carecast.series.summary import summarise
-from carecast.series.usual import OwnReadings
+from carecast.series.usual import Readings
 from carecast.settings import Region
 
 NOW = datetime(2025, 3, 5, 12, tzinfo=UTC)
@@ -36,17 +36,18 @@ def clinic(id, km, **more):
 
 def outlook(histories, forecasts=None):
     """Each history is None, the latest reading, or the hourly readings up to now."""
-    readings, made = {}, {}
+    readings, bands = {}, []
     for row, history in enumerate(histories):
         if history is not None:
             value = np.atleast_1d(np.array(history, float))
             back = np.arange(len(value))[::-1]
-            readings[row] = OwnReadings(NOW.timestamp() - back * 3600.0, value, (60 - back) % 168)
+            readings[row] = (NOW.timestamp() - back * 3600.0, value, (60 - back) % 168)
             if forecasts and forecasts[row]:
                 mean = np.array(forecasts[row], float)
                 time_s = NOW.timestamp() + 3600 * np.arange(1, len(mean) + 1)
-                made[row] = np.column_stack([time_s, mean, mean / 2, mean * 2])
-    return outlook_of(summarise(len(histories), readings.items(), made.items()), Clock.at(NOW), 3600)
+                bands += zip([row] * len(mean), time_s, mean, mean / 2, mean * 2, strict=True)
+    summary = summarise(len(histories), Readings.joined(readings))
+    return outlook_of(summary, Clock.at(NOW), 3600, np.reshape(bands, (-1, 5)))
 
 
 def snapshot(hospitals, number=None, phone_scales=None, **outlooks):

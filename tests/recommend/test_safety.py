@@ -16,7 +16,7 @@ from carecast.recommend.snapshot import Snapshot
 from carecast.recommend.wording import as_json, duration, sentences
 from carecast.series.outlook import outlook_of
 from carecast.series.summary import summarise
-from carecast.series.usual import OwnReadings
+from carecast.series.usual import Readings
 from carecast.settings import Region
 from tests.recommend.test_ranking import NOW, ask, clinic, department, hospital, order, outlook, snapshot
 
@@ -63,10 +63,10 @@ def random_region(rng):
                     rng.uniform(15, 80) * (1.3 + np.cos(hour * np.pi / 12 + rng.uniform(0, 7)))
                 )
                 value = value * np.isin(hour % 24, range(8, 18)) if feed == "shuts" else value
-                readings[row] = OwnReadings(hour * 3600, value * 1.0, (hour + 72) % 168)
+                readings[row] = (hour * 3600, value * 1.0, (hour + 72) % 168)
         frozen = {row: feed for row, feed in enumerate(feeds) if feed == "frozen"}
         outlooks[metric] = outlook_of(
-            summarise(size, readings.items(), doubts=frozen), Clock.at(now), 3 * 3600
+            summarise(size, Readings.joined(readings), doubts=frozen), Clock.at(now), 3 * 3600
         )
     return Snapshot(Hospitals(hospitals), Region(timezone="UTC"), now, outlooks=outlooks), feeds
 
@@ -180,9 +180,11 @@ def test_with_no_wait_known_a_place_about_to_close_is_not_first():
 
 def test_no_best_time_is_given_for_an_hour_without_readings():
     hour = np.array([h for h in NOW.timestamp() // 3600 - np.arange(15 * 24)[::-1] if 9 <= h % 24 <= 14])
-    forecast = np.array([(NOW.timestamp() + 3600 * n, *[{2: 30, 5: 0}.get(n, 60)] * 3) for n in range(1, 30)])
-    readings = OwnReadings(hour * 3600, hour * 0 + 60, (hour + 72) % 168)
-    counts = outlook_of(summarise(1, [(0, readings)], [(0, forecast)]), Clock.at(NOW), 3600)
+    forecast = np.array(
+        [(0, NOW.timestamp() + 3600 * n, *[{2: 30, 5: 0}.get(n, 60)] * 3) for n in range(1, 30)]
+    )
+    readings = (hour * 3600, hour * 0 + 60, (hour + 72) % 168)
+    counts = outlook_of(summarise(1, Readings.joined({0: readings})), Clock.at(NOW), 3600, forecast)
     assert snapshot([clinic("a", 1)], present=counts).conditions(0).quietest_at == NOW.replace(hour=14)
 
 

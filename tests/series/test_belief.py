@@ -123,7 +123,11 @@ def test_a_weekly_peak_and_a_new_level_do_set_the_yardstick():
     time_s, values = np.arange(56 * 24) * 3600.0, crowd(56)
     weekly = values * np.where(time_s // 86_400 % 7 == 2, 3, 1)
     lasting = values * np.where(time_s >= 46 * 86_400, 3, 1)
-    assert on_ordinary_days(time_s, weekly).all() and on_ordinary_days(time_s, lasting).all()
+    once = values * np.where(time_s // 86_400 == 30, 3, 1)
+    kept = on_ordinary_days(
+        np.arange(3).repeat(len(time_s)), np.tile(time_s, 3), np.r_[weekly, once, lasting]
+    )
+    assert (~kept).reshape(3, -1).sum(axis=1).tolist() == [0, 24, 0]
 
 
 def test_one_hospitals_nonsense_makes_no_other_quiet():

@@ -21,5 +21,5 @@ PRODUCTS = (
     beds.PRODUCT,
     scores.PRODUCT,
     webhook.PRODUCT,
-    summaries.PRODUCT,  # Last, since any other product's write deletes it.
+    summaries.PRODUCT,  # Last, since any other product's write deletes a part of it.
 )

@@ -18,7 +18,6 @@ from carecast.recommend.settings import RankingSettings
 from carecast.series.belief import judgment
 from carecast.series.feeds import REPLACED_AFTER_S, Feed, feeds
 from carecast.series.hourly import by_hour
-from carecast.series.summary import by_hospital
 from carecast.series.usual import on_ordinary_days
 from carecast.settings import Section
 from carecast.store.store import Session
@@ -229,9 +228,10 @@ def default_thresholds(session: Session, metric: Metric, now: datetime, rare_sha
     midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC)
     readings = judgment(session, now).believed(metric, midnight - timedelta(weeks=THRESHOLD_WEEKS))
     readings = by_hour(readings.filter(pl.col("time").dt.epoch("s") <= midnight.timestamp()), metric)
-    rows = []
-    for row, table in by_hospital(session, readings, "value"):
-        if len(table) >= _FEWEST_HOURS:
-            level = np.quantile(table[on_ordinary_days(*table.T), 1], 1 - rare_share, method="higher")
-            rows.append((session.hospitals.ids[row], max(np.ceil(level), LEAST_THRESHOLD)))
-    return pl.DataFrame(rows, {"hospital_id": pl.String, "threshold": pl.Float64}, orient="row")
+    hospital, time_s = readings["hospital_id"].rle_id(), readings["time"].dt.epoch("s")
+    ordinary = on_ordinary_days(hospital.to_numpy(), time_s.to_numpy(), readings["value"].to_numpy())
+    level = pl.col("value").filter("ordinary").quantile(1 - rare_share, "higher")
+    levels = readings.with_columns(ordinary=ordinary).group_by("hospital_id").agg(pl.len(), level)
+    return levels.filter(pl.col("len") >= _FEWEST_HOURS).select(
+        "hospital_id", threshold=pl.col("value").ceil().clip(LEAST_THRESHOLD)
+    )

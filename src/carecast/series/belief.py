@@ -14,7 +14,7 @@ from carecast.series.disclosure import Disclosure, hidden_readings
 from carecast.series.history import history
 from carecast.series.hourly import by_hour
 from carecast.store.store import Session
-from carecast.times import HOUR_S
+from carecast.times import HOUR_S, to_us
 
 RECENT = timedelta(weeks=8)
 """How much history says what is usual."""
@@ -62,11 +62,13 @@ class Judgment:
 
     def readings(self, metric: Metric, since: datetime | None = None) -> pl.DataFrame:
         """Those of `history`, with `verdict` and `reason`, for the recent weeks or a part of them."""
-        since = recent_since(self.now) if since is None else since
-        return self._judged[metric].filter(pl.col("time").dt.epoch("us") >= round(since.timestamp() * 1e6))
+        return self._judged[metric].filter(self._from(since))
 
     def believed(self, metric: Metric, since: datetime | None = None) -> pl.DataFrame:
-        return self.readings(metric, since).filter(BELIEVED)
+        return self._judged[metric].filter(self._from(since) & BELIEVED)
+
+    def _from(self, since: datetime | None) -> pl.Expr:
+        return pl.col("time").dt.epoch("us") >= to_us(since or recent_since(self.now))
 
     def latest(self, metric: Metric) -> pl.DataFrame:
         """Each hospital's last reading, believed or not."""
@@ -88,7 +90,7 @@ class Judgment:
         if since >= edge:
             return recent
         older = judge({metric: history(session, metric, self.now, since, only)}, self._neighbours)[metric]
-        older = older.filter(pl.col("time").dt.epoch("us") < round(edge.timestamp() * 1e6))
+        older = older.filter(pl.col("time").dt.epoch("us") < to_us(edge))
         return pl.concat([older, recent]).sort("hospital_id", maintain_order=True)
 
 

@@ -52,7 +52,8 @@ def small_among(readings: pl.DataFrame, limits: dict[str, int]) -> set[str]:
 
 def hidden_readings(readings: pl.DataFrame, limits: dict[str, int]) -> pl.DataFrame:
     """The column `masked` says which are stand-ins."""
-    each = readings["hospital_id"].replace_strict(limits, return_dtype=pl.Int64).to_numpy()
+    runs = readings["hospital_id"].rle().struct.unnest()
+    each = np.repeat([limits[id_] for id_ in runs["value"]], runs["len"].to_numpy())
     values = hidden(readings["value"].to_numpy(), each)
     return readings.with_columns(
         value=pl.Series(values, nan_to_null=True), masked=(values > 0) & (values <= each)

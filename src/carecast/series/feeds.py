@@ -8,7 +8,7 @@ import polars as pl
 from carecast.metrics import Metric
 from carecast.recommend.settings import RankingSettings
 from carecast.series.belief import as_rates, judgment
-from carecast.series.summary import own_readings
+from carecast.series.summary import as_readings
 from carecast.series.usual import usual_pause_s
 from carecast.store.store import Session
 from carecast.times import DAY_S, HOUR_S
@@ -44,11 +44,9 @@ def feeds(session: Session, metric: Metric, now: datetime) -> dict[str, Feed]:
     last = believed.group_by("hospital_id").agg(pl.col("time", "value", "^(low|high)$").last())
     known = {id_: reading for id_, *reading in last.iter_rows()}
     late = last.filter(pl.col("time").dt.epoch("s") + stale_s < now_s)["hospital_id"]
-    resting = {
-        session.hospitals.ids[row]
-        for row, own in own_readings(session, believed.filter(pl.col("hospital_id").is_in(late.implode())))
-        if own.time_s[-1] + usual_pause_s(own) + stale_s >= now_s
-    }
+    silent = as_readings(session, believed.filter(pl.col("hospital_id").is_in(late.implode())))
+    due_s = silent.time_s[silent.last] + usual_pause_s(silent) + stale_s
+    resting = {session.hospitals.ids[row] for row in silent.positions[due_s >= now_s].tolist()}
     found = {}
     for id_, time, verdict, reason in (
         judged.latest(metric).select("hospital_id", "time", "verdict", "reason").iter_rows()

@@ -42,7 +42,8 @@ class _Curves:
         return np.interp(within, self.time_s + self.owner * _APART_S, self.values[column])
 
 
-def outlook_of(summary: Summary, clock: Clock, stale_s: float) -> Outlook:
+def outlook_of(summary: Summary, clock: Clock, stale_s: float, bands: Floats | None = None) -> Outlook:
+    """`bands` has a row for each hospital and hour that is forecast: its position, time, mean, q10 and q90."""
     outlook = Outlook.unknown(len(summary.latest), clock.now_s)
     for name in _AS_THEY_ARE:
         getattr(outlook, name)[:] = getattr(summary, name)
@@ -54,7 +55,8 @@ def outlook_of(summary: Summary, clock: Clock, stale_s: float) -> Outlook:
 
     fresh = summary.believed & (summary.as_of_s + stale_s >= clock.now_s)
     outlook.fresh_until_s[fresh] = summary.as_of_s[fresh] + stale_s
-    row, time_s, mean, q10, q90 = summary.forecasts[fresh[summary.forecasts[:, 0].astype(np.intp)]].T
+    bands = np.empty((0, 5)) if bands is None else bands
+    row, time_s, mean, q10, q90 = bands[fresh[bands[:, 0].astype(np.intp)]].T
     forecasts = _Curves(row, time_s, mean, q10 - mean, q90 - mean)
     outlook.path[fresh, :, 0] = path = _paths(outlook, fresh, forecasts, clock)
     on_the_hour = path[:, outlook.times_s.searchsorted(clock.hours_s[hour])]

@@ -83,7 +83,10 @@ def _store(folder: Path, key: Key, kind: str, body: Path, options: dict[str, Any
     try:
         with acting("API", key.name), body.open("rb") as file:
             source = spooled(file, "the upload")
-            parts = Workspace(folder).ingest(kind, source, warn=False, only=key.hospitals, **options)
+            # The limit on memory is for the body. A large region's summary must not get it refused.
+            parts = Workspace(folder).ingest(
+                kind, source, warn=False, only=key.hospitals, summarise=False, **options
+            )
     except CarecastError as error:
         return error
     newest: dict[str, dict[str, datetime]] = {}

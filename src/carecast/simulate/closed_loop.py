@@ -22,7 +22,7 @@ from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
 from carecast.series.outlook import outlook_of
 from carecast.series.summary import summarise
-from carecast.series.usual import OwnReadings
+from carecast.series.usual import Readings
 from carecast.settings import Region
 from carecast.travel import Travel
 
@@ -186,6 +186,6 @@ def run(city: City, policy: Policy, share: float, feed_min: float, count_routes:
 def _snapshot(city: City, travel: Travel, posted: Floats, feed_min: float, now: datetime) -> Snapshot:
     since_start_s = np.arange(len(posted)) * feed_min * 60
     time_s, hour_of_week = _START.timestamp() + since_start_s, since_start_s // 3600 % 168
-    readings = (OwnReadings(time_s, wait_min, hour_of_week) for wait_min in posted.T)
-    waits = outlook_of(summarise(_HOSPITALS, enumerate(readings)), Clock.at(now), stale_s=np.inf)
+    readings = Readings.joined({row: (time_s, own, hour_of_week) for row, own in enumerate(posted.T)})
+    waits = outlook_of(summarise(_HOSPITALS, readings), Clock.at(now), stale_s=np.inf)
     return Snapshot(city.hospitals, Region(timezone="UTC"), now, travel=travel, outlooks={"wait_min": waits})

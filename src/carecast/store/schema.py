@@ -12,8 +12,10 @@ RECORDS, MODELS = "records", "models"
 VERSION, IDENTITY = "version", "identity"
 """Records: a number that grows with each change, and on PostgreSQL the id in the folder's link."""
 
-SUMMARIES = "summary", "public_summary"
-"""Among the models: what an update worked out from one version, which goes when the version changes."""
+SUMMARIES, BANDS = ("summary", "public_summary"), ("bands", "public_bands")
+"""Among the models: what a snapshot needs of the readings and of the forecasts. Any change deletes the bands."""
+SUMMARISED = {"hospitals", "readings", "counts"}
+"""The tables in which a change deletes the summaries too."""
 
 _FORMAT_TABLE = "alembic_version"
 """Every release looks here, so that each can refuse what a later one wrote."""

@@ -20,7 +20,7 @@ from carecast.store.database import WRITER_WAIT_S, Transaction
 from carecast.store.journal import FOLDER as JOURNAL
 from carecast.store.link import LINK_FILE, linked_database
 from carecast.store.registry import HOSPITALS, hospital_rows, hospitals_of
-from carecast.store.schema import MODELS, RECORDS, SUMMARIES, VERSION, create_tables
+from carecast.store.schema import BANDS, MODELS, RECORDS, SUMMARIES, SUMMARISED, VERSION, create_tables
 from carecast.store.settings_file import AnySection, SettingsFile
 from carecast.store.sqlite import BLOCKS, Sqlite
 from carecast.store.tables import Rows, Table
@@ -64,6 +64,7 @@ class Store:
         self.region = self.settings(Region)
         self.zone = zone(self.region.timezone)
         self.database = linked_database(self.folder) if linked else Sqlite(self.folder / DATABASE_FILE)
+        self.kept_hospitals: tuple[int, Hospitals] | None = None
         self.own_versions = 0
         """How far the writes made through this object have moved the version."""
 
@@ -155,10 +156,18 @@ class Session:
         self.store, self.transaction = store, transaction
         self.timezone = store.region.timezone
         self._bookkeeping: set[str] = set()
+        self.summaries: dict[str, bytes] = {}
+        """Made after this session's last write. They take the place of those that its changes delete."""
 
     @cached_property
     def hospitals(self) -> Hospitals:
-        return hospitals_of(self.table(HOSPITALS).read())
+        """The store keeps those of the last version that was read."""
+        if self.changed():
+            return hospitals_of(self.table(HOSPITALS).read())
+        version, kept = self.version(), self.store.kept_hospitals
+        if kept is None or kept[0] != version:
+            kept = self.store.kept_hospitals = version, hospitals_of(self.table(HOSPITALS).read())
+        return kept[1]
 
     def save_hospitals(self, hospitals: Iterable[Hospital]) -> None:
         self.table(HOSPITALS).replace(hospital_rows(hospitals))
@@ -172,7 +181,10 @@ class Session:
 
     def advance_version(self) -> None:
         self.save_record(VERSION, self.version() + 1)
-        self.transaction.execute(f"DELETE FROM {MODELS} WHERE name IN (?, ?)", SUMMARIES)
+        for name in BANDS + SUMMARIES * bool(self.transaction.changed & SUMMARISED):
+            self.transaction.execute(f"DELETE FROM {MODELS} WHERE name = ?", [name])
+        for name, content in self.summaries.items():
+            self.save_model(name, content)
 
     def table(self, table: Table, **where: Any) -> Rows:
         if table.bookkeeping:

@@ -7,7 +7,7 @@ from functools import partial
 from carecast.metrics import METRICS, Metric
 from carecast.products.phone_scales import phone_scales
 from carecast.products.posted_waits import look_minutes_ahead
-from carecast.products.summaries import Bands, summaries
+from carecast.products.summaries import Bands, bands_of, summaries
 from carecast.products.waits.outlook import load_waits
 from carecast.recommend.outlook import Clock, Outlook
 from carecast.recommend.settings import RankingSettings
@@ -74,7 +74,5 @@ def _outlooks(
     session: Session, now: datetime, public: bool = False, bands: Bands | None = None
 ) -> dict[Metric, Outlook]:
     clock, stale_s = Clock.at(now), session.store.settings(RankingSettings).stale_after_h * HOUR_S
-    return {
-        metric: outlook_of(own, clock, stale_s)
-        for metric, own in summaries(session, now, public, bands).items()
-    }
+    found, forecast = summaries(session, now, public), bands_of(session, now, public, bands)
+    return {metric: outlook_of(own, clock, stale_s, forecast[metric]) for metric, own in found.items()}

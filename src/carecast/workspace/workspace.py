@@ -19,7 +19,7 @@ from carecast.inputs import INPUTS, ledger
 from carecast.inputs.declaration import Ingest, Ingested, Input, Undone
 from carecast.inputs.sources import KnownSource
 from carecast.inputs.visits.expiry import expiry_notice
-from carecast.products import PRODUCTS
+from carecast.products import PRODUCTS, summaries
 from carecast.products.beds import expected_beds
 from carecast.products.boards import live_boards
 from carecast.products.declaration import Updated
@@ -138,12 +138,14 @@ class Workspace(Asking):
         now: When = None,
         warn: bool = True,
         only: Collection[str] | None = None,
+        summarise: bool = True,
         **options: Any,
     ) -> list[Ingested]:
         """Add "series", "visits" or "pings" in one transaction. Rows that are left out raise a warning, with `warn`.
 
         `options` are the reading options, and those of the kind: `metric`, `hospital` and `overwrite`. With `only`,
-        a source that has rows of any other hospital is refused.
+        a source that has rows of any other hospital is refused. Without `summarise`, a large region's series are stored
+        in less time and memory, and snapshots are slow until the next update.
         """
         declared = _chosen({each.name: each for each in INPUTS}, kind, "kind of input")
         own = {name: options.pop(name) for name in declared.options if name in options}
@@ -153,6 +155,8 @@ class Workspace(Asking):
             ingest = Ingest(ledger.next_id(session), known, moment(now, self.zone), only)
             parts = declared.ingest(session, ingest, **own)
             ledger.record(session, declared, ingest, own, parts, datetime.now(UTC))
+            if summarise:
+                summaries.after_ingest(session, parts, ingest.now)
         added, updated = sum(part.added for part in parts), sum(part.updated for part in parts)
         what = f"ingest {ingest.id} of {kind}: {added:,} added, {updated:,} updated"
         self.audit.note("upload", what, ingest.hospitals)
