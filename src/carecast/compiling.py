@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from numba import njit
 from numba.core import event
@@ -14,15 +16,18 @@ _log = logging.getLogger(__name__)
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A decorator that takes `njit`'s options. The kernel releases the interpreter lock."""
+    options |= {"nogil": True, "no_cfunc_wrapper": True}  # Nothing calls it from C.
 
     def compiled(loops: Callable[..., Any]) -> Any:
+        # It names the cache's files. Numba fails on those of an earlier release that refer to a class now gone.
+        loops.__qualname__ += f"_{crc32(Path(loops.__code__.co_filename).read_bytes()):x}"
         try:
-            return njit(cache=True, nogil=True, **options)(loops)
+            return njit(cache=True, **options)(loops)
         except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
             _say_once(
                 "There is nowhere to keep compiled code. Set NUMBA_CACHE_DIR to a folder, or each run is slow."
             )
-            return njit(nogil=True, **options)(loops)
+            return njit(**options)(loops)
 
     return compiled
 

@@ -93,6 +93,7 @@ def _options(
 def main() -> None:
     # Python's last collections would walk every imported object, for a seventh of a short command's time.
     atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # By default, imports alone set off hundreds.
     warnings.simplefilter("always", CarecastWarning)
     warnings.showwarning = show_warning
     try:

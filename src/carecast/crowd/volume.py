@@ -145,7 +145,9 @@ def _sketch(device: NDArray[np.uint64], time_s: Ints) -> tuple[Ints, NDArray[np.
         if not start_s <= second < start_s + QUARTER_S:
             start_s = second // QUARTER_S * QUARTER_S
             row_of[second // QUARTER_S - low] = 1
-    row_of[:] = np.cumsum(row_of) - 1
+    row_of[0] = 0
+    for quarter in range(1, len(row_of)):  # Assigning an array to a slice takes Numba seconds to compile.
+        row_of[quarter] += row_of[quarter - 1]
     facts, sketch = np.zeros((row_of[-1] + 1, 3), np.int64), np.zeros((row_of[-1] + 1, _REGISTERS), np.uint8)
     row = row_of[start_s // QUARTER_S - low]
     for ping in range(len(time_s)):

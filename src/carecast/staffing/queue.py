@@ -126,7 +126,9 @@ def _run(
     while hour < run_hours:
         now, until = hour * 60.0, hour * 60.0 + 60
         if resume:
-            heads[:], active, resume = kept_heads[hour], kept_on_duty[hour], False
+            active, resume = kept_on_duty[hour], False
+            for p in range(priorities):  # Assigning an array to a slice takes Numba seconds to compile.
+                heads[p] = kept_heads[hour, p]
             for d in range(active):
                 free[d], last[d] = now + kept_doctors[hour, d, 0], now + kept_doctors[hour, d, 1]
             offset = hour // period_hours * period
@@ -150,7 +152,9 @@ def _run(
             staying += last[d] > max(now, free[d])
         active = staying
         if keep and len(kept_on_duty):
-            kept_heads[hour], kept_on_duty[hour] = heads, min(active, kept_doctors.shape[1])
+            kept_on_duty[hour] = min(active, kept_doctors.shape[1])
+            for p in range(priorities):
+                kept_heads[hour, p] = heads[p]
             for d in range(kept_on_duty[hour]):
                 kept_doctors[hour, d, 0], kept_doctors[hour, d, 1] = free[d] - now, last[d] - now
         while True:

@@ -46,6 +46,8 @@ class Live:
         self.published = workspace.published(self._clock())
         self.failing = False
         """Whether the last try at reading the workspace failed."""
+        self.frames: dict[Hashable, list[str]] = {}
+        """Pages with gaps, made from `published` and `settings`."""
         self._opened = workspace.routes_opened()
         self._unsaved = False
         self._kept: dict[Hashable, bytes] = {}
@@ -101,7 +103,7 @@ class Live:
             holding = same_files and not self._fixed
             self.published = workspace.published(now, self.published if holding else None)
             self.workspace, self.settings, self._stamp = workspace, settings, stamp
-            self.failing = False
+            self.frames, self.failing = {}, False
 
     def keep_up(self) -> None:
         """One round of the background thread. Whatever fails, patients still get an honest answer."""

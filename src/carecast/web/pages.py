@@ -2,13 +2,12 @@
 
 from functools import cache, lru_cache
 from importlib.resources import files
-from types import FunctionType, MethodType
 from typing import Any
 from urllib.parse import quote
 from zlib import crc32
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from jinja2.runtime import Context, Macro
+from jinja2.runtime import Context
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
@@ -31,13 +30,8 @@ class _Context(Context):
     def call(
         self, function: Any, /, *args: Any, _loop_vars: Any = None, _block_vars: Any = None, **named: Any
     ) -> Any:
-        """Jinja asks each callable whether it wants the context. No method does, and a page calls hundreds."""
-        kind = type(function)
-        if kind is MethodType or (kind is FunctionType and not hasattr(function, "jinja_pass_arg")):
-            return function(*args, **named)
-        if kind is Macro:
-            return function(self.eval_ctx, *args, **named)
-        return super().call(function, *args, _loop_vars=_loop_vars, _block_vars=_block_vars, **named)
+        """Jinja asks each callable whether it wants the context. None here does, and a page calls hundreds."""
+        return function(*args, **named)
 
 
 _templates = Environment(
@@ -49,7 +43,15 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.context_class = _Context
-_templates.globals.update(static_url=static_url, hospital_url=hospital_url, clock_text=clock_text)
+_templates.globals.update(
+    static_url=static_url, hospital_url=hospital_url, clock_text=clock_text, remembered=lru_cache(4096)
+)
+
+
+@cache
+def macros(template: str, language: PageLanguage) -> Any:
+    """Those of a template, as its attributes."""
+    return _templates.get_template(template).make_module({"_": language.say})
 
 
 def render(

@@ -23,6 +23,10 @@ def words_for(request: Request) -> Words:
     return Words(language, request.app.state.live.now())
 
 
+def need_query(need: str) -> str:
+    return "" if need == GENERAL else urlencode({"need": need})
+
+
 def page(request: Request, name: str, status: int = 200, **context: Any) -> HTMLResponse:
     live, words = request.app.state.live, words_for(request)
     trip = context.setdefault("trip", None)
@@ -36,7 +40,7 @@ def page(request: Request, name: str, status: int = 200, **context: Any) -> HTML
         words=words,
         languages=LANGUAGES.values(),
         emergency=emergency,
-        need_query="" if need == GENERAL else urlencode({"need": need}),
+        need_query=need_query(need),
         call=opening(live.workspace.region, emergency)[0],
         signs=danger_signs(need),
         map_app_url=map_app_url,
@@ -50,6 +54,10 @@ def kept_page(request: Request, name: str, context: Callable[[], dict[str, Any]]
     """For a page that is the same for everyone who reads one language."""
     language = words_for(request).language
     body = request.app.state.live.kept((name, language), lambda: page(request, name, **context()).body)
+    return as_page(request, body, language)
+
+
+def as_page(request: Request, body: str | bytes, language: PageLanguage) -> HTMLResponse:
     return _sent(request, HTMLResponse(body, headers={"Content-Language": language.tag}), language)
 
 

@@ -1,6 +1,6 @@
 """What a patient's form holds, and the places that their search may mean."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,8 +10,9 @@ from carecast.hospitals import Hospital
 from carecast.hospitals.sphere import distance_m
 from carecast.positions import typed_position
 from carecast.recommend.answers import Preference
-from carecast.recommend.services import GENERAL
-from carecast.travel import Mode
+from carecast.recommend.services import GENERAL, URGENT
+from carecast.travel import MODES, Mode
+from carecast.web.patients.words import SERVICES
 from carecast.workspace.public import Published
 
 _MOST_PLACES = 10
@@ -41,11 +42,13 @@ class Trip(msgspec.Struct, frozen=True):
     def fields(self, *but: str) -> dict[str, str]:
         """What a form must send to ask the same again."""
         return {
-            name: value for name, value in msgspec.structs.asdict(self).items() if value and name not in but
+            name: value
+            for name in Trip.__struct_fields__
+            if name not in but and (value := getattr(self, name))
         }
 
 
-async def _posted_trip(request: Request) -> Trip:
+async def posted_trip(request: Request) -> Trip:
     try:
         fields = dict(await request.form(max_files=0))
         # "Start somewhere else" drops the position and keeps the rest.
@@ -54,7 +57,17 @@ async def _posted_trip(request: Request) -> Trip:
         raise HTTPException(400) from None
 
 
-Posted = Annotated[Trip, Depends(_posted_trip)]
+Posted = Annotated[Trip, Depends(posted_trip)]
+
+
+def choices(published: Published) -> dict[str, Any]:
+    """What the form offers."""
+    snapshot = published.snapshot
+    offered = {GENERAL, *URGENT, *snapshot.services}
+    needs = [name for name in SERVICES if name in offered] + sorted(offered - set(SERVICES))
+    travel = snapshot.travel
+    ways = [mode for mode in MODES if mode != "transit" or travel.transit]
+    return {"needs": needs, "ways": ways, "has_streets": travel.street_map is not None}
 
 
 class Match(NamedTuple):

@@ -13,17 +13,17 @@ from carecast.errors import InputError
 from carecast.matching import folded, matches
 from carecast.recommend import answers
 from carecast.recommend.services import GENERAL, URGENT, service_name
-from carecast.travel import MODES, Note, Route
+from carecast.travel import Note, Route
 from carecast.web.limits import client_of
 from carecast.web.live import Current, Live
 from carecast.web.pages import hospital_url
 from carecast.web.patients.figures import day_figure, week_figure
 from carecast.web.patients.maps import route_lines
 from carecast.web.patients.page import kept_page, page, words_for
+from carecast.web.patients.results import results_page
 from carecast.web.patients.standing import Standing, doors_at, standings
-from carecast.web.patients.trip import Posted, Trip, find_places
-from carecast.web.patients.words import SERVICES, STATES
-from carecast.workspace.public import Published
+from carecast.web.patients.trip import Posted, Trip, choices, find_places, posted_trip
+from carecast.web.patients.words import STATES
 
 router = APIRouter()
 
@@ -41,10 +41,14 @@ async def results_without_a_position() -> Response:
 
 
 @router.post("/results")
-async def results(request: Request, live: Current, trip: Posted) -> Response:
-    if trip.start is None:
+async def results(request: Request) -> Response:
+    live, trip = (
+        request.app.state.live,
+        await posted_trip(request),
+    )  # Dependencies would add a tenth to its time.
+    if (start := trip.start) is None:
         return await _ask_where(request, live, trip)
-    published, (lat, lon) = live.published, trip.start
+    lat, lon = start
     try:
         answer = live.recommend(
             answers.Request(lat=lat, lon=lon, mode=trip.mode, need=trip.need, prefer=trip.prefer)
@@ -53,17 +57,7 @@ async def results(request: Request, live: Current, trip: Posted) -> Response:
         return _refuse(request, live, trip, ())
     if not answer.in_region:
         return _refuse(request, live, trip, answer.notes)
-    few = {entry.rank for entry in answer.hospitals if published.is_few(published.offered[entry.hospital_id])}
-    marks = [(entry.hospital_id, entry.rank, entry.crowding_word) for entry in answer.hospitals]
-    return page(
-        request,
-        "results",
-        trip=trip,
-        answer=answer,
-        few=few,
-        marks=marks,
-        **_form(published),
-    )
+    return results_page(request, live, trip, start, answer)
 
 
 @router.get("/hospitals")
@@ -138,34 +132,25 @@ def _hospital_page(
         counts=day_figure(profile.count, words, counted),
         waits=day_figure(profile.wait, words, words.language.say("Wait"), minutes=True),
         week=week_figure(profile.count, words) or week_figure(profile.wait, words),
-        **_form(published),
+        **choices(published),
     )
 
 
 async def _ask_where(request: Request, live: Live, trip: Trip) -> Response:
     """Even a single match is shown first: a wrong guess at the place would give a wrong list."""
     found = await run_in_threadpool(find_places, live.published, trip.q)
-    return page(request, "where", trip=trip, matches=found, refused=None, **_form(live.published))
+    return page(request, "where", trip=trip, matches=found, refused=None, **choices(live.published))
 
 
 def _refuse(request: Request, live: Live, trip: Trip, notes: Sequence[answers.Remark | Note]) -> Response:
-    return page(request, "where", trip=trip, matches=[], refused=notes, **_form(live.published))
-
-
-def _form(published: Published) -> dict[str, Any]:
-    snapshot = published.snapshot
-    offered = {GENERAL, *URGENT, *snapshot.services}
-    needs = [name for name in SERVICES if name in offered] + sorted(offered - set(SERVICES))
-    travel = snapshot.travel
-    ways = [mode for mode in MODES if mode != "transit" or travel.transit]
-    return {"needs": needs, "ways": ways, "has_streets": travel.street_map is not None}
+    return page(request, "where", trip=trip, matches=[], refused=notes, **choices(live.published))
 
 
 def _everyone(live: Live) -> dict[str, Any]:
     listed = standings(live.published, live.now())
     counts = Counter(standing.state for standing in listed)
     tally = {state: counts[state] for state in STATES if state in counts}
-    return {"regions": _by_region(listed), "total": len(listed), "tally": tally, **_form(live.published)}
+    return {"regions": _by_region(listed), "total": len(listed), "tally": tally, **choices(live.published)}
 
 
 def _by_region(listed: list[Standing]) -> dict[str, list[Standing]]:

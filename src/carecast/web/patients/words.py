@@ -67,6 +67,7 @@ _SHOWN_APART = {
     *_GO_LATER,
 }
 _SHORT_WAIT_MIN = 15
+_MAYBE_SHUT = Remark("maybe_shut")
 
 
 @dataclass
@@ -136,7 +137,7 @@ class Words:
 
     @staticmethod
     def state_on_arrival(entry: Entry) -> str:
-        if Remark("maybe_shut") in entry.reasons:
+        if _MAYBE_SHUT in entry.reasons:
             return "maybe_shut"
         return entry.crowding_word or ("unknown" if entry.as_of else "no_data")
 
@@ -170,14 +171,15 @@ class Words:
             return self.language.say("Updated on {time:%Y-%m-%d}", time=as_of)
         return self.language.say("Updated {time} ago", time=self.duration(minutes))
 
-    def reasons(self, entry: Entry) -> list[str]:
-        return [self.sentence(remark) for remark in entry.reasons if remark.kind not in _SHOWN_APART]
-
-    def warnings(self, entry: Entry) -> list[str]:
-        return [self.sentence(remark) for remark in entry.reasons if remark.kind in _WARNINGS]
-
-    def go_later(self, entry: Entry) -> list[str]:
-        """Someone who would be seen at once is not told to come at night."""
-        if entry.wait_min is not None and entry.wait_min < _SHORT_WAIT_MIN:
-            return []
-        return [self.sentence(remark) for remark in entry.reasons if remark.kind in _GO_LATER]
+    def reasons(self, entry: Entry) -> tuple[list[str], str, list[str]]:
+        """Its warnings, why it ranks there, and when it would be better to go."""
+        warnings, reasons, go_later = [], [], []
+        for remark in entry.reasons:
+            if remark.kind not in _SHOWN_APART:
+                reasons.append(self.sentence(remark))
+            elif remark.kind in _WARNINGS:
+                warnings.append(self.sentence(remark))
+            # Someone who would be seen at once is not told to come at night.
+            elif remark.kind in _GO_LATER and (entry.wait_min is None or entry.wait_min >= _SHORT_WAIT_MIN):
+                go_later.append(self.sentence(remark))
+        return warnings, " ".join(reasons), go_later
