@@ -38,6 +38,7 @@ BENCHMARKS = {
     "forecasting": Benchmark(["{data}"], "forecasting"),
     "forest_accuracy": Benchmark(["{data} --quick"]),
     "forest_speed": Benchmark(["{data} --treelite"], "learners"),
+    "forest_train": Benchmark([""]),
     "boosted_svr": Benchmark(["{data}"]),
     "waits": Benchmark(["{data} accuracy ahead million speed workspace"]),
     "board": Benchmark(["{data}"]),

@@ -11,8 +11,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, Generic, Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -37,6 +38,19 @@ def give_way() -> None:
 def take_turns_quickly() -> None:
     """While data loads, a request or a message would wait 5 ms each time that it gives up the interpreter lock."""
     sys.setswitchinterval(0.0005)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For small matrices, on which the threads of NumPy's and SciPy's BLAS would only spin."""
+    return _thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools(_with_scipy: bool) -> Any:
+    """It knows the libraries that were loaded when it was made."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int = 0) -> list[Result]:

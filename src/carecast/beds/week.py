@@ -13,6 +13,7 @@ import numpy as np
 from carecast.arrays import Floats, Ints
 from carecast.beds.log import AdmissionLog
 from carecast.model_files import Packed
+from carecast.parallel import one_blas_thread
 from carecast.times import DAY_MS, MINUTE_MS, WEEK_MS, time_of_week_ms
 
 SLOT_MS = 15 * MINUTE_MS
@@ -125,7 +126,8 @@ def _weekday_factor(counts: Ints, expected: Floats) -> Floats:
     best, found = np.inf, np.zeros(len(hours))
     for width_h in (2, 4, 8):
         alike = np.exp(-0.5 * (apart / width_h) ** 2)
-        values, vectors = np.linalg.eigh(alike / np.sqrt(np.outer(noise, noise)))
+        with one_blas_thread():
+            values, vectors = np.linalg.eigh(alike / np.sqrt(np.outer(noise, noise)))
         along = vectors.T @ (excess / np.sqrt(noise))
         for size in (0.02, 0.04, 0.07, 0.1, 0.15, 0.25, 0.5, 1):
             spread = 1 + size**2 * np.maximum(values, 0)

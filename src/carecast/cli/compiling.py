@@ -52,14 +52,14 @@ def rehearse(job: Callable[[Path], None]) -> None:
         job(Path(folder))
 
 
-def _pings_and_travel(folder: Path) -> None:
-    from carecast import Workspace, count_outpatients
+def _pings_travel_and_staffing(folder: Path) -> None:
+    from carecast import Workspace, count_outpatients, plan_staff
     from carecast.simulate.city import Scenario
     from carecast.simulate.files import write_city
     from carecast.simulate.town import CENTRE
     from carecast.travel import MODES
 
-    made = write_city(folder / "city", _NOW, Scenario(days=9, phone_share=0.1))
+    made = write_city(folder / "city", _NOW, Scenario(days=9, phone_share=0.1, consultation_min=120))
     workspace = Workspace.create(
         folder / "workspace", made.hospitals, "UTC", roads=made.roads, transit=made.transit, now=_NOW
     )
@@ -70,9 +70,10 @@ def _pings_and_travel(folder: Path) -> None:
     for mode in MODES:
         workspace.travel_times(*CENTRE, mode, _NOW)
         workspace.route(*CENTRE, 0, mode, _NOW)
+    plan_staff(made.city.visits.select("arrived_at"), 10, days=1)
 
 
-def _models_and_staffing(_folder: Path) -> None:
+def _models(_folder: Path) -> None:
     import lightgbm
     import numpy as np
     import polars as pl
@@ -105,8 +106,7 @@ def _models_and_staffing(_folder: Path) -> None:
         {"arrived_at": times(arrived), "started_at": times(started), "ended_at": times(started + 10)}
     ).with_columns(scheduled_at=booked, ordered_at=booked - timedelta(days=2))
     carecast.WaitModel().fit(visits).predict(visits)
-    carecast.plan_staff(visits.select("arrived_at"), 10, days=1)
 
 
-REHEARSALS = (_pings_and_travel, _models_and_staffing)
+REHEARSALS = (_pings_travel_and_staffing, _models)
 """No two share a kernel, since they run side by side and would both write its cache."""

@@ -26,7 +26,7 @@ app = typer.Typer()
 
 _BUSY_HOUR = 11
 _SENT_LIVE = timedelta(hours=1)
-_EARLIER_UPDATES_H = (72, 54, 30, 6)
+_EARLIER_UPDATES_H = (54, 6)
 """They give the console some forecasts whose outcome is known."""
 
 
@@ -95,7 +95,7 @@ def _build(folder: Path) -> tuple["Workspace", datetime]:
     now = moment(None, zone("UTC")).replace(second=0, microsecond=0)
     timezone = busy_timezone(now)
     now = now.astimezone(zone(timezone))
-    scenario = Scenario(days=14, phone_share=0.4, bed_delay_h=3)
+    scenario = Scenario(days=14, phone_share=0.4, ping_gap_min=24, bed_delay_h=3, consultation_min=30)
     say(f"Everything below is simulated, in a city where it is now {now:%H:%M} (UTC{now:%z}).\n")
     made = write_city(inputs, now, scenario)
     say(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -27,11 +26,8 @@ from carecast.forecasting.steps import (
     steps_from,
 )
 from carecast.metrics import METRICS
-from carecast.parallel import job_map
+from carecast.parallel import job_map, one_blas_thread
 from carecast.times import DAY_US, HOUR_US, to_us, wall_clock_us, zone_of
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
 
 
 @dataclass
@@ -111,8 +107,7 @@ def run(planned: ForecastPlan, model: Model, request: ForecastRequest) -> Foreca
     ready = model.prepared([job.history for job in planned.jobs])
     work = partial(attempt, ready, request.calendar)
     tasks = [(job.history, int(job.leads.max()) + 1) for job in planned.jobs]
-    # The matrices are small: BLAS's own threads would only spin.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         results = job_map(work, tasks, threads=0 if ready.threaded else 1)
     notes: list[str] = [
         Message(series_name(name), " is forecast from earlier readings: ", why, ".")
@@ -151,13 +146,6 @@ def _notes_on_effects(forecasts: Forecasts, model: Model) -> list[str]:
         else Message("For ", Private(some_of(ids, 5), "some series"), ": ", note)
         for note, ids in about.items()
     ]
-
-
-@cache
-def _thread_pools() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def check_horizon(horizon: int, grid: TimeGrid) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.model_selection import GroupKFold, KFold
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from carecast.errors import InputError
 from carecast.learn import estimators
@@ -18,8 +17,8 @@ from carecast.learn.kernel_widths import KernelSettings, estimate_settings
 from carecast.learn.rbf import similarities
 from carecast.learn.svr_members import ExactMembers, Members, SharedMembers, boost
 from carecast.model_files import Packed, Saveable
+from carecast.parallel import one_blas_thread
 
-_THREAD_POOLS = ThreadpoolController()
 _SEARCH_ROWS = 20_000
 _FACTORS = {"gamma": (0.01, 0.1, 0.3, 1, 3), "C": (0.001, 0.01, 0.1, 0.3, 1, 3, 10), "epsilon": (1, 4)}
 """The built-in grid, as multiples of the given or estimated settings."""
@@ -98,8 +97,7 @@ class BoostedSVR(Saveable, RegressorMixin, BaseEstimator):
         """
         self._check_settings()
         X, y, groups = estimators.training_data(self, X, y, groups, np.float64)
-        # The matrices are small, and NumPy's and SciPy's thread pools would spend the time on each other.
-        with _THREAD_POOLS.limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             self._fit(X, y, groups)
         return self
 

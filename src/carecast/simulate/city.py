@@ -26,6 +26,8 @@ class Scenario(Section, frozen=True, kw_only=True):
     """The share of people whose phone is in the feed."""
     bed_delay_h: Annotated[float, Meta(ge=0, le=48)] = 0.0
     """How much longer full wards keep an admitted patient in the department, on average."""
+    consultation_min: Annotated[float, Meta(ge=5, le=120)] = 15.0
+    """A doctor's mean time with a patient. As many come as keep the doctors busy."""
     seed: Annotated[int, Meta(ge=0)] = 0
 
 
@@ -56,7 +58,7 @@ def simulate_city(hospitals: Hospitals, end: datetime, scenario: Scenario) -> Si
         if campus.is_empty:
             continue
         doctors = int(np.clip(hospital.doctors or _USUAL_DOCTORS * rng.lognormal(0, 0.4), 2, 40))
-        log = patients.visits(hours, doctors, rng, scenario.bed_delay_h)
+        log = patients.visits(hours, doctors, rng, scenario.bed_delay_h, scenario.consultation_min)
         log = log.with_columns(hospital_id=pl.lit(hospital.id))
         stays = log.select(person=pl.int_range(pl.len()), start_s="arrived_s", end_s="gone_s")
         inside = phones.spots(campus, -np.inf, 0, rng)

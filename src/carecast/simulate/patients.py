@@ -8,13 +8,16 @@ from numpy.typing import NDArray
 
 _BY_HOUR = np.array([3, 2, 2, 2, 2, 3, 5, 9, 15, 18, 17, 15, 12, 13, 14, 13, 11, 10, 9, 8, 7, 6, 5, 4])
 _BY_WEEKDAY = np.array([1.08, 1.02, 1.0, 1.0, 1.0, 0.95, 0.9])
-_CONSULTATION_S = 15 * 60
 _URGENT_SHARE = 0.2
 _TRIAGE_S = 6 * 60
 
 
 def visits(
-    hours: pl.Series, doctors: float, rng: np.random.Generator, bed_delay_h: float = 0
+    hours: pl.Series,
+    doctors: float,
+    rng: np.random.Generator,
+    bed_delay_h: float = 0,
+    consultation_min: float = 15,
 ) -> pl.DataFrame:
     """One hospital's visits over the local `hours`. Times are epoch seconds; `gone_s` ends the visit."""
     usual = _BY_HOUR[hours.dt.hour().to_numpy()] / _BY_HOUR.max()
@@ -23,12 +26,12 @@ def visits(
     surge = rng.lognormal(0, 0.08, day[-1] + 1)[day]
     load = rng.uniform(0.92, 1.1) * surge * _BY_WEEKDAY[hours.dt.weekday().to_numpy() - 1]
     hour_s = hours.dt.epoch("s").to_numpy()
-    arrived_s = np.repeat(hour_s, rng.poisson(load * usual * doctors * 3600 / _CONSULTATION_S))
+    arrived_s = np.repeat(hour_s, rng.poisson(load * usual * doctors * 3600 / (60 * consultation_min)))
     arrived_s = np.sort(arrived_s + rng.integers(0, 3600, len(arrived_s)))
 
     count = len(arrived_s)
     urgent = rng.random(count) < _URGENT_SHARE
-    consultation_s = rng.gamma(4, _CONSULTATION_S / 4, count).astype(np.int64) + 1
+    consultation_s = rng.gamma(4, 60 * consultation_min / 4, count).astype(np.int64) + 1
     patience_s = (3600 + rng.exponential(3 * 3600, count)).astype(np.int64)
     started_s = _queue(arrived_s, urgent, consultation_s, patience_s, hour_s[0], on_duty)
     seen = started_s >= 0
