@@ -8,7 +8,7 @@ import pytest
 from carecast.errors import InputError
 from carecast.staffing.demand import Demand
 from carecast.staffing.planning import Effort, Planner
-from carecast.staffing.roster import Roster, RosterPeriod, parse_change
+from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift, parse_change
 from carecast.staffing.rules import Care, PriorityTarget, ShiftRules
 
 DAY = RosterPeriod(datetime(2025, 3, 3), 1)
@@ -112,3 +112,13 @@ def test_the_usual_week_takes_a_missing_hour_as_unknown():
         usual.mean.reshape(7, 24).sum(axis=1), truth.reshape(7, 24).sum(axis=1), rtol=0.1
     )
     assert np.abs(usual.mean - truth).mean() < 0.6 and usual.day_variance < 0.01
+
+
+@pytest.mark.parametrize("first_day", [(3, 23), (3, 30), (10, 19), (10, 26)])
+def test_the_last_night_covers_the_first_when_the_clocks_change_in_either(first_day):
+    period = RosterPeriod(datetime(2025, *first_day), 7, "Europe/Paris")
+    roster = Roster.weekly([WeeklyShift(hour * 60, 480, 2) for hour in (7, 15, 23)], period)
+    assert roster.on_duty(period.hours).tolist() == [2] * period.hours
+    table = roster.frame(period)
+    assert table["end"].dt.hour().to_list() == [15, 23, 7] * 7
+    assert list(Roster.from_table(table, period)) == list(roster)

@@ -32,16 +32,34 @@ class RosterPeriod:
             clock = clock.replace(tzinfo=ZoneInfo(self.timezone))
         return clock.astimezone(UTC) if clock.tzinfo else clock
 
+    def _days_later(self, clock: datetime, days: int) -> datetime:
+        """The same time by the clock."""
+        clock = clock.astimezone(ZoneInfo(self.timezone)) if self.timezone and clock.tzinfo else clock
+        return self.instant(clock + timedelta(days=days))
+
     def minute(self, clock: datetime) -> float:
-        """Real minutes since the start, so a night on which the clocks change is an hour shorter or longer."""
+        """Real minutes since the start, so a night on which the clocks change is an hour shorter or longer.
+
+        What runs past the end covers the first hours, so it is as long as they are by the clock.
+        """
+        if self.instant(clock) > self._days_later(self.start, self.days):
+            return self.hours * 60 + self._elapsed_min(self._days_later(clock, -self.days))
+        return self._elapsed_min(clock)
+
+    def _elapsed_min(self, clock: datetime) -> float:
         return (self.instant(clock) - self.instant(self.start)) / timedelta(minutes=1)
 
     @property
     def hours(self) -> int:
-        return round(self.minute(self.start + timedelta(days=self.days)) / 60)
+        return round(self._elapsed_min(self.start + timedelta(days=self.days)) / 60)
 
     def times(self, minutes: Floats) -> pl.Series:
-        micros = to_us(self.instant(self.start)) + np.round(minutes * MINUTE_US).astype(np.int64)
+        """The inverse of `minute`."""
+        start, length_min = self.instant(self.start), self.hours * 60
+        micros = to_us(start) + np.round(minutes * MINUTE_US).astype(np.int64)
+        for over in np.flatnonzero(minutes > length_min):
+            covered = start + timedelta(minutes=minutes[over] - length_min)
+            micros[over] = to_us(self._days_later(covered, self.days))
         return as_times(pl.Series("time", micros), self.timezone)
 
     def hour_starts(self) -> pl.Series:
