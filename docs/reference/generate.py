@@ -219,8 +219,9 @@ def settings():
                 if not isinstance(after, ast.Expr):
                     raise SystemExit(f"{kind.__name__}.{field.name} needs a docstring.")
                 rows.append([f"`{field.name}`", default(field), bounds(field.type), prose(after.value.value)])
-        yield f"## [{name}]"
-        yield f"{prose(ast.get_docstring(tree))} {see(page)}".strip()
+        yield f"## [[{name}]]({page})"
+        if about := prose(ast.get_docstring(tree)):
+            yield about
         yield table(["Setting", "Default", "Range", "Meaning"], rows)
 
 
