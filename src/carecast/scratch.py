@@ -35,7 +35,8 @@ def scratch_folder(near: Path, noted_in: Path | None = None) -> Iterator[Path]:
 @contextmanager
 def scratch_file() -> Iterator[IO[bytes]]:
     """An empty private file in the system's temporary folder."""
-    with scratch_folder(Path(gettempdir())) as folder, (folder / "spool").open("w+b") as file:
+    temporary = Path(gettempdir()).resolve(strict=True)  # If it is gone, its parent is no substitute.
+    with scratch_folder(temporary) as folder, (folder / "spool").open("w+b") as file:
         yield file
 
 

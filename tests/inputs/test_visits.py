@@ -143,6 +143,9 @@ def test_hospitals_that_are_unnamed_or_unknown(fill):
         fill(unnamed, ids=("A", "B"))
     _, summary = fill(as_visits(ZONE, hospital_id=["A", "Z", "Z"], arrived_at=[1.0, 2.0, 3.0]))
     assert (summary.added, dict(summary.report.rejected)) == (1, {"the hospital is not in the workspace": 2})
+    assert any(
+        note.startswith('These hospitals are not in the workspace: "') for note in summary.report.notes
+    )
 
 
 def test_ids_are_hashed_and_one_visit_can_be_forgotten(fill):

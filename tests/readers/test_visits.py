@@ -155,3 +155,10 @@ def test_an_emergency_extract_s_own_headers_and_a_departure_as_an_end(read):
 def test_a_bare_clock_time_cannot_follow_an_instant(read):
     with pytest.raises(InputError, match="ignore_offset="):
         read("arrived_at,started_at", "2025-01-01T23:50Z,00:10", timezone="America/Toronto")
+
+
+def test_padding_with_nuls_makes_no_new_label():
+    log = pl.DataFrame(
+        {"hospital": ["n", "n\0\0"], "service": ["eye\0", "eye"], "arrived_at": "2025-03-03 09:15"}
+    )
+    assert read_visits(log, ReadOptions()).frame.select("hospital_id", "service").rows() == [("n", "eye")] * 2

@@ -115,7 +115,7 @@ def as_labels(column: pl.Series, source: str, any_case: bool = False) -> pl.Seri
     if column.dtype.is_float():
         column = as_ids(column, source)
     distinct, codes = factorise(column if column.dtype == pl.String else as_text(column))
-    labels = as_ids(distinct, source)
+    labels = as_ids(distinct.str.strip_chars_end("\0"), source)  # Fixed-width exports pad with NULs.
     if any_case:
         folded = labels.str.normalize("NFKC").str.to_lowercase()
         if folded.n_unique() < labels.n_unique():

@@ -36,6 +36,7 @@ from carecast.readers.columns import ONE_HOSPITAL
 from carecast.store.store import Session
 from carecast.store.tables import without
 from carecast.tables import VISIT_TIMES, visits_schema
+from carecast.tabular.names import listing
 from carecast.tabular.report import Report
 from carecast.times import WEEK_MS, column_from_ms, column_to_ms, time_type
 from carecast.visits.exports import one_row_each
@@ -56,6 +57,8 @@ def ingest_visits(
     registered = whole.filter(pl.col("hospital_id").is_in(session.hospitals.ids))
     ingest.claim(registered["hospital_id"].unique())
     report.reject(UNREGISTERED, whole.height - registered.height)
+    if unknown := sorted(set(whole["hospital_id"].drop_nulls().unique()) - set(session.hospitals.ids)):
+        report.note("These hospitals are not in the workspace: ", listing(unknown, 5), ".")
     allowed = without_forgotten(session, registered)
     report.reject(REASON, registered.height - allowed.height)
     summary.unchanged = allowed.height
