@@ -227,4 +227,5 @@ def test_the_examples_on_the_simulated_city(reader, cli):
                 reader.run(words)
     reader.follow("reference/python.md")
     assert reader.names["forecast"].height == 8 * 24
-    assert reader.names["best"].travel_min in reader.names["times"].travel_min.round(1)
+    best, route = reader.names["best"], reader.names["route"]
+    assert route.travel_min == pytest.approx(best["travel_min"][0], abs=0.1)
