@@ -22,7 +22,7 @@ from benchmarks.bed_logs import department_log
 from benchmarks.timing import print_table
 from benchmarks.wait_logs import FIRST_DAY
 from carecast.api.visit_logs import read_log
-from carecast.beds.distribution import BedDemand
+from carecast.beds.distribution import AdmissionDistribution
 from carecast.tabular.options import ReadOptions
 from carecast.times import to_ms
 
@@ -138,7 +138,7 @@ class Patientflow:
             )["unfiltered"]["agg_proba"]
             total = np.convolve(here.reindex(range(here.index.max() + 1), fill_value=0).astype(float), coming)
             total /= total.sum()
-            rows.append((total @ np.arange(len(total)), *BedDemand(total.cumsum()).quantiles()))
+            rows.append((total @ np.arange(len(total)), *AdmissionDistribution(total.cumsum()).quantiles()))
         return rows
 
 

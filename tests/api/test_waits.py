@@ -73,8 +73,9 @@ def test_on_a_ciw_queue_ranges_hold_and_every_moment_beats_the_rules():
         assert min(errors(found, moment).items(), key=lambda item: item[1])[0] == "auto"
 
 
-def test_waits_of_seconds_are_learned_and_covered():
+def test_waits_of_seconds_are_learned_and_covered(monkeypatch):
     visits = walk_in_log(4, 1, care_min=2).with_columns(pl.col(pl.Datetime).dt.truncate("1s"))
+    monkeypatch.setattr("carecast.waits.evaluation.MOMENTS", ["arrival"])
     found = WaitModel().evaluate(visits)
     assert 0.77 <= found.scores["coverage"][0] <= 0.84
     assert errors(found, "at arrival")["auto"] < 0.6 * errors(found, "at arrival")["rolling-mean"]
@@ -119,11 +120,20 @@ def test_auto_gives_the_median_when_there_is_nothing_to_learn():
 
 @pytest.mark.parametrize("name", ["auto", "boosted-svr", "paper", "compact-forest", "median", "rolling-mean"])
 def test_each_model_survives_its_file(name, tmp_path):
+    # The other two moments are learned in the same two ways: on the wait's root, and on the wait.
     visits = walk_in_log(2, 2)
-    model = WaitModel(name).fit(visits)
-    model.save(tmp_path / "model")
+    fitted = FittedWaits.fit(visits, name, ["arrival", "walk_in"])
+    fitted.save(tmp_path / "model")
+    model = carecast.load_model(tmp_path / "model")
     assert model.metrics_["model"][0] == name
-    assert_frame_equal(carecast.load_model(tmp_path / "model").predict(visits), model.predict(visits))
+    assert_frame_equal(model.predict(visits), fitted.at_arrival(visits))
+
+
+def test_a_model_of_all_moments_survives_its_file(walk_in):
+    visits, model = walk_in
+    assert_frame_equal(
+        WaitModel.load(model.to_bytes()).predict_walk_in(visits), model.predict_walk_in(visits)
+    )
 
 
 def test_the_smoother_lowers_the_error_and_survives_its_file():

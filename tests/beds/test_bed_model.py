@@ -10,7 +10,7 @@ from scipy import stats
 import carecast
 from benchmarks.bed_logs import department_log
 from benchmarks.wait_logs import FIRST_DAY
-from carecast.beds.distribution import BedDemand
+from carecast.beds.distribution import AdmissionDistribution
 from carecast.errors import CarecastWarning, InputError
 
 SPLIT = FIRST_DAY + timedelta(days=21)
@@ -184,5 +184,5 @@ def test_the_distribution_is_the_exact_sum(patients, coming):
     exact = stats.poisson.pmf(np.arange(3000), coming)
     for chance in chances:
         exact = np.convolve(exact, [1 - chance, chance])
-    found = BedDemand.of(chances, coming).at_most
+    found = AdmissionDistribution.of(chances, coming).at_most
     np.testing.assert_allclose(found, exact.cumsum()[: len(found)], atol=1e-7)

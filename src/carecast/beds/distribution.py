@@ -7,7 +7,7 @@ import numpy as np
 from carecast.arrays import Floats
 
 
-class BedDemand:
+class AdmissionDistribution:
     """`at_most[k]` is the chance of `k` admissions or fewer."""
 
     def __init__(self, at_most: Floats) -> None:
@@ -19,7 +19,7 @@ class BedDemand:
 
         Patients are not independent: they share doctors and bad days. The stretch makes up for that.
 
-        >>> BedDemand.of(np.array([0.5, 0.5]), 0.0).at_most[:3].round(3).tolist()
+        >>> AdmissionDistribution.of(np.array([0.5, 0.5]), 0.0).at_most[:3].round(3).tolist()
         [0.25, 0.75, 1.0]
         """
         mean = chances.sum() + from_arrivals
@@ -38,7 +38,7 @@ class BedDemand:
 
         The usual quantiles of a count leave less than a tenth, so that an "80%" range would hold 85% or more.
 
-        >>> BedDemand.of(np.array([]), 20.0).quantiles()
+        >>> AdmissionDistribution.of(np.array([]), 20.0).quantiles()
         (15, 20, 25)
         """
         median = int(self.at_most.searchsorted(0.5))

@@ -12,7 +12,7 @@ import polars as pl
 
 from carecast.arrays import Floats, Ints
 from carecast.beds.constants import HISTORY_MS, MOST_FREE_BEDS, MOST_HOURS, RECENT_MS
-from carecast.beds.distribution import BedDemand
+from carecast.beds.distribution import AdmissionDistribution
 from carecast.beds.hospital import HospitalBeds
 from carecast.beds.log import AdmissionLog, visits_by_hospital
 from carecast.errors import InputError, Message, Option, Private
@@ -82,11 +82,6 @@ class FittedBeds(Saveable):
         ]
         return cls(hospitals, zone_of(visits["arrived_at"]), notes)
 
-    @property
-    def until(self) -> int:
-        """The latest time that it learned from."""
-        return max(each.learned.until for each in self.hospitals.values())
-
     def predict(
         self,
         visits: pl.DataFrame,
@@ -154,7 +149,7 @@ class FittedBeds(Saveable):
                 for ahead, own, coming, stretch in zip(
                     hours, chances.T, from_arrivals, stretches, strict=True
                 ):
-                    demand = BedDemand.of(own, coming, stretch)
+                    demand = AdmissionDistribution.of(own, coming, stretch)
                     present, coming = round(own.sum(), 2), round(coming, 2)
                     over = (
                         None

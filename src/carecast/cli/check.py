@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from carecast.cli.console import cell, say, show_table
-from carecast.cli.options import Output
+from carecast.cli.options import INGESTED_METRICS, Output
 from carecast.cli.outputs import check_tables, save_table
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import InputError, plural, some_of
@@ -50,7 +50,7 @@ def check(
     ] = None,
     metric: Annotated[
         str | None,
-        typer.Option(metavar="present|waiting|arrivals|wait_min", help="Read it as a series of this."),
+        typer.Option(metavar="|".join(INGESTED_METRICS), help="Read it as a series of this."),
     ] = None,
     output: Output = None,
 ) -> None:

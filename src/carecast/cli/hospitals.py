@@ -21,7 +21,7 @@ hospitals = typer.Typer(
 )
 app.add_typer(hospitals, name="hospitals")
 
-Values = Annotated[
+FieldValues = Annotated[
     list[str],
     typer.Argument(
         metavar="FIELD=VALUE",
@@ -61,7 +61,7 @@ def show(workspace: WorkspaceDir = Path(), output: Output = None) -> None:
 
 
 @hospitals.command()
-def add(values: Values, workspace: WorkspaceDir = Path()) -> None:
+def add(values: FieldValues, workspace: WorkspaceDir = Path()) -> None:
     """Add one hospital. To add from a file, use sync.
 
     \b
@@ -74,7 +74,9 @@ def add(values: Values, workspace: WorkspaceDir = Path()) -> None:
 
 @hospitals.command()
 def edit(
-    hospital: Annotated[str, typer.Argument(metavar="ID")], values: Values, workspace: WorkspaceDir = Path()
+    hospital: Annotated[str, typer.Argument(metavar="ID")],
+    values: FieldValues,
+    workspace: WorkspaceDir = Path(),
 ) -> None:
     """Change a hospital's fields. An empty value clears one.
 

@@ -7,7 +7,7 @@ import typer
 
 from carecast.cli.console import as_flag, progress_bar, say, show_table
 from carecast.cli.opening import open_workspace
-from carecast.cli.options import Engine, Master, Sources, WorkspaceDir
+from carecast.cli.options import INGESTED_METRICS, Engine, Master, Sources, WorkspaceDir
 from carecast.cli.reading import show_report, with_read_options
 from carecast.errors import Option, plural
 
@@ -66,7 +66,7 @@ def series(
     options: Any,
     workspace: WorkspaceDir = Path(),
     metric: Annotated[
-        Literal["present", "waiting", "arrivals", "wait_min"] | None,
+        Literal[INGESTED_METRICS] | None,  # type: ignore[valid-type]
         typer.Option(help="What the values are."),
     ] = None,
     hospital: Annotated[

@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from carecast.errors import InputError
+from carecast.metrics import METRICS
+
+INGESTED_METRICS = tuple(name for name, traits in METRICS.items() if traits.ingested)
 
 WorkspaceDir = Annotated[
     Path,
