@@ -61,6 +61,7 @@ def forecast(
     and `columns={"value": "Patients"}`.
 
     >>> from datetime import datetime
+    >>> import polars as pl
     >>> hours = pl.datetime_range(datetime(2025, 3, 1), datetime(2025, 3, 28, 23), "1h", eager=True)
     >>> arrivals = pl.DataFrame({"time": hours, "value": 5})
     >>> forecast(arrivals, horizon=2, step="1d", metric="arrivals")["q50"].to_list()
