@@ -1,6 +1,6 @@
 import pytest
 
-from carecast.matching import Match, Matcher, matches
+from carecast.matching import Matcher, MatchQuality, matches
 
 
 @pytest.mark.parametrize(
@@ -36,5 +36,5 @@ def test_what_does_not_match():
 
 def test_fits_run_from_the_whole_name_to_inside_a_word():
     assert list(Matcher(["Alma", "Rue d'Alma", "Almaville", "Las Palmas"]).fits("alma").values()) == list(
-        Match
+        MatchQuality
     )

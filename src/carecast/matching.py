@@ -49,7 +49,7 @@ LINK_WORDS = frozenset(re.split(" ", "a and au aux d de del des du el en et l la
 _CLOSE_SPELLING = 0.87
 
 
-class Match(IntEnum):
+class MatchQuality(IntEnum):
     """How well a name matches, from best to worst."""
 
     WHOLE_NAME = 0
@@ -94,7 +94,7 @@ class Matcher:
         self._text = "".join(self._lines)
         self._starts = [0, *accumulate(map(len, self._lines))]
 
-    def fits(self, query: str) -> dict[int, Match]:
+    def fits(self, query: str) -> dict[int, MatchQuality]:
         """The position of each name that matches, in the names' order."""
         typed = words_of(query[:MOST_CHARACTERS])
         words = [word for word in typed if word not in LINK_WORDS] or typed
@@ -102,12 +102,12 @@ class Matcher:
             return {}
         patterns = [_patterns(word) for word in sorted(set(words), key=lambda w: (w in _FORMS, -len(w)))]
         whole, fits = name_key(typed), {}
-        for hit in re.finditer(f"(?:{patterns[0][Match.INSIDE_WORDS].pattern}).*", self._text):
+        for hit in re.finditer(f"(?:{patterns[0][MatchQuality.INSIDE_WORDS].pattern}).*", self._text):
             row = bisect_right(self._starts, hit.start()) - 1
             line = self._lines[row]
-            if all(each[Match.INSIDE_WORDS].search(line) for each in patterns[1:]):
+            if all(each[MatchQuality.INSIDE_WORDS].search(line) for each in patterns[1:]):
                 worst = max(next(fit for fit in each if each[fit].search(line)) for each in patterns)
-                fits[row] = Match.WHOLE_NAME if name_key(line.split()) == whole else worst
+                fits[row] = MatchQuality.WHOLE_NAME if name_key(line.split()) == whole else worst
         return fits
 
     def respelled(self, query: str) -> str:
@@ -139,12 +139,12 @@ def matches(query: str, names: Iterable[str]) -> list[bool]:
     return [row in kept for row in range(len(names))]
 
 
-def _patterns(word: str) -> dict[Match, re.Pattern[str]]:
+def _patterns(word: str) -> dict[MatchQuality, re.Pattern[str]]:
     """What finds one word of a query in a line. Each pattern finds all that those before it do."""
     spaced = " ?".join(word)  # "lassomption" finds "L'Assomption", and "johns" finds "John's".
     whole = f" (?:{'|'.join([spaced, *_FORMS.get(word, ())])}) "
     start = f"{whole}| {spaced}"
     # Chinese has no spaces and German joins its nouns, but two Latin letters are inside far too many words.
     inside = start if word.isascii() and word.isalpha() and len(word) < 4 else f"{start}|{word}"
-    fits = (Match.WHOLE_WORDS, Match.WORD_STARTS, Match.INSIDE_WORDS)
+    fits = (MatchQuality.WHOLE_WORDS, MatchQuality.WORD_STARTS, MatchQuality.INSIDE_WORDS)
     return dict(zip(fits, map(re.compile, (whole, start, inside)), strict=True))

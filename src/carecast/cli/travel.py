@@ -124,12 +124,12 @@ def route(
 
 
 def _position(hospitals: "Hospitals", wanted: str) -> int:
-    from carecast.matching import Match, Matcher
+    from carecast.matching import Matcher, MatchQuality
 
     if wanted in hospitals.ids:
         return hospitals.ids.index(wanted)
     fits = Matcher(hospital.name for hospital in hospitals).fits(wanted)
-    matches = [row for row, fit in fits.items() if fit == Match.WHOLE_NAME] or list(fits)
+    matches = [row for row, fit in fits.items() if fit == MatchQuality.WHOLE_NAME] or list(fits)
     if len(matches) == 1:
         return matches[0]
     listed = "; ".join(

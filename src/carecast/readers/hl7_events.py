@@ -9,7 +9,7 @@ from carecast.errors import InputError, Private
 from carecast.readers.classes import class_of, meets, other_conditions
 from carecast.readers.clock import EventClock
 from carecast.readers.hl7 import NULL, MalformedError, decoded, delimiters_of, time_of
-from carecast.readers.hl7_fields import Field, first
+from carecast.readers.hl7_fields import FieldPath, first
 from carecast.tables import VISIT_TIMES
 from carecast.tabular.names import naming
 from carecast.tabular.options import ReadOptions
@@ -56,11 +56,11 @@ _EVENT_TYPES = {
     for trigger in triggers.split()
 }
 _BOOKED_AT = {
-    "SIU": [Field.named(name) for name in ("TQ1-7", "SCH-11.4", "AIS-4")],
-    "ADT": [Field.named(name) for name in ("PV2-8", "PV1-44")],
-    "": [Field.named(name) for name in ("OBR-36", "TQ1-7", "ORC-7.4", "OBR-27.4")],
+    "SIU": [FieldPath.named(name) for name in ("TQ1-7", "SCH-11.4", "AIS-4")],
+    "ADT": [FieldPath.named(name) for name in ("PV2-8", "PV1-44")],
+    "": [FieldPath.named(name) for name in ("OBR-36", "TQ1-7", "ORC-7.4", "OBR-27.4")],
 }
-_SCH, _ORC, _MODALITY, _PRIOR_VISIT = map(Field.named, ("SCH-1", "ORC-1", "OBR-24", "MRG-5"))
+_SCH, _ORC, _MODALITY, _PRIOR_VISIT = map(FieldPath.named, ("SCH-1", "ORC-1", "OBR-24", "MRG-5"))
 _ORDER_ENDS = ("CA", "OC", "CR", "DC", "OD", "DR")
 _KIND = re.compile(r"[A-Z][A-Z\d]{2}(?:\^[A-Z][A-Z\d]\d)?")
 _COUNTER = re.compile(r"\D*(?:\d+[-._:])*\d*?(\d{1,4})", re.ASCII)
@@ -92,7 +92,7 @@ class MessageReader:
                 f", where NAME is one of: {', '.join([*LABELS, *VISIT_TIMES])}.",
             )
         self.columns = LABELS | {"arrived_at": "PV1-44", "ended_at": "PV1-45"} | given
-        fields = {ours: Field.named(self.columns[ours]) for ours in LABELS}
+        fields = {ours: FieldPath.named(self.columns[ours]) for ours in LABELS}
         self._own = {
             ours: field if ours == "visit_id" else field.as_label("columns")
             for ours, field in fields.items()
@@ -100,7 +100,7 @@ class MessageReader:
         }
         self._priority = fields["priority"]
         self._named = [
-            (ours, Field.named(name))
+            (ours, FieldPath.named(name))
             for ours in VISIT_TIMES
             if ours in given
             for name in given[ours].split("|")
@@ -110,7 +110,8 @@ class MessageReader:
             given.keys() & (set(VISIT_TIMES) - {"started_at", "left_at"})
         )
         self._conditions = [
-            (each, fields.get(each.column) or Field.named(each.column)) for each in other_conditions(options)
+            (each, fields.get(each.column) or FieldPath.named(each.column))
+            for each in other_conditions(options)
         ]
         for _, field in self._conditions:
             field.as_label("where")

@@ -21,7 +21,7 @@ _IDS = {("MSH", 10), ("PV1", 5), ("PV1", 19), ("PV1", 50)} | {
 }
 
 
-class Field(NamedTuple):
+class FieldPath(NamedTuple):
     """A field, an observation, a trigger event, or one of the first two in the messages of one event."""
 
     trigger: str | None = None
@@ -34,10 +34,10 @@ class Field(NamedTuple):
     equals: str | None = None
 
     @classmethod
-    def named(cls, text: str) -> "Field":
+    def named(cls, text: str) -> "FieldPath":
         """As in PV1-7, PV1-3.2, OBX:11283-9, A02, A08:PV1-7 or ORC-5=IP.
 
-        >>> Field.named("a08:pv1-3.2")[:4]
+        >>> FieldPath.named("a08:pv1-3.2")[:4]
         ('A08', 'PV1', 3, 2)
         """
         if not text.strip() or not (found := _NAME.fullmatch(text.strip().upper())):
@@ -50,7 +50,7 @@ class Field(NamedTuple):
         component = int(found["component"]) if found["component"] else None
         return cls(found["trigger"], segment, position, component, found["code"], found["equals"])
 
-    def as_label(self, option: str) -> "Field":
+    def as_label(self, option: str) -> "FieldPath":
         """This field, unless its value may identify the patient: labels and options are stored."""
         is_safe = self.code or _OF_THE_VISIT.fullmatch(self.segment or "")
         if not is_safe or (self.segment, self.position) in _IDS:

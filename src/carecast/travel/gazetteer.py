@@ -7,7 +7,7 @@ import numpy as np
 
 from carecast.hospitals import Hospitals
 from carecast.hospitals.sphere import distance_m
-from carecast.matching import MOST_CHARACTERS, Match, Matcher, name_key, words_of
+from carecast.matching import MOST_CHARACTERS, Matcher, MatchQuality, name_key, words_of
 from carecast.positions import typed_position
 from carecast.travel.addresses import provinces_of, read_address
 from carecast.travel.answers import Place
@@ -66,7 +66,7 @@ class Gazetteer:
     def _named(self, query: str, limit: int) -> list[Place]:
         fits = self._matcher.fits(query)
         for row in self._towns.get(name_key(words_of(query)), ()):
-            fits.setdefault(row, Match.WHOLE_WORDS)  # By one of its other names.
+            fits.setdefault(row, MatchQuality.WHOLE_WORDS)  # By one of its other names.
         return list(islice(self._distinct(sorted(fits, key=lambda row: (fits[row], row))), max(limit, 0)))
 
     def _distinct(self, rows: list[int]) -> Iterator[Place]:
