@@ -31,6 +31,7 @@ from carecast.workspace import Workspace
 from carecast.workspace.catalog import TABLES
 
 END = datetime(2025, 3, 17, tzinfo=UTC)
+_WRITES_COMMITTED = (("INSERT", "COMMIT"), ("DELETE", "COMMIT"))
 
 
 @dataclass
@@ -126,7 +127,7 @@ def kill(job: Job, times: int, rng: random.Random) -> Counter:
     tally: Counter = Counter()
     times_s, words = zip(*job.steps, strict=True)
     gaps_s = np.diff(times_s)
-    commits = [pair == ("INSERT", "COMMIT") for pair in pairwise(("", *words[:-1]))]
+    commits = [pair in _WRITES_COMMITTED for pair in pairwise(("", *words[:-1]))]
     while tally["faults"] < times:
         (step,) = rng.choices(range(len(gaps_s)), rng.choice([gaps_s, None, commits]))
         replace_content(job.workspace.store, TABLES, job.start.store)
