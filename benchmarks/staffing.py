@@ -17,8 +17,8 @@ import polars as pl
 import carecast
 from benchmarks.simpy_queue import simpy_start_times
 from benchmarks.timing import print_table, race
-from carecast.staffing.demand import Demand
-from carecast.staffing.queue import Patients, start_times
+from carecast.staffing.demand import Demand, Patients
+from carecast.staffing.queue import start_times
 from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift
 from carecast.staffing.rules import Care, PriorityTarget
 

@@ -1,6 +1,6 @@
 """The site under load on loopback, on Quebec's 115 hospitals.
 
-python -m benchmarks.web DATA [--seconds 60] [--rate 500] [--page-rate 150]
+python -m benchmarks.web DATA [--seconds 60] [--rate 500] [--page-rate 500]
 
 Requests are sent on a fixed schedule, and each is timed from when it was due, so a stall counts against every
 request that it holds up. They come from many addresses, as a proxy would report them.
@@ -148,7 +148,7 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--rate", type=int, default=500)
-    parser.add_argument("--page-rate", type=int, default=150)
+    parser.add_argument("--page-rate", type=int, default=500)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "quebec"

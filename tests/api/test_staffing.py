@@ -8,7 +8,7 @@ import pytest
 
 import carecast
 from benchmarks.simpy_queue import simpy_start_times
-from carecast.staffing.queue import Patients
+from carecast.staffing.demand import Patients
 from carecast.staffing.roster import Roster, RosterPeriod, WeeklyShift
 
 FIRST, HOURS = datetime(2025, 2, 3), 42 * 24

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.simpy_queue import simpy_start_times
-from carecast.staffing.demand import Demand
-from carecast.staffing.queue import Patients, Rerun, start_times
+from carecast.staffing.demand import Demand, Patients
+from carecast.staffing.queue import Rerun, start_times
 from carecast.staffing.roster import Roster, RosterPeriod
 from carecast.staffing.rules import Care, PriorityTarget
 from carecast.staffing.simulation import Simulation

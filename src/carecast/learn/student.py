@@ -1,6 +1,7 @@
 """Train a few trees whose sum imitates a teacher."""
 
 from dataclasses import replace
+from threading import Lock
 
 import lightgbm
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from carecast.compiling import kernel
 from carecast.learn.engine import CompiledForest
 from carecast.learn.lightgbm_text import read_lightgbm
-from carecast.learn.teacher import LIGHTGBM, TransferSet
+from carecast.learn.teacher import BINNING, TransferSet
 from carecast.learn.trees import MISSING_LEFT, MISSING_RIGHT, Trees, round_down_to_float32
 
 _RIDGE = 20.0
 """Each leaf is shrunk as if this many more rows in it had nothing left to explain."""
-_SWEEPS, _MIN_ROWS_IN_LEAF = 10, 20
+_SWEEPS = 10
+_STARTING = Lock()
+"""Students train side by side, and a new booster writes its settings into the table that they share."""
 
 
 def train_student(transfer_set: TransferSet, n_trees: int, n_leaves: int) -> Trees:
@@ -24,9 +27,9 @@ def train_student(transfer_set: TransferSet, n_trees: int, n_leaves: int) -> Tre
     """
     centre, spread = transfer_set.labels.mean(axis=0), transfer_set.labels.std(axis=0).max() or 1.0
     residuals = np.ascontiguousarray((transfer_set.labels - centre) / spread)
-    settings = LIGHTGBM | {"objective": "none", "num_leaves": n_leaves, "min_data_in_leaf": _MIN_ROWS_IN_LEAF}
-    settings |= {"lambda_l2": _RIDGE, "feature_pre_filter": False, "max_bin": 127, "enable_bundle": False}
-    booster = lightgbm.Booster(settings, lightgbm.Dataset(transfer_set.X, residuals[:, 0], params=settings))
+    settings = BINNING | {"objective": "none", "num_leaves": n_leaves, "lambda_l2": _RIDGE}
+    with _STARTING:
+        booster = lightgbm.Booster(settings, transfer_set.binned)
     rate = min(5 / n_trees + 0.1, 1.0)
 
     leaves, values = np.zeros((n_trees, len(residuals)), np.int32), []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import lightgbm
@@ -15,6 +16,12 @@ from carecast.learn.sources import compile_forest
 
 LIGHTGBM: dict[str, Any] = {"verbose": -1, "num_threads": 1, "force_col_wise": True, "deterministic": True}
 """One thread, so that a seed gives the same forest on any machine, and a busy one does not stall."""
+BINNING = LIGHTGBM | {
+    "feature_pre_filter": False,
+    "max_bin": 127,
+    "enable_bundle": False,
+    "min_data_in_leaf": 20,
+}
 
 _ROWS_PER_EXAMPLE, _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 20, 10_000, 200_000, 20_000_000
 _MIN_ROWS_TO_BLEND, _MIN_ROWS_TO_BOOST, _MAX_CLASSES_TO_BOOST = 15, 200, 10
@@ -27,6 +34,11 @@ _NEAR_SHARE, _NEAR_SWAP, _FAR_SWAP = 0.6, 0.5, 0.25
 class TransferSet:
     X: np.ndarray
     labels: np.ndarray
+
+    @cached_property
+    def binned(self) -> lightgbm.Dataset:
+        """`X` as LightGBM takes it. Students of every size share it."""
+        return lightgbm.Dataset(self.X, np.zeros(len(self.X)), params=BINNING).construct()
 
 
 class _Adviser(NamedTuple):

@@ -44,12 +44,15 @@ def history(
     return pl.concat([published, from_visits.join(hours, on=_KEY, how="anti")]).sort(_KEY)
 
 
-def extent(session: Session, metric: Metric, now: datetime) -> pl.DataFrame:
+def extent(session: Session, metric: Metric, now: datetime, only: list[str] | None) -> pl.DataFrame:
     """For each hospital with readings up to `now`, how many `rows` are stored, and their `first` and `last` time."""
-    tables = [counts_table(session)]
+    tables = [counts_table(session, only)]
     if METRICS[metric].ingested:
-        tables = [readings_table(session, metric, "published"), readings_table(session, metric, "visits")]
-    found = pl.concat(table.summary(end=now.astimezone(UTC) + TICK, by="hospital_id") for table in tables)
+        tables = [
+            readings_table(session, metric, "published", only),
+            readings_table(session, metric, "visits", only),
+        ]
+    found = pl.concat(table.extents(now.astimezone(UTC) + TICK) for table in tables)
     return found.group_by("hospital_id").agg(
         pl.col("rows").sum(), pl.col("first").min(), pl.col("last").max()
     )

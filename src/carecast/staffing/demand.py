@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError
-from carecast.staffing.queue import Patients
 from carecast.staffing.roster import RosterPeriod
 from carecast.staffing.rules import Care
 
@@ -21,6 +20,18 @@ _LASTING = 0.6
 """The part of a day's variance that all days of a period share, as when a whole week is busy."""
 _OWN_SHAPE_ARRIVALS = 400
 """With this many arrivals on a weekday, its own shape counts as much as the shape of all days."""
+
+
+class Patients(NamedTuple):
+    """Priority by priority, the most urgent first, and within each by arrival."""
+
+    arrived: Floats
+    needed: Floats
+    """The doctor's time."""
+    bounds: Ints
+    """Where each priority begins, and where the last one ends."""
+    hours: int
+    """The length of the run."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError, Option
-from carecast.staffing.queue import DRAIN_HOURS, Patients, start_times
+from carecast.staffing.demand import Patients
+from carecast.staffing.queue import DRAIN_HOURS, start_times
 from carecast.staffing.roster import Roster, RosterPeriod
 from carecast.staffing.rules import MOST_PRIORITIES, Care
 from carecast.tabular.names import naming

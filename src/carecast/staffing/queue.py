@@ -11,30 +11,11 @@ from numpy.typing import NDArray
 
 from carecast.arrays import Floats, Ints
 from carecast.compiling import kernel
+from carecast.staffing.demand import Patients
+from carecast.staffing.roster import Duties
 
 DRAIN_HOURS = 48
 """A run goes on this long after its last arrivals, to see them."""
-
-
-class Patients(NamedTuple):
-    """Priority by priority, the most urgent first, and within each by arrival."""
-
-    arrived: Floats
-    needed: Floats
-    """The doctor's time."""
-    bounds: Ints
-    """Where each priority begins, and where the last one ends."""
-    hours: int
-    """The length of the run."""
-
-
-class Duties(NamedTuple):
-    """One entry for each doctor's shift, by start. All start within the `period_hours` after which they repeat."""
-
-    start: Floats
-    last_call: Floats
-    """From then on the doctor takes no new patient."""
-    period_hours: int
 
 
 class _Checkpoints(NamedTuple):

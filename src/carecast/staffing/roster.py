@@ -13,7 +13,6 @@ import polars as pl
 
 from carecast.arrays import Floats, Ints
 from carecast.errors import InputError, Option, Private
-from carecast.staffing.queue import Duties
 from carecast.tabular.week import DAY_MIN, EVERY_DAY, clock_minutes, weekdays_named
 from carecast.times import MINUTE_US, as_times, to_us
 
@@ -64,6 +63,15 @@ class RosterPeriod:
 
     def hour_starts(self) -> pl.Series:
         return self.times(np.arange(0, self.hours * 60, 60, dtype=float))
+
+
+class Duties(NamedTuple):
+    """One entry for each doctor's shift, by start. All start within the `period_hours` after which they repeat."""
+
+    start: Floats
+    last_call: Floats
+    """From then on the doctor takes no new patient."""
+    period_hours: int
 
 
 class WeeklyShift(NamedTuple):

@@ -9,8 +9,8 @@ import polars as pl
 
 from carecast.arrays import Flags, Floats, Ints
 from carecast.compiling import kernel
-from carecast.staffing.demand import RANGE, Demand
-from carecast.staffing.queue import DRAIN_HOURS, Patients, start_times
+from carecast.staffing.demand import RANGE, Demand, Patients
+from carecast.staffing.queue import DRAIN_HOURS, start_times
 from carecast.staffing.roster import Roster
 from carecast.staffing.rules import Care
 

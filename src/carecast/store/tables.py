@@ -103,13 +103,29 @@ class Rows:
     ) -> pl.DataFrame:
         """For each value of the text column `by`, how many `rows` it has, and their `first` and `last` time."""
         rows, parameters = self._within(start, end)
-        edges = [self._transaction.time_text(f'{edge}("{self._table.time}")') for edge in ("min", "max")]
-        found = self._transaction.execute(
-            f"SELECT {by}, count(*), {', '.join(edges)} {rows} GROUP BY {by}", parameters
+        return self._summary(
+            by, f"SELECT {by}, {', '.join(self._figures())} {rows} GROUP BY {by}", parameters
         )
+
+    def extents(self, end: datetime) -> pl.DataFrame:
+        """As `summary` by hospital, for a table keyed by it and the time. Over years it takes a third as long."""
+        others = {name: value for name, value in self._where.items() if name != "hospital_id"}
+        rows, parameters = Rows(self._transaction, self._table, self._timezone, others)._within(None, end)
+        each = ", ".join(
+            f"(SELECT {figure} {rows} AND hospital_id = h.hospital_id)" for figure in self._figures()
+        )
+        chosen, ids = self._transaction.among("hospital_id", self._where["hospital_id"])
+        query = f"SELECT hospital_id, {each} FROM hospitals h WHERE {chosen}"
+        return self._summary("hospital_id", query, [*parameters * 3, ids]).filter(pl.col("rows") > 0)
+
+    def _figures(self) -> list[str]:
+        edges = (f'{edge}("{self._table.time}")' for edge in ("min", "max"))
+        return ["count(*)", *map(self._transaction.time_text, edges)]
+
+    def _summary(self, by: str, query: str, parameters: list[Any]) -> pl.DataFrame:
         schema = {by: pl.String, "rows": pl.Int64, "first": pl.String, "last": pl.String}
-        summary = pl.DataFrame(found.fetchall(), schema, orient="row")
-        return summary.with_columns(self._as_times(["first", "last"]))
+        found = pl.DataFrame(self._transaction.execute(query, parameters).fetchall(), schema, orient="row")
+        return found.with_columns(self._as_times(["first", "last"]))
 
     def count(self, start: datetime | None = None, end: datetime | None = None) -> int:
         rows, parameters = self._within(start, end)

@@ -52,7 +52,7 @@ def create_app(workspace: Workspace, now: str | datetime | None = None, only: On
         app.add_exception_handler(kind, refusal)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=BODY_BYTES)
     # Up to about 14 kB travels in a connection's first flight, so compressing it would save no round trip.
-    app.add_middleware(GZipMiddleware, minimum_size=14_000, compresslevel=3)
+    app.add_middleware(GZipMiddleware, minimum_size=14_000, compresslevel=1)
     app.add_middleware(Guard, live=live, meters=app.state.meters, public=only != "console")
     return app
 

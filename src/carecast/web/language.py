@@ -4,7 +4,7 @@ import gettext
 import io
 import re
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.resources import files
 from string import Formatter
 from typing import Any
@@ -22,6 +22,7 @@ class PageLanguage(Language, Formatter):
 
     def __init__(self, code: str, tag: str, name: str) -> None:
         self.code, self.tag, self.name = code, tag, name
+        self._translated = lru_cache(4096)(lambda message: self._catalogue.gettext(message))
 
     @cached_property
     def _catalogue(self) -> gettext.NullTranslations:
@@ -43,7 +44,7 @@ class PageLanguage(Language, Formatter):
         return get_decimal_symbol(self.code)
 
     def say(self, message: str, /, **values: Any) -> str:
-        text = self._catalogue.gettext(message)
+        text = self._translated(message)
         for value in values.values():
             # `vformat` is many times slower, and only dates and a decimal comma need it.
             if isinstance(value, date) or (isinstance(value, float) and self._decimal_mark != "."):

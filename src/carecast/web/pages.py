@@ -43,9 +43,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.context_class = _Context
-_templates.globals.update(
-    static_url=static_url, hospital_url=hospital_url, clock_text=clock_text, remembered=lru_cache(4096)
-)
+_templates.globals.update(static_url=static_url, hospital_url=hospital_url, clock_text=clock_text)
 
 
 @cache

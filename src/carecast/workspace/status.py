@@ -4,8 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-import polars as pl
-
 from carecast.crowd.rules import CountingRules, warm_up_note
 from carecast.inputs.pings.span import PingSpan
 from carecast.inputs.visits.expiry import expiry_notice
@@ -85,7 +83,7 @@ def status(store: Store, now: datetime, only: Collection[str] | None = None) -> 
 
 
 def _feed(session: Session, metric: Metric, now: datetime, only: Collection[str] | None) -> FeedStatus | None:
-    found = extent(session, metric, now).filter(only is None or pl.col("hospital_id").is_in(only))
+    found = extent(session, metric, now, None if only is None else list(only))
     if found.is_empty():
         return None
     first, last = found["first"].sort()[0], found["last"].sort()[-1]

@@ -3,18 +3,15 @@
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import polars as pl
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from carecast.errors import InputError, Option, worded
-from carecast.staffing import wording
 from carecast.staffing.demand import Demand
-from carecast.staffing.planning import QUICK, Planner
 from carecast.staffing.roster import RosterPeriod, name_hours
-from carecast.staffing.simulation import RosterResult
 from carecast.tabular.week import DAY_NAMES
 from carecast.web.access import Holder
 from carecast.web.charts import Line, line_chart
@@ -23,6 +20,9 @@ from carecast.web.ops.figures import csv_file, kept
 from carecast.web.ops.week_form import FIELDS, WeekForm
 from carecast.web.pages import render
 from carecast.workspace import Workspace
+
+if TYPE_CHECKING:
+    from carecast.staffing.simulation import RosterResult
 
 _HISTORY_DAYS, _STALE_DAYS = 56, 14
 _PATIENCE_S = 10
@@ -82,6 +82,8 @@ def download(request: Request, live: Current, hospital_id: str) -> Response:
 
 
 def _simulate(form: WeekForm, demand: Demand) -> tuple[WeekForm, dict[str, Any]]:
+    from carecast.staffing.planning import QUICK, Planner  # A server starts without Numba.
+
     period, care = demand.period, form.care()
     demand = replace(demand, mean=demand.mean * (1 + form.number("more") / 100))
     planner = Planner(demand, care, effort=QUICK)
@@ -94,7 +96,9 @@ def _simulate(form: WeekForm, demand: Demand) -> tuple[WeekForm, dict[str, Any]]
     return form, _results(outcome, before)
 
 
-def _results(outcome: RosterResult, before: RosterResult | None) -> dict[str, Any]:
+def _results(outcome: "RosterResult", before: "RosterResult | None") -> dict[str, Any]:
+    from carecast.staffing import wording
+
     hours = outcome.hours()
     times, own = hours["time"].to_list(), hours.to_dict(as_series=False)
     work = (hours["arrivals"] * outcome.care.minutes_per_patient / 60).to_list()

@@ -2,19 +2,22 @@
 
 import re
 import secrets
+from functools import lru_cache
 from typing import Any
 
 from fastapi import Request, Response
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import escape
 
-from carecast.recommend.answers import Answer
+from carecast.recommend.answers import Answer, Entry
 from carecast.recommend.safety import danger_signs
+from carecast.web.language import PageLanguage
 from carecast.web.live import Live
 from carecast.web.pages import macros
 from carecast.web.patients.page import as_page, need_query, page, words_for
 from carecast.web.patients.trip import Trip, choices
 from carecast.web.patients.words import Words
+from carecast.workspace.public import Published
 
 _GAPS = {
     name: secrets.randbits(63) | 1 << 63
@@ -24,6 +27,7 @@ _GAPS = {
 _NAMES = {str(mark): name for name, mark in _GAPS.items()}
 _MARKS = re.compile(f"({'|'.join(_NAMES)})")
 _MOST_FRAMES = 200
+_PIECES = "patients/answer.html"
 _FOOTNOTES = ("no_roads", "nearest_specialist")
 """Each card already says that its time is an estimate, and a far specialist must not be read first."""
 
@@ -46,9 +50,9 @@ def results_page(
     request: Request, live: Live, trip: Trip, start: tuple[float, float], answer: Answer
 ) -> Response:
     words, published, entries = words_for(request), live.published, answer.hospitals
-    parts, in_frame = macros("patients/answer.html", words.language), danger_signs(trip.need)
+    parts, in_frame = macros(_PIECES, words.language), danger_signs(trip.need)
     guidance = [each for each in answer.guidance[1:] if each.kind != "simulated" and each not in in_frame]
-    few = {entry.rank for entry in entries if published.is_few(published.offered[entry.hospital_id])}
+    cards = [_card(words, each, trip, answer.emergency, published) for each in entries]
     filled = {
         "at": escape(trip.at),
         "q": escape(trip.q),
@@ -57,12 +61,36 @@ def results_page(
         "marks": htmlsafe_json_dumps([(each.hospital_id, each.rank, each.crowding_word) for each in entries]),
         "guidance": parts.guidance(words, guidance),
         "notes": parts.notes(words, [note for note in answer.notes if note.kind not in _FOOTNOTES]),
-        "cards": parts.cards(words, entries, trip.mode, answer.emergency, need_query(trip.need), few),
+        "cards": "".join(cards),
         "footnotes": parts.notes(words, [note for note in answer.notes if note.kind in _FOOTNOTES]),
     }
     pieces = _frame(request, live, words, trip, bool(entries)).copy()
     pieces[1::2] = [filled[_NAMES[mark]] for mark in pieces[1::2]]
     return as_page(request, "".join(pieces), words.language)
+
+
+def _card(words: Words, entry: Entry, trip: Trip, emergency: bool, published: Published) -> str:
+    language, id_, name, crowd = words.language, entry.hospital_id, entry.name, ("", "", "")
+    if not emergency:
+        # A share of a stand-in would be a wrong number.
+        exact = entry.crowding is not None and not published.is_few(published.offered[id_])
+        state = words.state_on_arrival(entry)
+        crowd = state, words.state(state), words.share_on_arrival(entry) if exact else ""
+    age = entry.as_of and words.age(entry.as_of)
+    pieces = (
+        _piece(language, "card_top", entry.rank, id_, name, emergency, need_query(trip.need)),
+        _piece(language, "figures", *words.main_figure(entry, emergency), *crowd),
+        _piece(language, "trip", *words.journey(entry, trip.mode)),
+        _piece(language, "reasons", *words.reasons(entry)),
+        _piece(language, "card_foot", entry.rank == 1, id_, name, entry.level, entry.phone, age),
+    )
+    return "".join(pieces)
+
+
+@lru_cache(maxsize=32_768)
+def _piece(language: PageLanguage, macro: str, *values: object) -> str:
+    """No piece names a hospital beside a distance, which would tell where a patient was."""
+    return str(getattr(macros(_PIECES, language), macro)(*values))
 
 
 def _frame(request: Request, live: Live, words: Words, trip: Trip, listed: bool) -> list[str]:

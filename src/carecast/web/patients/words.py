@@ -127,6 +127,33 @@ class Words:
     def count(self, count: Count) -> str:
         return self.language.say("few") if count == "few" else str(count)
 
+    def main_figure(self, entry: Entry, emergency: bool) -> tuple[str, str, str]:
+        """Its label, its value unless that is not known, and a remark."""
+        say = self.language.say
+        if bounds := self.bounds(entry):
+            return say("Posted wait"), bounds, ""
+        if entry.seen_min is not None:
+            likely = self.likely(entry.seen_min_q10, entry.seen_min_q90)
+            return say("Seen in about"), self.duration(entry.seen_min), likely
+        no_wait = "" if emergency else say("Wait not known")
+        if long_guess := self.long_guess(entry.distance_km, entry.travel_basis):
+            return say("In a straight line"), long_guess, no_wait
+        if entry.travel_min is None:
+            return say("Travel time"), "", ""
+        label = say("Estimated travel") if entry.travel_basis == "straight_line" else say("Travel time")
+        return label, self.duration(entry.travel_min), no_wait
+
+    def journey(self, entry: Entry, mode: str) -> tuple[str, str, str, str]:
+        """The way, the time unless the main figure gives it, the distance, and the wait that follows."""
+        basis, travel_min, exact = entry.travel_basis, entry.travel_min, entry.wait_low_min is None
+        way, distance = self.way(mode, basis), self.distance(entry.distance_km, basis)
+        if travel_min is None or (exact and entry.seen_min is None):
+            return way, self.language.say(MODES[way]), distance, ""
+        wait = (
+            self.wait_after_trip(entry.seen_min, travel_min) if exact and entry.seen_min is not None else ""
+        )
+        return way, self.trip(travel_min, mode, basis), distance, wait
+
     def share(self, kind: str, **values: object) -> str:
         return self.language.say(wording.SHARES[kind], **values)
 
@@ -171,7 +198,7 @@ class Words:
             return self.language.say("Updated on {time:%Y-%m-%d}", time=as_of)
         return self.language.say("Updated {time} ago", time=self.duration(minutes))
 
-    def reasons(self, entry: Entry) -> tuple[list[str], str, list[str]]:
+    def reasons(self, entry: Entry) -> tuple[tuple[str, ...], str, tuple[str, ...]]:
         """Its warnings, why it ranks there, and when it would be better to go."""
         warnings, reasons, go_later = [], [], []
         for remark in entry.reasons:
@@ -182,4 +209,4 @@ class Words:
             # Someone who would be seen at once is not told to come at night.
             elif remark.kind in _GO_LATER and (entry.wait_min is None or entry.wait_min >= _SHORT_WAIT_MIN):
                 go_later.append(self.sentence(remark))
-        return warnings, " ".join(reasons), go_later
+        return tuple(warnings), " ".join(reasons), tuple(go_later)
