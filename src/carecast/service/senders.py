@@ -12,7 +12,7 @@ from carecast.tabular.options import ReadOptions
 from carecast.workspace import Workspace
 
 if TYPE_CHECKING:
-    from carecast.workspace.messages import MessageFeed
+    from carecast.workspace.workspace import MessageFeed
 
 
 class MllpSettings(ReadOptions, frozen=True, kw_only=True, omit_defaults=True):
