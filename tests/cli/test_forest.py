@@ -146,7 +146,12 @@ def test_a_terminal_is_shown_each_stage_of_training(cli, stays, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(type(sys.stderr), "isatty", lambda _: True)
     shown = train(cli)
-    for stage in ("Growing a parent of 8 trees", "Making the small", "Comparing 2 sizes", "Training again"):
+    for stage in (
+        "Growing a parent of 8 trees",
+        "Making a small",
+        "Comparing sizes",
+        "On all rows",
+    ):
         assert stage in shown.stderr
         assert stage not in shown.stdout
 

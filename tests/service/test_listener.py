@@ -139,9 +139,9 @@ def test_a_message_that_cannot_be_stored_is_not_acknowledged(running):
 
 def test_oversized_endless_and_half_sent_frames_are_refused(running, monkeypatch):
     monkeypatch.setattr(listener, "MAX_MESSAGE_BYTES", 10_000)
-    monkeypatch.setattr(mllp, "PATIENCE_S", 0.5)
     with running.start().client() as client:
         assert answer(client.send(b"\x0b" + message(1) + b"OBX|" + b"a" * 15_000)) == ("AR", "id1")
+        monkeypatch.setattr(mllp, "PATIENCE_S", 0.5)
         assert answer(client.send(b"aaa\x1c\r\x0b" + message(2)[:-9] + mllp.framed(message(3)))) == (
             "AA",
             "id3",

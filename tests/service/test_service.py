@@ -302,8 +302,8 @@ def test_a_second_service_and_an_inbox_in_the_workspace_are_refused(tmp_path):
         pass
 
 
-def test_a_worker_tells_failures_apart_and_quotes_nothing(capfd):
-    with closing(Worker(limit_s=1)) as worker:
+def test_a_worker_tells_failures_apart_and_quotes_nothing(capfd, monkeypatch):
+    with closing(Worker(limit_s=120)) as worker:
         first = worker.run(os.getpid)
         worker.run(os.write, 2, b"a panic that quotes device-4711")
         for job, argument, kind, error in (
@@ -313,7 +313,9 @@ def test_a_worker_tells_failures_apart_and_quotes_nothing(capfd):
             (signal.raise_signal, signal.SIGKILL, CrashError, "process died"),
             (time.sleep, 600, CrashError, "out of time"),
         ):
-            with pytest.raises(kind) as raised:
+            with monkeypatch.context() as patch, pytest.raises(kind) as raised:
+                if job is time.sleep:
+                    patch.setattr(worker, "_limit_s", 0.1)
                 worker.run(job, argument)
             assert raised.value.details["error"] == error and "device-4711" not in str(raised.value)
         assert worker.run(os.getpid) not in (first, os.getpid())

@@ -12,7 +12,7 @@ def start(*arguments):
 
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
-    [(["hadoop"], "local or spark"), (["local", "spark://127.0.0.1:1"], "--engine spark")],
+    [(["hadoop"], "local or spark"), (["local", "spark://127.0.0.1:1"], 'engine="spark"')],
 )
 def test_a_wrong_choice_is_refused(arguments, remedy):
     with pytest.raises(carecast.InputError, match=remedy):

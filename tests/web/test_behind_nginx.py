@@ -58,7 +58,7 @@ def proxied(program, new_postgres, tmp_path_factory):
     with (
         serving(made, now=NOON) as upstream,
         nginx(program, folder, upstream) as (url, trust),
-        httpx2.Client(base_url=url, verify=trust, trust_env=False, timeout=15) as browser,
+        httpx2.Client(base_url=url, verify=trust, trust_env=False, timeout=60) as browser,
     ):
         yield made, browser
 

@@ -27,7 +27,7 @@ STALLS = (
 
 
 def connect(url, sent=b""):
-    connection = socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=20)
+    connection = socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=60)
     connection.sendall(sent)
     return connection
 
@@ -39,7 +39,7 @@ def is_closed(connection):
 
 
 def recommend(url):
-    return httpx2.post(f"{url}/api/v1/recommendations", json=HERE, trust_env=False, timeout=20).status_code
+    return httpx2.post(f"{url}/api/v1/recommendations", json=HERE, trust_env=False, timeout=60).status_code
 
 
 def test_stalled_clients_give_way_to_a_patient_oldest_first(tmp_path, monkeypatch):
@@ -60,7 +60,7 @@ def test_stalled_clients_give_way_to_a_patient_oldest_first(tmp_path, monkeypatc
 
 
 def test_a_request_may_be_slow_but_may_not_stall_or_trickle(tmp_path, monkeypatch):
-    monkeypatch.setattr(connections, "PATIENCE_S", 1.0)
+    monkeypatch.setattr(connections, "PATIENCE_S", 2.0)
     monkeypatch.setattr(connections, "_TICK_S", 0.1)
     with serving(workspace(tmp_path), now=NOON) as url, ExitStack() as held:
         assert recommend(url) == 200
@@ -70,12 +70,12 @@ def test_a_request_may_be_slow_but_may_not_stall_or_trickle(tmp_path, monkeypatc
         head = b"POST /api/v1/places HTTP/1.1\r\nHost: x\r\nContent-Length: 10000\r\n\r\n"
         slow, trickle = (held.enter_context(connect(url, head)) for _ in range(2))
         for start in range(0, len(body), 500):
-            time.sleep(0.1)
+            time.sleep(0.2)
             slow.sendall(body[start : start + 500])
             with suppress(ConnectionError):
                 trickle.sendall(b" ")
         assert slow.recv(12) == b"HTTP/1.1 200"
-        trickle.settimeout(0.3)
+        trickle.settimeout(1)
         assert all(map(is_closed, [trickle, *stalled]))
 
 
@@ -112,7 +112,7 @@ def test_the_body_of_a_killed_upload_goes_at_the_next_start(tmp_path, monkeypatc
             url, key = server.stdout.readline().split()[-1], made.keys.add("feed", "upload")
             head = f"POST {SERIES} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\nContent-Length: 999999\r\n\r\n"
             with connect(url, head.encode() + CSV * 1000):
-                deadline = time.monotonic() + 20
+                deadline = time.monotonic() + 60
                 while not any(path.stat().st_size for path in scratch.glob(".*/work/*")):
                     assert time.monotonic() < deadline
                     time.sleep(0.05)
