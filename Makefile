@@ -3,18 +3,26 @@ NEWER_PYTHON ?= 3.13
 DATA ?= ../shared/data
 BIN := .venv/bin
 UV := $(CURDIR)/$(BIN)/uv
-INSTALL := $(UV) pip install --quiet --compile-bytecode -c $(CURDIR)/constraints.txt
+INSTALL := $(UV) pip install --quiet -c $(CURDIR)/constraints.txt
 SCRATCH := scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT
 CORE_TESTS := tests/api/test_forecasting.py tests/api/test_frames.py \
 	tests/hospitals tests/recommend/test_ranking.py tests/formats/test_formats.py tests/web/test_small_counts.py
 
-.PHONY: demo test lint test-wheel test-git bench reference constraints
+# With this set, as it is on many CI machines, every process would compile every module that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test kernels lint test-wheel test-git bench reference constraints
 
 demo: .venv/.core
 	$(BIN)/carecast demo
 
-test: lint
-	$(BIN)/pytest -q -n 2
+# With worksteal each worker takes a long run of neighbouring tests, so few fixtures are built twice.
+test: lint kernels
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# Once, or both of pytest's workers would compile each kernel, and a server would keep its test waiting.
+kernels: .venv/.test
+	$(BIN)/carecast compile
 
 lint: .venv/.test
 	$(BIN)/ruff check .

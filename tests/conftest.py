@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -7,10 +8,19 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+# The tests have a process on each core already, and these libraries' idle threads spin.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 pytest_plugins = ["tests.databases"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk all that has been imported.
+    gc.set_threshold(50_000)  # As the command line does.
 
 
 def missing(reason):
@@ -41,6 +51,10 @@ def data():
 def cli(monkeypatch, capsys):
     """Run the command line in this process. It must succeed, or with `fails=True` must fail."""
     from carecast.cli import main
+
+    # A command that gives way would lower the priority of every later test.
+    monkeypatch.setattr("carecast.parallel.give_way", lambda: None)
+    monkeypatch.delenv("COLUMNS", raising=False)  # A worker of xdist may inherit a width.
 
     def run(*arguments, fails=False):
         monkeypatch.setattr(sys, "argv", ["carecast", *map(str, arguments)])

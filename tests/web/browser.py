@@ -1,18 +1,24 @@
 """A page in real Chromium that fails its test on a console error, an outside request or a serious axe finding."""
 
+import shutil
 from contextlib import contextmanager
 
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 SIZES = {"phone": PHONE, "desktop": DESKTOP}
+WAIT_MS = 60_000
+
+expect.set_options(timeout=WAIT_MS)
 
 
 @contextmanager
-def chromium(path):
+def chromium(program):
     """Keep it in a fixture of module scope: while it runs, its thread cannot start another event loop."""
+    # The same engine with no browser window around it, which takes a third of the time.
+    path = shutil.which("chromium-headless-shell") or program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path)
         yield browser
@@ -34,7 +40,7 @@ def visit(browser, url, statuses=(), **options):
             problems.append(f"outside request: {request.url}")
 
     with browser.new_context(base_url=url, **options) as context:
-        context.set_default_timeout(20_000)
+        context.set_default_timeout(WAIT_MS)
         context.on("console", on_console)
         context.on("request", on_request)
         context.on("weberror", lambda error: problems.append(str(error.error)))

@@ -31,7 +31,7 @@ def test_a_manager_types_the_free_beds_on_the_board(own_city, program):
     chance = own_city.beds(own, now=NOW, free_beds=int(free))["chance_over"][0]
     with (
         serving(own_city, now=NOW) as url,
-        chromium(program("chromium")) as browser,
+        chromium(program) as browser,
         visit(browser, url, extra_http_headers=headers, **PHONE) as page,
     ):
         page.goto(f"/ops/board/{own}?free_beds=")

@@ -12,7 +12,7 @@ def page(request, program, served, tmp_path):
         with firefox(program("firefox-esr"), tmp_path) as page:
             yield page
     else:
-        with chromium(program("chromium")) as browser, visit(browser, served, [401], **DESKTOP) as page:
+        with chromium(program) as browser, visit(browser, served, [401], **DESKTOP) as page:
             yield page
 
 

@@ -140,7 +140,7 @@ def test_pings_and_visits_have_their_charts_downloads_and_scores(own_city):
 
 @pytest.fixture(scope="module")
 def browser(program):
-    with chromium(program("chromium")) as browser:
+    with chromium(program) as browser:
         yield browser
 
 

@@ -80,7 +80,7 @@ def test_a_mistake_is_explained_beside_what_was_typed(site, query, words):
 
 def test_a_manager_on_a_phone_takes_a_doctor_away_and_sees_the_waits_grow(made, program):
     with (
-        chromium(program("chromium")) as browser,
+        chromium(program) as browser,
         serving(made[0], now=NOON) as url,
         visit(browser, url, extra_http_headers=made[1], **PHONE) as page,
     ):

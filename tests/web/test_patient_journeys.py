@@ -22,7 +22,7 @@ SCRIPT = "<script>alert(1)</script>\"'"
 
 @pytest.fixture(scope="module")
 def browser(program):
-    with chromium(program("chromium")) as running:
+    with chromium(program) as running:
         yield running
 
 

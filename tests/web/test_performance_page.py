@@ -49,7 +49,7 @@ def test_a_manager_goes_from_all_sites_to_one_sites_priorities_on_a_phone(own_ci
     headers = {"Authorization": f"Bearer {own_city.keys.add('desk', 'view')}"}
     with (
         serving(own_city, now=NOW) as url,
-        chromium(program("chromium")) as browser,
+        chromium(program) as browser,
         visit(browser, url, extra_http_headers=headers, **SIZES["phone"]) as page,
     ):
         page.goto("/ops/performance")
