@@ -1,4 +1,4 @@
-"""How long a ranking takes, through Python and the command line.
+"""How long a ranking takes, through Python and the command line, and a server's start and reload.
 
 python -m benchmarks.ranking DATA [--hospitals 5000]
 """
@@ -8,7 +8,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
+from urllib.request import urlopen
 
 import msgspec
 import numpy as np
@@ -34,6 +36,19 @@ def command(*arguments: object) -> None:
     subprocess.run([sys.executable, "-m", "carecast", *map(str, arguments)], check=True, capture_output=True)
 
 
+@contextmanager
+def served(folder, now):
+    """Gives the port and the process of `carecast serve`, once it answers."""
+    words = [sys.executable, "-m", "carecast", "serve", "-w", str(folder), "--port", "0", "--now", now]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            home = server.stdout.readline().split()[-1]
+            urlopen(f"{home}health").close()
+            yield int(home.rpartition(":")[2].strip("/")), server
+        finally:
+            server.terminate()
+
+
 def quebec(data: Path, folder: Path, as_clinics: bool = False) -> Workspace:
     hospitals = data / "quebec/hospitals.csv"
     if as_clinics:
@@ -46,8 +61,11 @@ def quebec(data: Path, folder: Path, as_clinics: bool = False) -> Workspace:
     return Workspace(folder)
 
 
-def enlarged(source: Workspace, folder: Path, size: int) -> Workspace:
-    """Quebec's hospitals and their last eight weeks, copied until there are `size`. Half post made-up waits."""
+def enlarged(source: Workspace, folder: Path, size: int) -> tuple[Workspace, float]:
+    """Quebec's hospitals and their last eight weeks, copied until there are `size`. Half post made-up waits.
+
+    The newest readings come by an ingest with no update after it. Also gives the CPU seconds of that.
+    """
     with source.store.read() as session:
         real = session.hospitals
         readings = history(session, "present", moment(NOW, source.zone))
@@ -59,10 +77,15 @@ def enlarged(source: Workspace, folder: Path, size: int) -> Workspace:
     )
     readings = readings.join(copies, on="hospital_id").with_columns(hospital_id="id")
     workspace = new_workspace(folder, hospitals, [source.region])
+    newest = pl.col("time") == pl.col("time").max()
     with workspace.store.write() as session:
-        put_readings(session, "present", readings)
+        put_readings(session, "present", readings.filter(~newest))
         put_readings(session, "wait_min", readings.filter(pl.col("id").cast(int) % 2 == 0))
-    return workspace
+    started_s = time.process_time()
+    workspace.ingest(
+        "series", readings.filter(newest).select("hospital_id", "time", "value"), metric="present", now=NOW
+    )
+    return workspace, time.process_time() - started_s
 
 
 def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
@@ -78,14 +101,20 @@ def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
         ranked = time.thread_time()
         msgspec.json.encode([as_json(entry) for entry in answer.hospitals])
         took_ms[row] = (ranked - started) * 1000, (time.thread_time() - started) * 1000
+
+    def start() -> None:
+        with served(workspace.folder, NOW) as (_, server):
+            server.kill()  # Its shutdown is no part of its start.
+
     best_s = race(
         {
-            "load": lambda: load_snapshot(workspace.store, NOW),
+            "start": start,
+            "reload": lambda: workspace.published(NOW),
             "command": lambda: command(
                 "recommend", "-w", workspace.folder, "--from", "45.5,-73.6", "--now", NOW
             ),
         },
-        rounds=2,
+        rounds=3,
     )
     return name, *np.quantile(took_ms[:, 0], [0.5, 0.95]), np.median(took_ms[:, 1]), *best_s.values()
 
@@ -98,19 +127,19 @@ def main() -> None:
     data, size = options.data, options.hospitals
     with tempfile.TemporaryDirectory() as scratch:
         real = quebec(data, Path(scratch, "quebec"))
-        rows = [
-            measure("Quebec, 115", real),
-            measure(f"{size:,}", enlarged(real, Path(scratch, "large"), size)),
-        ]
+        large, ingest_s = enlarged(real, Path(scratch, "large"), size)
+        rows = [measure("Quebec, 115", real), measure(f"{size:,}", large)]
     header = (
         "Hospitals",
         "Rank, median ms",
         "Rank, 95% ms",
         "With English and JSON, ms",
-        "Snapshot, s",
+        "Server's start, s",
+        "Reload, s",
         "Command, s",
     )
     print_table(header, rows)
+    print(f"The hourly ingest at {size:,} hospitals took {ingest_s:.1f} CPU seconds.\n")
     names = ("quebec/hospitals.csv", "manila/hospitals.geojson", "las-palmas/roads.osm.pbf")
     best_s = race({name: lambda name=name: read_hospitals(data / name) for name in names})
     print_table(("File", "read_hospitals, ms"), [(name, seconds * 1000) for name, seconds in best_s.items()])

@@ -21,9 +21,8 @@ import httpx2
 import numpy as np
 import polars as pl
 
-from benchmarks.ranking import NOW, quebec
+from benchmarks.ranking import NOW, quebec, served
 from benchmarks.timing import print_table
-from benchmarks.web import served
 
 _STALLS = (
     b"",

@@ -12,7 +12,6 @@ import gzip
 import itertools
 import json
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -27,22 +26,9 @@ from urllib.request import Request, urlopen
 import numpy as np
 import uvloop
 
-from benchmarks.ranking import NOW, command, quebec
+from benchmarks.ranking import NOW, command, quebec, served
 from benchmarks.timing import print_table
 from carecast.workspace import Workspace
-
-
-@contextmanager
-def served(folder, now):
-    """Gives the port and the process of `carecast serve`, once it answers."""
-    words = [sys.executable, "-m", "carecast", "serve", "-w", str(folder), "--port", "0", "--now", now]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            home = server.stdout.readline().split()[-1]
-            urlopen(f"{home}health").close()
-            yield int(home.rpartition(":")[2].strip("/")), server
-        finally:
-            server.terminate()
 
 
 def requests(hospitals, count, page):

@@ -4,9 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 import numpy as np
-import polars as pl
 
-from carecast.forecasting.posted_features import LOOKS_BACK_DAYS
+from carecast.arrays import Floats
 from carecast.forecasting.posted_waits import (
     REACH_MIN,
     PostedWaitModel,
@@ -17,10 +16,11 @@ from carecast.forecasting.posted_waits import (
 from carecast.forecasting.steps import HospitalReadings
 from carecast.products.declaration import Product, Updated
 from carecast.recommend.outlook import Outlook
-from carecast.series.belief import RECENT, Judgment, judgment
+from carecast.series.belief import RECENT, judgment
+from carecast.series.summary import POSTED_SPAN, by_position, exact_waits
 from carecast.series.tables import readings_table
 from carecast.store.store import Session, Store
-from carecast.times import QUARTER_S, SECOND_US, TICK, column_to_us, wall_clock_us
+from carecast.times import QUARTER_S, SECOND_US, TICK, column_from_ms, column_to_us, wall_clock_us
 
 _NAME = "posted_waits"
 _LIFE = timedelta(days=1)
@@ -34,18 +34,14 @@ class _Fit(msgspec.Struct):
     useful: bool
 
 
-def _exact(judged: Judgment, since: datetime | None = None) -> dict[str, HospitalReadings]:
-    """Each hospital's believed waits, without bounds and ranges, and without those worked out from a visit log."""
-    rows = judged.believed("wait_min", since)
-    rows = rows.filter(pl.col("low").is_null(), pl.col("high").is_null(), ~pl.col("derived"))
-    everyone = HospitalReadings(
-        column_to_us(rows["time"]), wall_clock_us(rows["time"]), rows["value"].to_numpy()
-    )
-    found, start = {}, 0
-    for length, hospital_id in rows["hospital_id"].rle().struct.unnest().iter_rows():
-        found[hospital_id] = everyone.part(slice(start, start + length))
-        start += length
-    return found
+def _each_hospital(waits: Floats, timezone: str) -> dict[int, HospitalReadings]:
+    """By position, from a table of `exact_waits`."""
+    times = column_from_ms(waits[:, 1].astype(np.int64) * 1000, timezone)
+    table = np.column_stack([waits[:, 0], column_to_us(times), wall_clock_us(times), waits[:, 2]])
+    return {
+        row: HospitalReadings(own[:, 0].astype(np.int64), own[:, 1].astype(np.int64), own[:, 2].copy())
+        for row, own in by_position(table)
+    }
 
 
 def _update(store: Store, now: datetime, done: Updated) -> None:
@@ -59,7 +55,7 @@ def _update(store: Store, now: datetime, done: Updated) -> None:
             last and is_recent and abs(stored - last.readings) <= _CHANGED_SHARE * last.readings
         ):
             return
-        everyone = _exact(judgment(session, now))
+        everyone = _each_hospital(exact_waits(session, judgment(session, now)), session.timezone)
     model = fit_posted_waits(list(everyone.values()))
     with store.write() as session:
         session.save_record(_NAME, _Fit(now, stored, model is not None))
@@ -68,20 +64,21 @@ def _update(store: Store, now: datetime, done: Updated) -> None:
         done.summary.append("Learned how posted waits move in the next hours.")
 
 
-def look_minutes_ahead(session: Session, waits: Outlook, now: datetime) -> None:
-    """Put the model's figures into the first hours of each path that starts from a fresh, exact wait."""
+def look_minutes_ahead(session: Session, waits: Outlook, posted: Floats, now: datetime) -> None:
+    """Put the model's figures into the first hours of each path that starts from a fresh, exact wait.
+
+    `posted` is their summary's.
+    """
     fit = session.record(_NAME, _Fit)
     # A replay must not use what was learned later. The public's clock may be a quarter of an hour behind.
     learned_by = now.astimezone(UTC) + timedelta(seconds=QUARTER_S)
     if not (fit and fit.useful and fit.at <= learned_by and (content := session.model(_NAME))):
         return
-    positions = {id_: row for row, id_ in enumerate(session.hospitals.ids)}
-    lately = _exact(judgment(session, now), now.astimezone(UTC) - timedelta(days=LOOKS_BACK_DAYS + 1))
+    lately = posted[posted[:, 1] >= now.timestamp() - POSTED_SPAN.total_seconds()]
     fresh = {
         row: own
-        for id_, own in lately.items()
-        if (row := positions.get(id_)) is not None
-        and waits.fresh_until_s[row] >= now.timestamp()
+        for row, own in _each_hospital(lately, session.timezone).items()
+        if waits.fresh_until_s[row] >= now.timestamp()
         and own.instant_us[-1] // SECOND_US == waits.as_of_s[row]
         and can_forecast(own)
     }

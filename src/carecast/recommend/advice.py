@@ -9,7 +9,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from carecast.recommend.outlook import Floats
+from carecast.arrays import Floats
 from carecast.recommend.settings import RankingSettings
 from carecast.times import HOUR_S
 

@@ -7,9 +7,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.arrays import Floats
 from carecast.hospitals import Hospitals
 from carecast.metrics import Metric
-from carecast.recommend.outlook import Floats, Outlook, Positions
+from carecast.recommend.outlook import Outlook, Positions
 
 Basis = Literal["capacity", "doctors", "area", "own_history"]
 Word = Literal["quiet", "moderate", "busy", "very_busy"]

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.arrays import Flags, Floats
 from carecast.times import DAY_S, HOUR_S
 
-Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
 STEP_S = 900
@@ -45,16 +45,16 @@ class Outlook:
     times_s: Floats
     path: Floats
     """Hospitals by times by three: the expected value, and its 10% and 90% quantiles."""
-    deserted: NDArray[np.bool_]
+    deserted: Flags
     """Hospitals by times: whether it is usually empty then, and nothing shows that this time differs."""
-    unreported: NDArray[np.bool_]
+    unreported: Flags
     """Hospitals by times: whether it has never had a reading at that hour, so that the path is a guess."""
-    frozen: NDArray[np.bool_]
-    unconfirmed: NDArray[np.bool_]
+    frozen: Flags
+    unconfirmed: Flags
     """Whether the latest reading is a jump that has yet to be borne out. `latest` is then the one before it."""
     few_up_to: Floats
     """Counts from 1 to this were replaced by a stand-in."""
-    from_log: NDArray[np.bool_]
+    from_log: Flags
     """Whether a wait is predicted from the visit log, and not posted by the hospital."""
     priorities: NDArray[np.object_]
     """Text that names the triage priorities that such a wait is for, or None for all."""
@@ -97,7 +97,7 @@ class Outlook:
             *np.full((8, hospitals), np.nan),
         )
 
-    def copy_rows(self, other: "Outlook", rows: NDArray[np.bool_]) -> None:
+    def copy_rows(self, other: "Outlook", rows: Flags) -> None:
         for name, mine in vars(self).items():
             if name != "times_s":
                 mine[rows] = getattr(other, name)[rows]

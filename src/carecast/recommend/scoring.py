@@ -5,8 +5,8 @@ Each gets a charge in minutes. Only a real wait is ever shown: the other charges
 
 import numpy as np
 
+from carecast.arrays import Floats
 from carecast.recommend.answers import Preference
-from carecast.recommend.outlook import Floats
 from carecast.recommend.precedence import highest_within
 from carecast.recommend.settings import RankingSettings
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from carecast.arrays import Flags, Floats
 from carecast.errors import CarecastError
 from carecast.hospitals import Hospitals
 from carecast.metrics import Metric
@@ -15,7 +15,7 @@ from carecast.recommend.answers import Conditions, Freshness
 from carecast.recommend.crowding import WORDS, levels, measure_crowding
 from carecast.recommend.hours import CLOSED, Hours
 from carecast.recommend.opening import Opening
-from carecast.recommend.outlook import Floats, Outlook, Positions
+from carecast.recommend.outlook import Outlook, Positions
 from carecast.recommend.quietest import Quietest, QuietTimes
 from carecast.recommend.services import GENERAL, URGENT, service_name, sounds_like_clinic, sounds_narrow
 from carecast.recommend.settings import RankingSettings
@@ -77,7 +77,7 @@ class Snapshot:
         self.maybe_emergency = active & [h.emergency is None for h in hospitals]
         self.narrow = np.array([sounds_narrow(h.name) for h in hospitals])
         self.clinic_by_name = np.array([sounds_like_clinic(h.name) for h in hospitals])
-        self.services: dict[str, NDArray[np.bool_]] = {GENERAL: np.zeros(len(hospitals), bool)}
+        self.services: dict[str, Flags] = {GENERAL: np.zeros(len(hospitals), bool)}
         offering: dict[str, list[int]] = {}
         # Every answer, the emergency one too, chooses among those that offer a service.
         for position in active.nonzero()[0].tolist():
@@ -124,7 +124,7 @@ class Snapshot:
     def waits(self, service: str | None = None) -> Outlook:
         return self._waits.get(service, self._waits[None])
 
-    def offering(self, service: str) -> NDArray[np.bool_]:
+    def offering(self, service: str) -> Flags:
         return self.services[service] if service in self.services else np.zeros(len(self.hospitals), bool)
 
     def takes(self, position: int) -> tuple[str, ...]:

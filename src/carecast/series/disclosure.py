@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from carecast.arrays import Floats
 from carecast.metrics import METRICS, Metric
-from carecast.recommend.outlook import Floats
 from carecast.series.history import history
 from carecast.series.tables import readings_table
 from carecast.settings import Section

@@ -1,12 +1,14 @@
 """What weeks of believed readings say of each hospital, whatever the time of asking."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from carecast.arrays import Flags, Floats, Ints
+from carecast.forecasting.posted_features import LOOKS_BACK_DAYS
 from carecast.judgment.verdicts import Verdict
 from carecast.metrics import METRICS, Metric
 from carecast.recommend.outlook import PAST_H
@@ -23,6 +25,7 @@ from carecast.series.usual import (
 from carecast.store.store import Session
 from carecast.times import HOUR_MS, HOUR_S, QUARTER_S, time_of_week_ms
 
+POSTED_SPAN = timedelta(days=LOOKS_BACK_DAYS + 1)
 _FEWEST_READINGS = 6
 
 
@@ -45,6 +48,8 @@ class Summary(NamedTuple):
     unreported: Flags
     lately: Floats
     """A row for each reading of a hospital's last day: its position, time and value."""
+    posted: Floats = np.empty((0, 3))
+    """Likewise, the `exact_waits` that the model of posted waits looks back on."""
 
 
 def summarise(size: int, readings: Readings, doubts: Mapping[int, Verdict] | None = None) -> Summary:
@@ -97,7 +102,15 @@ def summary_of(
     # A source that says it has no figure has not stopped.
     for row, table in by_hospital(session, judged.latest(metric).filter(verdict="withdrawn")):
         summary.silent_from_s[row] = np.fmax(summary.silent_from_s[row], table[0, 0])
+    if metric == "wait_min":
+        return summary._replace(posted=exact_waits(session, judged, judged.now - POSTED_SPAN))
     return summary
+
+
+def exact_waits(session: Session, judged: Judgment, since: datetime | None = None) -> Floats:
+    """The believed ones, without bounds and ranges, and without those worked out from a visit log."""
+    exact = pl.col("low").is_null() & pl.col("high").is_null() & ~pl.col("derived")
+    return as_table(session, judged.believed("wait_min", since).filter(exact), "value")
 
 
 def as_readings(session: Session, rows: pl.DataFrame) -> Readings:
@@ -128,6 +141,10 @@ def as_table(session: Session, rows: pl.DataFrame, *columns: str) -> Floats:
 
 def by_hospital(session: Session, rows: pl.DataFrame, *columns: str) -> Iterator[tuple[int, Floats]]:
     """Each hospital's position and rows: epoch seconds, then `columns`. `rows` is by hospital and time."""
-    table = as_table(session, rows, *columns)
+    return by_position(as_table(session, rows, *columns))
+
+
+def by_position(table: Floats) -> Iterator[tuple[int, Floats]]:
+    """Each run of the first column, with its other columns."""
     for own in np.split(table, np.flatnonzero(np.diff(table[:, 0], prepend=-1)))[1:]:
         yield int(own[0, 0]), own[:, 1:]

@@ -13,10 +13,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from carecast.arrays import Floats
 from carecast.hospitals import Hospital, Hospitals
 from carecast.recommend.advice import RoutesOpened
 from carecast.recommend.answers import Request
-from carecast.recommend.outlook import Clock, Floats
+from carecast.recommend.outlook import Clock
 from carecast.recommend.ranking import rank
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot

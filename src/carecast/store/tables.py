@@ -276,6 +276,8 @@ class Rows:
 
 def without(rows: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     """The rows that are not, in every column, one of the others."""
+    if rows.is_empty() or others.is_empty():
+        return rows
     return rows.join(others, on=rows.columns, how="anti", nulls_equal=True, maintain_order="left")
 
 

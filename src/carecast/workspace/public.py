@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from carecast.arrays import Floats
 from carecast.inputs.visits.tables import VISITS
 from carecast.products.waits.usual import UsualWaitAtHour
 from carecast.recommend.answers import Conditions
-from carecast.recommend.outlook import PAST_H, Clock, Floats, Outlook
+from carecast.recommend.outlook import PAST_H, Clock, Outlook
 from carecast.recommend.services import GENERAL, service_name
 from carecast.recommend.snapshot import Snapshot, known
 from carecast.series.disclosure import Count, Disclosure, hidden, shown

@@ -1,19 +1,22 @@
 """Load what a ranking needs from a workspace, once for many requests."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
+from carecast.arrays import Floats
 from carecast.metrics import METRICS, Metric
 from carecast.products.phone_scales import phone_scales
 from carecast.products.posted_waits import look_minutes_ahead
-from carecast.products.summaries import Bands, bands_of, summaries
+from carecast.products.summaries import bands_of, summaries
 from carecast.products.waits.outlook import load_waits
 from carecast.recommend.outlook import Clock, Outlook
 from carecast.recommend.settings import RankingSettings
 from carecast.recommend.snapshot import Snapshot
 from carecast.series.bounds import keep_bounds
 from carecast.series.outlook import outlook_of
+from carecast.series.summary import Summary
 from carecast.store.store import Session, Store
 from carecast.times import HOUR_S, moment
 from carecast.travel import Travel
@@ -25,9 +28,12 @@ def load_emergency_snapshot(store: Store, now: str | datetime | None = None) -> 
     """With no waits, and counts only to tell which departments may be closed. It must not fail on those."""
     at, counts = moment(now, store.zone), {}
     with suppress(Exception), store.read() as session:
-        counts = {
-            metric: own for metric, own in _outlooks(session, at).items() if METRICS[metric].counts_people
+        found = {
+            metric: own
+            for metric, own in summaries(session, at, False).items()
+            if METRICS[metric].counts_people
         }
+        counts = _outlooks(session, at, found, bands_of(session, at, False))
     with store.read() as session:
         return Snapshot(session.hospitals, store.region, at, travel=open_travel(session), outlooks=counts)
 
@@ -52,9 +58,10 @@ def load_snapshot(
             step = step or PublicQuarter(stored, asked)
             session, at = step.counts.over(stored), step.moment(stored, asked)
         bands = partial(step.bands, session, asked) if step and step.hospital_ids else None
-        loaded = _outlooks(session, at, public, bands)
+        found = summaries(session, at, public)
+        loaded = _outlooks(session, at, found, bands_of(session, at, public, bands))
         if posted := loaded.get("wait_min"):
-            look_minutes_ahead(session, posted, at)
+            look_minutes_ahead(session, posted, found["wait_min"].posted, at)
             keep_bounds(session, posted, at)
         waits = load_waits(session, at, posted, step.waits if step else None)
         loaded["wait_min"] = waits[None]
@@ -71,8 +78,7 @@ def load_snapshot(
 
 
 def _outlooks(
-    session: Session, now: datetime, public: bool = False, bands: Bands | None = None
+    session: Session, now: datetime, found: Mapping[Metric, Summary], bands: Mapping[Metric, Floats]
 ) -> dict[Metric, Outlook]:
     clock, stale_s = Clock.at(now), session.store.settings(RankingSettings).stale_after_h * HOUR_S
-    found, forecast = summaries(session, now, public), bands_of(session, now, public, bands)
-    return {metric: outlook_of(own, clock, stale_s, forecast[metric]) for metric, own in found.items()}
+    return {metric: outlook_of(own, clock, stale_s, bands[metric]) for metric, own in found.items()}
