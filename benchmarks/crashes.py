@@ -23,6 +23,7 @@ from msgspec.structs import replace
 from benchmarks.forked import run, started
 from benchmarks.timing import print_table
 from benchmarks.workspaces import everything
+from carecast.errors import WorkspaceError
 from carecast.hospitals import Hospitals
 from carecast.simulate.city import Scenario, simulate_city
 from carecast.simulate.town import made_up_hospitals
@@ -63,7 +64,12 @@ def watched(job: Job, tally: Counter) -> Iterator[None]:
 
     def read() -> None:
         while not done.wait(0.02):
-            seen = content(job.workspace)
+            try:
+                seen = content(job.workspace)
+            except (
+                WorkspaceError
+            ):  # Only a writer needs the pings' blocks, so it may delete one under this reader.
+                continue
             assert job.name == "update" or seen in (job.before, job.after), "a reader saw half an ingest"
             tally["reads beside it"] += 1
 

@@ -7,8 +7,8 @@ from carecast.inputs.visits.log import ingest_visits
 from carecast.products import forecasts, waits
 from carecast.products.declaration import Updated
 from carecast.series.tables import readings_table
+from carecast.store.manifest import Manifest
 from carecast.store.schema import BANDS, MODELS, RECORDS, SUMMARIES, VERSION
-from carecast.store.sqlite import BLOCKS
 from carecast.store.store import Store
 from carecast.tabular.report import Report
 from carecast.workspace import Workspace
@@ -42,13 +42,26 @@ def refresh_waits(workspace, now):
 
 
 def everything(workspace):
-    """All that the database holds as of one moment: a frame for each table and block, and each record's content."""
+    """All that it holds as of one moment: a frame for each table and block, and each record's content."""
     with workspace.store.read() as session:
         found = {table.name: session.table(table).read() for table in TABLES}
-        for dataset, start_us, block in session.transaction.execute(f"SELECT * FROM {BLOCKS}").fetchall():
-            found[f"{dataset} {start_us}"] = pl.read_parquet(block.lstrip(b"\0"))
+        manifest = session.manifest()
+        folder = workspace.store.folders.at(manifest.address)
+        for number, listing in enumerate([manifest.sums, *manifest.shards]):
+            for dataset, blocks in listing.items():
+                found |= {
+                    f"pings/{dataset} {number} {at}": folder.read(own.file) for at, own in blocks.items()
+                }
         for table in (RECORDS, MODELS):
             found |= dict(
                 session.transaction.execute(f"SELECT * FROM {table} WHERE name != '{VERSION}'").fetchall()
             )
-    return {name: content for name, content in found.items() if name not in SUMMARIES + BANDS}
+    return {
+        name: content for name, content in found.items() if name not in (*SUMMARIES, *BANDS, Manifest.record)
+    }
+
+
+def kept_pings(workspace, dataset):
+    """One dataset of the pings' state, from all its shards. None if that is empty."""
+    parts = [rows for name, rows in everything(workspace).items() if name.startswith(f"pings/{dataset} ")]
+    return pl.concat(parts) if parts else None

@@ -99,7 +99,7 @@ def spans(length: int, at_least: int, threads: int = 0) -> list[slice]:
 class Shards(Generic[Item]):
     """Parts of a job's data, which stay where they were made: in this process, or in a subclass on a cluster.
 
-    There, `work` is pickled and may be done twice, so it must have no side effects.
+    Here, a few parts are worked on at a time, on threads. There, `work` is pickled, and may be done twice.
     """
 
     def __init__(self, items: Sequence[Item]) -> None:
@@ -110,7 +110,7 @@ class Shards(Generic[Item]):
 
     def collect(self, work: Callable[[Item], Result]) -> list[Result]:
         """Bring each part's result here, in order."""
-        return [work(item) for item in self._items]
+        return thread_map(work, self._items)
 
     def total(self, work: Callable[[Item], Sequence[Any]]) -> Sequence[Any]:
         """`work` gives a few numbers or arrays. Bring here the sum of each over all the parts."""
@@ -143,6 +143,12 @@ class Cluster(Protocol):
 
 cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 """Set while an engine other than this process is in use. A new thread starts without it."""
+
+
+def slots() -> int:
+    """How many shards are worked on at once."""
+    used = cluster.get()
+    return used.slots if used else cores()
 
 
 def spread(items: Sequence[Item]) -> Shards[Item]:

@@ -10,9 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import carecast
-from benchmarks.workspaces import new_workspace
-from carecast.crowd.tracks import sharded
-from carecast.inputs.pings.state import KEPT_STAYS
+from benchmarks.workspaces import kept_pings, new_workspace
+from carecast.inputs.pings import shards as stored
 from carecast.reports.tables import write_table
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
@@ -83,6 +82,8 @@ def test_any_split_order_and_repetition_gives_the_same_counts(workspace, tmp_pat
     if seed == 1:
         monkeypatch.setattr("carecast.crowd.live.SAMPLE_STAYS", 600)
         monkeypatch.setattr("carecast.crowd.live.LEAST_SAMPLE_STAYS", 1)
+    if seed == 2:  # The state is split for the first batch, and joined again.
+        monkeypatch.setattr("carecast.crowd.sightings.ROWS_A_SHARD", 3000)
     rng = np.random.default_rng(seed)
     # Long enough for the oldest state to expire, with an outage and a phone whose clock is days fast.
     pings = simulated(days=20, phone_share=0.25)
@@ -117,18 +118,12 @@ def test_hour_after_hour_reads_few_of_the_stored_stays_and_gives_the_same_counts
     monkeypatch.setattr("carecast.crowd.live.LEAST_SAMPLE_STAYS", 1)
     start_s, read = MARK + 5 * HOUR, []
     add(workspace, between(pings, 0, start_s))
-    with workspace.store.read() as session:
-        stored = KEPT_STAYS.read(session, 0).height
-
-    def spy(tracks, hospitals):
-        read.append(tracks.stays.height)
-        return sharded(tracks, hospitals)
-
-    monkeypatch.setattr("carecast.inputs.pings.ingest.sharded", spy)
+    kept, follow = kept_pings(workspace, "stays").height, stored.follow
+    monkeypatch.setattr(stored, "follow", lambda *given: read.append(given[2].height) or follow(*given))
     for hour in range(0, 24, 2):
         add(workspace, between(pings, start_s + hour * HOUR, start_s + (hour + 2) * HOUR))
     assert_same(counts(workspace), at_once(between(pings, 0, start_s + DAY)))
-    assert max(read) < stored / 2
+    assert max(read) < kept / 4
 
 
 def test_a_live_count_is_issued_by_the_first_ping_past_its_mark_and_later_ones_change_nothing(

@@ -9,8 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import carecast
-from benchmarks.workspaces import new_workspace
-from carecast.inputs.pings.state import STATE
+from benchmarks.workspaces import everything, new_workspace
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
 from carecast.tabular.datum import from_wgs84
@@ -89,24 +88,22 @@ def test_a_ping_from_the_future_does_not_close_the_window(workspace):
 
 def test_only_keyed_hashes_are_kept_and_they_expire(workspace, tmp_path):
     def devices(place):
-        with place.store.read() as session:
-            frames = [session.blocks(dataset).read() for dataset in STATE if "device" in dataset.schema]
+        frames = [rows for name, rows in everything(place).items() if name.startswith("pings/")]
         assert not {"lat", "lon", "uid"} & {name for frame in frames for name in frame.columns}
-        return {device for frame in frames for device in frame["device"]}
+        return {device for frame in frames for device in frame.get_column("device", default=[])}
+
+    def stored():
+        return b"".join(path.read_bytes() for path in workspace.folder.rglob("*") if path.is_file())
 
     other = new_workspace(tmp_path / "other", HOSPITALS, [Region(timezone=ZONE)])
     for place in (workspace, other):
         add(place, log(stay("secret-device", 3, 5)))
     (hashed,) = devices(workspace)
     assert devices(other) != {hashed}
-    stored = (workspace.folder / "carecast.db").read_bytes()
-    assert b"secret-device" not in stored and hashed.to_bytes(8, "little") in stored
+    assert b"secret-device" not in stored() and hashed.to_bytes(8, "little") in stored()
     add(workspace, stay("later", 24 * 20, 24 * 20 + 1))
     assert hashed not in devices(workspace)
-    assert all(
-        hashed.to_bytes(8, "little") not in part.read_bytes()
-        for part in workspace.folder.glob("carecast.db*")
-    )
+    assert hashed.to_bytes(8, "little") not in stored()
 
 
 def shifted(datum):

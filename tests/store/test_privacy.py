@@ -11,16 +11,15 @@ from datetime import date, timedelta
 import polars as pl
 import pytest
 
-from benchmarks.workspaces import everything
+from benchmarks.workspaces import everything, kept_pings
 from carecast.inputs.forgotten import REASON
 from carecast.inputs.pings import expire_idle_devices
-from carecast.inputs.pings.state import STATE
 from carecast.inputs.visits.tables import VISITS
 from carecast.privacy import keyed_hashes
 from carecast.series.tables import READINGS
 from carecast.store import store as workspaces
 from tests.logs import at, column
-from tests.store.workspaces import add_pings, day_of_pings, hour, make, visit_log
+from tests.store.workspaces import add_pings, day_of_pings, hour, visit_log
 
 DEVICES = [f"device-zq{number:04}" for number in range(8)]
 VISIT_IDS = [f"visit-zq{number:04}" for number in range(400)]
@@ -47,9 +46,11 @@ def found(numbers, content):
 
 
 def stays_of(workspace, devices):
-    with workspace.store.read() as session:
-        stays = [session.blocks(kept).read() for kept in STATE if {"stay", "device"} <= {*kept.schema}]
-    return pl.concat(stays).filter(pl.col("device").is_in(hashes(workspace, devices)))["stay"].to_list()
+    return (
+        kept_pings(workspace, "stays")
+        .filter(pl.col("device").is_in(hashes(workspace, devices)))["stay"]
+        .to_list()
+    )
 
 
 @contextmanager
@@ -114,15 +115,6 @@ def test_expired_hashes_leave_the_files(workspace, stored_bytes):
         assert found(traces, stored_bytes(workspace)) == []
 
 
-def test_no_hash_lies_in_a_page_that_sqlite_may_leave_a_copy_of(tmp_path):
-    workspace = make(tmp_path, None)
-    add_pings(workspace, day_of_pings(0, DEVICES))
-    content, traces = (tmp_path / "carecast.db").read_bytes(), hashes(workspace, DEVICES)
-    pages = [content[start : start + 4096] for start in range(0, len(content), 4096)]
-    leaves = b"".join(page for page in pages if page[0] == 13)  # The file format's mark of a table's leaf.
-    assert b"presence/" in leaves and found(traces, content) and not found(traces, leaves)
-
-
 def test_a_forgotten_device_leaves_the_files_and_the_others_stay(cli, workspace, stored_bytes, monkeypatch):
     gone, others = DEVICES[:3], DEVICES[3:]
     with held_open(workspace):
@@ -151,7 +143,7 @@ def test_a_forgotten_device_leaves_the_files_and_the_others_stay(cli, workspace,
 
 def test_a_forgotten_device_stays_away_until_it_pings_anew_and_its_mark_expires(workspace):
     def marks():
-        return sum(len(part) for name, part in everything(workspace).items() if "presence/forgotten" in name)
+        return sum(len(part) for name, part in everything(workspace).items() if "pings/forgotten" in name)
 
     add_pings(workspace, day_of_pings(0, DEVICES))
     workspace.forget("device", [*DEVICES[:3], "zq-unknown"])
@@ -193,18 +185,17 @@ def test_a_forgotten_visit_leaves_the_files_and_no_export_brings_it_back(cli, wo
     assert len(held()) == 24
 
 
-def test_forget_fails_while_a_reader_can_still_see_the_device(cli, workspace, stored_bytes, monkeypatch):
+def test_forget_fails_while_a_reader_can_still_see_the_visit(cli, workspace, stored_bytes, monkeypatch):
     for wait in ("WRITER_WAIT_S", "_ERASE_WAIT_S"):
         monkeypatch.setattr(workspaces, wait, 0.1)
-    add_pings(workspace, day_of_pings(0, DEVICES))
-    command, traces = (
-        ("forget", "device", *DEVICES[:4], "-w", workspace.folder),
-        hashes(workspace, DEVICES[:4]),
-    )
+    workspace.ingest("visits", visit_log(VISIT_IDS[:1]), warn=False)
+    with workspace.store.read() as session:
+        traces = session.table(VISITS).read()["visit_id"].to_list()
+    command = "forget", "visit", VISIT_IDS[0], "--hospital", "west", "-w", workspace.folder
     with held_open(workspace):
         with workspace.store.read() as reader:
             reader.version()
-            assert "still in the database's files" in cli(*command, fails=True).stderr
+            assert "still in the" in cli(*command, fails=True).stderr
         assert found(traces, stored_bytes(workspace))
         monkeypatch.setattr(workspaces, "WRITER_WAIT_S", 30)
         cli(*command)

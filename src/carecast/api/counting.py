@@ -7,18 +7,23 @@ import polars as pl
 from carecast.api.frames import Frame, Table, like, warn_of
 from carecast.api.hospitals import read_hospitals
 from carecast.crowd.paper import paper_counts
-from carecast.crowd.presence import classified, presence_counts
+from carecast.crowd.presence import presence_counts
 from carecast.crowd.rules import CountingRules
+from carecast.crowd.sightings import in_order, shards_for
 from carecast.crowd.sums import DaySums
+from carecast.crowd.tracks import TrackSource, follow
 from carecast.crowd.volume import PingVolume
 from carecast.crowd.window import Window
 from carecast.errors import InputError
 from carecast.hospitals import Hospitals
+from carecast.parallel import Shards, slots
 from carecast.readers.pings.sightings import Progress, note_pings_ahead, read_sightings
 from carecast.spark.engines import use_engine
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import Report
 from carecast.tabular.sources import Source
+
+_LEAST_A_SHARD = 50_000
 
 
 def count_outpatients(
@@ -74,13 +79,19 @@ def count_log(
     paper = method == "paper"
     # Nothing is kept, so a fast hash with no key will do.
     found = read_sightings(
-        pings, options, hospitals, rules, pl.Series.hash, paper=paper, on_progress=on_progress
+        pings, options, hospitals, rules, pl.Series.hash, _shards, paper=paper, on_progress=on_progress
     )
     volume = PingVolume.of(found.quarters)
     note_pings_ahead(volume, volume, found.report)
     window = Window.of(volume, options.timezone, rules)
     if paper:
-        return paper_counts(found.tracks, window, hospitals), found.report
-    stays, report = classified(found.tracks, window, len(hospitals), DaySums()), found.report
+        return paper_counts(found.sightings, window, hospitals), found.report
+    tracks: Shards[TrackSource] = found.sightings.map(lambda own: follow(in_order(own.sightings), window))
+    report = found.report
     del found  # Lets go of the sightings.
-    return presence_counts(stays, window, hospitals)[0], report
+    return presence_counts(tracks, window, hospitals, DaySums())[0], report
+
+
+def _shards(sightings: int) -> int:
+    """At least one for each core, unless they would be too small to be worth it."""
+    return max(shards_for(sightings), min(slots(), sightings // _LEAST_A_SHARD))

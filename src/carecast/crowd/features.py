@@ -12,7 +12,6 @@ from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.regulars import PASTS
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.settled import LEAST_CONFIDENCE, chance_present
-from carecast.parallel import thread_map
 from carecast.times import DAY_S
 
 _USUAL_STAY_S = 5400.0  # Only a starting point, which the learned factors correct.
@@ -74,6 +73,7 @@ def describe(
     # Only row numbers are joined and sorted. The columns are wide, and are gathered a slice at a time.
     pairs = (
         partial_stays.lazy()
+        .select("stay", "mark_s", "last_s")
         .with_row_index("partial_stay")
         .join(stays.lazy().select("stay", "listed_from_s").with_row_index("whole"), on="stay")
         .filter(pl.col("last_s") < pl.col("listed_from_s"))
@@ -81,7 +81,7 @@ def describe(
         .sort("mark_s")
         .collect()
     )
-    so_far = partial_stays.drop("stay").rename({"last_s": "so_far_s"})
+    so_far = partial_stays.drop("stay", "device", "hospital").rename({"last_s": "so_far_s"})
     whole = stays.select(
         "hospital", "first_s", "last_s", "listed_from_s", "revoked_at_s", "past", "belief", "end_s"
     )
@@ -98,7 +98,7 @@ def describe(
         new_at_the_start=np.empty(len(pairs), np.bool_),
     )
 
-    def fill(start: int) -> None:
+    for start in range(0, len(pairs), _ROWS_A_SLICE):
         part = slice(start, start + _ROWS_A_SLICE)
         found.mark[part] = calendar.mark_from(pairs["mark_s"][part].to_numpy())
         rows = so_far[pairs["partial_stay"][part]].hstack(whole[pairs["whole"][part]])
@@ -116,8 +116,6 @@ def describe(
             getattr(found, name)[part] = rows[name].to_numpy()
         facts = tuple(rows[name].to_numpy().astype(np.float32) for name in _FACTS)
         _describe(facts, rules.min_stay_s, found.guess[part], found.levels[part])
-
-    thread_map(fill, range(0, len(pairs), _ROWS_A_SLICE))
     return found
 
 

@@ -12,21 +12,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from carecast.arrays import Floats
 from carecast.compiling import kernel
 from carecast.crowd import features, settled
-from carecast.crowd.features import DRAW, FEATURES
+from carecast.crowd.features import DRAW, FEATURES, StayFeatures
 from carecast.crowd.rules import SILENCE_S
+from carecast.crowd.stays import REACH_S
 from carecast.crowd.sums import CHANCES
-from carecast.crowd.tracks import Tracks
+from carecast.crowd.tracks import TrackSource
 from carecast.crowd.window import Window
-from carecast.parallel import Shards, thread_map
-from carecast.times import DAY_S
+from carecast.parallel import Shards
+from carecast.times import DAY_S, HOUR_S
 
-Floats = NDArray[np.float64]
+LEAD_IN_S = 3 * HOUR_S
+"""A count looks at the two marks before its own."""
 
 _PRIOR_PARTIAL_STAYS = 4.0
 _ROUNDS = 3
-_PARTIAL_STAYS_A_THREAD = 100_000
 SAMPLE_STAYS = 500_000
 """About the most that a day learns from, shared evenly between the hospitals."""
 LEAST_SAMPLE_STAYS = 4000
@@ -58,7 +60,7 @@ class LiveDay(NamedTuple):
         return np.minimum(max(SAMPLE_STAYS / len(week), LEAST_SAMPLE_STAYS) / np.maximum(week, 1), 1)
 
 
-def days_of(window: Window) -> list[LiveDay]:
+def _days_of(window: Window) -> list[LiveDay]:
     calendar, complete, marks = window.calendar, window.complete, window.new_marks
     # Just after a log begins or resumes, partial stays miss nearly everyone. That says nothing of the hour of day.
     usual = complete & np.roll(complete, 1) & (calendar.marks_s >= window.volume.first_s + SILENCE_S)
@@ -76,64 +78,51 @@ def days_of(window: Window) -> list[LiveDay]:
     return days
 
 
-def unlearned(window: Window, chances: pl.DataFrame) -> list[LiveDay]:
-    """The window's days that have no row among these `CHANCES`."""
-    known = set(chances["day_s"])
-    return [day for day in days_of(window) if window.calendar.midnights_s[day.number] not in known]
-
-
-def usual_visits(attendance: pl.DataFrame, days: list[LiveDay], stays: Floats) -> Floats:
-    """[day, hour of day, hospital]: the sampled outpatients over each day's week, as they were known that midnight."""
-    hospitals = stays.shape[1]
-    visits = (attendance if days else attendance.clear()).select(
-        "mark", "hospital", "last_s", "revoked_at_s", DRAW, pl.col("weight") * settled.chance_present()
-    )
-    mark, hospital, last_s, revoked_at_s, draw, weight = (column.to_numpy() for column in visits.sort("mark"))
-
-    def of_day(day: LiveDay) -> Floats:
-        part = _at(mark, day.week)
-        taken = _stood(last_s[part], revoked_at_s[part], day) & (
-            draw[part] < day.sampled(stays)[hospital[part]]
-        )
-        return day.at_hour @ settled.totals(
-            mark[part], hospital[part], weight[part] * taken, day.week, hospitals
-        )
-
-    return np.reshape(thread_map(of_day, days), (len(days), 24, hospitals))
-
-
-def live_counts(
-    shards: Shards[Tracks], visits: Floats, stays: Floats, window: Window, chances: pl.DataFrame
-) -> tuple[Floats, pl.DataFrame]:
-    """[mark, hospital] for the window's new marks, and `chances` with those of the days that were `unlearned`.
-
-    `visits` is the sum of every shard's `usual_visits`, and `stays` is [day, hospital].
-    """
-    marks, hospitals, calendar = window.new_marks, stays.shape[1], window.calendar
-    live, days, learning = np.zeros((len(marks), hospitals)), days_of(window), unlearned(window, chances)
+def learn(
+    shards: Shards[TrackSource], window: Window, corrections: Floats, stays: Floats, chances: pl.DataFrame
+) -> pl.DataFrame:
+    """`chances`, with a row for each of the window's days that it lacks. `stays` is [day, hospital]."""
+    midnights_s, known = window.calendar.midnights_s, set(chances["day_s"])
+    days = [day for day in _days_of(window) if midnights_s[day.number] not in known]
     if not days:
-        return live, chances
-    examples = shards.map(partial(_Examples, window, learning, stays))
-    if learning:
-        factors = _learned(examples, np.tile(features.prior_factors(hospitals), (len(learning), 1)))
-        (seen,) = examples.total(lambda own: [own.seen(factors)])
-        arrays = factors, seen, visits - seen
-        columns = [pl.Series(array.reshape(len(learning), -1)).arr.to_list() for array in arrays]
-        midnights_s = calendar.midnights_s[[day.number for day in learning]]
-        chances = pl.concat([chances, pl.DataFrame([midnights_s, *columns], CHANCES, orient="col")])
-    row_of = {day_s: row for row, day_s in enumerate(chances["day_s"])}
-    own = chances[[row_of[calendar.midnights_s[day.number]] for day in days]]
-    factors, seen, missed = (
-        np.array([row.to_numpy() for row in column], np.float64) for column in own.drop("day_s")
-    )
-    for number, now in enumerate(examples.total(lambda own: own.present(days, factors))):
-        day = days[number]
-        times = np.maximum(day.at_hour.sum(axis=1, keepdims=True), 1) * day.sampled(stays)
-        usual_seen, usual_missed = (sums[number].reshape(24, hospitals) / times for sums in (seen, missed))
-        hours = calendar.hours[day.lead_in.start : day.lead_in.stop]
-        rows = slice(day.marks.start - marks.start, day.marks.stop - marks.start)
-        live[rows] = _with_missed(now, hours, usual_seen, usual_missed, times)
-    return live, chances
+        return chances
+    examples = shards.map(partial(_Examples, window, days, corrections, stays))
+    factors = _learned(examples, np.tile(features.prior_factors(stays.shape[1]), (len(days), 1)))
+    seen, visits = examples.total(lambda own: [own.seen(factors), own.visits])
+    columns = [pl.Series(own.reshape(len(days), -1)).arr.to_list() for own in (factors, seen, visits - seen)]
+    learned = pl.DataFrame([midnights_s[[day.number for day in days]], *columns], CHANCES, orient="col")
+    return pl.concat([chances, learned])
+
+
+class LiveCounter:
+    """Applies what each of the window's days has learned."""
+
+    def __init__(self, window: Window, stays: Floats, chances: pl.DataFrame) -> None:
+        self._window, self._stays, self._days = window, stays, _days_of(window)
+        row_of = {day_s: row for row, day_s in enumerate(chances["day_s"])}
+        own = chances[[row_of[window.calendar.midnights_s[day.number]] for day in self._days]]
+        self._factors, self._seen, self._missed = (
+            [row.to_numpy().astype(np.float64) for row in column] for column in own.drop("day_s")
+        )
+
+    def present(self, rows: StayFeatures) -> list[Floats]:
+        """For each day, [mark of its lead-in, hospital]: the sum of one shard's chances."""
+        return [
+            _chances_at(rows, day.lead_in, factors, True, self._stays.shape[1])
+            for day, factors in zip(self._days, self._factors, strict=True)
+        ]
+
+    def counts(self, present: list[Floats]) -> Floats:
+        """[mark, hospital] for the window's new marks, from the sum of every shard's `present`."""
+        marks, hospitals = self._window.new_marks, self._stays.shape[1]
+        live = np.zeros((len(marks), hospitals))
+        for day, now, *usual in zip(self._days, present, self._seen, self._missed, strict=True):
+            times = np.maximum(day.at_hour.sum(axis=1, keepdims=True), 1) * day.sampled(self._stays)
+            seen, missed = (sums.reshape(24, hospitals) / times for sums in usual)
+            hours = self._window.calendar.hours[day.lead_in.start : day.lead_in.stop]
+            rows = slice(day.marks.start - marks.start, day.marks.stop - marks.start)
+            live[rows] = _with_missed(now, hours, seen, missed, times)
+        return live
 
 
 def _learned(examples: "Shards[_Examples]", priors: Floats) -> Floats:
@@ -148,63 +137,71 @@ def _learned(examples: "Shards[_Examples]", priors: Floats) -> Floats:
 
 
 class _Examples:
-    """One shard's partial stays, with which of them each day learns from."""
+    """One shard's sample of partial stays, with which of them each day learns from."""
 
-    def __init__(self, window: Window, days: list[LiveDay], stays: Floats, own: Tracks) -> None:
-        hospitals = stays.shape[1]
-        rows = features.describe(
-            own.partial_stays, own.stays, window.volume.first_s, window.calendar, window.rules
-        )
-        self._levels, self._guess = rows.levels, rows.guess
-        self._mark, self._hospital = rows.mark, rows.hospital
-        self._days, self._hospitals = days, hospitals
-        self._weeks = [_at(rows.mark, day.week) for day in days]
-        self._threads = 0 if len(rows.mark) >= _PARTIAL_STAYS_A_THREAD else 1
-        self.found = np.zeros((len(days), len(features.prior_factors(hospitals))))
+    def __init__(
+        self, window: Window, days: list[LiveDay], corrections: Floats, stays: Floats, own: TrackSource
+    ) -> None:
+        calendar, shares = window.calendar, [day.sampled(stays) for day in days]
+        drawn = pl.lit(pl.Series(np.max(shares, axis=0))).gather(pl.col("hospital")) > DRAW
+        whole, partial_stays = own.sample(drawn, int(calendar.marks_s[days[0].week.start]) - REACH_S)
+        whole = settled.with_corrections(whole, corrections, calendar, window.rules)
+        rows = features.describe(partial_stays, whole, window.volume.first_s, calendar, window.rules)
+        self._rows, self._days, self._hospitals = rows, days, stays.shape[1]
+        self.visits = _usual_visits(settled.attendance(whole, calendar, "revoked_at_s"), days, shares)
+        self.found = np.zeros((len(days), len(features.prior_factors(self._hospitals))))
         """[day, level]: the sum of the outcomes."""
-
-        def typical(number: int) -> NDArray[np.bool_]:
-            day, part = days[number], self._weeks[number]
+        self._typical = []
+        for day, share, found in zip(days, shares, self.found, strict=True):
+            part = _at(rows.mark, day.week)
             stood = _stood(rows.last_s[part], rows.revoked_at_s[part], day)
             # Staff are unmasked all at once only when a log begins, so that is not learned from.
             unmasked = rows.new_at_the_start[part] & (rows.listed[part] | ~stood)
             teaches = day.usual[rows.mark[part] - day.week.start] & ~unmasked
-            teaches &= rows.draw[part] < day.sampled(stays)[rows.hospital[part]]
-            _add_outcomes(rows.levels[part], rows.outcome[part] * (stood & teaches), self.found[number])
-            return teaches
-
-        self._typical = thread_map(typical, range(len(days)), self._threads)
+            teaches &= rows.draw[part] < share[rows.hospital[part]]
+            _add_outcomes(rows.levels[part], rows.outcome[part] * (stood & teaches), found)
+            self._typical.append((part, teaches))
 
     def expected(self, factors: Floats, feature: int) -> list[Floats]:
         """[day, level]: what `found` would be by these factors, at the levels of one feature."""
-        sums = np.zeros_like(factors)
-
-        def add(day: int) -> None:
-            part = self._weeks[day]
-            _add_chances(
-                self._levels[part], self._guess[part], self._typical[day], factors[day], feature, sums[day]
-            )
-
-        thread_map(add, range(len(sums)), self._threads)
+        rows, sums = self._rows, np.zeros_like(factors)
+        for day, (part, teaches) in enumerate(self._typical):
+            _add_chances(rows.levels[part], rows.guess[part], teaches, factors[day], feature, sums[day])
         return [sums]
 
     def seen(self, factors: Floats) -> Floats:
         """[day, hour of day, hospital]: the sum of the chances over each day's week."""
+        return np.stack(
+            [
+                day.at_hour @ _chances_at(self._rows, day.week, own, teaches, self._hospitals)
+                for day, own, (_, teaches) in zip(self._days, factors, self._typical, strict=True)
+            ]
+        )
 
-        def of_day(number: int) -> Floats:
-            day = self._days[number]
-            return day.at_hour @ self._over(day.week, factors[number], self._typical[number])
 
-        return np.stack(thread_map(of_day, range(len(factors)), self._threads))
+def _usual_visits(attendance: pl.DataFrame, days: list[LiveDay], shares: list[Floats]) -> Floats:
+    """[day, hour of day, hospital]: the sampled outpatients over each day's week, as they were known that midnight."""
+    visits = attendance.select(
+        "mark", "hospital", "last_s", "revoked_at_s", DRAW, pl.col("weight") * settled.chance_present()
+    )
+    mark, hospital, last_s, revoked_at_s, draw, weight = (column.to_numpy() for column in visits.sort("mark"))
 
-    def present(self, days: list[LiveDay], factors: Floats) -> list[Floats]:
-        """For each of these days, [mark of its lead-in, hospital]: the sum of the chances."""
-        return [self._over(day.lead_in, own, True) for day, own in zip(days, factors, strict=True)]
+    def of_day(day: LiveDay, share: Floats) -> Floats:
+        part = _at(mark, day.week)
+        taken = _stood(last_s[part], revoked_at_s[part], day) & (draw[part] < share[hospital[part]])
+        return day.at_hour @ settled.totals(
+            mark[part], hospital[part], weight[part] * taken, day.week, len(share)
+        )
 
-    def _over(self, marks: range, factors: Floats, counted: NDArray[np.bool_] | bool) -> Floats:
-        part = _at(self._mark, marks)
-        chances = _chances(self._levels[part], self._guess[part] * counted, factors)
-        return settled.totals(self._mark[part], self._hospital[part], chances, marks, self._hospitals)
+    return np.stack(list(map(of_day, days, shares)))
+
+
+def _chances_at(
+    rows: StayFeatures, marks: range, factors: Floats, counted: NDArray[np.bool_] | bool, hospitals: int
+) -> Floats:
+    part = _at(rows.mark, marks)
+    chances = _chances(rows.levels[part], rows.guess[part] * counted, factors)
+    return settled.totals(rows.mark[part], rows.hospital[part], chances, marks, hospitals)
 
 
 def _stood(last_s: NDArray[np.int64], revoked_at_s: NDArray[np.int64], day: LiveDay) -> NDArray[np.bool_]:

@@ -14,8 +14,7 @@ from carecast.compiling import kernel
 from carecast.crowd.counts import counts_table
 from carecast.crowd.regulars import days_later, ones
 from carecast.crowd.settled import COLUMNS
-from carecast.crowd.sightings import in_order
-from carecast.crowd.tracks import Tracks
+from carecast.crowd.sightings import ShardSightings, in_order
 from carecast.crowd.window import Window
 from carecast.hospitals import Hospitals
 from carecast.parallel import Shards
@@ -24,14 +23,14 @@ from carecast.times import DAY_S, HOUR_S, QUARTER_S
 _DROP_BELOW = 2.0**-16
 
 
-def paper_counts(shards: Shards[Tracks], window: Window, hospitals: Hospitals) -> pl.DataFrame:
+def paper_counts(shards: Shards[ShardSightings], window: Window, hospitals: Hospitals) -> pl.DataFrame:
     """The method never revises a count, so the live and the settled count are the same."""
     values = dict(zip(COLUMNS, shards.total(partial(_sums, window, len(hospitals))), strict=True))
     values["outpatients_live"] = values["outpatients"]
     return counts_table(values, window.marks, window.complete, hospitals, window.calendar)
 
 
-def _sums(window: Window, hospitals: int, own: Tracks) -> list[NDArray[np.float64]]:
+def _sums(window: Window, hospitals: int, own: ShardSightings) -> list[NDArray[np.float64]]:
     """[mark, hospital] for each of `COLUMNS`."""
     calendar, rules = window.calendar, window.rules
     ordered = in_order(own.sightings)

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from carecast.crowd import detection, ping_gaps
 from carecast.crowd.calendar import MarkCalendar
-from carecast.crowd.regulars import NEVER
 from carecast.crowd.rules import OVER_HOURS, SILENCE_S, CountingRules
 from carecast.crowd.stays import REACH_S
 from carecast.ragged import ranges
@@ -18,7 +17,7 @@ LEARNING_DAYS = 7
 LEAST_CONFIDENCE = 0.4
 """Someone on the very border has a mean confidence of a half."""
 
-CORRECTIONS = pl.Schema(dict.fromkeys(detection.DetectionCorrection._fields, pl.Float32()))
+CORRECTIONS = detection.DetectionCorrection._fields
 
 COLUMNS = {"outpatients": 0} | {f"over_{hours}h": hours for hours in OVER_HOURS}
 """The settled columns of the counts, with the hours that a stay must have lasted to be in each."""
@@ -61,36 +60,33 @@ def tally(
     now_s: int,
     hospitals: int,
 ) -> list[NDArray[np.float64]]:
-    """By the day of closing. [day, cell]: the visits to learn from, the sum of their raggedness, and those with no
-    correction. [day, hospital]: all the stays.
+    """By the day of closing. [day, cell]: the visits to learn from, the sum of their raggedness, and all the
+    visits. [day, hospital]: all the stays.
     """
     rows, day, cell = _visits(stays, calendar, rules)
-    visits = stays.select("first_s", "last_s", "raggedness", "past", "belief", closes_at_s=CLOSES_AT_S)[rows]
+    visits = stays.select("first_s", "last_s", "raggedness", "past", closes_at_s=CLOSES_AT_S)[rows]
     # An outage would pass for a slow phone.
     outages = np.cumsum(~complete)
     unbroken = np.equal(
         *(outages[calendar.mark_from(visits[end].to_numpy())] for end in ("first_s", "last_s"))
     )
     teaches = unbroken & ((visits["past"] == 0) & (visits["closes_at_s"] < now_s)).to_numpy()
-    measures = teaches, teaches * visits["raggedness"].to_numpy(), visits["belief"].is_null().to_numpy()
+    measures = teaches, teaches * visits["raggedness"].to_numpy(), np.ones(len(rows))
     days, closed = range(len(calendar.midnights_s)), calendar.day_of(stays["last_s"].to_numpy() + SILENCE_S)
     every = totals(closed, stays["hospital"].to_numpy(), np.ones(len(stays)), days, hospitals)
     return [*(totals(day, cell, of, days, ping_gaps.CELLS) for of in measures), every]
 
 
 def fit_corrections(
-    counts: NDArray[np.float64],
-    raggedness: NDArray[np.float64],
-    lacking: NDArray[np.float64],
-    rules: CountingRules,
-) -> NDArray[np.float32]:
-    """[correction, day, cell], from the `tally` of every hospital's stays.
+    counts: NDArray[np.float64], raggedness: NDArray[np.float64], days: NDArray[np.intp], rules: CountingRules
+) -> NDArray[np.float64]:
+    """[correction, day, cell] for these `days`, from the `tally` of every hospital's stays.
 
     A stay's correction is learned from the week of stays that ends on the day that it closes, and so is final once
     that day is over.
     """
-    tables = np.zeros((len(CORRECTIONS), *counts.shape), np.float32)
-    for day in np.flatnonzero(lacking.any(axis=1)):
+    tables = np.zeros((len(CORRECTIONS), *counts.shape))
+    for day in days:
         week = slice(max(day + 1 - LEARNING_DAYS, 0), day + 1)
         tables[:, day] = detection.fit_correction(
             counts[week].sum(axis=0), raggedness[week].sum(axis=0), rules
@@ -99,15 +95,13 @@ def fit_corrections(
 
 
 def with_corrections(
-    stays: pl.DataFrame, tables: NDArray[np.float32], calendar: MarkCalendar, rules: CountingRules
+    stays: pl.DataFrame, tables: NDArray[np.float64], calendar: MarkCalendar, rules: CountingRules
 ) -> pl.DataFrame:
-    """Fill in the `CORRECTIONS` that are null. A stay that is no visit has a belief of 0."""
+    """A stay that is no visit has a belief of 0."""
     rows, day, cell = _visits(stays, calendar, rules)
     filled = np.zeros((len(CORRECTIONS), len(stays)), np.float32)
     filled[:, rows] = tables[:, day, cell]
-    return stays.with_columns(
-        pl.col(name).fill_null(pl.Series(values)) for name, values in zip(CORRECTIONS, filled, strict=True)
-    )
+    return stays.with_columns(**dict(zip(CORRECTIONS, filled, strict=True)))
 
 
 def chance_present(hours: int = 0) -> pl.Expr:
@@ -119,9 +113,9 @@ def chance_present(hours: int = 0) -> pl.Expr:
     )
 
 
-def attendance(stays: pl.DataFrame, calendar: MarkCalendar) -> pl.DataFrame:
-    """A row for each visit and each `mark` at which it may have been going on."""
-    visits = stays.select("hospital", "first_s", "last_s", "revoked_at_s", *CORRECTIONS).filter(
+def attendance(stays: pl.DataFrame, calendar: MarkCalendar, *columns: str) -> pl.DataFrame:
+    """A row for each visit and each `mark` at which it may have been going on, with these further `columns`."""
+    visits = stays.select("hospital", "first_s", "last_s", *CORRECTIONS, *columns).filter(
         pl.col("belief") > 0
     )
     reach_s = np.minimum(6 * visits["end_s"].to_numpy(), REACH_S).astype(np.int64)
@@ -138,21 +132,3 @@ def totals(
     """[mark, hospital]: the sum of `values`, all of which are at one of `marks`."""
     sums = np.bincount((mark - marks.start) * hospitals + hospital, values, minlength=len(marks) * hospitals)
     return sums.reshape(len(marks), hospitals).astype(np.float64)
-
-
-def shares(sign: pl.Expr | int) -> dict[str, pl.Expr]:
-    """What a row of `attendance` adds to each of `COLUMNS`."""
-    return {name: sign * pl.col("weight") * chance_present(hours) for name, hours in COLUMNS.items()}
-
-
-def settled_counts(
-    attendance: pl.DataFrame, marks: range, hospitals: int, summed_before_s: int
-) -> list[NDArray[np.float64]]:
-    """[mark, hospital] for each of `COLUMNS`: what to add to the sums of the days before `summed_before_s`."""
-    unmasked = pl.col("revoked_at_s").is_between(summed_before_s - SILENCE_S, NEVER, "left")
-    sign = (summed_before_s <= CLOSES_AT_S).cast(pl.Int8) - unmasked.cast(pl.Int8)
-    rows = attendance.lazy().filter(sign != 0, pl.col("mark").is_between(marks.start, marks.stop, "left"))
-    mark, hospital, *columns = (
-        c.to_numpy() for c in rows.select("mark", "hospital", **shares(sign)).collect()
-    )
-    return [totals(mark, hospital, column, marks, hospitals) for column in columns]

@@ -1,6 +1,7 @@
 """Pings become sightings: a hospital, a device, a time and a confidence. Positions go no further than this."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,29 @@ SIGHTINGS = pl.Schema(
 _LEAST_CEILING = 0.05
 """A ping so vague that it could never reach this confidence on a campus says nothing about it."""
 
+ROWS_A_SHARD = 2_000_000
+"""The most sightings or stays that one core should hold at a time."""
+
 DeviceHasher = Callable[[pl.Series], pl.Series]
+
+
+class ShardSightings(NamedTuple):
+    number: int
+    sightings: pl.DataFrame
+
+
+def shards_for(rows: int) -> int:
+    """A power of two, so that a shard splits into two, or two join into one.
+
+    >>> [shards_for(rows) for rows in (0, ROWS_A_SHARD, ROWS_A_SHARD + 1, 5 * ROWS_A_SHARD)]
+    [1, 1, 2, 8]
+    """
+    return 1 << (max(rows - 1, 0) // ROWS_A_SHARD).bit_length()
+
+
+def shard_of(shards: int) -> pl.Expr:
+    """By the leading bits of the device's hash. No stay depends on another device's."""
+    return pl.col("device") // 2**32 * shards // 2**32
 
 
 def sightings(

@@ -13,7 +13,6 @@ from carecast.crowd import ping_gaps
 from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.ping_gaps import END_SHARE
 from carecast.crowd.rules import SILENCE_S, CountingRules
-from carecast.parallel import thread_map
 from carecast.times import HOUR_S
 
 MAY_BE_INSIDE = 0.15
@@ -25,17 +24,10 @@ REACH_S = 3 * HOUR_S
 _LOOK = pl.Schema({"last_s": pl.Int64, "wakings": pl.Float32, "confidence": pl.Float32})
 """`confidence` is the mean over the sightings from the first touch to the last."""
 
-STAYS = pl.Schema(
-    {
-        "stay": pl.UInt64(),
-        "device": pl.UInt64(),
-        "hospital": pl.Int32(),
-        "first_s": pl.Int64(),
-        "raggedness": pl.Float32(),
-        **_LOOK,
-    }
-)
-PARTIAL_STAYS = pl.Schema({"stay": pl.UInt64(), "mark_s": pl.Int64(), "outside": pl.Boolean(), **_LOOK})
+_WHOSE = pl.Schema({"stay": pl.UInt64, "device": pl.UInt64, "hospital": pl.Int32})
+
+STAYS = pl.Schema({**_WHOSE, "first_s": pl.Int64(), "raggedness": pl.Float32(), **_LOOK})
+PARTIAL_STAYS = pl.Schema({**_WHOSE, "mark_s": pl.Int64(), "outside": pl.Boolean(), **_LOOK})
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -69,6 +61,8 @@ def find_stays(
         )
         return {
             "stay": device[first] + _MIX * (first_s << 24 | hospital[first]).astype(np.uint64),
+            "device": device[first],
+            "hospital": hospital[first],
             "first_s": first_s,
             "last_s": last_s,
             "wakings": ping_gaps.wakings(span_s, squares, stayed),
@@ -79,9 +73,10 @@ def find_stays(
     ends = np.flatnonzero((opening >= 0) & (opening != np.append(opening[1:], -1)))
     # A sighting is the latest word on its stay at the marks from its own time up to `until_s`.
     rows, mark_s = _marks_spanned(time_s, until_s, calendar.marks_s)
-    whole, examples = thread_map(look, [ends, rows.astype(np.intp)])
-    stays = pl.DataFrame({"device": device[ends], "hospital": hospital[ends], **whole})
-    partial_stays = pl.DataFrame({"mark_s": mark_s, "outside": touch[rows] != rows, **examples})
+    stays = pl.DataFrame(look(ends))
+    partial_stays = pl.DataFrame(
+        {"mark_s": mark_s, "outside": touch[rows] != rows, **look(rows.astype(np.intp))}
+    )
     return stays.select(STAYS.names()), partial_stays.select(PARTIAL_STAYS.names())
 
 

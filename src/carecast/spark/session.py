@@ -33,7 +33,7 @@ _SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     # The key lasts for one run, so what a killed worker leaves on its disk cannot be read.
     "spark.io.encryption.enabled": "true",
-    # An ingest sends each shard's stored stays inside its task, and brings its sightings back to be stored.
+    # A frame's sightings, or a visit log, are sent inside a task, and models come back.
     "spark.rpc.message.maxSize": "2047",
     "spark.driver.maxResultSize": "0",
     # Spark runs a task on each core.

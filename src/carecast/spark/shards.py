@@ -1,6 +1,6 @@
-"""Shards as an RDD. Each record is one whole part, such as a hospital's sightings, so Java only moves bytes.
+"""Shards as an RDD. Each record is one whole part, such as some devices' sightings, so Java only moves bytes.
 
-No task has a side effect or uses an accumulator, so one that Spark runs again counts nothing twice.
+No task changes a file or uses an accumulator, so one that Spark runs again counts nothing twice.
 """
 
 import gc

@@ -1,144 +1,189 @@
-"""The state of ping counting, kept as one Parquet block for each period of time.
+"""Tables of millions of rows that only carecast reads, kept as one Arrow file for each period of time.
 
-It is millions of rows that only carecast reads, and blocks move at the speed of Polars.
+A file is never changed. A change writes a new one, which counts once the workspace's manifest lists it.
 """
 
-from collections.abc import Iterator, Sequence
+import errno
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from io import BytesIO
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
+import msgspec
 import polars as pl
 
-from carecast.store.database import Transaction
-from carecast.store.sqlite import BLOCKS
+from carecast.errors import WorkspaceError
+from carecast.files import replacing
+from carecast.store.database import FULL
+from carecast.tabular.remote import file_system, is_remote
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-_SCAN_BYTES = 64 << 20
-PADDING = bytes(4096)
-"""SQLite keeps the start of a value in a page that rows share, and leaves stale copies there when it moves rows,
-even with secure_delete. Behind a page of zeros, a block lies wholly in pages of its own, which deleting does zero."""
+FILE_NAME = r"[0-9a-f]{32}\.arrow"
+NEVER_S = 2**62
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """The layout of one part of the state. Its name, columns and period are part of the workspace format."""
+    """The layout of one table. Its name, columns and period are part of the workspace format."""
 
     name: str
     schema: pl.Schema
-    """Times are declared in UTC. They are read back in the workspace's zone."""
-    period: timedelta
-    time: str = "time"
-    """The column, never null, that decides a row's block."""
+    time: str
+    """The column, in epoch seconds, that decides a row's block."""
+    period_s: int
+
+    def by_block(self, rows: pl.DataFrame) -> dict[int, pl.DataFrame]:
+        """By the start of each period, with the rows in their order."""
+        start_s = pl.col(self.time) // self.period_s * self.period_s
+        blocks = rows.select(*self.schema, block=start_s).partition_by(
+            "block", as_dict=True, include_key=False
+        )
+        return {start_s: block for (start_s,), block in blocks.items()}
+
+
+class Block(msgspec.Struct, frozen=True, array_like=True):
+    file: Annotated[str, msgspec.Meta(pattern=f"^{FILE_NAME}$")]
+    rows: int
+
+
+Listing = dict[str, dict[int, Block]]
+"""By dataset, and by the start of the period."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """On a disk, in S3 or in HDFS."""
+
+    address: str
+
+    def read(self, name: str) -> pl.DataFrame:
+        """A local file is mapped into memory, so only the pages that are looked at cost anything."""
+        from pyarrow import ipc
+
+        with self._opened(name) as (system, path), system.open_input_file(path) as file:
+            return pl.from_arrow(ipc.open_file(file).read_all(), rechunk=False)  # type: ignore[return-value]
+
+    def write(self, rows: pl.DataFrame, name: str | None = None) -> str:
+        from pyarrow import ipc
+
+        table, name = rows.rechunk().to_arrow(), name or f"{secrets.token_hex(16)}.arrow"
+        with self._opened(name) as (system, path):
+            with system.open_output_stream(path) as file, ipc.new_file(file, table.schema) as writer:
+                writer.write_table(table)
+            self.flush(name)
+        return name
+
+    def flush(self, name: str = "") -> None:
+        """Have a file, or the folder's list of them, survive a power cut."""
+        if not is_remote(self.address) and os.name == "posix":
+            descriptor = os.open(Path(self.address, name), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def make(self) -> None:
+        with self._opened("") as (system, path):
+            if is_remote(self.address):
+                system.create_dir(path)
+            else:
+                Path(path).mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def names(self) -> set[str]:
+        if not (is_remote(self.address) or Path(self.address).exists()):
+            return set()
+        from pyarrow.fs import FileSelector
+
+        with self._opened("") as (system, path):
+            return {file.base_name for file in system.get_file_info(FileSelector(path, allow_not_found=True))}
+
+    def keep_only(self, names: set[str]) -> None:
+        """Of the blocks. Any other file stays."""
+        for name in self.names() - names:
+            if re.search(f"{FILE_NAME}$", name):
+                with self._opened(name) as (system, path):
+                    system.delete_file(path)
+
+    def copy(self, name: str, to: Path) -> None:
+        with (
+            self._opened(name) as (system, path),
+            system.open_input_stream(path) as file,
+            replacing(to / name) as written,
+            written.open("wb") as copy,
+        ):
+            shutil.copyfileobj(file, copy, 1 << 22)
+
+    @contextmanager
+    def _opened(self, name: str) -> Iterator[tuple[Any, str]]:
+        from pyarrow import ArrowException
+
+        try:
+            system, path = file_system(self.address)
+            yield system, f"{path}/{name}".rstrip("/")
+        except (OSError, ArrowException) as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+                raise WorkspaceError(f"{self.address}: {FULL}.") from None
+            raise WorkspaceError(
+                f"{self.address} could not be used ({str(error).rstrip('.')}). Check that it can be reached and "
+                "written to, on Spark from every worker too. If a file in it is lost, restore a backup."
+            ) from None
 
 
 class Blocks:
-    """A dataset inside one transaction. A range includes its start and excludes its end."""
+    """Some datasets' blocks in a folder. A range includes its start and excludes its end."""
 
-    def __init__(self, transaction: Transaction, dataset: Dataset, timezone: str) -> None:
-        self._transaction = transaction
-        self._dataset = dataset
-        self._timezone = timezone
-        self._time_us = pl.col(dataset.time).dt.epoch("us")
-        self._period_us = dataset.period // _MICROSECOND
+    def __init__(self, folder: Folder, listing: Mapping[str, Mapping[int, Block]]) -> None:
+        self.folder = folder
+        self.listing: Listing = {name: dict(blocks) for name, blocks in listing.items()}
+
+    def starts_s(self, dataset: Dataset, start_s: int = 0, end_s: int = NEVER_S) -> list[int]:
+        """Of the blocks that may hold rows of the range."""
+        listed = self.listing.get(dataset.name, {})
+        return sorted(own for own in listed if start_s - dataset.period_s < own < end_s)
+
+    def get(self, dataset: Dataset, start_s: int) -> pl.DataFrame:
+        block = self.listing.get(dataset.name, {}).get(start_s)
+        return self.folder.read(block.file) if block else dataset.schema.to_frame()
+
+    def put(self, dataset: Dataset, start_s: int, rows: pl.DataFrame) -> None:
+        listed = self.listing.setdefault(dataset.name, {})
+        if rows.height:
+            listed[start_s] = Block(self.folder.write(rows), rows.height)
+        else:
+            listed.pop(start_s, None)
 
     def read(
-        self, start: datetime | None = None, end: datetime | None = None, where: pl.Expr | None = None
+        self, dataset: Dataset, start_s: int = 0, end_s: int = NEVER_S, where: pl.Expr | None = None
     ) -> pl.DataFrame:
-        """Rows in the range, block by block from the earliest. `where` picks among them, and sees UTC times."""
-        rows = self._load(*self._overlapping(start, end), where).filter(self._within(start, end))
-        return rows.with_columns(pl.col(pl.Datetime).dt.convert_time_zone(self._timezone))
-
-    def upsert(self, rows: pl.DataFrame, key: Sequence[str]) -> None:
-        """Add rows in place of stored ones with the same `key`, which includes the time."""
-        for start_us, block in self._by_block(rows):
-            stored = self._load(start_us, start_us)
-            if stored.height:
-                block = block.join(stored, on=block.columns, how="anti", nulls_equal=True)
-                stored = stored.join(block, on=key, how="anti", nulls_equal=True)
-            if block.height:
-                self._store(start_us, pl.concat([stored, block]).sort(key))
-
-    def replace(self, rows: pl.DataFrame, start: datetime | None = None, end: datetime | None = None) -> None:
-        """Make `rows`, which lie in the range, its whole content."""
-        emptied = set(self._select("start_us", *self._overlapping(start, end)))
-        cut = sorted(emptied & {self._block_of(edge) for edge in (start, end) if edge is not None})
-        kept = [self._load(start_us, start_us).filter(~self._within(start, end)) for start_us in cut]
-        for start_us, block in self._by_block(pl.concat([*kept, self._stored_form(rows)], rechunk=False)):
-            self._store(start_us, block)
-            emptied.discard(start_us)
-        for start_us in emptied:
-            self._delete(start_us)
-
-    def remove(self, where: pl.Expr) -> pl.DataFrame:
-        """Delete the rows that match, and return them. Only their blocks are written again."""
-        removed = self.read(where=where)
-        for start_us, _ in self._by_block(removed):
-            start = _EPOCH + start_us * _MICROSECOND
-            end = start + self._dataset.period
-            self.replace(self.read(start, end, ~where.fill_null(False)), start, end)
-        return removed
-
-    def _stored_form(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.select(pl.col(name).cast(kind) for name, kind in self._dataset.schema.items())
-
-    def _by_block(self, rows: pl.DataFrame) -> Iterator[tuple[int, pl.DataFrame]]:
-        """One at a time, so that a large table is not held twice."""
-        rows = self._stored_form(rows)
-        places = rows.select(self._time_us // self._period_us * self._period_us).with_row_index("row")
-        groups = places.group_by(self._dataset.time).agg("row").sort(self._dataset.time)
-        for start_us, members in zip(*groups, strict=True):
-            yield start_us, rows[members]
-
-    def _block_of(self, time: datetime) -> int:
-        return _microseconds(time) // self._period_us * self._period_us
-
-    def _overlapping(self, start: datetime | None, end: datetime | None) -> tuple[int, int]:
-        """The starts of the first and the last block that may hold the range."""
-        return -(2**62) if start is None else self._block_of(start), 2**62 if end is None else _microseconds(
-            end
-        ) - 1
-
-    def _within(self, start: datetime | None, end: datetime | None) -> pl.Expr:
-        after = pl.lit(True) if start is None else self._time_us >= _microseconds(start)
-        before = pl.lit(True) if end is None else self._time_us < _microseconds(end)
-        return after & before
-
-    def _select(self, column: str, first_us: int, last_us: int) -> list[Any]:
-        query = (
-            f"SELECT {column} FROM {BLOCKS} WHERE dataset = ? AND start_us BETWEEN ? AND ? ORDER BY start_us"
-        )
-        return [
-            found for (found,) in self._transaction.execute(query, [self._dataset.name, first_us, last_us])
-        ]
-
-    def _load(self, first_us: int, last_us: int, where: pl.Expr | None = None) -> pl.DataFrame:
-        """Some blocks at a time, so that the rows that `where` drops are never all in memory."""
-        parts, waiting = [self._dataset.schema.to_frame()], []
-        starts_us = self._select("start_us", first_us, last_us)
-        for start_us in starts_us:
-            waiting += [block.removeprefix(PADDING) for block in self._select("parquet", start_us, start_us)]
-            if start_us == starts_us[-1] or sum(map(len, waiting)) > _SCAN_BYTES:
-                rows, waiting = pl.scan_parquet(waiting, use_statistics=False), []
-                parts.append((rows if where is None else rows.filter(where)).collect())
+        """Block by block, so that the rows that `where` drops are never all in memory."""
+        parts = [dataset.schema.to_frame()]
+        for own_s in self.starts_s(dataset, start_s, end_s):
+            rows = self.get(dataset, own_s)
+            if not start_s <= own_s <= end_s - dataset.period_s:
+                rows = rows.filter(pl.col(dataset.time).is_between(start_s, end_s, "left"))
+            parts.append(rows if where is None else rows.filter(where))
         return pl.concat(parts, rechunk=False)
 
-    def _store(self, start_us: int, block: pl.DataFrame) -> None:
-        """A block that has not changed is not written again."""
-        buffer = BytesIO()
-        block.rechunk().write_parquet(buffer, compression="lz4", statistics=False)
-        parquet = PADDING + buffer.getvalue()
-        if [parquet] != self._select("parquet", start_us, start_us):
-            self._delete(start_us)
-            row = self._dataset.name, start_us, parquet
-            self._transaction.change(BLOCKS, f"INSERT INTO {BLOCKS} VALUES (?, ?, ?)", row)
+    def replace(self, dataset: Dataset, rows: pl.DataFrame, start_s: int = 0, end_s: int = NEVER_S) -> None:
+        """Make those of `rows` that lie in the range its whole content. A block that stays the same is not written."""
+        within = pl.col(dataset.time).is_between(start_s, end_s, "left")
+        new = dataset.by_block(rows.filter(within))
+        for own_s in new.keys() | self.starts_s(dataset, start_s, end_s):
+            stored = self.get(dataset, own_s)
+            block = pl.concat([stored.filter(~within), new.get(own_s, stored.clear())])
+            if not block.equals(stored):
+                self.put(dataset, own_s, block)
 
-    def _delete(self, start_us: int) -> None:
-        place = self._dataset.name, start_us
-        self._transaction.change(BLOCKS, f"DELETE FROM {BLOCKS} WHERE dataset = ? AND start_us = ?", place)
+    def expire(self, dataset: Dataset, before_s: int) -> None:
+        self.replace(dataset, dataset.schema.to_frame(), end_s=before_s)
 
-
-def _microseconds(time: datetime) -> int:
-    return (time - _EPOCH) // _MICROSECOND
+    def remove(self, dataset: Dataset, where: pl.Expr) -> pl.DataFrame:
+        """Delete the rows that match, and return them."""
+        removed = self.read(dataset, where=where)
+        for start_s in dataset.by_block(removed):
+            self.put(dataset, start_s, self.get(dataset, start_s).filter(~where))
+        return removed

@@ -8,13 +8,15 @@ from carecast.errors import WorkspaceError
 from carecast.scratch import move_out, scratch_folder, sweep
 from carecast.store.database import Database, Transaction
 from carecast.store.link import Link, postgres
+from carecast.store.manifest import FOLDER, Manifest
 from carecast.store.schema import IDENTITY, MODELS, RECORDS, VERSION, create_tables, require_empty
-from carecast.store.sqlite import BLOCKS, Sqlite
+from carecast.store.sqlite import Sqlite
 from carecast.store.store import DATABASE_FILE, PARTS, SETTINGS_FILE, Session, Store
 from carecast.store.tables import Rows, Table
 
-_COPIED = {RECORDS: f"name NOT IN ('{IDENTITY}', '{VERSION}')", MODELS: "1 = 1", BLOCKS: "1 = 1"}
+_COPIED = {RECORDS: f"name NOT IN ('{IDENTITY}', '{VERSION}')", MODELS: "1 = 1"}
 """Those two records stay with a database when its content is copied or replaced."""
+_TRIES = 10
 
 
 @contextmanager
@@ -46,8 +48,37 @@ def built_aside(folder: Path, tables: Collection[Table], database_url: str | Non
         undo.pop_all()
 
 
-def write_snapshot(store: Store, tables: Collection[Table], path: Path) -> None:
-    """The content as of one moment, in a new SQLite file. It has no free pages, so nothing that was deleted."""
+def write_snapshot(store: Store, tables: Collection[Table], folder: Path) -> list[str]:
+    """The content as of one moment, as a SQLite database and blocks in an empty folder. Returns their names.
+
+    A writer may delete a block before it is copied. The next try then needs only the blocks that are new.
+    """
+    for tries_left in reversed(range(_TRIES)):
+        (folder / DATABASE_FILE).unlink(missing_ok=True)
+        _write_database(store, tables, folder / DATABASE_FILE)
+        try:
+            with Sqlite(folder / DATABASE_FILE).transaction(write=True) as snapshot:
+                files = _bring_blocks(Session(store, snapshot), store, folder)
+            break
+        except WorkspaceError:
+            if not tries_left:
+                raise
+    return [DATABASE_FILE, *(f"{FOLDER}/{name}" for name in sorted(files))]
+
+
+def _bring_blocks(session: Session, source: Store, folder: Path) -> set[str]:
+    """Copy those that the session lists into `folder`, and have it look for them in its workspace's own."""
+    manifest = session.manifest()
+    if files := manifest.files():
+        (folder / FOLDER).mkdir(mode=0o700, exist_ok=True)
+        for name in files - {path.name for path in (folder / FOLDER).iterdir()}:
+            source.folders.at(manifest.address).copy(name, folder / FOLDER)
+        session.save_record(Manifest.record, Manifest(sums=manifest.sums, shards=manifest.shards))
+    return files
+
+
+def _write_database(store: Store, tables: Collection[Table], path: Path) -> None:
+    """It has no free pages, so nothing that was deleted."""
     path.touch(mode=0o600, exist_ok=False)
     if isinstance(store.database, Sqlite):
         store.database.copy_to(path)
@@ -66,7 +97,8 @@ def replace_content(store: Store, tables: Collection[Table], source: Store) -> N
         for name, copied in (_COPIED | {table.name: "1 = 1" for table in tables}).items():
             transaction.execute(f"DELETE FROM {name} WHERE {copied}")
         _copy(source.database, tables, transaction)
-        Session(store, transaction).advance_version()
+        _bring_blocks(session := Session(store, transaction), source, store.folder)
+        session.advance_version()
 
 
 def _copy(source: Database, tables: Collection[Table], target: Transaction) -> None:

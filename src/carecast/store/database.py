@@ -23,8 +23,6 @@ class Transaction(ABC):
     BYTES: ClassVar[str]
     KEYED: ClassVar[str] = ""
     """Ends the definition of a table that has a primary key."""
-    UNCOMPRESSED: ClassVar[str] = ""
-    """Given a table and a column, it stops the database from compressing that column, if it would."""
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection

@@ -28,7 +28,6 @@ _OLDER_SNAPSHOTS = """
 
 class _Transaction(Transaction):
     TIME, TEXT, BYTES = "timestamptz", 'text COLLATE "C"', "bytea"
-    UNCOMPRESSED = "ALTER TABLE {} ALTER {} SET STORAGE EXTERNAL"
 
     def _own(self, sql: str) -> str:
         return sql.replace("?", "%s")

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from carecast.errors import WorkspaceError, some_of
 from carecast.store.database import Database, Transaction
-from carecast.store.sqlite import BLOCKS
 from carecast.store.tables import Table
 
 FORMAT = 2
@@ -38,11 +37,8 @@ def create_tables(transaction: Transaction, tables: Iterable[Table]) -> None:
         _FORMAT_TABLE: "version_num VARCHAR(32) PRIMARY KEY",
         RECORDS: f"name {text} PRIMARY KEY, content {text} NOT NULL",
         MODELS: f"name {text} PRIMARY KEY, content {binary} NOT NULL",
-        BLOCKS: f"dataset {text}, start_us BIGINT, parquet {binary} NOT NULL, PRIMARY KEY (dataset, start_us)",
     }.items():
         transaction.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
-    if transaction.UNCOMPRESSED:  # Parquet is compressed already.
-        transaction.execute(transaction.UNCOMPRESSED.format(BLOCKS, "parquet"))
     transaction.execute(f"DELETE FROM {_FORMAT_TABLE}")
     transaction.execute(f"INSERT INTO {_FORMAT_TABLE} VALUES ('{FORMAT:04}')")
     existing = transaction.table_names()
@@ -52,7 +48,7 @@ def create_tables(transaction: Transaction, tables: Iterable[Table]) -> None:
 
 
 def require_empty(database: Database, transaction: Transaction, tables: Iterable[Table]) -> None:
-    ours = {_FORMAT_TABLE, RECORDS, MODELS, BLOCKS, *(table.name for table in tables)}
+    ours = {_FORMAT_TABLE, RECORDS, MODELS, *(table.name for table in tables)}
     if taken := ours & transaction.table_names():
         raise WorkspaceError(
             f"{database.name} is in use: it has the tables {some_of(sorted(taken))}. "

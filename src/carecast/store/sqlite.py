@@ -14,9 +14,6 @@ from carecast.errors import WorkspaceError
 from carecast.store import database
 from carecast.store.database import BUSY, FULL, Database, Transaction
 
-BLOCKS = "presence"
-"""The table whose values lie in pages of their own, so that deleting one is enough to erase it."""
-
 _PRAGMAS = (
     "journal_mode=WAL",
     "secure_delete=ON",
@@ -75,9 +72,9 @@ class Sqlite(Database):
         That zeroes its old pages in the log. They are then copied over the file's, and the log is dropped.
         """
         try:
-            if rewritten := set(tables) - {BLOCKS}:
+            if tables:
                 with self.transaction(write=True, wait_s=wait_s) as transaction:
-                    for table in rewritten:
+                    for table in tables:
                         transaction.execute(f"CREATE TEMP TABLE live AS SELECT * FROM {table}")
                         transaction.execute(f"DELETE FROM {table}")
                         transaction.execute(f"INSERT INTO {table} SELECT * FROM live")

@@ -15,14 +15,15 @@ import tomli_w
 from carecast.errors import WorkspaceError
 from carecast.hospitals import Hospital, Hospitals
 from carecast.settings import Region, Section, zone
-from carecast.store.blocks import Blocks, Dataset
 from carecast.store.database import WRITER_WAIT_S, Transaction
 from carecast.store.journal import FOLDER as JOURNAL
 from carecast.store.link import LINK_FILE, linked_database
+from carecast.store.manifest import FOLDER as PINGS
+from carecast.store.manifest import Folders, Manifest, Storage
 from carecast.store.registry import HOSPITALS, hospital_rows, hospitals_of
 from carecast.store.schema import BANDS, MODELS, RECORDS, SUMMARIES, SUMMARISED, VERSION, create_tables
 from carecast.store.settings_file import AnySection, SettingsFile
-from carecast.store.sqlite import BLOCKS, Sqlite
+from carecast.store.sqlite import Sqlite
 from carecast.store.tables import Rows, Table
 
 SETTINGS_FILE = "carecast.toml"
@@ -39,6 +40,7 @@ PARTS = (
     "audit.jsonl",
     "travel",
     JOURNAL,
+    PINGS,
 )
 """Everything of carecast's in a workspace's folder."""
 
@@ -127,21 +129,50 @@ class Store:
         It waits `wait_s`, or a minute, for another writer to end, and then raises `WorkspaceBusyError`. A `quiet` one
         is for bookkeeping that no answer depends on, and leaves the version as it is.
         """
-        with self.database.transaction(write=True, wait_s=wait_s) as transaction:
-            session = Session(self, transaction)
-            yield session
-            if session.changed() and not quiet:
-                session.advance_version()
-                self.own_versions += 1
-        if not quiet and not self.database.erase(transaction.changed & {BLOCKS}, _ERASE_WAIT_S):
+        session = None
+        try:
+            with self.database.transaction(write=True, wait_s=wait_s) as transaction:
+                session = Session(self, transaction)
+                yield session
+                if session.changed() and not quiet:
+                    session.advance_version()
+                    self.own_versions += 1
+        finally:
+            if session and session.writes_blocks and not self.erase_blocks(_ERASE_WAIT_S):
+                _log.warning("Files that the state of ping counting no longer needs stay until a later write")
+        if not quiet and not self.database.erase([], _ERASE_WAIT_S):
             _log.info("Deleted rows stay in the database's files until a later write")
 
     def erase(self, tables: Collection[Table]) -> bool:
-        """Clear the database's files of what was deleted from `tables`, and from the state of ping counting.
+        """Clear the files of what was deleted from `tables`, and from the state of ping counting.
 
-        False if that could not be done within a minute. Each write tries it for a second, for the pings alone.
+        False if that could not be done within a minute.
         """
-        return self.database.erase([BLOCKS, *(table.name for table in tables)], WRITER_WAIT_S)
+        names = [table.name for table in tables]
+        return self.erase_blocks(WRITER_WAIT_S) & self.database.erase(names, WRITER_WAIT_S)
+
+    def erase_blocks(self, wait_s: float) -> bool:
+        """Delete those that were replaced, or that a failed or killed ingest wrote."""
+        try:
+            with self.database.transaction(write=True, wait_s=wait_s) as transaction:
+                manifest = (session := Session(self, transaction)).manifest()
+                for address in {"", manifest.address, manifest.moved_from, self.shards_address}:
+                    if self.folders.is_own(address):
+                        # One folder may go by two addresses, so a listed file stays wherever it is.
+                        self.folders.at(address).keep_only(manifest.files())
+                if manifest.moved_from:
+                    session.save_record(Manifest.record, msgspec.structs.replace(manifest, moved_from=""))
+        except WorkspaceError:
+            return False
+        return True
+
+    @property
+    def shards_address(self) -> str:
+        return (self.settings(Storage).ping_shards or "").rstrip("/")
+
+    @cached_property
+    def folders(self) -> Folders:
+        return Folders(self.folder, self.key)
 
     def version(self) -> int:
         """Grows with each committed write that changed something."""
@@ -150,11 +181,12 @@ class Store:
 
 
 class Session:
-    """A workspace's content inside one transaction: tables, small records by name, models, and the pings' blocks."""
+    """A workspace's content inside one transaction: tables, small records by name, and models."""
 
     def __init__(self, store: Store, transaction: Transaction) -> None:
         self.store, self.transaction = store, transaction
         self.timezone = store.region.timezone
+        self.writes_blocks = False
         self._bookkeeping: set[str] = set()
         self.summaries: dict[str, bytes] = {}
         """Made after this session's last write. They take the place of those that its changes delete."""
@@ -191,8 +223,8 @@ class Session:
             self._bookkeeping.add(table.name)
         return Rows(self.transaction, table, self.timezone, where)
 
-    def blocks(self, dataset: Dataset) -> Blocks:
-        return Blocks(self.transaction, dataset, self.timezone)
+    def manifest(self) -> Manifest:
+        return self.record(Manifest.record, Manifest) or Manifest()
 
     def record(self, name: str, kind: type[Record]) -> Record | None:
         """JSON, as any type that msgspec can decode."""

@@ -1,4 +1,4 @@
-"""Files in S3-compatible storage or HDFS, read in place through PyArrow.
+"""Files in S3-compatible storage or HDFS, used in place through PyArrow.
 
 Credentials come from the environment of the process that reads, and from nowhere else. So none travels with a task,
 and no metadata service is asked for them or for a region.
@@ -143,6 +143,16 @@ def _refusing_failure(path: RemotePath) -> Iterator[None]:
             f"). Check the address, and {check if path.root == 's3://' else 'HADOOP_HOME and CLASSPATH'}.",
             source=str(path),
         ) from None
+
+
+def file_system(address: str) -> tuple[Any, str]:
+    """PyArrow's, and the path in it, for a remote address or a local path."""
+    from pyarrow.fs import LocalFileSystem
+
+    if not is_remote(address):
+        return LocalFileSystem(use_mmap=True), address
+    remote = RemotePath.of(address)
+    return _system(remote.root), remote.path.rstrip("/")
 
 
 def _system(root: str) -> Any:

@@ -1,13 +1,16 @@
 """A backup is one zip file of a SQLite workspace, whichever database it was taken from."""
 
 import os
+import re
 import shutil
 import zipfile
 from pathlib import Path
 
 from carecast.errors import CarecastError, InputError, Option, WorkspaceError
 from carecast.scratch import scratch_folder
+from carecast.store.blocks import FILE_NAME
 from carecast.store.copying import built_aside, replace_content, write_snapshot
+from carecast.store.manifest import FOLDER as PINGS
 from carecast.store.store import DATABASE_FILE, KEY_FILE, SETTINGS_FILE, Store
 from carecast.travel.storage import FOLDER, SOURCE_FILES
 from carecast.workspace.catalog import TABLES
@@ -23,7 +26,7 @@ def back_up(store: Store, path: Path) -> None:
     """Waits for no writer. Only an earlier backup of the same workspace is replaced, and only by a whole new one."""
     _require_own(store, path)
     with scratch_folder(path.parent, noted_in=store.folder) as scratch:
-        write_snapshot(store, TABLES, scratch / DATABASE_FILE)
+        snapshot = write_snapshot(store, TABLES, scratch)
         (written := scratch / "backup.zip").touch(mode=0o600)
         with written.open("wb") as file:
             with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
@@ -32,7 +35,9 @@ def back_up(store: Store, path: Path) -> None:
                     if (store.folder / name).exists():
                         archive.write(store.folder / name, name)
                 archive.writestr(KEY_FILE, store.key.hex())
-                archive.write(scratch / DATABASE_FILE, DATABASE_FILE)
+                for name in snapshot:
+                    archive.write(scratch / name, name)
+                    (scratch / name).unlink()
             file.flush()
             os.fsync(file.fileno())
         _require_own(store, path)  # Two workspaces' nightly jobs may have begun together.
@@ -105,17 +110,16 @@ def _unpack(path: Path, scratch: Path, progress: Progress) -> Store:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                if archive.comment != _MARK or not {*_NEEDED} <= {*archive.namelist()} <= {
-                    *_NEEDED,
-                    *SOURCE_FILES,
-                }:
+                names = set(archive.namelist())
+                others = {name for name in names if not re.fullmatch(f"{PINGS}/{FILE_NAME}", name)}
+                if archive.comment != _MARK or not {*_NEEDED} <= others <= {*_NEEDED, *SOURCE_FILES}:
                     raise zipfile.BadZipFile
-                for name in set(archive.namelist()):
+                for name in names:
                     # Uncompressed, no member can be larger than the file.
                     entry = archive.getinfo(name)
                     if entry.compress_type != zipfile.ZIP_STORED or entry.header_offset < 0:
                         raise zipfile.BadZipFile
-                    (scratch / name).parent.mkdir(exist_ok=True)
+                    (scratch / name).parent.mkdir(mode=0o700, exist_ok=True)
                     (scratch / name).touch(mode=0o600)
                     with archive.open(name) as member, (scratch / name).open("wb") as copy:
                         shutil.copyfileobj(member, copy)  # Reading to the end checks its CRC.
@@ -129,6 +133,8 @@ def _unpack(path: Path, scratch: Path, progress: Progress) -> Store:
         with store.read() as session:
             if not store.key or session.transaction.scalar("PRAGMA quick_check") != "ok":
                 raise WorkspaceError("Its database is damaged.")
+            if not session.manifest().files() <= store.folders.at("").names():
+                raise WorkspaceError("It lacks part of the state of ping counting.")
     except CarecastError as error:
         problem = str(error).replace(str(scratch), path.name)
         raise InputError(

@@ -6,7 +6,7 @@ Format 1 kept each long table as Parquet blocks in a table `blocks`, and records
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
-from io import BytesIO
+from functools import partial
 from os import PathLike
 
 import msgspec
@@ -15,7 +15,6 @@ import polars as pl
 from carecast.hospitals import Hospital
 from carecast.inputs.visits.tables import LAST_NUMBER, MIGRATED_AT, VERSIONS, placed
 from carecast.metrics import METRICS
-from carecast.store.blocks import PADDING
 from carecast.store.schema import FORMAT, MODELS, RECORDS, create_tables, format_of
 from carecast.store.store import Session, Store
 from carecast.workspace.catalog import TABLES
@@ -76,7 +75,7 @@ def _from_format_1(session: Session, on_progress: Callable[[float], None]) -> No
             block = sql.scalar(
                 "SELECT parquet FROM blocks WHERE dataset = ? AND start_us = ?", [dataset, start_us]
             )
-            rows = pl.read_parquet(BytesIO(block.removeprefix(PADDING)))
+            rows = _frame(block)
             if family == "visits":
                 rows, visits = placed(rows.with_row_index("number", visits + 1)), visits + rows.height
                 session.table(VERSIONS, since=0, until=1).insert(rows.with_columns(visit="number"))
@@ -84,8 +83,23 @@ def _from_format_1(session: Session, on_progress: Callable[[float], None]) -> No
         on_progress((done := done + size) / total)
     session.save_record(LAST_NUMBER, visits + 1)
     session.save_record(MIGRATED_AT, datetime.now(UTC))
-    sql.execute("DROP TABLE blocks")
-    sql.execute("DROP TABLE documents")
+    if sql.scalar("SELECT count(*) FROM presence"):
+        from carecast.workspace.migration_of_pings import migrate_pings  # It loads Numba.
+
+        migrate_pings(session, partial(_presence, session))
+    for table in ("blocks", "documents", "presence"):
+        sql.execute(f"DROP TABLE {table}")
+
+
+def _frame(block: bytes) -> pl.DataFrame:
+    """Some were stored behind a page of zeros."""
+    return pl.read_parquet(block.lstrip(b"\0"))
+
+
+def _presence(session: Session, dataset: str) -> pl.DataFrame | None:
+    blocks = session.transaction.execute("SELECT parquet FROM presence WHERE dataset = ?", [dataset])
+    frames = [_frame(block) for (block,) in blocks]
+    return pl.concat(frames, rechunk=False) if frames else None
 
 
 def _converted(family: str, metric: str | None, rows: pl.DataFrame) -> pl.DataFrame:

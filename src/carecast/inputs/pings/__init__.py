@@ -15,6 +15,8 @@ from carecast.inputs.declaration import Export, Ingest, Ingested, Input
 from carecast.inputs.pings.span import PingSpan
 from carecast.inputs.series import hourly_export
 from carecast.series.tables import COUNTS, counts_table
+from carecast.store.database import WRITER_WAIT_S
+from carecast.store.manifest import Storage
 from carecast.store.store import Session, Store
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def _ingest(
 
 
 def _forget(session: Session, ids: Sequence[str], hospital: str | None) -> int:
-    from carecast.inputs.pings.state import forget_devices
+    from carecast.inputs.pings.forgetting import forget_devices
 
     if hospital is not None:
         raise InputError("A device is forgotten at every hospital. Leave out ", Option("hospital"), ".")
@@ -59,16 +61,19 @@ def expire_idle_devices(store: Store, today: date) -> bool:
         if last_s != span.last_s or today - since < kept:
             return False
 
-        from carecast.inputs.pings.state import forget_everyone
+        from carecast.inputs.pings.forgetting import forget_everyone
 
         forget_everyone(session, span)
-    store.erase([])
     return True
 
 
 def _expire(store: Store, _now: datetime) -> list[str]:
     expire_idle_devices(store, datetime.now(UTC).date())
-    return []
+    if store.erase_blocks(WRITER_WAIT_S):
+        return []
+    return [
+        "Devices' hashes that are no longer needed could not be deleted. Check the storage of the pings' shards."
+    ]
 
 
 def _counts(session: Session, since: datetime | None) -> pl.DataFrame:
@@ -87,7 +92,7 @@ INPUT = Input(
     ingest=_ingest,
     options=("on_progress", "lacking"),
     tables=(COUNTS,),
-    settings=(CountingRules,),
+    settings=(CountingRules, Storage),
     exports={"counts": Export(_counts, "Ingest pings, a series or visits first")},
     person="device",
     expire=_expire,

@@ -5,19 +5,22 @@ from functools import partial
 
 import polars as pl
 
-from carecast.crowd.presence import classified, presence_counts, settled_sums
+from carecast.crowd.presence import presence_counts
 from carecast.crowd.rules import CountingRules
-from carecast.crowd.tracks import sharded
+from carecast.crowd.sightings import ShardSightings, shards_for
+from carecast.crowd.tracks import TrackSource
 from carecast.crowd.volume import PingVolume
 from carecast.crowd.window import Window
 from carecast.errors import InputError
 from carecast.inputs.declaration import Ingest, Ingested
+from carecast.inputs.forgotten import REASON
+from carecast.inputs.pings.forgetting import ForgottenDevices
 from carecast.inputs.pings.owed import without_owed_hours
-from carecast.inputs.pings.span import PingSpan
-from carecast.inputs.pings.state import accepts_from_s, load_volume, without_forgotten_devices
+from carecast.inputs.pings.shards import Oldest, Shard
+from carecast.inputs.pings.state import State
 from carecast.inputs.pings.watched import watched
-from carecast.inputs.pings.working_set import load_sums, load_tracks, save
 from carecast.inputs.sources import KnownSource
+from carecast.parallel import Shards, spread
 from carecast.privacy import keyed_hashes
 from carecast.readers.pings.sightings import Progress, note_pings_ahead, read_sightings
 from carecast.series.tables import counts_table
@@ -30,20 +33,20 @@ _DATUM = "presence/datum"
 def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None, lacking: float) -> Ingested:
     sources, options, now = ingest.source.origins, ingest.source.options("pings"), ingest.now
     rules = session.store.settings(CountingRules)
-    span = session.record(PingSpan.record, PingSpan)
-    hasher = partial(keyed_hashes, key=session.store.key)
-    earlier = load_volume(session, span)
+    state, hasher = State(session), partial(keyed_hashes, key=session.store.key)
+    span, earlier = state.span, state.volume()
     found = read_sightings(
         sources,
         options,
         session.hospitals,
         rules,
         hasher,
+        state.shards_for,
         datum_before=session.record(_DATUM, str),
         volume_before=earlier,
         on_progress=on_progress,
     )
-    start_s, end_s = accepts_from_s(span, earlier, rules), int(now.timestamp()) + HOUR_S
+    start_s, end_s = state.accepts_from_s(earlier), int(now.timestamp()) + HOUR_S
     at_s = pl.col("quarter") * QUARTER_S
     late, early = found.quarters.filter(at_s < start_s), found.quarters.filter(at_s > end_s)
     if early.height == found.quarters.height > 0:
@@ -63,24 +66,37 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None,
 
     # After every hash has expired, the log begins again where it stopped.
     batch = PingVolume(quarters, span.first_s) if span and not earlier else PingVolume.of(quarters)
-    taken = pl.col("time_s").is_between(batch.first_s, batch.newest_s)
-    sightings = pl.concat(found.tracks.collect(lambda own: own.sightings.filter(taken)), rechunk=False)
-    sightings = without_forgotten_devices(session, sightings, start_s, found.report)
     window = Window.of(batch, session.timezone, rules, earlier, span.summed_before_s if span else 0)
     note_pings_ahead(batch, window.volume, found.report)
-    hospitals, sums = session.hospitals, load_sums(session, window, batch)
-    stays = classified(
-        sharded(load_tracks(session, sightings, window, earlier, sums), len(hospitals)),
-        window,
-        len(hospitals),
-        sums,
+    state.arrange(found.shards)
+    forgotten = ForgottenDevices.of(state, start_s)
+    add = partial(
+        _add, state.shards, window, (batch.first_s, batch.newest_s), forgotten, state.oldest(window)
     )
-    counts, sums = presence_counts(stays, window, hospitals)
-    sums = sums._replace(settled=settled_sums(stays.shards, window))
-    save(session, sightings, stays.shards, sums, window, span, earlier)
+    whole, kept, dropped = zip(*found.sightings.collect(add), strict=True)
+    found.report.reject(REASON, sum(dropped))
+
+    shards: Shards[TrackSource] = spread(whole)
+    counts, sums = presence_counts(shards, window, session.hospitals, state.standing_sums(window, batch))
+    state.advance(window, list(kept), sums)
     counts = without_owed_hours(session, watched(session, counts), window.volume, batch, lacking)
     session.save_record(_DATUM, options.source_datum)
     return Ingested("pings", found.report, *_store_counts(session, ingest.id, counts, window))
+
+
+def _add(
+    shards: list[Shard],
+    window: Window,
+    taken_s: tuple[int, int],
+    forgotten: ForgottenDevices,
+    oldest: Oldest,
+    batch: ShardSightings,
+) -> tuple[Shard, Shard, int]:
+    """One shard with the batch in it, the same without what has expired, and the sightings of forgotten devices."""
+    taken = batch.sightings.filter(pl.col("time_s").is_between(*taken_s))
+    allowed = forgotten.left_out_of(taken)
+    whole = shards[batch.number].with_sightings(allowed, window, oldest)
+    return whole, whole.expired(oldest), taken.height - allowed.height
 
 
 def first_ping_s(session: Session, source: KnownSource) -> int:
@@ -91,7 +107,8 @@ def first_ping_s(session: Session, source: KnownSource) -> int:
         options,
         session.hospitals,
         rules,
-        lambda ids: ids.hash(),
+        pl.Series.hash,
+        shards_for,
         datum_before=options.source_datum,
     )
     return int(found.quarters["first_s"][0])

@@ -1,5 +1,6 @@
-"""Read ping sources down to sightings, sharded by hospital. Positions and raw ids go no further than the reading."""
+"""Read ping sources down to sightings, sharded by device. Positions and raw ids go no further than the reading."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -11,9 +12,8 @@ import shapely
 from numpy.typing import NDArray
 
 from carecast.crowd.rules import CountingRules
-from carecast.crowd.sightings import DeviceHasher, sightings
+from carecast.crowd.sightings import SIGHTINGS, DeviceHasher, ShardSightings, shard_of, sightings
 from carecast.crowd.stays import MAY_BE_INSIDE
-from carecast.crowd.tracks import Tracks, joined, shards_for
 from carecast.crowd.volume import PingVolume, merged
 from carecast.errors import InputError, Message, Option, Private, some_of
 from carecast.hospitals import Hospitals
@@ -41,8 +41,8 @@ _NO_HITS = Message(
 
 @dataclass
 class SightingsRead:
-    tracks: Shards[Tracks]
-    """The sightings, sharded by hospital."""
+    sightings: Shards[ShardSightings]
+    shards: int
     quarters: pl.DataFrame
     """Of all the pings, with their `rows`. Empty if none could be placed in time."""
     report: Report
@@ -62,6 +62,7 @@ class _TaskSummary:
 class _Located(NamedTuple):
     sightings: pl.DataFrame
     fingerprints: NDArray[np.uint64]
+    shard: int = 0
 
 
 def read_sightings(
@@ -70,13 +71,17 @@ def read_sightings(
     hospitals: Hospitals,
     rules: CountingRules,
     hasher: DeviceHasher,
+    shards_for: Callable[[int], int],
     *,
     paper: bool = False,
     datum_before: str | None = None,
     volume_before: PingVolume | None = None,
     on_progress: Progress | None = None,
 ) -> SightingsRead:
-    """The datum and volume before are those of earlier batches. After any, a batch with no hits is believable."""
+    """`shards_for` is given the number of sightings.
+
+    The datum and volume before are those of earlier batches. After any, a batch with no hits is believable.
+    """
     found = origins(sources)
     locate = partial(sightings, hospitals=hospitals, rules=rules, hasher=hasher, paper=paper)
     located, summaries = read_sources(
@@ -98,7 +103,7 @@ def read_sightings(
     time_s = pl.col("time_s") + _shift_s(pl.col("time_s"), volume, shifts_s)
 
     parts = shards_for(sum(summary.sightings for summary in summaries))
-    shuffled = located.shuffle(partial(_split, time_s, parts, len(hospitals)), parts)
+    shuffled = located.shuffle(partial(_split, time_s, parts), parts)
     touches, duplicates, conflicts = shuffled.total(_tally)
     if not (touches or hits.plausible):
         if (pings := int(quarters["rows"].sum())) >= _MANY_PINGS and datum_before is None:
@@ -119,9 +124,7 @@ def read_sightings(
                 ": the campus lies wholly under another hospital's. Give it an outline of its own.",
             )
         )
-    return SightingsRead(
-        shuffled.map(lambda received: joined([Tracks(own.sightings) for own in received])), quarters, report
-    )
+    return SightingsRead(shuffled.map(_gathered), parts, quarters, report)
 
 
 def note_pings_ahead(batch: PingVolume, whole: PingVolume, report: Report) -> None:
@@ -175,20 +178,23 @@ class _Locator:
         return _Located(scanned.pings, np.concatenate(self._fingerprints)), summary
 
 
-def _split(time_s: pl.Expr, parts: int, hospitals: int, found: _Located) -> dict[int, _Located]:
-    """Sightings go to their hospital's part, and fingerprints to the part of their device and time."""
-    kept = found.sightings.with_columns(time_s=time_s).drop_nulls("time_s")
-    if parts == 1:
-        return {0: _Located(kept, found.fingerprints)}
-    tracks = Tracks(kept).split(parts, hospitals)
+def _split(time_s: pl.Expr, parts: int, found: _Located) -> dict[int, _Located]:
+    """Sightings go to their device's part, and fingerprints to the part of their device and time."""
+    kept = found.sightings.with_columns(time_s=time_s, part=shard_of(parts)).drop_nulls("time_s")
     prints = pl.DataFrame({"print": found.fingerprints, "part": (found.fingerprints >> _PLACE_BITS) % parts})
-    by_part = {
-        part: own["print"].to_numpy() for (part,), own in prints.partition_by("part", as_dict=True).items()
-    }
+    sightings, by_part = (own.partition_by("part", as_dict=True, include_key=False) for own in (kept, prints))
     return {
-        part: _Located(tracks.get(part, Tracks()).sightings, by_part.get(part, found.fingerprints[:0]))
-        for part in tracks.keys() | by_part.keys()
+        part: _Located(
+            sightings.get((part,), SIGHTINGS.to_frame()),
+            by_part.get((part,), prints[:0])["print"].to_numpy(),
+            part,
+        )
+        for part in range(parts)
     }
+
+
+def _gathered(received: list[_Located]) -> ShardSightings:
+    return ShardSightings(received[0].shard, pl.concat([own.sightings for own in received], rechunk=False))
 
 
 def _fingerprints(pings: pl.DataFrame) -> NDArray[np.uint64]:
