@@ -6,10 +6,10 @@ Run `write` once to make the files, then `time`. `steady` is an hour's ingest in
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -60,7 +60,10 @@ def time_load(folder: Path) -> None:
 
 
 def steady_load(data: Path, folder: Path, on_campus: int, peak: int) -> None:
-    """Only pings on a campus are made. The others cost the same in any workspace, which `time` measures."""
+    """Only pings on a campus are made. The others cost the same in any workspace, which `time` measures.
+
+    The workspaces that it fills stay in `folder`, and a second run times them again.
+    """
     import polars as pl
 
     from benchmarks import ping_load
@@ -68,35 +71,58 @@ def steady_load(data: Path, folder: Path, on_campus: int, peak: int) -> None:
 
     hospitals, time_s = ping_load.campuses(data), pl.col("timestamp")
     first = ping_load.pings(hospitals, 24 * on_campus, ping_load.START_S, 86_400, seed=0, hits=1)
-    workspace = new_workspace(folder / "workspace", hospitals, [Region(timezone="UTC")])
+    rush = ping_load.pings(hospitals, peak, ping_load.START_S + 12 * 3600, 3600, seed=1, hits=1)
 
-    def hours(day: int, start: int, end: int) -> pl.DataFrame:
+    def on_day(day: int, pings: pl.DataFrame, start: int = 0, end: int = 24) -> pl.DataFrame:
         """One device in five comes every day, and the others once."""
-        own = first.filter((time_s // 3600 % 24).is_between(start, end, "left"))
+        own = pings.filter((time_s // 3600 % 24).is_between(start, end, "left"))
         uid = pl.when(pl.col("uid").hash() % 5 == 0).then("uid").otherwise(pl.col("uid") + f"-{day}")
         return own.with_columns(uid, time_s + (day - 1) * 86_400)
 
-    def timed(name: str, batch: pl.DataFrame) -> list[object]:
-        """In a process of its own, so that its peak memory is not the filling's."""
+    if not (folder / "day 13").exists():
+        workspace = new_workspace(folder / "filling", hospitals, [Region(timezone="UTC")])
+        for day in range(1, 14):
+            for start, end in ((0, 12), (12, 24)) if day < 13 else ((0, 0),):
+                if (day, start) in ((3, 12), (12, 12), (13, 0)):
+                    _copy(workspace.folder, folder / f"day {day}")
+                if end:
+                    workspace.ingest("pings", on_day(day, first, start, end), warn=False)
+
+    late = on_day(10, first, 12, 13).head(1000).with_columns(pl.col("uid") + "late")
+    hours = {
+        "Noon on day 3": (3, on_day(3, first, 12, 13)),
+        "Noon on day 12": (12, on_day(12, first, 12, 13)),
+        "The peak, on day 3": (3, on_day(3, rush)),
+        "The peak, on day 12": (12, on_day(12, rush)),
+        "The first hour of day 13": (
+            13,
+            pl.concat([on_day(13, first, 0, 1), on_day(13, first, 1, 2).head(100)]),
+        ),
+        "Noon on day 12, with pings two days late": (12, pl.concat([on_day(12, first, 12, 13), late])),
+    }
+
+    def timed(name: str, day: int, batch: pl.DataFrame) -> list[object]:
+        """The better of two turns, each on a copy and in a process of its own."""
         batch.write_parquet(folder / "hour.parquet")
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            return [name, f"{len(batch):,}", *pool.submit(_ingest, folder).result()]
+        turns = []
+        for _ in range(2):
+            _copy(folder / f"day {day}", folder / "workspace")
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                turns.append(pool.submit(_ingest, folder).result())
+        return [name, f"{len(batch):,}", *map(min, *turns)]
 
-    def rows() -> Iterator[list[object]]:
-        for day in range(1, 13):
-            if day in (3, 12):
-                workspace.ingest("pings", hours(day, 0, 12), warn=False)
-                yield timed(f"Day {day}, 12:00", hours(day, 12, 13))
-            workspace.ingest("pings", hours(day, 13 * (day in (3, 12)), 24), warn=False)
-        yield timed("Day 13, 00:00, which learns the day's chances", hours(13, 0, 2))
-        workspace.ingest("pings", hours(13, 2, 11), warn=False)
-        late = hours(11, 23, 24).head(100).with_columns(pl.col("uid") + "late")
-        yield timed("Day 13, 11:00, with pings from day 11", pl.concat([hours(13, 11, 12), late]))
-        noon_s = ping_load.START_S + 12 * 86_400 + 12 * 3600
-        yield timed("Day 13, 12:00, the peak", ping_load.pings(hospitals, peak, noon_s, 3600, seed=1, hits=1))
+    rows = (timed(name, *hour) for name, hour in hours.items())
+    print_table(["Hour", "Pings", "CPU seconds", "Seconds", "Peak memory, GB"], rows)
+    size = sum(path.stat().st_size for path in (folder / "day 13").rglob("*"))
+    print(f"After 12 days the workspace holds {size / 1e9:.1f} GB")
 
-    print_table(["Hour", "Pings", "CPU seconds", "Seconds", "Peak memory, GB"], rows())
-    print(f"The database is {(workspace.folder / 'carecast.db').stat().st_size / 1e6:,.0f} MB")
+
+def _copy(workspace: Path, to: Path) -> None:
+    """A block never changes, so a link to it will do."""
+    shutil.rmtree(to, ignore_errors=True)
+    shutil.copytree(
+        workspace, to, copy_function=lambda a, b: (os.link if a.endswith(".arrow") else shutil.copy)(a, b)
+    )
 
 
 def _ingest(folder: Path) -> tuple[float, float, float]:

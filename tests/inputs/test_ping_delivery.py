@@ -83,7 +83,7 @@ def test_any_split_order_and_repetition_gives_the_same_counts(workspace, tmp_pat
         monkeypatch.setattr("carecast.crowd.live.SAMPLE_STAYS", 600)
         monkeypatch.setattr("carecast.crowd.live.LEAST_SAMPLE_STAYS", 1)
     if seed == 2:  # The state is split for the first batch, and joined again.
-        monkeypatch.setattr("carecast.crowd.sightings.ROWS_A_SHARD", 3000)
+        monkeypatch.setattr("carecast.crowd.sightings.ROWS_A_SHARD", 15_000)
     rng = np.random.default_rng(seed)
     # Long enough for the oldest state to expire, with an outage and a phone whose clock is days fast.
     pings = simulated(days=20, phone_share=0.25)
