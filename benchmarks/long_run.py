@@ -34,7 +34,6 @@ START = datetime(2025, 1, 6, tzinfo=ZoneInfo("Asia/Manila"))
 QUEBEC = Region(timezone="America/Toronto", holidays="CA-QC")
 PARTS = {
     "History": ("counts", "readings"),
-    "Presence": ("presence",),
     "Issued": ("forecasts", "public_forecasts", "waits", "latest_waits"),
     "Scores": ("scores", "open_scores"),
     "Visits": ("visits", "overruled_visits", "visit_versions", "visit_exports"),
@@ -128,12 +127,13 @@ def run_hours(folder: Path, inputs: Sequence[str], hours: range) -> list[Any]:
 
 
 def stored_mb(workspace: Workspace) -> list[float]:
-    """Of each of `PARTS`, and then of the whole file."""
+    """Of each of `PARTS`, of the whole file, and of the pings' shards."""
     path = workspace.folder / DATABASE_FILE
     with workspace.store.read() as session:
         sizes = session.transaction.execute("SELECT name, pgsize FROM dbstat WHERE aggregate").fetchall()
     parts = [sum(size for name, size in sizes if name.startswith(starts)) for starts in PARTS.values()]
-    return [size / 1e6 for size in (*parts, path.stat().st_size)]
+    shards = sum(file.stat().st_size for file in workspace.folder.glob("pings/*"))
+    return [size / 1e6 for size in (*parts, path.stat().st_size, shards)]
 
 
 def simulated(options: argparse.Namespace, folder: Path) -> None:
@@ -144,7 +144,7 @@ def simulated(options: argparse.Namespace, folder: Path) -> None:
     if options.history_days:
         apart(run_hours, folder, options.inputs, range(-1, 0))
     times = ["Ingest, CPU s", "Update, CPU s", "Run, wall s", "Slowest run, CPU s", "Snapshot, CPU s"]
-    sizes = [f"{part}, MB" for part in ("Peak memory", *PARTS, "File")]
+    sizes = [f"{part}, MB" for part in ("Peak memory", *PARTS, "File", "Shards")]
     weeks = [
         range(hour, min(hour + WEEK_H, options.days * 24)) for hour in range(0, options.days * 24, WEEK_H)
     ]

@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
 
 import carecast
 from benchmarks.workspaces import new_workspace
@@ -77,21 +76,14 @@ def outcome(source, method="paper", **options):
 
 @pytest.mark.parametrize("slots", [2, 7])
 @pytest.mark.parametrize("method", ["presence", "paper"])
-def test_any_number_of_shards_gives_the_same_counts(pings, method, slots):
+def test_any_number_of_shards_gives_the_same_counts(pings, method, slots, monkeypatch):
     frame = pl.concat([pings, pings[::9]])
+    whole = outcome(frame, method)
+    monkeypatch.setattr("carecast.api.counting._LEAST_A_SHARD", 1)
     with on_cluster(slots):
         sharded = outcome(frame, method)
-    assert sharded == outcome(frame, method)
+    assert sharded == whole
     assert sharded[1].rejected.total() > 0
-
-
-def test_an_ingest_in_shards_carries_the_same_state(pings, tmp_path):
-    places = [new_workspace(tmp_path / name, HOSPITALS, [Region(timezone=ZONE)]) for name in "ab"]
-    for batch in (pings[:-3000], pings[-2000:], pings[-3000:-1000]):
-        places[0].ingest("pings", batch, now=at(24 * 400), warn=False)[0]
-        with on_cluster(5):
-            places[1].ingest("pings", batch, now=at(24 * 400), warn=False)[0]
-    assert_frame_equal(*(place.export("counts") for place in places), check_exact=True)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 import carecast
 from benchmarks.wait_logs import walk_in_log
-from benchmarks.workspaces import new_workspace
+from benchmarks.workspaces import kept_pings, new_workspace
 from carecast.forecasting.dual_lstm import DualLSTM
 from carecast.parallel import job_map, spread
 from carecast.readers.pings import tasks
@@ -55,6 +55,7 @@ def pings():
 def log(pings, tmp_path, monkeypatch):
     """One file that is read in two pieces, with a faulty row and a duplicate in the second."""
     monkeypatch.setattr(tasks, "LEAST_PIECE_BYTES", 1)
+    monkeypatch.setattr("carecast.api.counting._LEAST_A_SHARD", 1)
     (tmp_path / "log.csv").write_text(pl.concat([pings, pings[:500]]).write_csv() + "x,north,1,2,3\n")
     return tmp_path / "log.csv"
 
@@ -128,7 +129,12 @@ def test_tasks_that_are_run_twice_count_once_and_shuffle_only_hashes(
     assert not [path for path in scratch.rglob("*") if path.name.startswith(("shuffle_", "rdd_"))]
 
 
-def test_an_ingest_and_an_update_store_what_the_local_ones_do(pings, cli, tmp_path):
+def test_an_ingest_and_an_update_store_what_the_local_ones_do(pings, cli, tmp_path, monkeypatch):
+    from pyspark import RDD
+
+    received, collect = [], RDD.collect
+    monkeypatch.setattr(RDD, "collect", lambda rdd: received.append(collect(rdd)) or received[-1])
+    monkeypatch.setattr("carecast.crowd.sightings.ROWS_A_SHARD", len(pings) // 2)
     pings[:-2000].write_parquet(tmp_path / "earlier.parquet")
     pings[-2000:].write_parquet(tmp_path / "later.parquet")
     stored = []
@@ -141,6 +147,9 @@ def test_an_ingest_and_an_update_store_what_the_local_ones_do(pings, cli, tmp_pa
     for local, spark in zip(*stored, strict=True):
         assert_frame_equal(spark, local, check_exact=True)
         assert local.height
+    seen = pickle.dumps(received)
+    assert len(list((place.folder / "pings").iterdir())) > 100 and b".arrow" in seen
+    assert not any(device.to_bytes(8, "little") in seen for device in kept_pings(place, "stays")["device"])
 
 
 def test_forecasts_and_backtests_are_the_local_ones(cli, tmp_path):

@@ -12,6 +12,7 @@ from carecast.errors import InputError
 from carecast.scratch import scratch_folder
 from carecast.series.tables import COUNTS
 from carecast.simulate.streets import write_streets
+from carecast.store.blocks import Folder
 from carecast.workspace import Workspace
 from carecast.workspace.travel import open_travel
 from tests.databases import PASSWORD
@@ -82,6 +83,22 @@ def test_a_backup_is_of_one_moment(workspace, tmp_path):
             assert session.record("number", int) == readings(session).read()["value"].max()
             seen.add(session.record("number", int))
     assert len(seen) > 1
+
+
+def test_a_backup_whose_shards_an_ingest_replaces_is_taken_again(tmp_path, monkeypatch):
+    workspace, copy = make(tmp_path / "workspace", None), Folder.copy
+    add_pings(workspace, day_of_pings(0, DEVICES))
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        add_pings(workspace, day_of_pings(1, DEVICES))
+        copy(*arguments)
+
+    monkeypatch.setattr(Folder, "copy", overtaken)
+    workspace.backup(tmp_path / "backup.zip")
+    restored = Workspace.restore(tmp_path / "backup.zip", tmp_path / "restored")
+    assert counts(restored).equals(counts(workspace))
+    assert {*files(restored.folder / "pings").values()} == {*files(workspace.folder / "pings").values()}
 
 
 def test_a_workspace_is_replaced_only_when_asked_and_under_its_readers(cli, workspace, tmp_path):

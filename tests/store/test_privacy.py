@@ -19,7 +19,7 @@ from carecast.privacy import keyed_hashes
 from carecast.series.tables import READINGS
 from carecast.store import store as workspaces
 from tests.logs import at, column
-from tests.store.workspaces import add_pings, day_of_pings, hour, visit_log
+from tests.store.workspaces import add_pings, day_of_pings, hour, make, visit_log
 
 DEVICES = [f"device-zq{number:04}" for number in range(8)]
 VISIT_IDS = [f"visit-zq{number:04}" for number in range(400)]
@@ -113,6 +113,20 @@ def test_expired_hashes_leave_the_files(workspace, stored_bytes):
         assert len(found(traces, stored_bytes(workspace))) > len(DEVICES)
         add_pings(workspace, day_of_pings(15, ["last"]))
         assert found(traces, stored_bytes(workspace)) == []
+
+
+def test_what_a_failed_or_killed_ingest_wrote_is_deleted(tmp_path, stored_bytes, monkeypatch):
+    workspace = make(tmp_path, None)
+    traces = hashes(workspace, DEVICES)
+    monkeypatch.setattr("carecast.inputs.pings.ingest.presence_counts", None)
+    for killed in (False, True):
+        with monkeypatch.context() as patch, pytest.raises(TypeError):
+            if killed:
+                patch.setattr(workspace.store, "erase_blocks", lambda _wait_s: True)
+            add_pings(workspace, day_of_pings(0, DEVICES))
+        assert bool(found(traces, stored_bytes(workspace))) == killed
+    workspace.update(at(24))
+    assert not found(traces, stored_bytes(workspace))
 
 
 def test_a_forgotten_device_leaves_the_files_and_the_others_stay(cli, workspace, stored_bytes, monkeypatch):

@@ -17,12 +17,15 @@ from polars.testing import assert_frame_equal
 from pyarrow.fs import S3FileSystem
 
 import carecast
-from benchmarks.workspaces import new_workspace
+from benchmarks.workspaces import kept_pings, new_workspace
 from carecast.readers.pings import tasks
 from carecast.settings import Region
 from carecast.simulate.city import Scenario, simulate_city
+from carecast.store.blocks import Folder
+from carecast.store.manifest import Storage
 from tests.logs import HOSPITALS, at
 from tests.spark.test_shards import on_cluster
+from tests.store.workspaces import add_pings, day_of_pings
 
 ZONE = "America/Toronto"
 
@@ -97,6 +100,36 @@ def test_an_ingest_reads_a_remote_file_in_pieces(pings, tmp_path, monkeypatch):
         workspace.ingest("pings", "s3://logs/day", now=at(24 * 400), warn=False)
     assert len(cluster.tasks) > 3
     assert_frame_equal(workspace.export("counts"), count(pings), abs_tol=0.011)
+
+
+def test_shards_in_s3_are_erased_backed_up_and_kept_from_a_copy(tmp_path):
+    def bucket_holds(device):
+        return any(device in stored.read(name).get_column("device", default=[]) for name in stored.names())
+
+    stored, region, devices = Folder("s3://logs/shards"), Region(timezone="UTC"), ["first", "second"]
+    remote = new_workspace(tmp_path / "remote", HOSPITALS, [region, Storage(ping_shards=stored.address)])
+    local = new_workspace(tmp_path / "local", HOSPITALS, [region])
+    for workspace in (remote, local):
+        add_pings(workspace, day_of_pings(0, devices))
+    hashes = set(kept_pings(remote, "stays")["device"])
+    assert [bucket_holds(device) for device in hashes] == [True, True] and not (
+        remote.folder / "pings"
+    ).exists()
+    assert remote.forget("device", "first") == local.forget("device", "first") == (1, True)
+    assert sorted(bucket_holds(device) for device in hashes) == [False, True]
+
+    remote.backup(tmp_path / "backup.zip")
+    copy, before = carecast.Workspace.restore(tmp_path / "backup.zip", tmp_path / "copy"), stored.names()
+    with pytest.raises(carecast.CarecastError, match="shards of another workspace"):
+        add_pings(copy, day_of_pings(1, devices))
+    assert stored.names() == before
+    for workspace in (copy, remote):  # The original's then move back to its own folder.
+        settings = workspace.settings_file
+        settings.write_text(settings.read_text().replace("ping_shards", "# ping_shards"))
+    for folder in (local.folder, copy.folder, remote.folder):
+        add_pings(workspace := carecast.Workspace(folder), day_of_pings(1, devices))
+        assert_frame_equal(workspace.export("counts"), local.export("counts"))
+    assert stored.names() == {"owner"}
 
 
 @pytest.mark.parametrize(

@@ -100,8 +100,8 @@ def forget(
         say(sentence)
     if not done.erased:
         raise WorkspaceError(
-            "The deleted rows are still in the database's files, because a long read, a full disk or a lack of rights "
-            "kept them there. Put that right, and run this again."
+            "The deleted rows are still in the workspace's files, because a long read, a full disk, a lack of rights "
+            "or storage out of reach kept them there. Put that right, and run this again."
         )
 
 

@@ -73,6 +73,7 @@ def _bring_blocks(session: Session, source: Store, folder: Path) -> set[str]:
         (folder / FOLDER).mkdir(mode=0o700, exist_ok=True)
         for name in files - {path.name for path in (folder / FOLDER).iterdir()}:
             source.folders.at(manifest.address).copy(name, folder / FOLDER)
+    if manifest.address or manifest.moved_from:
         session.save_record(Manifest.record, Manifest(sums=manifest.sums, shards=manifest.shards))
     return files
 

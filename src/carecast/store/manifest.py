@@ -4,6 +4,7 @@ The list is a record in the database, so a transaction changes all of the state 
 and those that the list no longer has are deleted under the writer's lock.
 """
 
+from collections.abc import Callable
 from hashlib import blake2b
 from pathlib import Path
 from typing import ClassVar
@@ -54,9 +55,12 @@ class Manifest(msgspec.Struct):
 class Folders:
     """Where one workspace may keep the files. No two workspaces share a folder, or each would delete the other's."""
 
-    def __init__(self, workspace: Path, key: bytes) -> None:
-        self._workspace = workspace.resolve()
-        self._owner = blake2b(bytes(self._workspace), key=key, digest_size=16).hexdigest()
+    def __init__(self, workspace: Path, key: Callable[[], bytes]) -> None:
+        self._workspace, self._key = workspace.resolve(), key
+
+    @property
+    def _owner(self) -> str:
+        return blake2b(bytes(self._workspace), key=self._key(), digest_size=16).hexdigest()
 
     def at(self, address: str) -> Folder:
         return Folder(address or str(self._workspace / FOLDER))

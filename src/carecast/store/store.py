@@ -67,6 +67,7 @@ class Store:
         self.zone = zone(self.region.timezone)
         self.database = linked_database(self.folder) if linked else Sqlite(self.folder / DATABASE_FILE)
         self.kept_hospitals: tuple[int, Hospitals] | None = None
+        self.folders = Folders(self.folder, lambda: self.key)
         self.own_versions = 0
         """How far the writes made through this object have moved the version."""
 
@@ -169,10 +170,6 @@ class Store:
     @property
     def shards_address(self) -> str:
         return (self.settings(Storage).ping_shards or "").rstrip("/")
-
-    @cached_property
-    def folders(self) -> Folders:
-        return Folders(self.folder, self.key)
 
     def version(self) -> int:
         """Grows with each committed write that changed something."""

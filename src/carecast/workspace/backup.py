@@ -133,7 +133,8 @@ def _unpack(path: Path, scratch: Path, progress: Progress) -> Store:
         with store.read() as session:
             if not store.key or session.transaction.scalar("PRAGMA quick_check") != "ok":
                 raise WorkspaceError("Its database is damaged.")
-            if not session.manifest().files() <= store.folders.at("").names():
+            manifest = session.manifest()
+            if manifest.address or not manifest.files() <= store.folders.at("").names():
                 raise WorkspaceError("It lacks part of the state of ping counting.")
     except CarecastError as error:
         problem = str(error).replace(str(scratch), path.name)

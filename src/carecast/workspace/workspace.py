@@ -57,7 +57,7 @@ class Forgotten(NamedTuple):
     found: int
     """How many of the ids the workspace held."""
     erased: bool
-    """False if their bytes are still in the database's files. Forgetting them again retries that."""
+    """False if their bytes are still in the workspace's files. Forgetting them again retries that."""
 
 
 class Workspace(Asking):

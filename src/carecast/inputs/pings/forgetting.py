@@ -30,7 +30,7 @@ class ForgottenDevices(NamedTuple):
         marks = state.sums.read(FORGOTTEN).group_by("mark").max()
         return cls(state.session.store.key, dict(marks.iter_rows()))
 
-    def left_out_of(self, sightings: pl.DataFrame) -> pl.DataFrame:
+    def allowed(self, sightings: pl.DataFrame) -> pl.DataFrame:
         if not self.until_s:
             return sightings
         marks = keyed_hashes(sightings["device"], self.key)

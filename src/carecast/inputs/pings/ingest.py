@@ -94,7 +94,7 @@ def _add(
 ) -> tuple[Shard, Shard, int]:
     """One shard with the batch in it, the same without what has expired, and the sightings of forgotten devices."""
     taken = batch.sightings.filter(pl.col("time_s").is_between(*taken_s))
-    allowed = forgotten.left_out_of(taken)
+    allowed = forgotten.allowed(taken)
     whole = shards[batch.number].with_sightings(allowed, window, oldest)
     return whole, whole.expired(oldest), taken.height - allowed.height
 
