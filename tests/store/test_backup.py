@@ -183,7 +183,7 @@ def test_what_a_killed_backup_or_restore_leaves_goes_at_the_next_start(tmp_path)
     new.parent.mkdir()
     other.mkdir()
     subprocess.run([sys.executable, "-c", KILLED, home, file, new, other], check=True, timeout=120)
-    assert (new / "hash.key").exists() and list(other.rglob("carecast.db"))
+    assert (new / "hash.key").exists() and list(other.rglob("backup.zip"))
     with scratch_folder(home) as in_use:
         Workspace(home)
         assert in_use.exists()

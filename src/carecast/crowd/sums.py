@@ -55,9 +55,8 @@ class DaySums(NamedTuple):
 
     def by_mark(self, calendar: MarkCalendar, marks: range, hospitals: int) -> list[Floats]:
         """[mark, hospital] for each of the settled columns."""
-        own = self.settled.filter(
-            pl.col("mark_s").is_between(*calendar.marks_s[[marks.start, marks.stop]], "left")
-        )
+        start_s, end_s = calendar.marks_s[[marks.start, marks.stop]]
+        own = self.settled.filter(pl.col("mark_s").is_between(start_s, end_s, "left"))
         mark_s, hospital, *columns = (column.to_numpy() for column in own.drop("day_s"))
         mark = calendar.mark_from(mark_s)
         return [settled.totals(mark, hospital, column, marks, hospitals).clip(min=0) for column in columns]
