@@ -169,15 +169,20 @@ def hourly(data: Path, hours: int, on_campus: int) -> None:
                 pings.filter(pl.col("timestamp") // 3600 % 24 == hour).write_parquet(file)
         spark, local = (new_workspace(scratch / name, hospitals, [Region(timezone="UTC")]) for name in "ab")
         victim = worker("victim")
+        del pings
         with carecast.use_engine("spark", master):
             for hour, file in enumerate(files, 1):
                 if hour == hours // 2:
                     killed = pool.submit(
                         kill_when_busy, victim, scratch / "victim", "", lambda: len(rows) == hours
                     )
+                if hour % 24 == 1:
+                    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
                 seconds, _ = timed(partial(spark.ingest, "pings", file, warn=False))
                 rows.append([hour, seconds, peak_memory_gb()])
-        print_table(["Hour", "Seconds", "The driver's peak memory so far, GB"], rows[11::12])
+        print_table(["Hour", "Seconds", "The driver's peak memory that day, GB"], rows[23::24])
+        with spark.store.read() as session:
+            print(f"The state is in {len(session.manifest().shards)} shards.")
         print("The worker had finished {} tasks when it was killed, and held {}.".format(*killed.result()))
         for file in files:
             local.ingest("pings", file, warn=False)
@@ -224,7 +229,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the pings are")
     parser.add_argument("data", type=Path, help="the folder that holds quebec/hourly.parquet")
     parser.add_argument("--hours", type=int, default=168, help="for `hourly`")
-    parser.add_argument("--on-campus", type=int, default=20_000, help="for `hourly`: pings an hour")
+    parser.add_argument("--on-campus", type=int, default=120_000, help="for `hourly`: pings an hour")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", carecast.CarecastWarning)
     if arguments.step == "hourly":

@@ -1,13 +1,14 @@
-"""S3, against a server on loopback."""
+"""S3, against SeaweedFS on loopback."""
 
 import gzip
 import io
+import json
 import os
-import re
 import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -38,21 +39,41 @@ def pings():
 
 @pytest.fixture(scope="module", autouse=True)
 def bucket(program, tmp_path_factory, pings):
-    server = program("moto_server", Path(__file__).parents[2] / "build" / "s3" / "bin")
-    said = tmp_path_factory.mktemp("s3") / "log"
-    with said.open("w") as log, pytest.MonkeyPatch.context() as patch:
+    weed = program("weed", Path(__file__).parents[2] / "build" / "s3" / "bin")
+    folder = tmp_path_factory.mktemp("s3")
+    user = {
+        "name": "tests",
+        "credentials": [{"accessKey": "tests", "secretKey": "secret"}],
+        "actions": ["Admin"],
+    }
+    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    with ExitStack() as held:
+        ports = {
+            f"{part}.port{kind}": held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        }
+    options = ports | {
+        "ip": "127.0.0.1",
+        "dir": folder,
+        "s3.config": folder / "users.json",
+        "s3.port.iceberg": 0,
+    }
+    options |= {"master.telemetry": "false", "master.peers": "none", "master.volumeSizeLimitMB": 64}
+    command = [weed, "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
+    with (folder / "log").open("w") as log, pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        process = subprocess.Popen([server, "-H", "127.0.0.1", "-p", "0"], stdout=log, stderr=log)
+        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
         try:
-            while not (address := re.search(r"Running on (http://127\.0\.0\.1:\d+)\s", said.read_text())):
-                assert process.poll() is None, said.read_text()
+            while f"at http port {ports['s3.port']}" not in (said := (folder / "log").read_text()):
+                assert process.poll() is None, said
                 time.sleep(0.1)
-            patch.setenv("AWS_ENDPOINT_URL", address[1])
-            patch.setenv("AWS_ACCESS_KEY_ID", "reader")
+            patch.setenv("AWS_ENDPOINT_URL", address := f"http://127.0.0.1:{ports['s3.port']}")
+            patch.setenv("AWS_ACCESS_KEY_ID", "tests")
             patch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
-            fill(address[1], pings)
+            fill(address, pings)
             yield
         finally:
             process.kill()
@@ -61,7 +82,7 @@ def bucket(program, tmp_path_factory, pings):
 
 def fill(address, pings):
     store = S3FileSystem(
-        access_key="writer",
+        access_key="tests",
         secret_key="secret",
         region="us-east-1",
         endpoint_override=address,
