@@ -132,7 +132,7 @@ def stored_mb(workspace: Workspace) -> list[float]:
     with workspace.store.read() as session:
         sizes = session.transaction.execute("SELECT name, pgsize FROM dbstat WHERE aggregate").fetchall()
     parts = [sum(size for name, size in sizes if name.startswith(starts)) for starts in PARTS.values()]
-    shards = sum(file.stat().st_size for file in workspace.folder.glob("pings/*"))
+    shards = sum(file.stat().st_size for file in workspace.folder.glob("ping-shards/*"))
     return [size / 1e6 for size in (*parts, path.stat().st_size, shards)]
 
 

@@ -148,7 +148,7 @@ def test_an_ingest_and_an_update_store_what_the_local_ones_do(pings, cli, tmp_pa
         assert_frame_equal(spark, local, check_exact=True)
         assert local.height
     seen = pickle.dumps(received)
-    assert len(list((place.folder / "pings").iterdir())) > 100 and b".arrow" in seen
+    assert len(list((place.folder / "ping-shards").iterdir())) > 100 and b".arrow" in seen
     assert not any(device.to_bytes(8, "little") in seen for device in kept_pings(place, "stays")["device"])
 
 

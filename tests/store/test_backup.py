@@ -98,7 +98,9 @@ def test_a_backup_whose_shards_an_ingest_replaces_is_taken_again(tmp_path, monke
     workspace.backup(tmp_path / "backup.zip")
     restored = Workspace.restore(tmp_path / "backup.zip", tmp_path / "restored")
     assert counts(restored).equals(counts(workspace))
-    assert {*files(restored.folder / "pings").values()} == {*files(workspace.folder / "pings").values()}
+    assert {*files(restored.folder / "ping-shards").values()} == {
+        *files(workspace.folder / "ping-shards").values()
+    }
 
 
 def test_a_workspace_is_replaced_only_when_asked_and_under_its_readers(cli, workspace, tmp_path):

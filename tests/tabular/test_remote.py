@@ -134,7 +134,7 @@ def test_shards_in_s3_are_erased_backed_up_and_kept_from_a_copy(tmp_path):
         add_pings(workspace, day_of_pings(0, devices))
     hashes = set(kept_pings(remote, "stays")["device"])
     assert [bucket_holds(device) for device in hashes] == [True, True] and not (
-        remote.folder / "pings"
+        remote.folder / "ping-shards"
     ).exists()
     assert remote.forget("device", "first") == local.forget("device", "first") == (1, True)
     assert sorted(bucket_holds(device) for device in hashes) == [False, True]

@@ -17,7 +17,7 @@ from carecast.settings import Section
 from carecast.store.blocks import Folder, Listing
 from carecast.tabular.remote import RemotePath, is_remote
 
-FOLDER = "pings"
+FOLDER = "ping-shards"
 _OWNER = "owner"
 
 
@@ -25,7 +25,7 @@ class Storage(Section, frozen=True, kw_only=True):
     table = "storage"
 
     ping_shards: str | None = None
-    """Where devices' hashes are kept between ingests, in place of the workspace's `pings/`: an `s3://` or `hdfs://`
+    """Where devices' hashes are kept between ingests, in place of the workspace's `ping-shards/`: an `s3://` or `hdfs://`
     address, or a folder's full path. The next ingest of pings moves them there."""
 
     def __post_init__(self) -> None:

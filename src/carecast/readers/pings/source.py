@@ -65,28 +65,28 @@ class PingSource:
         self.head = file.sheet(file.layout.parse(file.head))
 
         def frames(names: list[str]) -> Iterator[pl.DataFrame]:
-            numbers = {
-                self.columns.lat: pl.Float64(),
-                self.columns.lon: pl.Float64(),
-                self.columns.time.stamp: pl.Int64(),
-            }
+            columns, head = self.columns, self.head.frame
+            kinds = dict.fromkeys(filter(None, (columns.lat, columns.lon, columns.accuracy)), pl.Float64())
             numbers = {
                 name: kind
-                for name, kind in numbers.items()
-                if self._options.decimal != ","
-                and not self.head.frame[name].cast(kind, strict=False).has_nulls()
+                for name, kind in (kinds | {columns.time.stamp: pl.Int64()}).items()
+                if self._options.decimal != "," and not head[name].cast(kind, strict=False).has_nulls()
             }
+            if (
+                columns.lat not in numbers
+            ):  # Nothing then shows that the accuracy's 1.234 has a decimal point.
+                numbers.pop(columns.accuracy or "", None)
 
             def parse(block: bytes) -> pl.DataFrame:
                 """Where a cell is not the number that the first rows promise, only its text can say what is wrong."""
-                frame = (
-                    file.layout.parse(block, dict.fromkeys(names, pl.String()) | numbers) if numbers else None
-                )
-                return (
-                    file.layout.parse(block)
-                    if frame is None or any(frame[n].has_nulls() for n in numbers)
-                    else frame
-                )
+                while typed := dict(numbers):
+                    frame = file.layout.parse(block, dict.fromkeys(names, pl.String()) | typed)
+                    if not (doubted := [name for name in typed if frame[name].has_nulls()]):
+                        return frame
+                    if doubted != [columns.accuracy]:
+                        break
+                    numbers.pop(doubted[0], None)  # It may be empty, so it is text from here on.
+                return file.layout.parse(block)
 
             return ahead(parse, file.blocks())
 
