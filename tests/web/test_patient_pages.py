@@ -50,6 +50,15 @@ def test_the_list_shows_the_ranking_in_its_order(town):
     assert page.text.index("tel:112") < page.text.index("Nearest emergency") < page.text.index("<h1")
 
 
+def test_lists_that_share_a_frame_each_have_only_their_own_start(town):
+    starts = {"47.008,2.612": "<b>Mill & Co", "47.013,2.588": "Quay {0}"}
+    pages = {at: town.post("/results", data={"at": f"{at}|{name}"}).text for at, name in starts.items()}
+    for at, page in pages.items():
+        assert {each for each in starts if each.partition(",")[2] in page} == {at}
+        assert f"From {html.escape(starts[at])}" in page and f'value="{at}|{html.escape(starts[at])}"' in page
+        assert not re.search(r"\d{19}", page)
+
+
 def test_every_page_says_whom_to_call_and_that_it_is_simulated(town):
     trip = {"at": "47.008,2.612"}
     pages = [
