@@ -4,6 +4,7 @@ python -m benchmarks.ranking DATA [--hospitals 5000]
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -115,6 +116,7 @@ def measure(name: str, workspace: Workspace) -> tuple[object, ...]:
             ),
         },
         rounds=3,
+        clock=lambda: sum(os.times()[:4]),
     )
     return name, *np.quantile(took_ms[:, 0], [0.5, 0.95]), np.median(took_ms[:, 1]), *best_s.values()
 
@@ -134,9 +136,9 @@ def main() -> None:
         "Rank, median ms",
         "Rank, 95% ms",
         "With English and JSON, ms",
-        "Server's start, s",
-        "Reload, s",
-        "Command, s",
+        "Server's start, CPU s",
+        "Reload, CPU s",
+        "Command, CPU s",
     )
     print_table(header, rows)
     print(f"The hourly ingest at {size:,} hospitals took {ingest_s:.1f} CPU seconds.\n")
