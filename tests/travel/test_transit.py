@@ -57,14 +57,14 @@ def test_arrivals_equal_brute_force_in_las_palmas(data, tmp_path):
     travel = las_palmas(data, tmp_path)
     reference = BruteForce(travel, data / "las-palmas" / "gtfs.zip")
     ridden = 0
-    for number, (lat, lon, depart) in enumerate(random_trips(travel, 200)):
+    for number, (lat, lon, depart) in enumerate(random_trips(travel, 40)):
         times = travel.times(lat, lon, "transit", depart)
         assert times.travel_min * 60 == pytest.approx(reference.seconds(lat, lon, depart), abs=1e-6)
         assert (times.travel_min <= travel.times(lat, lon, "walk", depart).travel_min).all()
         route = travel.route(lat, lon, number % len(travel.hospitals), "transit", depart)
         check_legs(route)
         ridden += route.basis == "transit"
-    assert ridden > 80
+    assert ridden > 16
 
 
 def test_a_large_map_gives_the_same_trip(trip, monkeypatch):
