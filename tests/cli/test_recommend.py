@@ -2,6 +2,7 @@ import json
 import re
 from datetime import datetime, timedelta
 
+import polars as pl
 import pytest
 
 from benchmarks.workspaces import new_workspace
@@ -103,7 +104,9 @@ def test_every_answer_from_a_simulated_workspace_says_so(cli, tmp_path, command)
 def test_quebec_ranks_nearby_general_departments_first(cli, data, tmp_path):
     folder, now = tmp_path / "w", ("--now", "2025-04-30T23:50")
     cli("init", folder, "--hospitals", data / "quebec/hospitals.csv", "--timezone", "America/Toronto")
-    series = (data / "quebec/hourly.parquet", "--column", "value=present", "--metric", "present")
+    hourly = pl.read_parquet(data / "quebec/hourly.parquet")
+    hourly.filter(pl.col("time") >= datetime(2025, 2, 1)).write_parquet(tmp_path / "lately.parquet")
+    series = (tmp_path / "lately.parquet", "--column", "value=present", "--metric", "present")
     cli("ingest", "series", *series, "-w", folder)
     cli("update", "-w", folder, *now)
     done = cli("recommend", "-w", folder, "--from", "45.5089,-73.5617", "--json", "--limit", 200, *now)
