@@ -45,7 +45,7 @@ EXPLAINED_IN = {
 SECTIONS = {
     "region": "../workspace.md",
     "counting": "../counting.md",
-    "storage": "counting.md#hour-after-hour",
+    "storage": "../counting.md#hour-after-hour",
     "forecasting": "../forecasting.md",
     "waits": "../waits.md",
     "board": "../board.md",
