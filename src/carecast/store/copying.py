@@ -1,7 +1,7 @@
 """Copy a workspace's content between databases, and put a finished workspace in its place."""
 
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from carecast.errors import WorkspaceError
@@ -69,13 +69,17 @@ def write_snapshot(store: Store, tables: Collection[Table], folder: Path) -> lis
 def _bring_blocks(session: Session, source: Store, folder: Path) -> set[str]:
     """Copy those that the session lists into `folder`, and have it look for them in its workspace's own."""
     manifest = session.manifest()
-    if files := manifest.files():
-        (folder / FOLDER).mkdir(mode=0o700, exist_ok=True)
-        for name in files - {path.name for path in (folder / FOLDER).iterdir()}:
-            source.folders.at(manifest.address).copy(name, folder / FOLDER)
+    files = manifest.files()
+    _copy_blocks(source, manifest.address, files - {path.name for path in folder.glob(f"{FOLDER}/*")}, folder)
     if manifest.address or manifest.moved_from:
         session.save_record(Manifest.record, Manifest(sums=manifest.sums, shards=manifest.shards))
     return files
+
+
+def _copy_blocks(source: Store, address: str, names: set[str], folder: Path) -> None:
+    for name in names:
+        (folder / FOLDER).mkdir(mode=0o700, exist_ok=True)
+        source.folders.at(address).copy(name, folder / FOLDER)
 
 
 def _write_database(store: Store, tables: Collection[Table], path: Path) -> None:
@@ -95,10 +99,17 @@ def _write_database(store: Store, tables: Collection[Table], path: Path) -> None
 def replace_content(store: Store, tables: Collection[Table], source: Store) -> None:
     """In one transaction, so that readers go straight from the old content to the new."""
     with store.database.transaction(write=True) as transaction:
+        before = (session := Session(store, transaction)).manifest()
         for name, copied in (_COPIED | {table.name: "1 = 1" for table in tables}).items():
             transaction.execute(f"DELETE FROM {name} WHERE {copied}")
         _copy(source.database, tables, transaction)
-        _bring_blocks(session := Session(store, transaction), source, store.folder)
+        manifest = session.manifest()
+        _copy_blocks(source, manifest.address, manifest.files(), store.folder)  # Those there may be damaged.
+        for address in filter(None, [*before.moved_from, before.address]):
+            with suppress(WorkspaceError):  # Storage that is gone for good must not be waited for ever after.
+                if store.folders.is_own(address):
+                    manifest.moved_from.append(address)
+                    session.save_record(Manifest.record, manifest)
         session.advance_version()
 
 

@@ -40,8 +40,8 @@ class Manifest(msgspec.Struct):
 
     address: str = ""
     """Of the files. Empty for the workspace's own folder, so that the workspace can be moved."""
-    moved_from: str = ""
-    """An address that may still have to be emptied."""
+    moved_from: list[str] = []
+    """Addresses that may still have to be emptied."""
     sums: Listing = {}
     """What names no device."""
     shards: list[Listing] = []
@@ -55,8 +55,9 @@ class Manifest(msgspec.Struct):
 class Folders:
     """Where one workspace may keep the files. No two workspaces share a folder, or each would delete the other's."""
 
-    def __init__(self, workspace: Path, key: Callable[[], bytes]) -> None:
-        self._workspace, self._key = workspace.resolve(), key
+    def __init__(self, settings_file: Path, key: Callable[[], bytes]) -> None:
+        self._workspace, self._settings_name = settings_file.parent.resolve(), settings_file.name
+        self._key = key
 
     @property
     def _owner(self) -> str:
@@ -65,17 +66,31 @@ class Folders:
     def at(self, address: str) -> Folder:
         return Folder(address or str(self._workspace / FOLDER))
 
+    def address_of(self, setting: str | None) -> str:
+        """Empty for the workspace's own folder, however that is named."""
+        address = (setting or "").rstrip("/")
+        return "" if Path(address).resolve() == self._workspace / FOLDER else address
+
     def is_own(self, address: str) -> bool:
+        if not self._is_outside(address):
+            return True
         folder = self.at(address)
-        return not address or (_OWNER in folder.names() and folder.read(_OWNER).item() == self._owner)
+        return _OWNER in folder.names() and folder.read(_OWNER).item() == self._owner
 
     def claim(self, address: str) -> Folder:
         (folder := self.at(address)).make()
-        if address and _OWNER not in folder.names():
+        if (path := Path(address).resolve()).name == FOLDER and path.with_name(self._settings_name).exists():
+            raise WorkspaceError(f"{address} is part of another workspace. Give each its own ping_shards.")
+        if self._is_outside(address) and _OWNER not in folder.names():
             folder.write(pl.DataFrame({_OWNER: self._owner}), _OWNER)
         if not self.is_own(address):
             raise WorkspaceError(
-                f"{address} holds the shards of another workspace, or of this one before it was copied or moved. Give "
-                f"each workspace its own ping_shards. If the other is gone for good, delete the file {_OWNER} there."
+                f"{folder.address} holds the shards of another workspace, or of this one before it was copied or "
+                "moved. Give each workspace its own ping_shards. If the other is gone for good, delete the file "
+                f"{_OWNER} there."
             )
         return folder
+
+    def _is_outside(self, address: str) -> bool:
+        """A copy of the workspace would use the same one."""
+        return bool(address) or (self._workspace / FOLDER).is_symlink()

@@ -67,7 +67,7 @@ class Store:
         self.zone = zone(self.region.timezone)
         self.database = linked_database(self.folder) if linked else Sqlite(self.folder / DATABASE_FILE)
         self.kept_hospitals: tuple[int, Hospitals] | None = None
-        self.folders = Folders(self.folder, lambda: self.key)
+        self.folders = Folders(self.folder / SETTINGS_FILE, lambda: self.key)
         self.own_versions = 0
         """How far the writes made through this object have moved the version."""
 
@@ -157,19 +157,33 @@ class Store:
         try:
             with self.database.transaction(write=True, wait_s=wait_s) as transaction:
                 manifest = (session := Session(self, transaction)).manifest()
-                for address in {"", manifest.address, manifest.moved_from, self.shards_address}:
+                files, moved_from = manifest.files(), []
+                # Those most likely to be out of reach come last.
+                addresses = ["", manifest.address, *manifest.moved_from, self.shards_address]
+                for address in dict.fromkeys(addresses):
+                    left = address != manifest.address and address in manifest.moved_from
                     if self.folders.is_own(address):
                         # One folder may go by two addresses, so a listed file stays wherever it is.
-                        self.folders.at(address).keep_only(manifest.files())
-                if manifest.moved_from:
-                    session.save_record(Manifest.record, msgspec.structs.replace(manifest, moved_from=""))
+                        (folder := self.folders.at(address)).keep_only(files)
+                        if left and files & folder.names():
+                            moved_from.append(address)
+                    elif address == manifest.address:
+                        return False
+                    elif left:
+                        _log.warning(
+                            "Delete the shards left at %s, unless another workspace uses them", address
+                        )
+                if moved_from != manifest.moved_from:
+                    session.save_record(
+                        Manifest.record, msgspec.structs.replace(manifest, moved_from=moved_from)
+                    )
         except WorkspaceError:
             return False
         return True
 
     @property
     def shards_address(self) -> str:
-        return (self.settings(Storage).ping_shards or "").rstrip("/")
+        return self.folders.address_of(self.settings(Storage).ping_shards)
 
     def version(self) -> int:
         """Grows with each committed write that changed something."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import msgspec
 import polars as pl
 
 from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.regulars import NEVER, classify
+from carecast.crowd.stays import REACH_S
 from carecast.crowd.tracks import PAIR
 from carecast.crowd.volume import QUARTERS, merged
 from carecast.inputs.pings.shards import DATASETS
@@ -42,4 +44,6 @@ def migrate_pings(session: Session, rows_of: Callable[[str], pl.DataFrame | None
     for dataset, rows in zip(DATASETS, (sightings, stays, partial_stays, unmasked), strict=True):
         if rows is not None:
             state.shards[0].replace(dataset, rows.sort(*PAIR, dataset.time))
+    final_s = state.oldest(None).stays_s + REACH_S
+    session.save_record(state.span.record, msgspec.structs.replace(state.span, final_before_s=final_s))
     state.save()

@@ -63,14 +63,15 @@ def _take_off_sums(state: State, stays: pl.DataFrame) -> None:
     calendar = MarkCalendar.covering(first_s, max(last_s, state.span.last_s), state.session.timezone)
     tables = DaySums(corrections=state.sums.read(SUMS["corrections"])).correction_tables(calendar)
     theirs = SettledSums.of(with_corrections(stays, tables, calendar, state.rules), calendar, 0).rows
-    theirs = theirs.filter(pl.col("day_s") < state.span.summed_before_s).with_columns(-pl.col(list(COLUMNS)))
+    theirs = theirs.filter(pl.col("day_s") < state.summed_before_s).with_columns(-pl.col(list(COLUMNS)))
     left = SettledSums(state.sums.read(SUMS["settled"])) + SettledSums(theirs)
     state.sums.replace(SUMS["settled"], left.rounded())
 
 
 def forget_everyone(session: Session, span: PingSpan) -> None:
     session.writes_blocks = True
-    session.save_record(Manifest.record, Manifest(session.manifest().address))
+    manifest = session.manifest()
+    session.save_record(Manifest.record, Manifest(manifest.address, manifest.moved_from))
     # The log begins again after its last ping, or the next ingest would count the old hours from nothing. An odd
     # second is no hour mark, which would be counted as empty.
     begins_s = (span.last_s + 1) | 1

@@ -66,12 +66,12 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None,
 
     # After every hash has expired, the log begins again where it stopped.
     batch = PingVolume(quarters, span.first_s) if span and not earlier else PingVolume.of(quarters)
-    window = Window.of(batch, session.timezone, rules, earlier, span.summed_before_s if span else 0)
+    window = Window.of(batch, session.timezone, rules, earlier, state.summed_before_s)
     note_pings_ahead(batch, window.volume, found.report)
     state.arrange(found.shards)
     forgotten = ForgottenDevices.of(state, start_s)
     add = partial(
-        _add, state.shards, window, (batch.first_s, batch.newest_s), forgotten, state.oldest(window)
+        _add, state.shards, window, (batch.first_s, batch.newest_s), forgotten, state.oldest(window.volume)
     )
     whole, kept, dropped = zip(*found.sightings.collect(add), strict=True)
     found.report.reject(REASON, sum(dropped))
@@ -79,6 +79,7 @@ def ingest_pings(session: Session, ingest: Ingest, on_progress: Progress | None,
     shards: Shards[TrackSource] = spread(whole)
     counts, sums = presence_counts(shards, window, session.hospitals, state.standing_sums(window, batch))
     state.advance(window, list(kept), sums)
+    counts = counts.filter(pl.col("time").dt.epoch("s") >= (span.final_before_s if span else 0))
     counts = without_owed_hours(session, watched(session, counts), window.volume, batch, lacking)
     session.save_record(_DATUM, options.source_datum)
     return Ingested("pings", found.report, *_store_counts(session, ingest.id, counts, window))

@@ -18,6 +18,10 @@ class PingSpan(msgspec.Struct, frozen=True):
     """The stays that closed before this midnight are in the days' sums. Release 0.1.0 kept none."""
     resumed_s: int = 0
     """The end of the last silence that was long enough for the staff to be forgotten."""
+    summed_with_s: tuple[int, int] = (0, 0)
+    """The shortest and longest visit by the rules that the sums were made under."""
+    final_before_s: int = 0
+    """Earlier counts rest on stays that have expired, so no change of rules can revise them."""
 
     @property
     def began_s(self) -> int:

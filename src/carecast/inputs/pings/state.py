@@ -12,6 +12,7 @@ import polars as pl
 from carecast.crowd.completeness import LOOKS_BACK_S
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.sightings import shards_for
+from carecast.crowd.stays import REACH_S
 from carecast.crowd.sums import DaySums
 from carecast.crowd.volume import QUARTERS, PingVolume
 from carecast.crowd.window import Window, partial_stays_reach_s, sightings_reach_s, stays_reach_s
@@ -48,6 +49,15 @@ class State:
         self.shards = [Shard(folder, listing) for listing in self._manifest.shards or [{}]]
         session.writes_blocks = True
 
+    @property
+    def summed_before_s(self) -> int:
+        """Under other limits, a stay would not be taken off as it was added. So all days are then summed again."""
+        return self.span.summed_before_s if self.span and self.span.summed_with_s == self._limits_s else 0
+
+    @property
+    def _limits_s(self) -> tuple[int, int]:
+        return self.rules.min_stay_s, self.rules.max_stay_s
+
     def volume(self) -> PingVolume | None:
         quarters = self.sums.read(VOLUME)
         return PingVolume(quarters, self.span.first_s) if self.span and quarters.height else None
@@ -57,8 +67,8 @@ class State:
         late_s = volume.watermark_s - round(self.rules.late_h * HOUR_S) if volume else 0
         return max(late_s // QUARTER_S * QUARTER_S, self.span.closed_before_s if self.span else 0)
 
-    def oldest(self, window: Window) -> Oldest:
-        closed_s, rules = self.accepts_from_s(window.volume), self.rules
+    def oldest(self, volume: PingVolume | None) -> Oldest:
+        closed_s, rules = self.accepts_from_s(volume), self.rules
         midnight_s = closed_s - DAY_S  # The earliest that a later batch can reach back to.
         return Oldest(
             closed_s - sightings_reach_s(rules),
@@ -91,14 +101,24 @@ class State:
             earlier, self.sums = self.sums, Blocks(folder, {})
             for dataset in (VOLUME, FORGOTTEN, *SUMS.values()):
                 self.sums.replace(dataset, earlier.read(dataset))
-            self._manifest.moved_from, self._manifest.address = self._manifest.address, address
+            self._manifest.moved_from.append(self._manifest.address)
+            self._manifest.address = address
 
     def advance(self, window: Window, shards: list[Shard], sums: DaySums) -> None:
         """Save the state as a batch leaves it."""
-        volume, over_before_s, oldest_s = window.volume, window.over_before_s, self.oldest(window).stays_s
-        resumed_s = volume.resumed_s(self.rules.forget_days * DAY_S)
-        resumed_s = max(resumed_s, self.span.resumed_s if self.span else 0)
-        span = PingSpan(volume.first_s, volume.last_s, self.accepts_from_s(volume), over_before_s, resumed_s)
+        volume, over_before_s, before = window.volume, window.over_before_s, self.span or PingSpan(0, 0, 0)
+        oldest_s, resumed_s = self.oldest(volume).stays_s, volume.resumed_s(self.rules.forget_days * DAY_S)
+        if self.span and not self.sums.starts_s(VOLUME):  # Every hash had expired, the staff's too.
+            resumed_s = max(resumed_s, volume.quarters["first_s"][0])
+        span = PingSpan(
+            volume.first_s,
+            volume.last_s,
+            self.accepts_from_s(volume),
+            over_before_s,
+            max(resumed_s, before.resumed_s),
+            self._limits_s,
+            max(oldest_s + REACH_S, before.final_before_s),
+        )
         self.session.save_record(PingSpan.record, span)
 
         self.sums.replace(VOLUME, volume.quarters.filter(pl.col("first_s") >= oldest_s - LOOKS_BACK_S))
