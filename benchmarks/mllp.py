@@ -86,7 +86,8 @@ def speed(folder: Path, database: str | None, days: int, arrivals: int) -> list[
     now = datetime.now(UTC).replace(microsecond=0)
     hospitals = made_up_hospitals(np.random.default_rng(0))
     workspace, first = new_workspace(folder, hospitals, database), hospitals.ids[0]
-    visits = simulate_city(hospitals, now.replace(second=0), Scenario(days=days, phone_share=0.05)).visits
+    scenario = Scenario(days=days + 1, phone_share=0.05)  # The last is today, which may only have begun.
+    visits = simulate_city(hospitals, now.replace(second=0), scenario).visits
     messages = [message for _, message in as_messages(visits)]
     key = {"Authorization": f"Bearer {workspace.keys.add('benchmark', 'view')}"}
     assert not run(["run", "--once", "-w", str(folder)])
