@@ -130,7 +130,7 @@ def stored_mb(workspace: Workspace) -> list[float]:
     """Of each of `PARTS`, of the whole file, and of the pings' shards."""
     path = workspace.folder / DATABASE_FILE
     with workspace.store.read() as session:
-        sizes = session.transaction.execute("SELECT name, pgsize FROM dbstat WHERE aggregate").fetchall()
+        sizes = session.transaction.execute("SELECT name, pgsize FROM dbstat('main', 1)").fetchall()
     parts = [sum(size for name, size in sizes if name.startswith(starts)) for starts in PARTS.values()]
     shards = sum(file.stat().st_size for file in workspace.folder.glob("ping-shards/*"))
     return [size / 1e6 for size in (*parts, path.stat().st_size, shards)]
