@@ -1,4 +1,4 @@
-"""Write the samples of a format version: python -m tests.formats.make tests/formats/v1
+"""Write the samples of a format version: python -m tests.formats.make tests/formats/vN
 
 A released version's samples are never written again. All of their data is made up.
 """

@@ -34,8 +34,7 @@ def workspace(samples, tmp_path):
 
 
 def test_the_newest_samples_have_every_kind_of_model():
-    unreleased = {"bed-model"} if VERSIONS[-1].name == "v1" else set()
-    assert {path.stem for path in VERSIONS[-1].glob("*.model")} == set(_CLASSES) - unreleased
+    assert {path.stem for path in VERSIONS[-1].glob("*.model")} == set(_CLASSES)
 
 
 @pytest.mark.parametrize(
