@@ -139,6 +139,11 @@ def _local(time: datetime, zone: ZoneInfo) -> datetime:
     return time.replace(tzinfo=zone) if time.tzinfo is None else time.astimezone(zone)
 
 
+def day_start(time: datetime) -> datetime:
+    """The midnight that begins its day, in its own zone. Where midnight comes twice, it is the first."""
+    return time.replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+
+
 def clock_text(time: datetime | None, now: datetime) -> str | None:
     """With the day, unless that is today.
 

@@ -1,3 +1,4 @@
+import pickle
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -61,6 +62,12 @@ def test_duplicates_count_once_and_conflicts_are_reported(read):
     reading = read("time,value", *hourly(1, 2, 3), *hourly(1, 9))
     assert reading.frame["value"].to_list() == [1, 9, 3]
     assert reading.report.rejected == {DUPLICATE: 1, CONFLICT: 1}
+
+
+def test_only_rows_that_held_something_else_are_mendable_also_in_another_process(read):
+    report = read("time,value", *hourly(1, 2, "", 4, 5, 6), "time,value", *hourly(1, 9), "Total,28").report
+    assert report.rejected.total() == 5
+    assert report.mendable == pickle.loads(pickle.dumps(report)).mendable == report.rejected[CONFLICT] == 1
 
 
 def test_several_series_under_one_id_are_refused(read):

@@ -8,8 +8,9 @@ import polars as pl
 
 from carecast.privacy import keyed_hashes
 from carecast.store.store import Session
+from carecast.tabular.report import Harmless
 
-REASON = "erased with carecast forget"
+REASON = Harmless("erased with carecast forget")
 
 
 def marks_of(session: Session, hashes: pl.Series) -> pl.Series:

@@ -13,6 +13,7 @@ from carecast.inputs.declaration import Ingest, Ingested, Input
 from carecast.inputs.sources import Remembered, take_back
 from carecast.store.store import Session
 from carecast.store.tables import TIME, Table
+from carecast.times import day_start
 
 INGESTS = Table(
     "ingests",
@@ -65,7 +66,7 @@ def record(
 
 def running(session: Session, kind: str, feed: str, options: str, at: datetime) -> int:
     """The id under which a live feed stores today. It has a new one each day, and after an undo."""
-    midnight = at.replace(hour=0, minute=0, second=0, microsecond=0)
+    midnight = day_start(at)
     table = session.table(INGESTS, kind=kind, subject=_LIVE, sources=feed, options=options)
     if (going := table.read(midnight).filter(pl.col("undone_at").is_null())).height:
         return going["id"][-1]

@@ -23,7 +23,7 @@ from carecast.series.tables import READINGS, readings_table
 from carecast.store.store import Session
 from carecast.store.tables import TIME, Table, without
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import Report
+from carecast.tabular.report import Harmless, Report
 from carecast.times import HOUR_S
 
 if TYPE_CHECKING:
@@ -228,13 +228,15 @@ def _corrections(
             nulls_equal=True,
         )
         outdated = outdated.filter(pl.col("reach") <= pl.col("as_of")).unique(KEY)
-        reason = Message("a value that was since corrected (", Option("overwrite", True), " puts it back)")
+        reason = Harmless("a value that was since corrected (", Option("overwrite", True), " puts it back)")
         report.reject(reason, outdated.height)
         conflicts = conflicts.join(outdated, on=KEY, how="anti")
         if report.shape == "arrivals":
             edge = pl.col("time").is_in(source["time"].sort().gather([0, -1]).implode())
             partial = edge & (pl.col("value_new") < pl.col("value"))
-            report.reject("an hour that the list covers only in part", conflicts.filter(partial).height)
+            report.reject(
+                Harmless("an hour that the list covers only in part"), conflicts.filter(partial).height
+            )
             conflicts = conflicts.filter(~partial)
     table.insert(conflicts.with_columns(replaced_by=ingest, as_of=pl.max_horizontal("reach", "newest")))
     return conflicts

@@ -19,6 +19,7 @@ from carecast.series.belief import hourly_readings
 from carecast.series.retention import Retention
 from carecast.store.store import Session, Store
 from carecast.store.tables import TIME, Table
+from carecast.times import day_start
 
 LEADS_H = (1, 3, 6, 12, 24)
 WAITS = "waits"
@@ -157,8 +158,7 @@ def _daily(cases: pl.DataFrame) -> pl.DataFrame:
 
 
 def _day_start(session: Session, time: datetime) -> datetime:
-    local = time.astimezone(session.store.zone)
-    return local.replace(hour=0, minute=0, second=0, microsecond=0, fold=0).astimezone(UTC)
+    return day_start(time.astimezone(session.store.zone)).astimezone(UTC)
 
 
 def _us(time: datetime) -> pl.Expr:

@@ -21,7 +21,7 @@ from carecast.series.hourly import by_hour
 from carecast.series.usual import on_ordinary_days
 from carecast.settings import Section
 from carecast.store.store import Session
-from carecast.times import HOUR_MS, NEVER_MS, from_ms, time_type, to_ms, to_us
+from carecast.times import HOUR_MS, NEVER_MS, day_start, from_ms, time_type, to_ms, to_us
 
 Alert = Literal["over", "at_risk", "possible", "calm", "unknown"]
 WARNINGS: tuple[Alert, ...] = ("over", "at_risk")
@@ -225,7 +225,7 @@ def default_thresholds(session: Session, metric: Metric, now: datetime, rare_sha
 
     A capacity would not do: beds or stretchers are often far fewer than the people present on an ordinary day.
     """
-    midnight = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC)
+    midnight = day_start(now).astimezone(UTC)
     readings = judgment(session, now).believed(metric, midnight - timedelta(weeks=THRESHOLD_WEEKS))
     readings = by_hour(readings.filter(pl.col("time").dt.epoch("s") <= midnight.timestamp()), metric)
     hospital, time_s = readings["hospital_id"].rle_id(), readings["time"].dt.epoch("s")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from carecast.tabular.report import Report
+from carecast.tabular.report import Harmless, Report
 from carecast.times import HOUR_US
 
 SILENT_DAYS = 7
@@ -15,7 +15,7 @@ def distinct_arrivals(rows: pl.DataFrame, report: Report) -> pl.DataFrame:
     """The `hospital_id` and `time` of `rows`, less those that repeat another's `visit_id` and time."""
     repeated = pl.col("visit_id").is_not_null() & ~pl.struct(pl.all()).is_first_distinct()
     distinct = rows.filter(~repeated) if rows["visit_id"].count() else rows
-    report.reject("a repeat of another row's visit id and time", rows.height - distinct.height)
+    report.reject(Harmless("a repeat of another row's visit id and time"), rows.height - distinct.height)
     report.note(f"Each row was taken as one arrival: {distinct.height:,} were counted into hours.")
     return distinct.drop("visit_id")
 

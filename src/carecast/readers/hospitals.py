@@ -27,7 +27,7 @@ from carecast.tabular.datum import Datum, to_wgs84
 from carecast.tabular.formats import is_pbf
 from carecast.tabular.names import key, listing
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import Report
+from carecast.tabular.report import Harmless, Report
 from carecast.tabular.sources import DatabaseSource, FrameSource, Origin, Source, origins
 
 MAX_HOSPITALS = 100_000
@@ -69,7 +69,7 @@ def read_hospitals(
     placed: dict[Hospital, str] = {}
     for row in rows:
         placed.setdefault(_hospital(row, options.source_datum, remarks), row.place)
-    report.reject("exact duplicate", len(rows) - len(placed))
+    report.reject(Harmless("exact duplicate"), len(rows) - len(placed))
     hospitals = _with_ids(placed, report)
     if names := [each.name for each in hospitals if not each.placed and each.id not in known]:
         report.note(

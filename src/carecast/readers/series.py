@@ -20,7 +20,7 @@ from carecast.tabular.cells import as_ids, as_labels, label_text
 from carecast.tabular.formats import load
 from carecast.tabular.names import key, listing, lookup, naming
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import ParsedTable, Report
+from carecast.tabular.report import Harmless, ParsedTable, Report
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import TOTAL_ROW, Screen, check_usable
 from carecast.tabular.sources import Origin, Source, origins
@@ -29,7 +29,7 @@ from carecast.tabular.zones import ClockChange, Localized, clock_changes, locali
 from carecast.times import as_times
 
 ONE_SERIES = "series"
-DUPLICATE = "an exact duplicate of another reading"
+DUPLICATE = Harmless("an exact duplicate of another reading")
 CONFLICT = "a later row gives another value for the same hospital and time, and is used"
 SKIPPED_HOUR = "a time that the clock skipped in spring"
 

@@ -8,6 +8,7 @@ from carecast.errors import Message, Option
 from carecast.readers.posted import Posted, is_duration, is_withdrawn, parse_posted
 from carecast.tabular.cells import as_text, factorise
 from carecast.tabular.names import listing, naming
+from carecast.tabular.report import Harmless
 from carecast.tabular.sheet import Screen
 
 UNREADABLE = "a value that cannot be read"
@@ -129,4 +130,4 @@ def _leave_out_missing(screen: Screen, name: str, values: pl.Series) -> None:
         screen.report.note(
             "Words in ", listing([name]), shown, " were taken to mean that the value is missing."
         )
-    screen.leave_out(missing, "no value", name)
+    screen.leave_out(missing, Harmless("no value"), name)

@@ -19,7 +19,7 @@ from carecast.tabular.formats import holds_events, load
 from carecast.tabular.names import map_columns, missing_column, naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.records import nested
-from carecast.tabular.report import ParsedTable, Report
+from carecast.tabular.report import Harmless, ParsedTable, Report
 from carecast.tabular.several import read_each, stack
 from carecast.tabular.sheet import Screen, Sheet, check_usable
 from carecast.tabular.sources import File, Origin, Source, origins
@@ -101,7 +101,9 @@ def _tidied(table: ParsedTable) -> ParsedTable:
     frame, report = table.frame, table.report
     if frame["visit_id"].count() and frame["visit_id"].hash().n_unique() < frame.height:
         distinct = frame.filter(pl.col("visit_id").is_null() | pl.struct(pl.all()).is_first_distinct())
-        report.reject("an exact duplicate of another visit, id included", frame.height - distinct.height)
+        report.reject(
+            Harmless("an exact duplicate of another visit, id included"), frame.height - distinct.height
+        )
         frame = distinct
     note_unused(report, VISITS)
     return ParsedTable(frame, report)

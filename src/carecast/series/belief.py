@@ -14,7 +14,7 @@ from carecast.series.disclosure import Disclosure, hidden_readings
 from carecast.series.history import history
 from carecast.series.hourly import by_hour
 from carecast.store.store import Session
-from carecast.times import HOUR_S, to_us
+from carecast.times import HOUR_S, day_start, to_us
 
 RECENT = timedelta(weeks=8)
 """How much history says what is usual."""
@@ -27,7 +27,7 @@ Limits = Mapping[Metric, dict[str, int]]
 
 def recent_since(now: datetime) -> datetime:
     """The recent weeks move on once a day, so that what is worked out from them holds in between."""
-    return now.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - RECENT
+    return day_start(now.astimezone(UTC)) - RECENT
 
 
 class Judgment:

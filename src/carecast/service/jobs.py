@@ -1,7 +1,6 @@
 """What the service's worker does. Each job opens the workspace anew, and returns only what may be logged."""
 
 import logging
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,11 +18,6 @@ from carecast.workspace import SETTINGS_FILE, Workspace
 Fields = dict[str, Any]
 
 _LOGGED_AS = {"pings": {"added": "new_hours", "updated": "revised_hours"}, "series": {"updated": "corrected"}}
-_NO_LOSS = re.compile(
-    r"exact duplicate|a repeat of|a total,|a note,|no value|not chosen|carecast forget|since corrected"
-    r"|more confident is used|covers only in part"
-)
-"""Reasons for leaving a row out that lose nothing. A file with any other is kept longer, so that it can be mended."""
 
 
 class JobContext(NamedTuple):
@@ -52,7 +46,7 @@ def ingest_files(
     result = {
         "rows": sum(part.report.rows for part in parts),
         "left_out": dict(left_out),
-        "mendable": sum(rows for reason, rows in left_out.items() if not _NO_LOSS.search(reason)),
+        "mendable": sum(part.report.mendable for part in parts),
         "notes": list(dict.fromkeys(for_log(note) for part in parts for note in part.report.notes)),
     }
     names = _LOGGED_AS.get(feed.kind, {})

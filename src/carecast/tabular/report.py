@@ -10,7 +10,12 @@ import polars as pl
 from carecast.errors import Message, Option, Part, Private, plural
 from carecast.tabular.date_order import Order
 
-NOT_CHOSEN = Message("not chosen by ", Option("where"))
+
+class Harmless(Message):
+    """A reason for leaving rows out that loses nothing, so their file need not be kept to be mended."""
+
+
+NOT_CHOSEN = Harmless("not chosen by ", Option("where"))
 
 
 class Fault(NamedTuple):
@@ -64,6 +69,11 @@ class Report:
             self.rejected[reason] += rows
             if example:
                 self.examples.setdefault(reason, example)
+
+    @property
+    def mendable(self) -> int:
+        """The rows left out that a corrected file or setting might bring in."""
+        return sum(rows for reason, rows in self.rejected.items() if not isinstance(reason, Harmless))
 
     def add(self, other: "Report") -> None:
         """Take in the report on another part of the input."""

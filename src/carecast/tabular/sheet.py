@@ -13,7 +13,7 @@ from carecast.tabular.cells import DecimalMark, Numbers, as_numbers, as_text, ma
 from carecast.tabular.conditions import Condition
 from carecast.tabular.names import find, listing
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import NOT_CHOSEN, Fault, Report
+from carecast.tabular.report import NOT_CHOSEN, Fault, Harmless, Report
 from carecast.tabular.text import Guess
 
 OVERFLOW = "\0overflow"
@@ -24,8 +24,8 @@ TOTAL = (
     r"(?:totals?|totaux|totale|totales|sum|summe|gesamt|insgesamt|合计|总计|小计|总数|合計|all|tous|average|mean)"
     r"(?:\s+(?:g[ée]n[ée]ral|r[ée]gional|provincial|for .*|of .*|\(.*\)))?\W*$|^ensemble d[ue]s? "
 )
-TOTAL_ROW = "a total, not a record"
-REPEATED_HEADER = "a repeat of the header"
+TOTAL_ROW = Harmless("a total, not a record")
+REPEATED_HEADER = Harmless("a repeat of the header")
 _NO_ROWS = "The table is empty: it has a header but no rows. Export it again."
 
 
@@ -222,15 +222,15 @@ class Screen:
             tests[TOTAL_ROW] = pl.any_horizontal(pl.all().str.contains(TOTAL))
             tests[REPEATED_HEADER] = pl.sum_horizontal(named) >= min(2, len(self.sheet.header))
         positions = rows.arg_true()
-        for found in text.select(**tests):
+        for reason, found in zip(tests, text.select(**tests), strict=True):
             if not found.any():
                 continue
             marked = self.among_kept(rows.clone().scatter(positions, found.fill_null(False)))
-            if found.name == "blank":
+            if reason == "blank":
                 self.report.rows -= int(marked.sum())
                 self._drop(marked)
             else:
-                self.leave_out(marked, found.name)
+                self.leave_out(marked, reason)
         return self.among_kept(rows)
 
     def numbers(self, name: str, grouped: bool = True) -> Numbers:

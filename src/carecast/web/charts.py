@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from carecast.times import day_start
 from carecast.web.language import ENGLISH, PageLanguage
 
 Values = Sequence[float | None]
@@ -163,7 +164,7 @@ def _time_ticks(
     """On the local clock. Midnight is named by its weekday or, if that would not do, its date."""
     hours = (end.timestamp() - start.timestamp()) / 3600
     step = next((step for step in _TICK_HOURS if hours / step <= _MOST_TICKS), 24 * math.ceil(hours / 120))
-    time = start.replace(hour=0, minute=0, second=0, microsecond=0)
+    time = day_start(start)
     while time.astimezone(UTC) <= end.astimezone(UTC):
         if time.astimezone(UTC) >= start.astimezone(UTC):
             style = "%H:%M" if time.hour else "%a" if hours <= 168 and not dated else "%d %b"

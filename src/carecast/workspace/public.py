@@ -18,6 +18,7 @@ from carecast.recommend.snapshot import Snapshot, known
 from carecast.series.disclosure import Count, Disclosure, hidden, shown
 from carecast.series.tables import counts_table
 from carecast.store.store import Session, Store
+from carecast.times import day_start
 from carecast.travel import Travel
 from carecast.workspace.public_clock import PublicQuarter
 from carecast.workspace.snapshots import load_snapshot
@@ -165,7 +166,7 @@ class Published:
             listed = [Point(self.snapshot.time(time_s), *map(known, row)) for time_s, row in rows]
             return listed if np.isfinite(values).any() else []
 
-        midnight = self.snapshot.time(now_s).replace(hour=0, minute=0, second=0, fold=0)
+        midnight = day_start(self.snapshot.time(now_s))
         today = self._hours_s >= midnight.timestamp()
         week = hidden(outlook.week[position], few_up_to).reshape(7, 24)
         return Curves(
@@ -178,7 +179,7 @@ class Published:
 
 def long_stays_of(session: Session, now: datetime, few_up_to: int) -> dict[str, LongStays]:
     """From whole days that are over and settled, so that no hour's count can be had as a difference."""
-    end = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC) - timedelta(days=1)
+    end = day_start(now).astimezone(UTC) - timedelta(days=1)
     overs = [f"over_{hours}h" for hours in _STAY_HOURS]
     # An hour with a small count is left out: its stand-in would make every share 0 or 1.
     crowded = pl.col("outpatients") >= few_up_to + 0.5

@@ -7,6 +7,7 @@ import polars as pl
 from carecast.store.store import Session
 from carecast.store.tables import TIME, Table
 from carecast.tables import visits_schema
+from carecast.times import day_start
 from carecast.visits.exports import FIELDS
 from carecast.visits.unclosed import LONGEST_OPEN_MS
 
@@ -121,7 +122,7 @@ def visits_revision(session: Session) -> int:
 
 
 def note_changed_from(session: Session, ids: list[str], since: datetime) -> None:
-    day = since.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+    day = day_start(since.astimezone(UTC))
     noted = session.record(CHANGED_FROM, dict[str, datetime]) or {}
     session.save_record(CHANGED_FROM, noted | {id_: min(day, noted.get(id_, day)) for id_ in sorted(ids)})
 

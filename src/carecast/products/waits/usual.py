@@ -10,7 +10,7 @@ from carecast.products.waits.audience import audiences_of, of_audience, prioriti
 from carecast.products.waits.expected import Waits
 from carecast.series.disclosure import Disclosure
 from carecast.store.store import Session
-from carecast.times import MINUTE_MS
+from carecast.times import MINUTE_MS, day_start
 from carecast.visits.log import VisitLog
 
 _SPAN = timedelta(days=28)
@@ -30,7 +30,7 @@ def usual_waits(session: Session, now: datetime, ids: list[str]) -> dict[str, Us
     if not ids or not stored_visits(session):
         return {}
     now = now.astimezone(session.store.zone)
-    end = now.replace(hour=0, minute=0, second=0, microsecond=0).astimezone(UTC) - timedelta(days=1)
+    end = day_start(now).astimezone(UTC) - timedelta(days=1)
     fewest, found = max(_FEWEST_WAITS, 2 * session.store.settings(Disclosure).few_up_to), {}
     came = pl.coalesce("arrived_at", "scheduled_at")
     alike = (came.dt.hour() == now.hour) & ((came.dt.weekday() > 5) == (now.isoweekday() > 5))

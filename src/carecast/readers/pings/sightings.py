@@ -25,7 +25,7 @@ from carecast.readers.pings.scan import PartialScan, Progress, Reduce, without_s
 from carecast.readers.pings.tasks import read_sources
 from carecast.tabular.datum import Datum, from_wgs84
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import Report
+from carecast.tabular.report import Harmless, Report
 from carecast.tabular.sources import Source, origins
 from carecast.tabular.zones import AMBIGUOUS_HOUR, ClockChange
 
@@ -109,9 +109,10 @@ def read_sightings(
         if (pings := int(quarters["rows"].sum())) >= _MANY_PINGS and datum_before is None:
             raise InputError(f"None of the {pings:,} pings is at a hospital. ", _NO_HITS)
         report.note(Message("No ping is at a hospital. ", _NO_HITS))
-    report.reject("an exact duplicate of another ping near a hospital", duplicates)
+    report.reject(Harmless("an exact duplicate of another ping near a hospital"), duplicates)
     report.reject(
-        "a conflicting position for the same device and time (the more confident is used)", conflicts
+        Harmless("a conflicting position for the same device and time (the more confident is used)"),
+        conflicts,
     )
     areas_m2 = hospitals.campuses.own_area_m2
     if covered := [
