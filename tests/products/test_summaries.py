@@ -94,3 +94,19 @@ def test_a_write_while_the_summary_is_made_is_not_hidden_by_it(workspace, monkey
     monkeypatch.setattr(summaries, "_packed_bands", with_a_write)
     assert not workspace.update(later).failures
     assert workspace.conditions("large", later).count == 71
+
+
+def ingest_visits(workspace):
+    times = [NOW - timedelta(minutes=7 * back) for back in range(2, 60)]
+    log = pl.DataFrame({"visit_id": [f"v{n}" for n in range(len(times))], "arrived_at": times})
+    workspace.ingest("visits", log.with_columns(ended_at="arrived_at"), hospital="large", warn=False)
+    return log["visit_id"].to_list()
+
+
+def test_a_summary_does_not_show_between_marks_that_visits_were_taken_out(workspace):
+    ingest_visits(workspace)
+    before = workspace.published(NOW)
+    workspace.undo()
+    workspace.update(NOW)
+    assert "arrivals" in workspace.published(NOW, before).snapshot.outlooks
+    assert "arrivals" not in workspace.published(NOW + HOUR / 4, before).snapshot.outlooks

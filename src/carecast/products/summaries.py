@@ -35,9 +35,9 @@ _MANY_HOSPITALS = 100
 _DAY = timedelta(days=1)
 
 
-def summaries(session: Session, now: datetime, public: bool) -> dict[Metric, Summary]:
-    """Of each metric that has readings."""
-    if (arrays := _stored(session, SUMMARIES[public], now)) is None:
+def summaries(session: Session, now: datetime, public: bool, held: bool = False) -> dict[Metric, Summary]:
+    """Of each metric that has readings. A session with counts `held` at a mark shows other readings than are stored."""
+    if held or (arrays := _stored(session, SUMMARIES[public], now)) is None:
         return _summaries(session, judgment(session, now), public)
     return {
         metric: Summary._make(arrays[f"{metric} {name}"] for name in Summary._fields)
