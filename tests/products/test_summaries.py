@@ -110,3 +110,10 @@ def test_a_summary_does_not_show_between_marks_that_visits_were_taken_out(worksp
     workspace.update(NOW)
     assert "arrivals" in workspace.published(NOW, before).snapshot.outlooks
     assert "arrivals" not in workspace.published(NOW + HOUR / 4, before).snapshot.outlooks
+
+
+def test_an_undo_that_changes_no_reading_withdraws_the_stored_forecasts_too(workspace, monkeypatch):
+    workspace.forget("visit", ingest_visits(workspace), "large")
+    workspace.update(later := NOW + HOUR)
+    workspace.undo()
+    assert not judged_again(workspace, later, monkeypatch)

@@ -204,6 +204,8 @@ class Workspace(Asking):
                     "back to a backup with carecast restore."
                 )
             undone = declared.undo(session, row["id"])
+            # Even if no reading changed, the forecasts that were made since that ingest no longer stand.
+            session.transaction.changed.add("undone ingests")
         self.audit.note("undo", f"ingest {row['id']} of {declared.name}")
         if declared.person:
             self._erase(declared)
