@@ -13,7 +13,8 @@ from carecast.hospitals import Hospital, Hospitals
 from carecast.recommend.answers import Request
 from carecast.recommend.wording import duration
 from carecast.settings import Region
-from carecast.web.patients import maps
+from carecast.web import live
+from carecast.web.patients import maps, results
 from carecast.web.settings import WebSettings
 from tests.web.conftest import NOW
 from tests.web.sites import HERE, HOURS, NOON, add, client, workspace
@@ -241,3 +242,32 @@ def test_a_square_holds_the_streets_that_cross_it(town):
     assert drawn.buffer(1e-5).contains(shapely.MultiLineString(crossing))
     assert town.post("/map/streets", json={"zoom": 15, "x": x, "y": y}).status_code == 400
     assert town.post("/map/streets", json={"zoom": 0, "x": x, "y": y}).json() == []
+
+
+def test_a_need_is_remembered_under_its_one_spelling_and_never_as_it_was_typed(tmp_path):
+    site = client(workspace(tmp_path / "w"))
+    results._piece.cache_clear()
+    sizes = set()
+    for need in ("children", "Children", "children" + " " * 300):
+        assert 'href="/hospitals/a?need=children"' in site.post("/results", data=AT | {"need": need}).text
+        sizes.add(results._piece.cache_info().currsize)
+    assert len(sizes) == 1
+
+
+@pytest.mark.parametrize("change", ["count", "retired"])
+def test_a_list_is_of_one_snapshot_even_if_the_next_is_loaded_meanwhile(tmp_path, monkeypatch, change):
+    made = workspace(tmp_path / "w", a=[12, 14, 11, 9])
+    site, ranked = client(made), live.rank
+    before = site.post("/results", data=AT).text
+
+    def then_reloaded(*given):
+        if change == "count":
+            made.undo()
+            add(made, "a", [12, 14, 11, 13])
+        else:
+            made.registry.set_retired(["a"], True)
+        site.app.state.live.refresh()
+        return ranked(*given)
+
+    monkeypatch.setattr(live, "rank", then_reloaded)
+    assert site.post("/results", data=AT).text == before

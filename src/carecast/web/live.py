@@ -59,8 +59,8 @@ class Live:
         """Never before the data was loaded, even if the machine's clock is set back."""
         return max(self._clock(), self.published.snapshot.now, key=datetime.timestamp)
 
-    def recommend(self, request: Request) -> Answer:
-        return rank(self.published.snapshot, request, self.now(), self._opened)
+    def recommend(self, request: Request, published: Published | None = None) -> Answer:
+        return rank((published or self.published).snapshot, request, self.now(), self._opened)
 
     def route(self, client: str, lat: float, lon: float, position: int, mode: Mode) -> Route:
         """Also counts `client` as on the way there."""

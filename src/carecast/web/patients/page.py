@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from carecast.recommend.safety import danger_signs, is_emergency, opening
-from carecast.recommend.services import GENERAL
+from carecast.recommend.services import GENERAL, service_name
 from carecast.web.language import LANGUAGES, PageLanguage, choose_language
 from carecast.web.pages import render
 from carecast.web.patients.maps import map_app_url
@@ -24,7 +24,8 @@ def words_for(request: Request) -> Words:
 
 
 def need_query(need: str) -> str:
-    return "" if need == GENERAL else urlencode({"need": need})
+    """In the service's one spelling, so that nothing that a patient typed is remembered with a card."""
+    return "" if (service := service_name(need or GENERAL)) == GENERAL else urlencode({"need": service})
 
 
 def page(request: Request, name: str, status: int = 200, **context: Any) -> HTMLResponse:

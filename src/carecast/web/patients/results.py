@@ -47,12 +47,14 @@ class _AnyTrip(Trip, frozen=True):
 
 
 def results_page(
-    request: Request, live: Live, trip: Trip, start: tuple[float, float], answer: Answer
+    request: Request, published: Published, trip: Trip, start: tuple[float, float], answer: Answer
 ) -> Response:
-    words, published, entries = words_for(request), live.published, answer.hospitals
+    """`published` is what gave the answer. The server may have loaded another since."""
+    words, entries, live = words_for(request), answer.hospitals, request.app.state.live
     parts, in_frame = macros(_PIECES, words.language), danger_signs(trip.need)
     guidance = [each for each in answer.guidance[1:] if each.kind != "simulated" and each not in in_frame]
-    cards = [_card(words, each, trip, answer.emergency, published) for each in entries]
+    query = need_query(trip.need)
+    cards = [_card(words, each, trip, query, answer.emergency, published) for each in entries]
     filled = {
         "at": escape(trip.at),
         "q": escape(trip.q),
@@ -69,7 +71,7 @@ def results_page(
     return as_page(request, "".join(pieces), words.language)
 
 
-def _card(words: Words, entry: Entry, trip: Trip, emergency: bool, published: Published) -> str:
+def _card(words: Words, entry: Entry, trip: Trip, query: str, emergency: bool, published: Published) -> str:
     language, id_, name, crowd = words.language, entry.hospital_id, entry.name, ("", "", "")
     if not emergency:
         # A share of a stand-in would be a wrong number.
@@ -78,7 +80,7 @@ def _card(words: Words, entry: Entry, trip: Trip, emergency: bool, published: Pu
         crowd = state, words.state(state), words.share_on_arrival(entry) if exact else ""
     age = entry.as_of and words.age(entry.as_of)
     pieces = (
-        _piece(language, "card_top", entry.rank, id_, name, emergency, need_query(trip.need)),
+        _piece(language, "card_top", entry.rank, id_, name, emergency, query),
         _piece(language, "figures", *words.main_figure(entry, emergency), *crowd),
         _piece(language, "trip", *words.journey(entry, trip.mode)),
         _piece(language, "reasons", *words.reasons(entry)),

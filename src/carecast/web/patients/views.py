@@ -48,16 +48,16 @@ async def results(request: Request) -> Response:
     )  # Dependencies would add a tenth to its time.
     if (start := trip.start) is None:
         return await _ask_where(request, live, trip)
-    lat, lon = start
+    (lat, lon), published = start, live.published
     try:
         answer = live.recommend(
-            answers.Request(lat=lat, lon=lon, mode=trip.mode, need=trip.need, prefer=trip.prefer)
+            answers.Request(lat=lat, lon=lon, mode=trip.mode, need=trip.need, prefer=trip.prefer), published
         )
     except InputError:
         return _refuse(request, live, trip, ())
     if not answer.in_region:
         return _refuse(request, live, trip, answer.notes)
-    return results_page(request, live, trip, start, answer)
+    return results_page(request, published, trip, start, answer)
 
 
 @router.get("/hospitals")
