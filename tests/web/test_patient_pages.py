@@ -271,3 +271,15 @@ def test_a_list_is_of_one_snapshot_even_if_the_next_is_loaded_meanwhile(tmp_path
 
     monkeypatch.setattr(live, "rank", then_reloaded)
     assert site.post("/results", data=AT).text == before
+
+
+def test_a_server_outlives_a_restore_that_takes_away_a_hospital_with_opened_routes(tmp_path, monkeypatch):
+    made = workspace(tmp_path / "w", a=[12, 14, 11, 13])
+    made.backup(tmp_path / "backup.zip")
+    made.registry.add({"id": "new", "name": "New", "lat": "45.02", "lon": "7"})
+    monkeypatch.setattr(live.Live, "_clock", lambda _: NOON)
+    site = client(made, None)
+    assert site.post("/hospitals/new", data=AT).status_code == 200
+    made.restore(tmp_path / "backup.zip", made.folder, replace=True)
+    site.app.state.live.keep_up()
+    assert "Hospital a" in text(site.post("/results", data=AT)) and not site.app.state.live.failing

@@ -64,10 +64,10 @@ class Live:
 
     def route(self, client: str, lat: float, lon: float, position: int, mode: Mode) -> Route:
         """Also counts `client` as on the way there."""
-        now = self.now()
+        now, opened = self.now(), self._opened
         route = self.published.snapshot.travel.route(lat, lon, position, mode, now)
         if route.travel_min is not None and not self._fixed:
-            self._unsaved |= self._opened.add(client, position, route.travel_min, now)
+            self._unsaved |= opened.add(client, position, route.travel_min, now)
         return route
 
     def kept(self, key: Hashable, make: Callable[[], bytes]) -> bytes:
@@ -101,7 +101,11 @@ class Live:
             settings = workspace.settings(WebSettings)
             # A clock that stands still never reaches a mark, and new settings may hide more.
             holding = same_files and not self._fixed
-            self.published = workspace.published(now, self.published if holding else None)
+            published = workspace.published(now, self.published if holding else None)
+            # Routes are counted by position in the list of hospitals, which a restore can shorten.
+            same_list = published.snapshot.hospitals.ids == self.published.snapshot.hospitals.ids
+            opened = self._opened if same_files and same_list else workspace.routes_opened()
+            self.published, self._opened = published, opened
             self.workspace, self.settings, self._stamp = workspace, settings, stamp
             self.frames, self.failing = {}, False
 
