@@ -7,6 +7,7 @@ import io
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from importlib import metadata
 from typing import Any
 
 import msgspec
@@ -33,6 +34,8 @@ Bands = Callable[[Metric, dict[str, int]], pl.DataFrame]
 _MANY_HOSPITALS = 100
 """An ingest of fewer leaves the summary to others: a region may send one for each of its hospitals."""
 _DAY = timedelta(days=1)
+_RELEASE = metadata.version("carecast")
+"""Another may judge the same readings otherwise."""
 
 
 def summaries(session: Session, now: datetime, public: bool, held: bool = False) -> dict[Metric, Summary]:
@@ -153,7 +156,7 @@ def _stored(session: Session, name: str, now: datetime) -> Any:
 def _stamp(store: Store) -> str:
     """All that they depend on outside the database."""
     settings = store.region.timezone, store.settings(Disclosure), store.settings(CountingRules)
-    return msgspec.json.encode([Summary._fields, *settings]).decode()
+    return msgspec.json.encode([_RELEASE, Summary._fields, *settings]).decode()
 
 
 PRODUCT = Product(stage="summary of readings", update=_update)
