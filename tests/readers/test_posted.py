@@ -126,3 +126,12 @@ def test_ontario_loads_as_it_is(data):
 )
 def test_a_period_or_a_minimum_in_a_name_is_no_unit(name, minutes):
     assert figures(feed(name, a=["45"]), "wait_min") == [(minutes, None, None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "minutes"),
+    [("Wait (mm:ss)", 2.5), ("Wait (min:sec)", 2.5), ("wait_seconds", 2.5), ("Wait (hh:mm:ss)", 150)],
+)
+def test_a_header_says_when_a_clock_is_minutes_and_seconds(name, minutes):
+    read = read_series(feed(name, north=["2:30", "1:02:30"]), ReadOptions(), "wait_min")
+    assert read.frame["value"].to_list() == [minutes, 62.5]

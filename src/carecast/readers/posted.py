@@ -95,9 +95,10 @@ def _unit(word: str) -> float:
 
 def _minutes(text: str, unit: float) -> float | None:
     if clock := _CLOCK.fullmatch(text):
-        return sum(
-            float(part or 0) * size for part, size in zip(clock.groups(), _UNITS.values(), strict=True)
-        )
+        parts = clock.groups()
+        if unit < 1 and text == f"{clock[2]}:{clock[3]}":  # Among seconds, "2:10" is minutes and seconds.
+            parts = (None, None, clock[2], clock[3])
+        return sum(float(part or 0) * size for part, size in zip(parts, _UNITS.values(), strict=True))
     total, end, before = 0.0, 0, None
     while end < len(text):
         if (part := _PART.match(text, end)) is None:

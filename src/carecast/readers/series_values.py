@@ -17,7 +17,12 @@ MOST_UNREADABLE = 0.1
 """A share of one hospital's cells. Past it none is used, since the readable ones may be only its short waits."""
 
 _REMEDY = Message("Check ", naming("value"), " and ", Option("decimal"), ".")
-_UNITS = {r"min(ute)?s?": 1.0, r"h(ou)?rs?|h|heures": 60.0, r"sec(ond)?s?|s": 1 / 60}
+_UNITS = {
+    r"(?<!:)(mm?|min(ute)?s?):(ss?|sec(ond)?s?)": 1 / 60,
+    r"min(ute)?s?": 1.0,
+    r"h(ou)?rs?|h|heures": 60.0,
+    r"sec(ond)?s?|s": 1 / 60,
+}
 _NO_UNIT = re.compile(
     r"(?:\d |'|\b(?:last|past|previous|prior|this|current|next|per|each|by|peak|after|of the) )"
     r"(?:min(?:ute)?s?|h(?:ou)?rs?|h|heures|sec(?:ond)?s?|s)\b"
