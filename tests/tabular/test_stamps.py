@@ -48,3 +48,11 @@ def test_edges_of_the_day():
 )
 def test_date_orders(cells, fitting):
     assert date_orders([pl.Series(cells)]).fitting == fitting
+
+
+@pytest.mark.parametrize("month", ["2025-03", "2025M3", "03/2025", "Mar 2025", "mars-2025"])
+def test_a_month_is_its_first_day_only_in_a_column_of_months(month):
+    months = read_stamps(pl.Series([month, None]), None, ignore_offset=False)
+    assert months.local.cast(pl.Datetime("us")).to_list() == [datetime(2025, 3, 1), None]
+    dates = read_stamps(pl.Series(["2025-03-04 09:00", month]), None, ignore_offset=False)
+    assert dates.unreadable.to_list() == [False, True]

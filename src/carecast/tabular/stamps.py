@@ -44,6 +44,10 @@ _OFFSET = (
     r"(?:\[[a-z_/+-]+\]| utc| \(?(?P<zone>[a-z]{2,5})\)?)?"
 )
 _STAMP = rf"^{_WEEKDAY}{_DATE}(?:(?:t|,? (?:at |à |- )?|[_:]){_CLOCK}{_OFFSET})?$"
+_MONTH = (
+    r"(?i)^(?:([0-9]{4})[-/m](0?[1-9]|1[0-2])"
+    rf"|({'|'.join(_MONTHS)})\.?[-/ ]([0-9]{{4}})|(0?[1-9]|1[0-2])[-/]([0-9]{{4}}))$"
+)
 _PACKED = r"^([0-9]{4})([0-9][0-9])([0-9][0-9])[t _]?([0-9][0-9]):?([0-9][0-9]):?([0-9][0-9])?"
 _SAS_DATE = r"^([0-9][0-9]?)([a-z]{3})([0-9][0-9])"
 _NOT_YET = r"|^[-+]?infinity$|^(?:000[01]|10000)-|^0?[01][-/.]0?[01][-/.]000[01]\b|^000[01]0[01]0[01]"
@@ -262,6 +266,9 @@ def read_stamps(column: pl.Series, order: Order | None, ignore_offset: bool) -> 
     sample = sample_of(text)
     if (sample != sample.str.strip_chars()).any():
         text, sample = as_text(text), as_text(sample).drop_nulls()
+    # Only in a column of months: among dates, 2025-03 is a date that was cut short.
+    if sample.str.contains(_MONTH).sum() > 0.9 * len(sample):
+        text, sample = (each.str.replace(_MONTH, "$1$4$6-$2$3$5-01") for each in (text, sample))
     stamps = Stamps()
     if _number_cells(sample).count() * 2 > len(sample):
         stamps = from_numbers(_number_cells(text))
