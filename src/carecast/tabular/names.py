@@ -119,7 +119,7 @@ def map_columns(
         )
         if ours is None:
             raise InputError(
-                f"A {kind.name} table has no ",
+                f"The {kind.name} table has no ",
                 listing([name]),
                 ". Write ",
                 naming("NAME"),
@@ -143,7 +143,7 @@ def map_columns(
 
 def missing_column(ours: str, kind: Kind, header: Sequence[str], source: str) -> InputError:
     return InputError(
-        f"A {kind.name} table needs a column for {ours}, and none has a usual name for it. ",
+        f"The {kind.name} table needs a column for {ours}, and none has a usual name for it. ",
         columns_are(header),
         " Name it with ",
         naming(ours),
