@@ -1,3 +1,4 @@
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -135,3 +136,12 @@ def test_a_period_or_a_minimum_in_a_name_is_no_unit(name, minutes):
 def test_a_header_says_when_a_clock_is_minutes_and_seconds(name, minutes):
     read = read_series(feed(name, north=["2:30", "1:02:30"]), ReadOptions(), "wait_min")
     assert read.frame["value"].to_list() == [minutes, 62.5]
+
+
+def test_clocks_that_would_be_days_are_asked_about_and_the_hint_leads_to_either_reading():
+    cells = ["45:30", "12:00"]
+    with pytest.raises(InputError, match="hours or in minutes") as asked:
+        read_series(feed("Wait (min)", north=cells), ReadOptions(), "wait_min")
+    names = re.findall(r'"(.*?)"', asked.value.cause)
+    read = [read_series(feed(name, north=cells), ReadOptions(), "wait_min") for name in names]
+    assert [each.frame["value"].to_list() for each in read] == [[2730, 720], [45.5, 12]]

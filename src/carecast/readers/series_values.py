@@ -29,6 +29,7 @@ _NO_UNIT = re.compile(
     r"|\bmin\b(?=.*wait.*\b(?:h(?:ou)?rs|h|sec(?:ond)?s)\b)"
 )
 """Words that only look like the unit: a period, as in "4 hour wait" and "last hour", or "min" for minimum."""
+_DAY_OR_MORE = r"^(?:2[4-9]|[3-9][0-9]|[1-9][0-9]{2,}):[0-5][0-9]$"
 _FIGURES = dict.fromkeys(Posted._fields, pl.Float64)
 
 
@@ -55,6 +56,15 @@ def read_figures(screen: Screen, name: str, waits: bool) -> pl.DataFrame:
     if not rest.any():
         return table
     distinct, codes = factorise(as_text(column.filter(rest)))
+    if (
+        waits
+        and unit == 1
+        and distinct.str.contains(_DAY_OR_MORE)[codes].sum() > MOST_UNREADABLE * len(column)
+    ):
+        raise screen.sheet.error(
+            'A wait such as 45:30 could be in hours or in minutes. Name the column "Wait (hours)" or "Wait (mm:ss)".',
+            column=name,
+        )
     posted = [parse_posted(cell, unit) if waits else _count(cell) for cell in distinct]
     read = pl.DataFrame([each or (None, None, None) for each in posted], _FIGURES, orient="row")
     known = pl.Series([waits and is_withdrawn(cell) for cell in distinct])
