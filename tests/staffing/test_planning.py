@@ -122,3 +122,22 @@ def test_the_last_night_covers_the_first_when_the_clocks_change_in_either(first_
     table = roster.frame(period)
     assert table["end"].dt.hour().to_list() == [15, 23, 7] * 7
     assert list(Roster.from_table(table, period)) == list(roster)
+
+
+@pytest.mark.parametrize("first_day", [(3, 23), (3, 30), (10, 19), (10, 26)])
+def test_the_last_shift_keeps_its_end_and_its_real_hours_when_the_clocks_change(first_day):
+    period = RosterPeriod(datetime(2025, *first_day), 7, "Europe/Paris")
+    shifts = [WeeklyShift(hour * 60, 480, 2) for hour in (2, 10, 18)]
+    table = (roster := Roster.weekly(shifts, period)).frame(period)
+    # On 30 March there is no 02:00, and the clock then shows 03:00.
+    assert table["end"][-1].hour == (3 if first_day == (3, 23) else 2)
+    assert roster.doctor_hours == 2 * (table["end"] - table["start"]).dt.total_hours().sum()
+
+
+@pytest.mark.parametrize("first_day", [(3, 23), (3, 30), (10, 19), (10, 26)])
+def test_a_doctor_is_taken_from_the_first_night_at_the_hours_named_when_the_clocks_change(first_day):
+    period = RosterPeriod(datetime(2025, *first_day), 7, "Europe/Paris")
+    roster = Roster.weekly([WeeklyShift(hour * 60, 480, 2) for hour in (7, 15, 23)], period)
+    fewer = roster.changed(parse_change("-1 04:00-06:00", 480), period)
+    expected = [1 if hour in (4, 5) else 2 for hour in period.hour_starts().dt.hour()]
+    assert fewer.on_duty(period.hours).tolist() == expected

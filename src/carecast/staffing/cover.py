@@ -29,11 +29,10 @@ class Cover:
         self.hours = (shifts.end - shifts.start) / 60
         self._demand, self._care = demand, care
         self._length_min = length_min = len(demand.mean) * 60
-        marks = np.unique(
-            np.concatenate([shifts.start, shifts.end % length_min, np.arange(0, length_min, 60)])
-        )
+        until = shifts.covers_until
+        marks = np.unique(np.concatenate([shifts.start, until % length_min, np.arange(0, length_min, 60)]))
         self._hour = (marks // 60).astype(int)
-        self._holds = np.array([(marks - start) % length_min < end - start for start, end, _ in shifts])
+        self._holds = (marks - shifts.start[:, None]) % length_min < (until - shifts.start)[:, None]
         wanted = demand.mean[self._hour] >= _OPEN_ARRIVALS if rules.min_on_duty is None else rules.min_on_duty
         self._least = wanted * self._holds.any(axis=0).astype(int)
         self._most = rules.max_on_duty or MOST_DOCTORS

@@ -31,34 +31,22 @@ class RosterPeriod:
             clock = clock.replace(tzinfo=ZoneInfo(self.timezone))
         return clock.astimezone(UTC) if clock.tzinfo else clock
 
-    def _days_later(self, clock: datetime, days: int) -> datetime:
-        """The same time by the clock."""
-        clock = clock.astimezone(ZoneInfo(self.timezone)) if self.timezone and clock.tzinfo else clock
-        return self.instant(clock + timedelta(days=days))
-
     def minute(self, clock: datetime) -> float:
-        """Real minutes since the start, so a night on which the clocks change is an hour shorter or longer.
-
-        What runs past the end covers the first hours, so it is as long as they are by the clock.
-        """
-        if self.instant(clock) > self._days_later(self.start, self.days):
-            return self.hours * 60 + self._elapsed_min(self._days_later(clock, -self.days))
-        return self._elapsed_min(clock)
-
-    def _elapsed_min(self, clock: datetime) -> float:
+        """Real minutes since the start, so a night on which the clocks change is an hour shorter or longer."""
         return (self.instant(clock) - self.instant(self.start)) / timedelta(minutes=1)
+
+    def a_period_on(self, minute: float, periods: int = 1) -> float:
+        """The minute that has the same time by the clock, one period later or, with -1, earlier."""
+        clock = self.instant(self.start) + timedelta(minutes=minute)
+        clock = clock.astimezone(ZoneInfo(self.timezone)) if self.timezone else clock
+        return self.minute(clock + timedelta(days=periods * self.days))
 
     @property
     def hours(self) -> int:
-        return round(self._elapsed_min(self.start + timedelta(days=self.days)) / 60)
+        return round(self.minute(self.start + timedelta(days=self.days)) / 60)
 
     def times(self, minutes: Floats) -> pl.Series:
-        """The inverse of `minute`."""
-        start, length_min = self.instant(self.start), self.hours * 60
-        micros = to_us(start) + np.round(minutes * MINUTE_US).astype(np.int64)
-        for over in np.flatnonzero(minutes > length_min):
-            covered = start + timedelta(minutes=minutes[over] - length_min)
-            micros[over] = to_us(self._days_later(covered, self.days))
+        micros = to_us(self.instant(self.start)) + np.round(minutes * MINUTE_US).astype(np.int64)
         return as_times(pl.Series("time", micros), self.timezone)
 
     def hour_starts(self) -> pl.Series:
@@ -99,9 +87,11 @@ class Roster:
     start: Floats
     end: Floats
     doctors: Ints
+    period: RosterPeriod | None = None
+    """Without one, the clocks never change."""
 
     @classmethod
-    def of(cls, shifts: Iterable[tuple[float, float, int]]) -> Self:
+    def of(cls, shifts: Iterable[tuple[float, float, int]], period: RosterPeriod | None = None) -> Self:
         counted: Counter[tuple[float, float]] = Counter()
         for start, end, doctors in shifts:
             counted[start, end] += doctors
@@ -109,11 +99,11 @@ class Roster:
             (*times, doctors) for times, doctors in sorted(counted.items()) if doctors and times[1] > times[0]
         ]
         starts, ends, counts = np.array(rows, float).reshape(-1, 3).T.copy()
-        return cls(starts, ends, counts.astype(np.int64))
+        return cls(starts, ends, counts.astype(np.int64), period)
 
     @classmethod
     def weekly(cls, shifts: Iterable[WeeklyShift], period: RosterPeriod) -> Self:
-        return cls.of(each for shift in shifts for each in shift.within(period))
+        return cls.of((each for shift in shifts for each in shift.within(period)), period)
 
     @classmethod
     def from_table(cls, table: pl.DataFrame, period: RosterPeriod) -> Self:
@@ -124,7 +114,7 @@ class Roster:
         dated = table.select("start", "end", "doctors").iter_rows()
         shifts = ((period.minute(start), period.minute(end), doctors) for start, end, doctors in dated)
         length_min = period.hours * 60
-        return cls.of(shift for shift in shifts if 0 <= shift[0] < length_min)
+        return cls.of((shift for shift in shifts if 0 <= shift[0] < length_min), period)
 
     def __iter__(self) -> Iterator[tuple[float, float, int]]:
         return zip(self.start.tolist(), self.end.tolist(), self.doctors.tolist(), strict=True)
@@ -137,8 +127,20 @@ class Roster:
     def usual_length_min(self) -> float:
         return float(np.quantile(np.repeat(self.end - self.start, self.doctors), 0.5, method="lower"))
 
+    @property
+    def covers_until(self) -> Floats:
+        """As `end`. But what runs past the period covers its first hours, so is as long as they are by the clock."""
+        until = self.end.copy()
+        if self.period:
+            length_min = self.period.hours * 60
+            for over in np.flatnonzero(until > length_min):
+                until[over] = length_min + self.period.a_period_on(until[over], -1)
+        return until
+
     def duties(self, period_hours: int, wind_down_min: float) -> Duties:
-        start, last_call = (np.repeat(each, self.doctors) for each in (self.start, self.end - wind_down_min))
+        start, last_call = (
+            np.repeat(each, self.doctors) for each in (self.start, self.covers_until - wind_down_min)
+        )
         return Duties(start, last_call, period_hours)
 
     def by_minute(self, period_hours: int, wind_down_min: float = 0) -> Ints:
@@ -146,7 +148,11 @@ class Roster:
         length = period_hours * 60
         steps = np.zeros(3 * length, np.int64)
         np.add.at(steps, self.start.round().astype(int), self.doctors)
-        np.add.at(steps, np.maximum(self.end - wind_down_min, self.start).round().astype(int), -self.doctors)
+        np.add.at(
+            steps,
+            np.maximum(self.covers_until - wind_down_min, self.start).round().astype(int),
+            -self.doctors,
+        )
         return steps.cumsum().reshape(3, length).sum(axis=0)
 
     def on_duty(self, period_hours: int) -> Floats:
@@ -165,10 +171,10 @@ class Roster:
                 shifts.append((start, end, doctors))
             for _ in range(-doctors):
                 holding = [
-                    (last - first, first, last, moved)
+                    (last - first, first, last, gone, back)
+                    for gone, back in ((start, end), (period.a_period_on(start), period.a_period_on(end)))
                     for first, last, _count in Roster.of(shifts)
-                    for moved in (0, length_min)
-                    if first <= start + moved and end + moved <= last
+                    if first <= gone and back <= last
                 ]
                 if not holding:
                     first_time, last_time = period.times(np.array([start, end]))
@@ -176,10 +182,12 @@ class Roster:
                         f"Too few doctors work all of {first_time:%a %d %b %H:%M} to {last_time:%H:%M} to take "
                         f"{-doctors} away. Name hours that lie within one shift."
                     )
-                _, first, last, moved = min(holding)
-                back = (end + moved) // length_min * length_min
-                shifts += [(first, last, -1), (first, start + moved, 1), (end + moved - back, last - back, 1)]
-        return Roster.of(shifts)
+                _, first, last, gone, back = min(holding)
+                shifts += [(first, last, -1), (first, gone, 1)]
+                if back >= length_min:
+                    back, last = period.a_period_on(back, -1), period.a_period_on(last, -1)
+                shifts.append((back, last, 1))
+        return Roster.of(shifts, period)
 
 
 _CLOCK = r"\d[\d:.h]*(?:\s*[ap]m)?"
