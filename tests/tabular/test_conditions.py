@@ -1,6 +1,8 @@
+import polars as pl
 import pytest
 
 from carecast.errors import InputError
+from carecast.tabular.conditions import conditions_of
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.table import read_table
 
@@ -63,3 +65,10 @@ def test_an_expression_that_is_not_understood(chosen, where):
 def test_a_cell_that_cannot_be_compared_is_not_dropped(chosen, where):
     with pytest.raises(InputError, match=r"row 2.*cannot compare"):
         chosen(where)
+
+
+@pytest.mark.parametrize("cells", [["18", "19"], ["18.0", "19.0"], [18, 19], [18.0, 19.0]])
+@pytest.mark.parametrize("value", ["18", "18.0"])
+def test_a_whole_number_matches_with_or_without_its_point(cells, value):
+    (condition,) = conditions_of(f"age={value}")
+    assert condition.equal(pl.Series(cells)).to_list() == [True, False]

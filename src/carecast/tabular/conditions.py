@@ -43,9 +43,10 @@ class Condition(NamedTuple):
         return re.match(_DATE, self.value) is not None
 
     def equal(self, column: pl.Series) -> pl.Series:
-        """In any case. An empty value stands for an empty cell, and 3 for 3.0."""
+        """In any case. An empty value stands for an empty cell, and 3 and 3.0 for each other."""
         text = composed(as_text(column)).str.to_lowercase().fill_null("")
         wanted = composed(pl.Series([self.value])).item().lower()
+        wanted = wanted if self.number is None else wanted.removesuffix(".0")
         return text.is_in([wanted, f"{wanted}.0"])
 
     def compare(self, values: pl.Series, bound: float) -> pl.Series:
