@@ -94,6 +94,7 @@ def test_labels_that_look_alike_are_one(read):
         (("scheduled_at,treated", "2025-01-01 10:00,2025-01-01 10:30"), "columns=..started_at"),
         (("arrived_at,started_at", "10:00,10:30"), "no date"),
         (("arrived_at,started_at", "2025-01-01,2025-01-01", "2025-01-02,2025-01-02"), "no time of day"),
+        (("arrived_at,started_at", "2025-01,2025-01", "2025-02,2025-02"), "no time of day"),
         (("visit_id,arrived_at,started_at", "1.23457E+15,2025-01-01 10:00,"), "rounded"),
     ],
 )

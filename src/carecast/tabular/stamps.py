@@ -266,8 +266,7 @@ def read_stamps(column: pl.Series, order: Order | None, ignore_offset: bool) -> 
     sample = sample_of(text)
     if (sample != sample.str.strip_chars()).any():
         text, sample = as_text(text), as_text(sample).drop_nulls()
-    # Only in a column of months: among dates, 2025-03 is a date that was cut short.
-    if sample.str.contains(_MONTH).sum() > 0.9 * len(sample):
+    if _are_months(sample):
         text, sample = (each.str.replace(_MONTH, "$1$4$6-$2$3$5-01") for each in (text, sample))
     stamps = Stamps()
     if _number_cells(sample).count() * 2 > len(sample):
@@ -359,6 +358,15 @@ def time_form(column: pl.Series) -> Literal["stamp", "date", "clock", "number", 
         for hour, *rest, half in times
     )
     return "date" if midnight else "stamp"
+
+
+def holds_months(column: pl.Series) -> bool:
+    return _are_months(as_text(sample_of(column)).drop_nulls())
+
+
+def _are_months(sample: pl.Series) -> bool:
+    """Nearly all must be: among dates, 2025-03 is a date that was cut short."""
+    return sample.str.contains(_MONTH).sum() > 0.9 * len(sample)
 
 
 def holds_dates(column: pl.Series) -> bool:

@@ -13,7 +13,14 @@ from carecast.tabular.date_order import Order, Orders, date_orders, half_convert
 from carecast.tabular.names import ambiguous_columns, key, naming
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.sheet import Screen, Sheet
-from carecast.tabular.stamps import Stamps, read_clocks, read_stamps, time_form, zone_abbreviations
+from carecast.tabular.stamps import (
+    Stamps,
+    holds_months,
+    read_clocks,
+    read_stamps,
+    time_form,
+    zone_abbreviations,
+)
 from carecast.times import DAY_US, SECOND_US
 
 YEAR_US = 365 * DAY_US + DAY_US // 4
@@ -66,7 +73,7 @@ def time_columns(sheet: Sheet, names: Sequence[str], ours: str, dates: Sequence[
         raise ambiguous_columns(names, ours, sheet.source)
     (name,) = names
     if not _is_clock(sheet.frame[name], forms[name], beside_date=bool(dates)):
-        return TimeColumns(name, dates_only=forms[name] == "date")
+        return TimeColumns(name, dates_only=forms[name] == "date" or holds_months(sheet.frame[name]))
     if not dates:
         dates = [other for other in sheet.header if time_form(sheet.frame[other]) == "date"]
         dates = [other for other in dates if not re.search("birth|dob|naissance|出生", key(other))]

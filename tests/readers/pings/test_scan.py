@@ -275,3 +275,10 @@ def test_nothing_near_is_an_empty_frame():
     result = scan_pings(pings(), ReadOptions(), lambda lat, lon: np.zeros(len(lat), bool))
     assert result.pings.shape == (0, 5)
     assert result.quarters["rows"].sum() == 6000
+
+
+@pytest.mark.parametrize("day", ["2025-03-04", "2025-03", datetime(2025, 3, 4).date()])
+def test_days_or_months_are_no_times_of_pings(day):
+    log = pl.DataFrame({"uid": "phone", "lat": [41.0, 42.0], "lon": 2.0, "time": day})
+    with pytest.raises(InputError, match="no time of day"):
+        scan_pings(log, ReadOptions(), near)

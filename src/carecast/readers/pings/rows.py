@@ -16,7 +16,6 @@ from carecast.tabular.names import map_columns, missing_column
 from carecast.tabular.options import ReadOptions
 from carecast.tabular.report import Report
 from carecast.tabular.sheet import Screen, Sheet
-from carecast.tabular.stamps import time_form
 from carecast.tabular.times import (
     ABSURD_REMEDY,
     ABSURD_TIME,
@@ -82,10 +81,7 @@ def find_columns(head: Sheet, options: ReadOptions) -> PingColumns:
         if ours not in mapping:
             raise missing_column(ours, PINGS, head.header, head.source)
     time = time_columns(head, mapping["timestamp"], "timestamp", dates)
-    column = head.frame[time.stamp]
-    if time.dates_only and (
-        column.dtype == pl.Date or (time_form(column) == "date" and ":" not in str(column.drop_nulls()[0]))
-    ):
+    if time.dates_only and ":" not in str(head.frame[time.stamp].drop_nulls()[0]):
         raise InputError(
             "These are dates with no time of day. Add its column with ",
             Option("columns", {"timestamp": "DATE+TIME"}),
