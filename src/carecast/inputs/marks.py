@@ -15,6 +15,7 @@ from carecast.inputs.visits.derived import counted, visits_around
 from carecast.inputs.visits.tables import CONNECTIONS, VISITS, stored_visits
 from carecast.series.belief import RECENT
 from carecast.series.tables import COUNTS, READINGS, counts_table
+from carecast.store.schema import SUMMARIES
 from carecast.store.store import Session
 from carecast.store.tables import Rows, Table
 from carecast.times import QUARTER_S, QUARTER_US, TICK, to_ms
@@ -121,6 +122,10 @@ class _WithCounts(Session):
     def __init__(self, session: Session, counts: CountsAtMark) -> None:
         super().__init__(session.store, session.transaction)
         self._counts = counts
+
+    def model(self, name: str) -> bytes | None:
+        """A stored summary is of the stored readings, and not of these."""
+        return None if name in SUMMARIES and self._counts.hospital_ids else super().model(name)
 
     def table(self, table: Table, **where: Any) -> Rows:
         if table is COUNTS:

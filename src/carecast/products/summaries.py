@@ -7,7 +7,7 @@ import io
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from importlib import metadata
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -34,13 +34,11 @@ Bands = Callable[[Metric, dict[str, int]], pl.DataFrame]
 _MANY_HOSPITALS = 100
 """An ingest of fewer leaves the summary to others: a region may send one for each of its hospitals."""
 _DAY = timedelta(days=1)
-_RELEASE = metadata.version("carecast")
-"""Another may judge the same readings otherwise."""
 
 
-def summaries(session: Session, now: datetime, public: bool, held: bool = False) -> dict[Metric, Summary]:
-    """Of each metric that has readings. A session with counts `held` at a mark shows other readings than are stored."""
-    if held or (arrays := _stored(session, SUMMARIES[public], now)) is None:
+def summaries(session: Session, now: datetime, public: bool) -> dict[Metric, Summary]:
+    """Of each metric that has readings."""
+    if (arrays := _stored(session, SUMMARIES[public], now)) is None:
         return _summaries(session, judgment(session, now), public)
     return {
         metric: Summary._make(arrays[f"{metric} {name}"] for name in Summary._fields)
@@ -156,7 +154,15 @@ def _stored(session: Session, name: str, now: datetime) -> Any:
 def _stamp(store: Store) -> str:
     """All that they depend on outside the database."""
     settings = store.region.timezone, store.settings(Disclosure), store.settings(CountingRules)
-    return msgspec.json.encode([_RELEASE, Summary._fields, *settings]).decode()
+    return msgspec.json.encode([_release(), Summary._fields, *settings]).decode()
+
+
+@cache
+def _release() -> str:
+    """Another may judge the same readings otherwise."""
+    from importlib.metadata import version
+
+    return version("carecast")
 
 
 PRODUCT = Product(stage="summary of readings", update=_update)

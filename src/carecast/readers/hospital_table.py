@@ -14,9 +14,9 @@ from carecast.tabular.cells import NOTHING, as_ids, as_text, composed
 from carecast.tabular.formats import load
 from carecast.tabular.names import listing, map_columns, missing_column
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import Harmless, ParsedTable
+from carecast.tabular.report import ParsedTable
 from carecast.tabular.several import read_each
-from carecast.tabular.sheet import Screen, check_usable
+from carecast.tabular.sheet import NOTE_ROW, Screen, check_usable
 from carecast.tabular.sources import Origin, Source, origins
 
 _TYPES: dict[str, Any] = {
@@ -145,7 +145,7 @@ def _check_rows(
     alone = screen.sheet.frame.select(pl.sum_horizontal(pl.all().is_not_null()) == 1).to_series()
     below = typed["position"] > (screen.among_kept(~no_position).arg_true().max() or 0)
     remark = typed["name"].str.contains(r"(?i)^(?:source|note|remar|generated|exported|printed|end of|\*|#)")
-    screen.leave_out(no_position & alone & below & remark, Harmless("a note, not a record"))
+    screen.leave_out(no_position & alone & below & remark, NOTE_ROW)
     screen.refuse(
         typed["name"].is_null(), mapping["name"], "This hospital has no name. Add one, or delete the row."
     )

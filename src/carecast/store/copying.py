@@ -109,7 +109,8 @@ def replace_content(store: Store, tables: Collection[Table], source: Store) -> N
             with suppress(WorkspaceError):  # Storage that is gone for good must not be waited for ever after.
                 if store.folders.is_own(address):
                     manifest.moved_from.append(address)
-                    session.save_record(Manifest.record, manifest)
+        if manifest.moved_from:
+            session.save_record(Manifest.record, manifest)
         session.advance_version()
 
 

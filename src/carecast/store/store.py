@@ -200,7 +200,7 @@ class Session:
         self.writes_blocks = False
         self._bookkeeping: set[str] = set()
         self.summaries: dict[str, bytes] = {}
-        """Made after this session's last write. They take the place of those that its changes delete."""
+        """Made after the transaction's last write. They take the place of those that its changes delete."""
 
     @cached_property
     def hospitals(self) -> Hospitals:

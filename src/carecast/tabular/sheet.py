@@ -25,6 +25,7 @@ TOTAL = (
     r"(?:\s+(?:g[ée]n[ée]ral|r[ée]gional|provincial|for .*|of .*|\(.*\)))?\W*$|^ensemble d[ue]s? "
 )
 TOTAL_ROW = Harmless("a total, not a record")
+NOTE_ROW = Harmless("a note, not a record")
 REPEATED_HEADER = Harmless("a repeat of the header")
 _NO_ROWS = "The table is empty: it has a header but no rows. Export it again."
 

@@ -7,9 +7,9 @@ from carecast.tabular.cells import NOTHING, as_text, composed, sample_of
 from carecast.tabular.formats import load
 from carecast.tabular.names import find
 from carecast.tabular.options import ReadOptions
-from carecast.tabular.report import Harmless, ParsedTable, Report
+from carecast.tabular.report import ParsedTable, Report
 from carecast.tabular.several import read_each
-from carecast.tabular.sheet import Screen, check_any_left, check_usable, is_total
+from carecast.tabular.sheet import NOTE_ROW, Screen, check_any_left, check_usable, is_total
 from carecast.tabular.sources import Origin, Source, origins
 from carecast.tabular.stamps import time_form
 from carecast.tabular.times import TimeColumns, TimeReader, common_zone
@@ -150,7 +150,7 @@ def _drop_what_is_no_record(
     screen.drop_non_records(suspect)
     if len(failed) > 1:
         values = pl.DataFrame([typed[name].is_not_null().alias(name) for name in failed]).sum_horizontal()
-        screen.leave_out((values == 0) & (filled <= 1), Harmless("a note, not a record"))
+        screen.leave_out((values == 0) & (filled <= 1), NOTE_ROW)
 
 
 def _is_row_index(column: pl.Series) -> bool:

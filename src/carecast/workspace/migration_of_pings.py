@@ -7,7 +7,6 @@ import polars as pl
 
 from carecast.crowd.calendar import MarkCalendar
 from carecast.crowd.regulars import NEVER, classify
-from carecast.crowd.stays import REACH_S
 from carecast.crowd.tracks import PAIR
 from carecast.crowd.volume import QUARTERS, merged
 from carecast.inputs.pings.shards import DATASETS
@@ -44,6 +43,6 @@ def migrate_pings(session: Session, rows_of: Callable[[str], pl.DataFrame | None
     for dataset, rows in zip(DATASETS, (sightings, stays, partial_stays, unmasked), strict=True):
         if rows is not None:
             state.shards[0].replace(dataset, rows.sort(*PAIR, dataset.time))
-    final_s = state.oldest(None).stays_s + REACH_S
+    final_s = state.oldest(None).final_before_s
     session.save_record(state.span.record, msgspec.structs.replace(state.span, final_before_s=final_s))
     state.save()

@@ -58,7 +58,7 @@ def load_snapshot(
             step = step or PublicQuarter(stored, asked)
             session, at = step.counts.over(stored), step.moment(stored, asked)
         bands = partial(step.bands, session, asked) if step and step.hospital_ids else None
-        found = summaries(session, at, public, held=bands is not None)
+        found = summaries(session, at, public)
         loaded = _outlooks(session, at, found, bands_of(session, at, public, bands))
         if posted := loaded.get("wait_min"):
             look_minutes_ahead(session, posted, found["wait_min"].posted, at)

@@ -14,7 +14,7 @@ from carecast.arrays import Ints
 from carecast.crowd.regulars import NEVER
 from carecast.crowd.settled import CLOSES_AT_S
 from carecast.crowd.sightings import SIGHTINGS, in_order, shard_of
-from carecast.crowd.stays import PARTIAL_STAYS
+from carecast.crowd.stays import PARTIAL_STAYS, REACH_S
 from carecast.crowd.tracks import CLASSIFIED_STAYS, PAIR, Tracks, follow
 from carecast.crowd.window import Window
 from carecast.ragged import ranges
@@ -35,6 +35,11 @@ class Oldest(NamedTuple):
     sightings_s: int
     stays_s: int
     partial_stays_s: int
+
+    @property
+    def final_before_s(self) -> int:
+        """Earlier counts may rest on stays that are not kept."""
+        return self.stays_s + REACH_S
 
 
 class _Pairs:

@@ -12,7 +12,6 @@ import polars as pl
 from carecast.crowd.completeness import LOOKS_BACK_S
 from carecast.crowd.rules import CountingRules
 from carecast.crowd.sightings import shards_for
-from carecast.crowd.stays import REACH_S
 from carecast.crowd.sums import DaySums
 from carecast.crowd.volume import QUARTERS, PingVolume
 from carecast.crowd.window import Window, partial_stays_reach_s, sightings_reach_s, stays_reach_s
@@ -107,7 +106,7 @@ class State:
     def advance(self, window: Window, shards: list[Shard], sums: DaySums) -> None:
         """Save the state as a batch leaves it."""
         volume, over_before_s, before = window.volume, window.over_before_s, self.span or PingSpan(0, 0, 0)
-        oldest_s, resumed_s = self.oldest(volume).stays_s, volume.resumed_s(self.rules.forget_days * DAY_S)
+        oldest, resumed_s = self.oldest(volume), volume.resumed_s(self.rules.forget_days * DAY_S)
         if self.span and not self.sums.starts_s(VOLUME):  # Every hash had expired, the staff's too.
             resumed_s = max(resumed_s, volume.quarters["first_s"][0])
         span = PingSpan(
@@ -117,16 +116,16 @@ class State:
             over_before_s,
             max(resumed_s, before.resumed_s),
             self._limits_s,
-            max(oldest_s + REACH_S, before.final_before_s),
+            max(oldest.final_before_s, before.final_before_s),
         )
         self.session.save_record(PingSpan.record, span)
 
-        self.sums.replace(VOLUME, volume.quarters.filter(pl.col("first_s") >= oldest_s - LOOKS_BACK_S))
+        self.sums.replace(VOLUME, volume.quarters.filter(pl.col("first_s") >= oldest.stays_s - LOOKS_BACK_S))
         for name, rows in sums._asdict().items():
             start_s = window.midnight_s if name == "chances" else window.summed_before_s
             rows = rows if name == "chances" else rows.filter(pl.col("day_s") < over_before_s)
             self.sums.replace(SUMS[name], rows, start_s)
-            self.sums.expire(SUMS[name], oldest_s - DAY_S)
+            self.sums.expire(SUMS[name], oldest.stays_s - DAY_S)
         self.shards = shards
         self.save()
 
