@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 from carecast.web.access import KEEPS_TO_HOSPITALS, keyed
 from carecast.web.app import create_app
 from carecast.web.ops.auth import GuardedRoute
+from carecast.web.settings import WebSettings
 from tests.web.sites import HERE, NOON, workspace
 
 OTHER = "way/7"
@@ -32,7 +33,8 @@ def rows(*ids, value=250):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
-    made = workspace(tmp_path_factory.mktemp("w"), a=[3, 4, 6, 5, 7] * 16, b=[8, 6, 7, 8, 9] * 16)
+    unlimited = WebSettings(burst=1_000_000)  # The walks of all routes share one address.
+    made = workspace(tmp_path_factory.mktemp("w"), unlimited, a=[3, 4, 6, 5, 7] * 16, b=[8, 6, 7, 8, 9] * 16)
     waiting = (
         made.export("readings").filter(hospital_id="a").select("hospital_id", "time", pl.col("value") - 2)
     )
